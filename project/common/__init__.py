@@ -1,0 +1,1 @@
+"""Plain helpers that import neither Django nor a client."""

@@ -1,0 +1,51 @@
+"""Failures that a person is meant to read. Any other exception is a bug."""
+
+
+class Problem(Exception):
+    """A failure whose message names the cause. The API turns it into an RFC 9457 document."""
+
+    status = 422
+    code = "failed"
+    title = "The request could not be carried out"
+    transient = False  # whether the same request may work later with nothing changed
+
+
+class Invalid(Problem):
+    code = "invalid"
+    title = "The input is not valid"
+
+
+class TooLarge(Invalid):
+    status = 413
+    code = "too-large"
+    title = "The input is too large"
+
+
+class Forbidden(Problem):
+    status = 403
+    code = "forbidden"
+    title = "Not allowed"
+
+
+class NotFound(Problem):
+    status = 404
+    code = "not-found"
+    title = "Not found"
+
+
+class Conflict(Problem):
+    status = 409
+    code = "conflict"
+    title = "The current state does not allow this"
+
+
+class StalePlan(Conflict):
+    code = "stale-plan"
+    title = "The plan is stale"
+
+
+class Unavailable(Problem):
+    status = 503
+    code = "unavailable"
+    title = "Something Quarterdeck depends on is unavailable"
+    transient = True

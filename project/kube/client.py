@@ -1,0 +1,173 @@
+"""Plain JSON calls to one API server.
+
+The library's typed models are ten times slower than `json.loads` and fail a whole list on one odd object, so only its
+transport and credential handling are used.
+"""
+
+import json
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+import urllib3
+from kubernetes import config
+from kubernetes.client import ApiClient, Configuration
+from kubernetes.client.exceptions import ApiException
+
+from project.kube.errors import ApiError, Unreachable
+
+Object = dict[str, Any]
+Query = Mapping[str, str | int]
+
+JSON = "application/json"
+MERGE_PATCH = "application/merge-patch+json"
+METADATA_LIST = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
+CONNECT_TIMEOUT = 5.0
+READ_TIMEOUT = 30.0
+
+
+def resource_path(api_version: str, plural: str, namespace: str = "", name: str = "") -> str:
+    parts = ["api" if api_version == "v1" else "apis", api_version]
+    if namespace:
+        parts += ["namespaces", quote(namespace, safe="")]
+    parts.append(plural)
+    if name:
+        parts.append(quote(name, safe=""))
+    return "/" + "/".join(parts)
+
+
+def _configuration(kubeconfig: str | None) -> Configuration:
+    configuration = Configuration()
+    location = kubeconfig or str(Path.home() / ".kube" / "config")
+    has_file = any(Path(part).expanduser().is_file() for part in location.split(os.pathsep))
+    in_cluster = not kubeconfig and not has_file and "KUBERNETES_SERVICE_HOST" in os.environ
+    if not has_file and not in_cluster:
+        raise Unreachable(
+            f"No cluster is configured: there is no kubeconfig at {location}. "
+            "Set KUBECONFIG, or start with --sandbox for a local cluster."
+        )
+    try:
+        if in_cluster:
+            config.load_incluster_config(client_configuration=configuration)
+        else:
+            config.load_kube_config(location, client_configuration=configuration, persist_config=False)
+    except Exception as error:  # the loader lets YAML, type and OS errors through
+        source = "The pod's service account" if in_cluster else f"The kubeconfig {location}"
+        raise Unreachable(f"{source} cannot be used: {_without_snippet(error)}") from error
+    configuration.retries = False  # callers retry with back-off; the default repeats a timed-out request four times
+    configuration.keep_alive = True
+    return configuration
+
+
+def _without_snippet(error: Exception) -> str:
+    """A YAML error quotes the offending line, which in a kubeconfig may be a credential."""
+    if mark := getattr(error, "problem_mark", None):
+        return f"it is not valid YAML at line {mark.line + 1}, column {mark.column + 1}"
+    return str(error)
+
+
+class KubeClient:
+    """Safe to share between threads, but not across a fork. `None` means the ambient credentials."""
+
+    def __init__(self, kubeconfig: str | None) -> None:
+        configuration = _configuration(kubeconfig)
+        self.server: str = configuration.host
+        self._api = ApiClient(configuration)
+
+    def get(self, path: str, query: Query | None = None, accept: str = JSON) -> Object:
+        return self._json("GET", path, query=query, accept=accept)
+
+    def find(self, path: str) -> Object | None:
+        """The object, or None only if the server says that it does not exist."""
+        try:
+            return self.get(path)
+        except ApiError as error:
+            if error.http_status == 404:
+                return None
+            raise
+
+    def create(self, path: str, body: Object) -> Object:
+        return self._json("POST", path, body=body)
+
+    def replace(self, path: str, body: Object) -> Object:
+        return self._json("PUT", path, body=body)
+
+    def patch(self, path: str, body: Object, content_type: str = MERGE_PATCH) -> Object:
+        return self._json("PATCH", path, body=body, content_type=content_type)
+
+    def delete(self, path: str, options: Object | None = None) -> Object:
+        return self._json("DELETE", path, body=options)
+
+    def pages(self, path: str, query: Query | None = None, *, size: int = 500, accept: str = JSON) -> Iterator[Object]:
+        """One consistent list, a page at a time."""
+        paging: dict[str, str | int] = {"limit": size}
+        while True:
+            page = self.get(path, {**(query or {}), **paging}, accept)
+            page["items"] = page.get("items") or []
+            yield page
+            if not (token := page["metadata"].get("continue")):
+                return
+            paging["continue"] = token
+
+    def items(self, path: str, query: Query | None = None, accept: str = JSON) -> list[Object]:
+        return [item for page in self.pages(path, query, accept=accept) for item in page["items"]]
+
+    def open(
+        self,
+        method: str,
+        path: str,
+        *,
+        query: Query | None = None,
+        body: Object | None = None,
+        accept: str = JSON,
+        content_type: str = JSON,
+        read_timeout: float = READ_TIMEOUT,
+    ) -> urllib3.HTTPResponse:
+        """A successful response whose body has not been read yet."""
+        with self.translating_errors():
+            request = self._api.param_serialize(
+                method,
+                path,
+                query_params=list((query or {}).items()),
+                header_params={"Accept": accept, "Content-Type": content_type},
+                body=body,
+                auth_settings=["BearerToken"],
+            )
+            answer = self._api.call_api(*request, _request_timeout=(CONNECT_TIMEOUT, read_timeout))
+            response: urllib3.HTTPResponse = answer.response
+            if response.status >= 300:
+                raise self._refusal(response.status, response.data)
+        return response
+
+    @contextmanager
+    def translating_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except (urllib3.exceptions.HTTPError, ApiException, OSError) as error:
+            raise Unreachable(f"Cannot reach the cluster at {self.server}: {_root_cause(error)}") from error
+        except (json.JSONDecodeError, UnicodeDecodeError) as error:
+            raise Unreachable(f"{self.server} did not answer like a Kubernetes API server.") from error
+
+    def _json(self, method: str, path: str, **options: Any) -> Object:
+        response = self.open(method, path, **options)
+        with self.translating_errors():
+            document: Object = json.loads(response.data)
+        return document
+
+    def _refusal(self, status: int, body: bytes) -> ApiError:
+        if status == 401:
+            return ApiError(status, f"The cluster at {self.server} refused the credentials (401 Unauthorized).")
+        try:
+            message = json.loads(body)["message"]
+        except (ValueError, KeyError, TypeError):
+            message = body[:200].decode(errors="replace")
+        return ApiError(status, f"The cluster answered {status}: {message}")
+
+
+def _root_cause(error: BaseException) -> str:
+    while cause := error.__cause__ or error.__context__:
+        error = cause
+    return getattr(error, "strerror", None) or str(error) or type(error).__name__

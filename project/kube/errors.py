@@ -1,0 +1,21 @@
+from project.common.errors import Problem, Unavailable
+
+
+class Unreachable(Unavailable):
+    """No usable answer came: no credentials, no connection, or a broken one."""
+
+    code = "cluster-unreachable"
+    title = "The cluster cannot be reached"
+
+
+class ApiError(Problem):
+    """The API server answered with a failure."""
+
+    status = 502
+    code = "cluster-refused"
+    title = "The cluster refused a request"
+
+    def __init__(self, http_status: int, message: str) -> None:
+        super().__init__(message)
+        self.http_status = http_status
+        self.transient = http_status in (401, 409, 429) or http_status >= 500
