@@ -173,7 +173,7 @@ class _KeeperProcess:
 
 def _keeper_environment(directory: Path) -> dict[str, str]:
     """Little is inherited: a proxy setting or a stray ETCD_ variable would redirect the components."""
-    package_root = Path(__file__).parents[2]
+    package_root = str(Path(__file__).parents[2])
     inherited = ("LANG", "LC_ALL", "LD_LIBRARY_PATH", "PYTHONHOME", "PYTHONDONTWRITEBYTECODE")
     return {
         **{name: os.environ[name] for name in inherited if name in os.environ},

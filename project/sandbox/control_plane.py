@@ -31,8 +31,7 @@ class ControlPlane:
 
     def start(self) -> None:
         write_private(layout.COMPONENT_KUBECONFIG, credentials.kubeconfig(self._port))
-        ETCD_SOCKET.unlink(missing_ok=True)
-        self._supervisor.start("etcd", [self._tools / "etcd", *_etcd_flags()])
+        self._supervisor.start("etcd", [self._tools / "etcd", *_etcd_flags()], socket=ETCD_SOCKET)
         self._supervisor.wait_until("etcd", ETCD_SOCKET.exists)
         self._supervisor.start("kube-apiserver", [self._tools / "kube-apiserver", *self._api_server_flags()])
         self._wait_for_api_server()

@@ -52,12 +52,13 @@ class Keeper:
             control_plane.start()
             listener = self._host_socket.fileno()
             supervisor.start("relay", python_module("relay", str(listener)), (listener,))
-            supervisor.wait_until(
-                "relay", lambda: self._host_socket.getsockopt(socket.SOL_SOCKET, socket.SO_ACCEPTCONN)
-            )
+            supervisor.wait_until("relay", self._is_listening)
             real_node.start(supervisor, self._tools, control_plane)
             control_plane.wait_until_usable("kubelet")
             self._serve(supervisor, control_plane)
+
+    def _is_listening(self) -> bool:
+        return bool(self._host_socket.getsockopt(socket.SOL_SOCKET, socket.SO_ACCEPTCONN))
 
     @contextmanager
     def _supervising(self) -> Iterator[Supervisor]:

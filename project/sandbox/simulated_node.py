@@ -146,8 +146,10 @@ class SimulatedNode:
     def _free_address(self) -> str:
         with self._changed:
             taken = {tracked.address for tracked in self._pods.values()}
-        candidates = itertools.islice(self._addresses, len(taken) + 1)
-        return next((address for address in candidates if address not in taken), next(self._addresses))
+        for address in itertools.islice(self._addresses, len(taken) + 1):
+            if address not in taken:
+                break
+        return address
 
     def _restore_deleted_node(self) -> None:
         try:

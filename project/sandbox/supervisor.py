@@ -33,6 +33,7 @@ class Component:
     name: str
     command: Command
     descriptors: tuple[int, ...]
+    socket: Path | None  # left behind when the component is killed, and then in its successor's way
     process: subprocess.Popen[bytes] | None = None
     started_at: float = 0
 
@@ -76,8 +77,8 @@ class Supervisor:
         signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
         signal.signal(signal.SIGCHLD, lambda *_: None)
 
-    def start(self, name: str, command: Command, descriptors: tuple[int, ...] = ()) -> None:
-        component = self._components[name] = Component(name, command, descriptors)
+    def start(self, name: str, command: Command, descriptors: tuple[int, ...] = (), socket: Path | None = None) -> None:
+        component = self._components[name] = Component(name, command, descriptors, socket)
         component.log.write_bytes(b"")
         self._spawn(component)
 
@@ -117,6 +118,8 @@ class Supervisor:
 
     def _spawn(self, component: Component) -> None:
         component.started_at = time.monotonic()
+        if component.socket:
+            component.socket.unlink(missing_ok=True)
         with component.log.open("ab") as log:
             component.process = subprocess.Popen(
                 component.command,
