@@ -13,8 +13,8 @@ from typing import Literal, Self
 
 from project.common.errors import Invalid, Unavailable
 from project.processes import tools
-from project.sandbox import channel, images, layout, linux
-from project.sandbox.directory import log_tail
+from project.sandbox import cgroups, channel, images, layout, linux
+from project.sandbox.directory import LOCK, log_tail, wait_until_free
 from project.sandbox.requirements import missing_for_real_pods, search_path
 from project.sandbox.supervisor import python_module
 
@@ -114,6 +114,7 @@ class Sandbox:
 
 class _KeeperProcess:
     def __init__(self, directory: Path, pods: str, programs: Path) -> None:
+        self._directory = directory
         self._log = directory / KEEPER_LOG
         self._owner = os.getpid()
         self._requests = 0
@@ -164,9 +165,10 @@ class _KeeperProcess:
             if not linux.readable([self._ended], STOP_TIMEOUT_SECONDS):
                 self._process.kill()
             self._process.wait()
-            # The channel closes with the keeper's fork, which outlives a killed keeper to clean up.
-            while linux.readable([self._channel.fileno()], STOP_TIMEOUT_SECONDS) and channel.receive(self._channel):
-                pass
+            # A killed keeper's processes take a moment to follow it, and may leave their cgroups.
+            with suppress(FileNotFoundError), (self._directory / LOCK).open("r+b") as lock:
+                if wait_until_free(lock.fileno(), self._process.pid):
+                    cgroups.remove_recorded(self._directory / cgroups.RECORD)
         self._channel.close()
         os.close(self._ended)
 

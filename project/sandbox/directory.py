@@ -24,7 +24,7 @@ def claim(owner: int) -> int:
     lock = os.open(LOCK, os.O_RDWR | os.O_CREAT, 0o600)
     started = time.monotonic()
     while not _try_lock(lock):
-        holders = [int(word) for word in os.pread(lock, 64, 0).split() if word.isdigit()]
+        holders = _holders(lock)
         in_use = bool(holders) and all(map(_is_alive, holders))
         if time.monotonic() - started > (LIVE_HOLDER_SECONDS if in_use else DYING_HOLDER_SECONDS):
             who = f"Another process (id {holders[0]})" if in_use else "Another process"
@@ -36,6 +36,21 @@ def claim(owner: int) -> int:
     for folder in (layout.CONFIG, layout.CREDENTIALS, layout.SCRATCH):
         folder.mkdir(exist_ok=True)
     return lock
+
+
+def wait_until_free(lock: int, keeper: int) -> bool:
+    """Takes the lock from a keeper that has ended. False if the directory is, or has become, another keeper's."""
+    deadline = time.monotonic() + DYING_HOLDER_SECONDS
+    while _holders(lock)[1:] == [keeper] and time.monotonic() < deadline:
+        if _try_lock(lock):
+            return True
+        time.sleep(0.02)
+    return False
+
+
+def _holders(lock: int) -> list[int]:
+    """The process ids of the last owner and its keeper."""
+    return [int(word) for word in os.pread(lock, 64, 0).split() if word.isdigit()]
 
 
 def _try_lock(lock: int) -> bool:

@@ -107,6 +107,17 @@ def test_nothing_outlives_a_killed_keeper_and_the_next_start_works(directory, po
         assert connect(sandbox).find(f"{PODS}/survivor")
 
 
+@needs_real_pods
+def test_stop_cleans_up_after_a_keeper_that_was_killed_with_its_fork(directory):
+    with Sandbox(directory, "real"):
+        footprint, keeper = Footprint(directory), keeper_of(directory)
+        (fork,) = keeper.children()
+        keeper.suspend()
+        fork.kill()
+        keeper.kill()
+    eventually(lambda: not footprint.remains())
+
+
 @in_both_modes
 def test_sandboxes_run_side_by_side_but_not_in_one_directory(new_directory, pods):
     with Sandbox(new_directory(), pods) as first, Sandbox(new_directory(), pods) as second:
