@@ -5,18 +5,16 @@ transport and credential handling are used.
 """
 
 import json
-import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
 import urllib3
-from kubernetes import config
-from kubernetes.client import ApiClient, Configuration
+from kubernetes.client import ApiClient
 from kubernetes.client.exceptions import ApiException
 
+from project.kube import credentials
 from project.kube.errors import ApiError, Unreachable
 
 Object = dict[str, Any]
@@ -39,41 +37,13 @@ def resource_path(api_version: str, plural: str, namespace: str = "", name: str 
     return "/" + "/".join(parts)
 
 
-def _configuration(kubeconfig: str | None) -> Configuration:
-    configuration = Configuration()
-    location = kubeconfig or str(Path.home() / ".kube" / "config")
-    has_file = any(Path(part).expanduser().is_file() for part in location.split(os.pathsep))
-    in_cluster = not kubeconfig and not has_file and "KUBERNETES_SERVICE_HOST" in os.environ
-    if not has_file and not in_cluster:
-        raise Unreachable(
-            f"No cluster is configured: there is no kubeconfig at {location}. "
-            "Set KUBECONFIG, or start with --sandbox for a local cluster."
-        )
-    try:
-        if in_cluster:
-            config.load_incluster_config(client_configuration=configuration)
-        else:
-            config.load_kube_config(location, client_configuration=configuration, persist_config=False)
-    except Exception as error:  # the loader lets YAML, type and OS errors through
-        source = "The pod's service account" if in_cluster else f"The kubeconfig {location}"
-        raise Unreachable(f"{source} cannot be used: {_without_snippet(error)}") from error
-    configuration.retries = False  # callers retry with back-off; the default repeats a timed-out request four times
-    configuration.keep_alive = True
-    return configuration
-
-
-def _without_snippet(error: Exception) -> str:
-    """A YAML error quotes the offending line, which in a kubeconfig may be a credential."""
-    if mark := getattr(error, "problem_mark", None):
-        return f"it is not valid YAML at line {mark.line + 1}, column {mark.column + 1}"
-    return str(error)
-
-
 class KubeClient:
     """Safe to share between threads, but not across a fork. `None` means the ambient credentials."""
 
-    def __init__(self, kubeconfig: str | None) -> None:
-        configuration = _configuration(kubeconfig)
+    def __init__(self, kubeconfig: str | None, context: str = "") -> None:
+        configuration = credentials.load(kubeconfig, context)
+        configuration.retries = False  # callers retry with back-off; the default repeats a timed-out request 4 times
+        configuration.keep_alive = True
         self.server: str = configuration.host
         self._api = ApiClient(configuration)
 

@@ -1,0 +1,1 @@
+"""addon-operator modules: a chart, hooks and layered values."""

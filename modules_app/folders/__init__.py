@@ -1,0 +1,1 @@
+"""Reading a module tree from disk."""

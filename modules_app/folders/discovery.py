@@ -1,0 +1,144 @@
+"""Finds the modules in the roots, in their order. A bad module is returned with its problem, and spoils no other."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from modules_app.folders import files
+from modules_app.values.names import ENABLED_SUFFIX, GLOBAL, parse_flag, values_key
+from project.common.errors import Invalid
+from project.common.trees import Tree, merge
+
+_FOLDER = re.compile(r"(?:([0-9]{1,9})-)?(.+)", re.DOTALL)
+# It names a Helm release, and is a label's value.
+_NAME = re.compile(r"[a-z0-9]([-a-z0-9]{0,51}[a-z0-9])?")
+
+
+@dataclass
+class Found:
+    name: str
+    order: int
+    path: Path
+    values: Tree = field(default_factory=dict)  # its section of the root's values.yaml, then of its own
+    flag: bool | None = None
+    flag_file: str = ""
+    requires: list[str] = field(default_factory=list)
+    fingerprint: str = ""
+    problem: str = ""
+
+    @property
+    def key(self) -> str:
+        return values_key(self.name)
+
+
+@dataclass
+class ModuleTree:
+    modules: list[Found] = field(default_factory=list)
+    root_values: dict[str, Tree] = field(default_factory=dict)  # by root; lacks those that were never readable
+    unlisted_roots: list[Path] = field(default_factory=list)  # whose modules are not known to be gone
+    problems: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+    @property
+    def global_values(self) -> Tree:
+        return merge(*(values.get(GLOBAL) or {} for values in self.root_values.values()))
+
+
+def module_folders(root: Path) -> list[Path]:
+    return sorted(path for path in root.iterdir() if not path.name.startswith(".") and path.is_dir())
+
+
+def discover(roots: Sequence[Path], unnumbered_order: int, last_good: Mapping[str, Tree] | None = None) -> ModuleTree:
+    """`last_good` holds earlier `root_values`, which stand in for a root's values.yaml while that is broken."""
+    tree = ModuleTree()
+    by_name: dict[str, Found] = {}
+    for root in roots:
+        for folder in _read_root(tree, root, last_good or {}):
+            number, name = _FOLDER.findall(folder.name)[0]
+            if first := by_name.get(name):
+                tree.warnings.append(f"{folder} is ignored, because {first.path} has the same name.")
+            else:
+                by_name[name] = Found(name, int(number or unnumbered_order), folder)
+    tree.modules = sorted(by_name.values(), key=lambda module: (module.order, module.name))
+    keys = {GLOBAL: "the global values"}
+    for module in tree.modules:
+        try:
+            _check_name(module, keys)
+            _read_module(module, tree.root_values.get(str(module.path.parent), {}))
+        except Invalid as problem:
+            module.problem = str(problem)
+        except OSError as error:
+            module.problem = f"{error.filename} cannot be read: {error.strerror}."
+    for module in tree.modules:
+        module.problem = module.problem or _requirement_problem(module, by_name)
+    return tree
+
+
+def _read_root(tree: ModuleTree, root: Path, last_good: Mapping[str, Tree]) -> list[Path]:
+    if str(root) in last_good:
+        tree.root_values[str(root)] = last_good[str(root)]
+    try:
+        folders = module_folders(root)
+    except OSError as error:
+        tree.problems.append(f"The modules folder {root} cannot be read: {error.strerror}.")
+        tree.unlisted_roots.append(root)
+        return []
+    try:
+        values = files.read_mapping(root / "values.yaml", source := str(root / "values.yaml"))
+        _section(values, GLOBAL, source)
+        tree.root_values[str(root)] = values
+    except Invalid as problem:
+        tree.problems.append(str(problem))
+    return folders
+
+
+def _check_name(module: Found, keys: dict[str, str]) -> None:
+    if not _NAME.fullmatch(module.name):
+        raise Invalid(
+            f"The folder {module.path.name} cannot be a module: its name becomes a Helm release's, so it takes "
+            "at most 53 lower-case letters, digits and dashes."
+        )
+    if module.key in keys:
+        raise Invalid(f"The values key {module.key} of {module.path.name} is taken by {keys[module.key]}.")
+    keys[module.key] = module.path.name
+
+
+def _read_module(module: Found, root_values: Tree) -> None:
+    folder = module.path.name
+    own_values = files.read_mapping(module.path / "values.yaml", f"{folder}/values.yaml")
+    for values, source in ((root_values, "values.yaml"), (own_values, f"{folder}/values.yaml")):
+        module.values = merge(module.values, _section(values, module.key, source))
+        if (written := values.get(module.key + ENABLED_SUFFIX)) is not None:
+            if (flag := parse_flag(written)) is None:
+                raise Invalid(f"{source}: {module.key}{ENABLED_SUFFIX} must be true or false.")
+            module.flag, module.flag_file = flag, source
+    requires = files.read_mapping(module.path / "module.yaml", f"{folder}/module.yaml").get("requires") or []
+    if not isinstance(requires, list) or not all(isinstance(name, str) for name in requires):
+        raise Invalid(f"{folder}/module.yaml: `requires` must be a list of module names.")
+    module.requires = requires
+    module.fingerprint = files.fingerprint(files.defining_files(module.path))
+
+
+def _section(values: Tree, key: str, source: str) -> Tree:
+    if (section := values.get(key)) is None:
+        return {}
+    if not isinstance(section, dict):
+        raise Invalid(f"{source}: `{key}` must be a mapping.")
+    return section
+
+
+def _requirement_problem(module: Found, modules: Mapping[str, Found]) -> str:
+    source = f"{module.path.name}/module.yaml"
+    if unknown := [name for name in module.requires if name not in modules]:
+        return f"{source}: `requires` names {unknown[0]}, which is not a module."
+    seen: set[str] = set()
+    chains = [[module.name]]
+    for chain in chains:
+        for name in modules[chain[-1]].requires:
+            if name == module.name:
+                return f"{source}: `requires` goes in a circle: {' → '.join([*chain, name])}."
+            if name in modules and name not in seen:
+                seen.add(name)
+                chains.append([*chain, name])
+    return ""

@@ -1,0 +1,1 @@
+"""The contract with a hook: its configuration, its files and its process."""

@@ -1,0 +1,104 @@
+"""Runs a hook or an `enabled` script, and exchanges files with it."""
+
+import errno
+import json
+import tempfile
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from modules_app.folders import files
+from project.common.errors import Invalid, Problem, TooLarge
+from project.processes import children
+
+MAX_PRINTED_BYTES = 8 << 20
+MAX_OUTPUT_FILE_BYTES = 8 << 20
+QUOTED_LINES = 3
+
+
+class ScriptFailed(Problem):
+    code = "hook-failed"
+    title = "A hook failed"
+
+
+@dataclass(frozen=True)
+class Script:
+    path: Path
+    name: str
+    permit: children.Permit
+    timeout: float
+    environment: Mapping[str, str]
+    log: Callable[[str], None]
+    venv: Path | None = None
+
+    def ask_config(self) -> bytes:
+        return self._run(["--config"], {}, on_line=None).stdout
+
+    def exchange(self, inputs: Mapping[str, Any], outputs: Sequence[str]) -> dict[str, bytes]:
+        """Each name is a variable that points to a file: inputs hold JSON, and outputs start empty."""
+        with tempfile.TemporaryDirectory(prefix="quarterdeck-hook-", ignore_cleanup_errors=True) as folder:
+            paths = {name: Path(folder) / f"{name.lower()}.json" for name in (*inputs, *outputs)}
+            for name, path in paths.items():
+                path.write_bytes(json.dumps(inputs[name], ensure_ascii=False).encode() if name in inputs else b"")
+            self._run([], {name: str(path) for name, path in paths.items()}, self.log)
+            return {name: self._read(paths[name], name) for name in outputs}
+
+    def _read(self, path: Path, variable: str) -> bytes:
+        if not path.is_file():
+            return b""
+        if path.stat().st_size > MAX_OUTPUT_FILE_BYTES:
+            raise TooLarge(f"{self.name} wrote over {MAX_OUTPUT_FILE_BYTES >> 20} MiB to {variable}.")
+        return path.read_bytes()
+
+    def _run(
+        self, arguments: list[str], variables: Mapping[str, str], on_line: Callable[[str], None] | None
+    ) -> children.Finished:
+        environment = {**children.inherited_environment(), **self.environment, **variables}
+        interpreter = []
+        if self.venv and self.path.suffix == ".py" and (python := self.venv / "bin" / "python3").exists():
+            interpreter = [python]
+            if not (self.venv / "pyvenv.cfg").exists():  # a whole Python installation, not a virtual environment
+                environment["PYTHONHOME"] = str(self.venv)
+        try:
+            finished = children.run(
+                [*interpreter, self.path, *arguments],
+                name=self.name,
+                permit=self.permit,
+                timeout=self.timeout,
+                env=environment,
+                on_line=on_line,
+                max_output=MAX_PRINTED_BYTES,
+            )
+        except children.Unstartable as error:
+            raise Invalid(f"{self.name} cannot be started: {self._why_unstartable(error)}.") from None
+        if finished.exit_code:
+            printed = (finished.stderr.strip() or finished.stdout.strip())[-2000:].decode(errors="replace")
+            last_words = "\n".join(printed.splitlines()[-QUOTED_LINES:])
+            what = " ".join([self.name, *arguments, finished.ending])
+            raise ScriptFailed(f"{what}: {last_words}{self._line_ending_hint()}" if last_words else f"{what}.")
+        return finished
+
+    def _first_line(self) -> bytes:
+        with self.path.open("rb") as file:
+            return file.readline(200)
+
+    def _line_ending_hint(self) -> str:
+        has_crlf = self.path.is_file() and self._first_line().endswith(b"\r\n")
+        return "\nThe file has Windows (CRLF) line endings; save it with LF." if has_crlf else ""
+
+    def _why_unstartable(self, error: children.Unstartable) -> str:
+        if not self.path.is_file():
+            return "the file is gone"
+        if not files.is_executable(self.path):
+            return "it is not executable (chmod +x)"
+        first_line = self._first_line()
+        if first_line.startswith(b"\xef\xbb\xbf"):
+            return "it begins with a byte order mark (BOM); save it without one"
+        if first_line.endswith(b"\r\n"):
+            return "it has Windows (CRLF) line endings; save it with LF"
+        if error.error_number == errno.ENOEXEC:
+            return "its first line must name an interpreter, such as #!/bin/bash"
+        if error.error_number == errno.ENOENT:
+            return f"its interpreter is not installed ({first_line.decode(errors='replace').strip()})"
+        return error.reason

@@ -1,0 +1,1 @@
+"""The operations that bring modules to their desired state."""

@@ -1,0 +1,103 @@
+"""Settles which modules are enabled."""
+
+from dataclasses import dataclass
+
+from django.conf import settings
+
+from modules_app.lifecycle import deployment, hook_runs, inputs, places
+from modules_app.models import Global, Module, Phase
+from modules_app.values import enabling
+from modules_app.values.names import ENABLED_SUFFIX, parse_flag
+from project.common.errors import Invalid, Problem
+from project.common.trees import Tree
+from project.live import feed
+from project.operations.run import Run
+from project.storage.transactions import storable
+
+RESULT = "MODULE_ENABLED_RESULT"
+REASON = "MODULE_ENABLED_REASON"
+
+
+@dataclass(frozen=True)
+class Verdict:
+    flag: enabling.Flag
+    enabled: bool
+    reason: str
+
+
+def settle(run: Run) -> list[str]:
+    """Returns the enabled modules. One whose answer cannot be had keeps its state."""
+    shared = Global.get()
+    installed = deployment.installed_modules()
+    hook_flags = shared.patched
+    enabled: list[str] = []
+    results: dict[str, Verdict | str] = {}
+    for module in Module.objects.exclude(path=""):
+        if not module.problem and module.config_is_known:
+            try:
+                results[module.name] = _decide(run, shared, module, hook_flags, enabled)
+            except Problem as problem:
+                results[module.name] = storable(run.masker.text(str(problem)))
+        result = results.get(module.name)
+        if result.enabled if isinstance(result, Verdict) else module.enabled:
+            enabled.append(module.name)
+    with run.writing():
+        for module in Module.objects.filter(name__in=results):
+            _store(module, results[module.name], module.name in installed, shared.keys_vanished)
+        _note_orphans(installed)
+        # A module that could not be decided still has to learn that keys vanished.
+        undecided = shared.keys_vanished and any(isinstance(result, str) for result in results.values())
+        Global.objects.update(enabled_modules=enabled, keys_vanished=undecided)
+        feed.publish(places.TOPIC)
+    return enabled
+
+
+def _decide(run: Run, shared: Global, module: Module, hook_flags: Tree, enabled_so_far: list[str]) -> Verdict:
+    flag = enabling.decide(
+        (module.file_flag, module.file_flag_source),
+        (parse_flag(hook_flags.get(module.key + ENABLED_SUFFIX)), enabling.GLOBAL_HOOK),
+        (module.config_flag, enabling.CONFIG_MAP),
+    )
+    if not flag.value or not (path := module.folder / "enabled").is_file():
+        return Verdict(flag, flag.value, flag.reason)
+    name, values = f"{module.folder.name}/enabled", inputs.values(shared, module, enabled_so_far)
+    run.masker.learn_values(values)
+    run.log(f"$ {name}")
+    outputs = hook_runs.script(run, path, name, hook_runs.QUESTION_TIMEOUT).exchange(
+        {"VALUES_PATH": values, "CONFIG_VALUES_PATH": inputs.config_values(shared, module)}, (RESULT, REASON)
+    )
+    result, reason = (outputs[variable].decode(errors="replace").strip() for variable in (RESULT, REASON))
+    if (answer := parse_flag(result)) is None:
+        raise Invalid(f"{name} must write true or false to ${RESULT}, but wrote {result[:40]!r}.")
+    veto = f"Disabled by its `enabled` script{f': {reason}' if reason else '.'}"
+    return Verdict(flag, answer, flag.reason if answer else storable(run.masker.text(veto), 500))
+
+
+def _store(module: Module, result: Verdict | str, is_installed: bool, keys_vanished: bool) -> None:
+    fields = ("enabled", "flag_source", "reason", "script_error", "removal_is_asked", "phase")
+    was = [getattr(module, name) for name in fields]
+    if isinstance(result, str):
+        module.script_error = result
+    else:
+        asked = enabling.removal_is_asked(
+            was_enabled=module.enabled, earlier_source=module.flag_source, flag=result.flag, keys_vanished=keys_vanished
+        )
+        if not result.enabled and (module.phase != Phase.DISABLED or (is_installed and _is_newly_seen(module))):
+            module.phase = Phase.DELETING
+        module.removal_is_asked = not result.enabled and module.phase == Phase.DELETING and (asked or module.removal_is_asked)
+        module.enabled, module.flag_source, module.reason = result.enabled, result.flag.source, result.reason
+        module.script_error = ""
+    if was != [getattr(module, name) for name in fields]:
+        module.save(update_fields=fields)
+        feed.publish(module.target)
+
+
+def _is_newly_seen(module: Module) -> bool:
+    """Otherwise the release that was listed before the scripts ran may be one that has been uninstalled since."""
+    return module.requested_with.get(inputs.START) != str(Global.get().epoch)
+
+
+def _note_orphans(installed: set[str]) -> None:
+    Module.objects.filter(path="").exclude(name__in=installed).delete()
+    for name in installed - set(Module.objects.values_list("name", flat=True)):
+        Module.objects.create(name=name, order=settings.UNNUMBERED_MODULES_ORDER)

@@ -1,0 +1,1 @@
+"""Layers, patches and the ConfigMap's content, as plain functions."""

@@ -1,0 +1,1 @@
+"""People, tokens, roles and the audit log."""

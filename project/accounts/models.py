@@ -1,0 +1,51 @@
+from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
+from django.contrib.auth.validators import UnicodeUsernameValidator
+from django.db import models
+from django.utils import timezone
+
+from project.accounts.roles import Actor, Role
+
+
+class User(AbstractBaseUser):
+    username = models.CharField(max_length=150, unique=True, validators=[UnicodeUsernameValidator()])
+    role = models.CharField(max_length=16, choices=Role, default=Role.VIEWER)
+    is_active = models.BooleanField(default=True)
+
+    objects = BaseUserManager["User"]()
+    USERNAME_FIELD = "username"
+
+    class Meta:
+        ordering = ["username"]
+
+    @property
+    def actor(self) -> Actor:
+        return Actor(self.username, self.role)
+
+
+class Token(models.Model):
+    """Only a hash is kept. A token is too random to guess, so the hash need not be slow."""
+
+    name = models.CharField(max_length=100)
+    role = models.CharField(max_length=16, choices=Role)
+    digest = models.CharField(max_length=64, unique=True)
+    created_by = models.CharField(max_length=200)
+    created_at = models.DateTimeField(default=timezone.now)
+    last_used_at = models.DateTimeField(null=True)
+
+    class Meta:
+        ordering = ["-id"]
+
+    @property
+    def actor(self) -> Actor:
+        return Actor(f"token:{self.name}", self.role)
+
+
+class AuditEntry(models.Model):
+    at = models.DateTimeField(default=timezone.now)
+    actor = models.CharField(max_length=200)
+    action = models.CharField(max_length=100)
+    target = models.TextField()
+    detail = models.TextField(blank=True)
+
+    class Meta:
+        ordering = ["-id"]

@@ -1,0 +1,14 @@
+import os
+
+from channels.routing import ProtocolTypeRouter, URLRouter
+from channels.sessions import CookieMiddleware
+from django.core.asgi import get_asgi_application
+from django.urls import path
+
+os.environ.setdefault("DJANGO_SETTINGS_MODULE", "project.settings")
+pages = get_asgi_application()
+
+from project.live.consumers import PageConsumer  # noqa: E402  # it imports models
+
+sockets = CookieMiddleware(URLRouter([path("ws/live", PageConsumer.as_asgi())]))
+application = ProtocolTypeRouter({"http": pages, "websocket": sockets})

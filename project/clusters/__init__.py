@@ -1,0 +1,1 @@
+"""The clusters that Quarterdeck works on, and how to reach them."""

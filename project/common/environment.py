@@ -1,0 +1,50 @@
+"""Reading settings from the environment. A malformed one stops the program with its name."""
+
+import math
+import os
+import re
+
+from project.common.errors import Invalid
+
+_UNITS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
+_DURATION_PART = re.compile(rf"(\d+\.?\d*|\.\d+)({'|'.join(_UNITS)})")
+
+
+def text(*names: str, default: str = "") -> str:
+    """The first of these variables that is set and not empty."""
+    return next((value for name in names if (value := os.environ.get(name, "").strip())), default)
+
+
+def items(name: str) -> list[str]:
+    return [item.strip() for item in text(name).split(",") if item.strip()]
+
+
+def flag(name: str) -> bool:
+    value = text(name, default="false").lower()
+    if value not in ("true", "1", "yes", "false", "0", "no"):
+        raise Invalid(f"{name} must be true or false, not {value!r}.")
+    return value in ("true", "1", "yes")
+
+
+def integer(*names: str, default: int, minimum: int = 0) -> int:
+    value = text(*names, default=str(default))
+    if not value.isdecimal() or int(value) < minimum:
+        raise Invalid(f"{names[0]} must be a whole number of at least {minimum}, not {value!r}.")
+    return int(value)
+
+
+def seconds(name: str, default: str) -> float:
+    value = text(name, default=default)
+    duration = float(value) if value.isdecimal() else parse_duration(value.lower())
+    if not duration:
+        raise Invalid(f"{name} must be a duration such as 90s or 5m, not {value!r}.")
+    return duration
+
+
+def parse_duration(value: str) -> float | None:
+    """Seconds in a Go duration such as `1h30m`, or None if it is not one."""
+    parts = _DURATION_PART.findall(value)
+    if not parts or "".join(number + unit for number, unit in parts) != value:
+        return None
+    total = sum(float(number) * _UNITS[unit] for number, unit in parts)
+    return total if math.isfinite(total) else None

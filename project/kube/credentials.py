@@ -1,0 +1,50 @@
+"""Finding the kubeconfig or the pod's service account. A kubeconfig of `None` means the usual places."""
+
+import os
+from pathlib import Path
+
+from kubernetes import config
+from kubernetes.client import Configuration
+
+from project.common import yaml
+from project.common.errors import Invalid
+from project.kube.errors import Unreachable
+
+
+def location(kubeconfig: str | None) -> str:
+    """One or more absolute paths, separated as in `KUBECONFIG`."""
+    parts = (kubeconfig or "~/.kube/config").split(os.pathsep)
+    return os.pathsep.join(str(Path(part).expanduser().absolute()) for part in parts if part)
+
+
+def current_context(kubeconfig: str | None) -> str:
+    """Empty inside a pod that has no kubeconfig. As for kubectl, the first file to name a context wins."""
+    files = [path for part in location(kubeconfig).split(os.pathsep) if (path := Path(part)).is_file()]
+    if not files and not kubeconfig and "KUBERNETES_SERVICE_HOST" in os.environ:
+        return ""
+    if not files:
+        raise Unreachable(
+            f"No cluster is configured: there is no kubeconfig at {location(kubeconfig)}. "
+            "Set KUBECONFIG, or start with --sandbox for a local cluster."
+        )
+    try:
+        named = [yaml.load_mapping(path.read_bytes(), str(path)).get("current-context") for path in files]
+    except (Invalid, OSError) as error:
+        raise Unreachable(f"The kubeconfig cannot be read: {error}") from None
+    if not any(named):
+        raise Unreachable(f"The kubeconfig {location(kubeconfig)} has no current context.")
+    return str(next(filter(None, named)))
+
+
+def load(kubeconfig: str | None, context: str = "") -> Configuration:
+    configuration = Configuration()
+    current = current_context(kubeconfig)
+    try:
+        if current:
+            config.load_kube_config(location(kubeconfig), context or current, configuration, persist_config=False)
+        else:
+            config.load_incluster_config(client_configuration=configuration)
+    except Exception as error:  # the loader lets type, decoding and OS errors through
+        source = f"The kubeconfig {location(kubeconfig)}" if current else "The pod's service account"
+        raise Unreachable(f"{source} cannot be used: {str(error).splitlines()[0]}") from None
+    return configuration

@@ -1,0 +1,68 @@
+"""The one WebSocket of a page.
+
+The browser sends `{"topics": [...]}` on connecting and then as a heartbeat, and gets `{"alive": true}` back. It is sent
+`{"changed": [...]}` whenever some of those topics change.
+"""
+
+import json
+from importlib import import_module
+from typing import Any
+from urllib.parse import urlsplit
+
+from channels.auth import get_user
+from channels.generic.websocket import AsyncWebsocketConsumer
+from django.conf import settings
+from django.http.request import split_domain_port, validate_host
+
+from project.live import feed, relay
+
+MAX_TOPICS = 50
+LOGGED_OUT = 4401
+BAD_MESSAGE = 4400
+
+
+class PageConsumer(AsyncWebsocketConsumer):  # type: ignore[misc]
+    topics: frozenset[str] = frozenset()
+
+    async def connect(self) -> None:
+        if not self._is_same_origin() or not await self._is_logged_in():
+            await self.close()
+            return
+        relay.ensure_running()
+        await self.accept()
+
+    async def disconnect(self, code: int) -> None:
+        await self.channel_layer.group_discard(relay.GROUP, self.channel_name)
+
+    async def receive(self, text_data: str | None = None, bytes_data: bytes | None = None) -> None:
+        try:
+            self.topics = frozenset(json.loads(text_data or "")["topics"][:MAX_TOPICS])
+        except (ValueError, LookupError, TypeError, RecursionError):
+            await self.close(BAD_MESSAGE)
+            return
+        if not await self._is_logged_in():
+            await self.close(LOGGED_OUT)
+            return
+        # On every heartbeat, because membership lapses after a day.
+        await self.channel_layer.group_add(relay.GROUP, self.channel_name)
+        await self.send(json.dumps({"alive": True}))
+
+    async def changed(self, message: dict[str, Any]) -> None:
+        topics = self.topics if feed.EVERYTHING in message["topics"] else self.topics.intersection(message["topics"])
+        if topics:
+            await self.send(json.dumps({"changed": list(topics)}))
+
+    def _is_same_origin(self) -> bool:
+        """Channels' own validator ignores the port, and lets every origin in when any host is allowed."""
+        headers = {name: value.decode("latin-1") for name, value in self.scope["headers"]}
+        host = headers.get(b"host", "")
+        if not validate_host(split_domain_port(host)[0], settings.ALLOWED_HOSTS):
+            return False
+        # Browsers always send an origin; other clients have no one else's cookies to misuse.
+        return b"origin" not in headers or urlsplit(headers[b"origin"]).netloc == host
+
+    async def _is_logged_in(self) -> bool:
+        """Reads the session afresh, so that logging out or being deactivated ends the socket too."""
+        key = self.scope["cookies"].get(settings.SESSION_COOKIE_NAME)
+        user = await get_user({"session": import_module(settings.SESSION_ENGINE).SessionStore(key)})
+        return bool(user.is_authenticated)

@@ -1,0 +1,1 @@
+"""The engine: operations, their steps and lanes, and the workers that run them."""

@@ -1,0 +1,51 @@
+"""The thread beside a running step: renews the lease, passes on a cancel, and writes the log in batches."""
+
+import logging
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from django.conf import settings
+from django.db import Error, connection
+
+from project.operations.models import Operation
+from project.operations.run import STOPPING_SECONDS, Cancelled, LeaseLost, Run
+
+log = logging.getLogger(__name__)
+
+BEAT_SECONDS = 0.4
+RENEWALS_PER_LEASE = 7
+
+
+@contextmanager
+def beating(run: Run) -> Iterator[None]:
+    stopped = threading.Event()
+    thread = threading.Thread(target=_beat, args=[run, stopped], name="heartbeat", daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        stopped.set()
+        thread.join()
+
+
+def _beat(run: Run, stopped: threading.Event) -> None:
+    try:
+        while not stopped.wait(BEAT_SECONDS):
+            # A step that not even its deadline could interrupt is left to lose its lease.
+            if time.monotonic() > run.step_ends_by + 2 * STOPPING_SECONDS:
+                continue
+            try:
+                if time.monotonic() - run.renewed_at > settings.LEASE_SECONDS / RENEWALS_PER_LEASE:
+                    run.renew()
+                if Operation.objects.filter(id=run.operation.id, ends_as="").exclude(cancelled_by="").exists():
+                    run.interruption = Cancelled
+                run.flush_log()
+            except Error as error:
+                log.warning("Cannot renew the lease of operation %d: %s", run.operation.id, error)
+                connection.close()
+    except LeaseLost:
+        run.interruption = LeaseLost
+    finally:
+        connection.close()

@@ -1,0 +1,89 @@
+"""How an app describes its operations to the engine.
+
+A step is a function that may be called again at any time, also after a crash half-way through. It returns an outcome,
+or raises a `Problem`.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from project.operations.models import Operation
+
+if TYPE_CHECKING:
+    from project.operations.run import Run
+
+HOOKS_POOL = "hooks"
+HELM_POOL = "helm"
+
+
+@dataclass(frozen=True)
+class Done:
+    note: str = ""
+    skip: tuple[str, ...] = ()  # later steps that are now known to have nothing to do
+
+
+@dataclass(frozen=True)
+class Skipped:
+    note: str
+
+
+@dataclass(frozen=True)
+class Wait:
+    """Gives the worker back. The step is called again when woken, or after `seconds`."""
+
+    reason: str
+    seconds: float | None = None
+    keep_lanes: bool = False  # giving them up lets others run, and lets a newer request supersede this one
+    for_approval: bool = False
+    give_up_after: float | None = None
+
+
+@dataclass(frozen=True)
+class Repeat:
+    """Goes back to an earlier step."""
+
+    from_step: str
+    note: str
+
+
+Outcome = Done | Skipped | Wait | Repeat
+
+
+@dataclass(frozen=True)
+class StepKind:
+    name: str
+    title: str
+    run: Callable[["Run"], Outcome]
+    pool: str = HOOKS_POOL
+    timeout: float = 120
+    retry_from: str = ""  # an earlier step that has to run again after this one fails
+
+
+@dataclass(frozen=True)
+class Kind:
+    name: str
+    steps: tuple[StepKind, ...]
+    # An operation that converges retries every failure for as long as it is wanted, and leaves its lanes meanwhile.
+    # Any other retries only transient failures, this many times, and keeps its place.
+    converges: bool = False
+    attempts: int = 8
+    # Runs before the operation ends as failed or cancelled, if a step has called `Run.require_cleanup`.
+    cleanup: StepKind | None = None
+    # Called inside the transaction in which the operation starts to wait or finishes.
+    on_settled: Callable[[Operation], None] | None = None
+
+    def step(self, name: str) -> StepKind:
+        return next(step for step in (*self.steps, self.cleanup) if step and step.name == name)
+
+
+_kinds: dict[str, Kind] = {}
+
+
+def register(kind: Kind) -> Kind:
+    _kinds[kind.name] = kind
+    return kind
+
+
+def of(operation: Operation) -> Kind:
+    return _kinds[operation.kind]

@@ -1,0 +1,155 @@
+import uuid
+
+from django.db import models
+from django.urls import reverse
+from django.utils import timezone
+
+from project.storage.fields import EncryptedField
+
+
+class State(models.TextChoices):
+    QUEUED = "queued"
+    RUNNING = "running"
+    WAITING = "waiting"
+    PAUSED = "paused"
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+
+
+UNFINISHED = (State.QUEUED, State.RUNNING, State.WAITING, State.PAUSED)
+
+
+class StepState(models.TextChoices):
+    PENDING = "pending"
+    RUNNING = "running"
+    WAITING = "waiting"
+    SUCCEEDED = "succeeded"
+    SKIPPED = "skipped"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+
+
+class OperationQuerySet(models.QuerySet["Operation"]):
+    def unfinished(self) -> "OperationQuerySet":
+        return self.filter(state__in=UNFINISHED)
+
+    def brief(self) -> "OperationQuerySet":
+        """Without the columns that can be large."""
+        return self.defer("request", "plan", "memo")
+
+
+class Operation(models.Model):
+    # Ids start again when the database is lost, so what is written to a cluster uses this instead.
+    uid = models.UUIDField(default=uuid.uuid4, unique=True)
+    kind = models.CharField(max_length=60)
+    target = models.CharField(max_length=400, db_index=True)  # such as `module:ingress`; also a live topic
+    title = models.TextField()
+    cause = models.TextField(blank=True)
+    requested_by = models.CharField(max_length=200, blank=True)  # empty for the controller
+    parent = models.ForeignKey("self", models.SET_NULL, null=True, related_name="children")
+    request = EncryptedField(default=dict)
+    plan = EncryptedField(default=dict)
+    memo = EncryptedField(default=dict)  # what steps note for later steps, and for their own next attempt
+
+    state = models.CharField(max_length=12, choices=State, default=State.QUEUED, db_index=True)
+    reason = models.TextField(blank=True)  # why it waits, or was cancelled
+    error = EncryptedField(default=str)
+    failures = models.PositiveIntegerField(default=0)
+    crashes = models.PositiveIntegerField(default=0)
+    has_waited = models.BooleanField(default=False)
+
+    lanes = models.JSONField(default=dict)  # lane name to whether it is exclusive
+    holds_lanes = models.BooleanField(default=False)
+    supersede_key = models.CharField(max_length=400, blank=True)
+    superseded_by = models.ForeignKey("self", models.SET_NULL, null=True, related_name="+")
+
+    pool = models.CharField(max_length=20, blank=True)  # set while a message is on its way to that pool
+    lease = models.UUIDField(null=True)
+    lease_until = models.DateTimeField(null=True)
+    worker = models.CharField(max_length=300, blank=True)
+    wake_at = models.DateTimeField(null=True)
+    woken = models.BooleanField(default=False)  # while it ran, so that its next wait ends at once
+
+    cancelled_by = models.CharField(max_length=200, blank=True)
+    paused_by = models.CharField(max_length=200, blank=True)
+    needs_approval = models.BooleanField(default=False)
+    approved_by = models.CharField(max_length=200, blank=True)
+    needs_cleanup = models.BooleanField(default=False)
+    ends_as = models.CharField(max_length=12, blank=True)  # set while the clean-up step runs
+
+    created_at = models.DateTimeField(default=timezone.now)
+    started_at = models.DateTimeField(null=True)
+    finished_at = models.DateTimeField(null=True)
+
+    objects = OperationQuerySet.as_manager()
+
+    class Meta:
+        ordering = ["-id"]
+
+    def get_absolute_url(self) -> str:
+        return reverse("operation", args=[self.id])
+
+    @property
+    def is_finished(self) -> bool:
+        return self.state not in UNFINISHED
+
+    @property
+    def is_backing_off(self) -> bool:
+        return self.state == State.WAITING and bool(self.error)
+
+    @property
+    def can_retry(self) -> bool:
+        return self.is_backing_off or (self.state in (State.FAILED, State.CANCELLED) and not self.superseded_by_id)
+
+    @property
+    def status(self) -> str:
+        """The state, refined for display."""
+        if self.superseded_by_id:
+            return "superseded"
+        if self.state == State.WAITING and self.needs_approval:
+            return "needs approval"
+        if self.cancelled_by and not self.is_finished:
+            return "cancelling"
+        return "retrying" if self.is_backing_off else self.state
+
+
+class Step(models.Model):
+    operation = models.ForeignKey(Operation, models.CASCADE, related_name="steps")
+    position = models.PositiveIntegerField()
+    name = models.CharField(max_length=60)
+    title = models.TextField()
+    state = models.CharField(max_length=12, choices=StepState, default=StepState.PENDING)
+    note = models.TextField(blank=True)  # what it did, or why it waits
+    attempts = models.PositiveIntegerField(default=0)
+    started_at = models.DateTimeField(null=True)
+    deadline = models.DateTimeField(null=True)
+    waiting_since = models.DateTimeField(null=True)
+    finished_at = models.DateTimeField(null=True)
+
+    class Meta:
+        ordering = ["position"]
+        constraints = [models.UniqueConstraint(fields=["operation", "position"], name="one_step_per_position")]
+
+    @property
+    def log(self) -> str:
+        return "\n".join(chunk.text for chunk in self.chunks.all())
+
+
+class LogChunk(models.Model):
+    step = models.ForeignKey(Step, models.CASCADE, related_name="chunks")
+    text = EncryptedField()
+
+    class Meta:
+        ordering = ["id"]
+
+
+class Plan(models.Model):
+    """A preview, kept so that a later request can name it."""
+
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4)
+    kind = models.CharField(max_length=60)
+    target = models.CharField(max_length=400)
+    request = EncryptedField()
+    inputs = models.JSONField()  # each thing that it was computed from, by name, as a fingerprint
+    created_at = models.DateTimeField(default=timezone.now)

@@ -1,0 +1,37 @@
+"""Previews that a later request can name, and the check that makes it safe to."""
+
+import uuid
+from collections.abc import Mapping
+from datetime import timedelta
+
+from django.utils import timezone
+
+from project.common.errors import StalePlan
+from project.common.trees import Tree
+from project.operations import kinds
+from project.operations.models import Plan
+
+LIFETIME = timedelta(hours=24)
+
+
+def keep(kind: kinds.Kind, target: str, request: Tree, inputs: Mapping[str, str], body: Tree) -> Tree:
+    """Stores what the preview was made from, and returns it as it is shown."""
+    plan = Plan.objects.create(kind=kind.name, target=target, request=request, inputs=dict(inputs))
+    steps = [{"name": step.name, "title": step.title} for step in kind.steps]
+    return {"id": str(plan.id), "kind": kind.name, "target": target, "steps": steps, **body}
+
+
+def find(plan_id: uuid.UUID, kind: kinds.Kind, target: str) -> Plan:
+    recent = Plan.objects.filter(created_at__gt=timezone.now() - LIFETIME)
+    if not (plan := recent.filter(id=plan_id, kind=kind.name, target=target).first()):
+        raise StalePlan("That plan has expired, or was made for another change. Preview again.")
+    return plan
+
+
+def require_fresh(planned: Mapping[str, str], current: Mapping[str, str]) -> None:
+    if changed := [name for name in current if name in planned and planned[name] != current[name]]:
+        raise StalePlan(f"The plan is stale: {' and '.join(changed)} changed since the preview. Preview again.")
+
+
+def prune() -> None:
+    Plan.objects.filter(created_at__lte=timezone.now() - LIFETIME).delete()

@@ -1,0 +1,140 @@
+"""A django-q2 cluster whose processes can be killed at any moment.
+
+The stock one shares locks between its processes. An idle worker holds the task queue's read lock, so killing it would
+stall every other worker for good. Here they talk through sockets instead, which the kernel keeps consistent.
+"""
+
+import logging
+import multiprocessing
+import os
+import pickle
+import select
+import signal
+import socket
+import time
+import uuid
+from contextlib import nullcontext, suppress
+from typing import Any
+
+from django.conf import settings
+from django.db import Error, connections
+from django_q.brokers import get_broker
+from django_q.cluster import Sentinel
+from django_q.conf import Conf
+from django_q.worker import worker as work
+
+from project.operations import upkeep, worker
+from project.operations.run import STOPPING_SECONDS
+from project.processes.watchdog import die_with_parent
+
+log = logging.getLogger(__name__)
+
+_MAX_MESSAGE_BYTES = 1 << 17
+
+
+class _Channel:
+    """As much of `multiprocessing.Queue` as django-q2 uses."""
+
+    def __init__(self) -> None:
+        self._writer, self._reader = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+
+    def put(self, item: Any) -> None:
+        self._writer.send(pickle.dumps(item))
+
+    def get(self) -> Any:
+        return pickle.loads(self._reader.recv(_MAX_MESSAGE_BYTES))
+
+    def qsize(self) -> int:
+        return len(select.select([self._reader], [], [], 0)[0])
+
+    def empty(self) -> bool:
+        return not self.qsize()
+
+
+class _Handoff(_Channel):
+    """Passes a task on only when a worker asks for one, so the rest stay in the database for any host to take."""
+
+    def put(self, item: Any) -> None:
+        self._writer.recv(1)
+        super().put(item)
+
+    def get(self) -> Any:
+        self._reader.send(b"?")
+        return super().get()
+
+    def dismiss(self, workers: int) -> None:
+        for _ in range(workers):
+            super().put("STOP")
+
+
+class _Cell:
+    """A number in shared memory that stands in for both `multiprocessing.Value` and `Event`, without their locks."""
+
+    def __init__(self, value: float = 0) -> None:
+        self._shared = multiprocessing.RawValue("d", value)
+
+    @property
+    def value(self) -> float:
+        return float(self._shared.value)
+
+    @value.setter
+    def value(self, value: float) -> None:
+        self._shared.value = value
+
+    def get_lock(self) -> nullcontext[None]:
+        return nullcontext()
+
+    def set(self) -> None:
+        self.value = 1
+
+    def is_set(self) -> bool:
+        return bool(self.value)
+
+    def wait(self, seconds: float) -> bool:
+        time.sleep(0 if self.is_set() else seconds)
+        return self.is_set()
+
+
+class _Pool(Sentinel):  # type: ignore[misc]
+    def __init__(self, name: str, stop_by: _Cell) -> None:
+        super().__init__(stop_by, _Cell(), uuid.uuid4(), get_broker(name), start=False)
+        self.task_queue, self.result_queue, self.event_out = _Handoff(), _Channel(), stop_by
+
+    def spawn_worker(self) -> None:
+        self.spawn_process(work, self.task_queue, self.result_queue, _Cell(-1), self.timeout)
+
+    def reincarnate(self, process: Any) -> None:
+        if self.stop_event.is_set():
+            return
+        if process in self.pool and not process.is_alive():
+            with suppress(Error):  # the lease then simply runs out
+                upkeep.worker_died(worker.identity(process.pid))
+        super().reincarnate(process)
+
+    def stop(self) -> None:
+        self.pusher.kill()
+        self.task_queue.dismiss(len(self.pool))
+        give_up_at = self.stop_event.value + STOPPING_SECONDS + 1
+        for process in self.pool:
+            process.join(max(give_up_at - time.monotonic(), 0))
+        self.result_queue.put("STOP")
+        self.monitor.join(1)
+        for process in (*self.pool, self.monitor):
+            process.kill()
+
+
+def serve(name: str) -> None:
+    """Runs the pool in this process until SIGTERM. Steps get the grace period to finish, and are then interrupted."""
+    Conf.WORKERS, Conf.CLUSTER_NAME = settings.WORKER_POOLS[name], name
+    stop_by = _Cell()
+    worker.membership.pool, worker.membership.stop_by = name, stop_by
+    pool = _Pool(name, stop_by)
+    sentinel = os.getpid()
+
+    def begin_stopping(*_: Any) -> None:
+        if os.getpid() == sentinel and not stop_by.is_set():
+            stop_by.value = time.monotonic() + settings.SHUTDOWN_GRACE
+
+    signal.signal(signal.SIGTERM, begin_stopping)
+    os.register_at_fork(before=connections.close_all, after_in_child=lambda: die_with_parent(signal.SIGKILL))
+    pool.start()

@@ -1,0 +1,48 @@
+"""Hands operations to workers when their lanes are free. Everything here runs inside `writing()`."""
+
+from project.live import feed
+from project.operations import kinds, lanes, queue
+from project.operations.models import Operation, State, Step, StepState
+
+TOPIC = "operations"
+TIMER_BELL = "timers"
+
+
+def announce(operation: Operation) -> None:
+    feed.publish(TOPIC, f"operation:{operation.id}", operation.target)
+
+
+def current_step(operation: Operation) -> Step | None:
+    steps = Step.objects.filter(operation=operation).exclude(state__in=(StepState.SUCCEEDED, StepState.SKIPPED))
+    return steps.last() if operation.ends_as else steps.first()
+
+
+def make_ready(operation: Operation) -> None:
+    """Lets it go on: at once if it has its lanes, otherwise when `admit` finds them free."""
+    operation.reason, operation.wake_at, operation.needs_approval = "", None, False
+    if operation.holds_lanes:
+        step = current_step(operation)
+        assert step, "an unfinished operation has a step left"
+        operation.state = State.RUNNING if operation.started_at else State.QUEUED
+        operation.pool = kinds.of(operation).step(step.name).pool
+        queue.send(operation.id, operation.pool)
+    else:
+        operation.state = State.QUEUED
+    operation.save(update_fields=["reason", "wake_at", "needs_approval", "state", "pool", "holds_lanes"])
+    announce(operation)
+
+
+def admit() -> None:
+    queued = list(Operation.objects.filter(state=State.QUEUED, holds_lanes=False).values_list("id", "lanes", "reason"))
+    if not queued:
+        return
+    holding = Operation.objects.unfinished().filter(holds_lanes=True).values_list("id", "lanes")
+    blockers = lanes.blockers((lanes.Claim(*row) for row in holding), (lanes.Claim(*row[:2]) for row in queued))
+    for operation_id, _, shown_reason in sorted(queued):
+        if (blocker := blockers[operation_id]) is None:
+            operation = Operation.objects.brief().get(id=operation_id)
+            operation.holds_lanes = True
+            make_ready(operation)
+        elif shown_reason != (reason := f"Behind operation {blocker}, which needs the same lane."):
+            Operation.objects.filter(id=operation_id).update(reason=reason)
+            feed.publish(TOPIC, f"operation:{operation_id}")

@@ -1,0 +1,171 @@
+"""Submitting operations and steering them. Pages, API routes and the controller all come through here."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from project.accounts import audit
+from project.accounts.roles import Actor, Role
+from project.common.errors import Conflict, NotFound
+from project.common.trees import Tree
+from project.operations import kinds, scheduling, transitions
+from project.operations.models import Operation, State, Step, StepState
+from project.storage.transactions import storable, writing
+
+
+def get(operation_id: int) -> Operation:
+    if not (operation := Operation.objects.filter(id=operation_id).first()):
+        raise NotFound(f"There is no operation {operation_id}.")
+    return operation
+
+
+def submit(
+    kind: kinds.Kind,
+    *,
+    target: str,
+    title: str,
+    lanes: Mapping[str, bool],
+    request: Tree | None = None,
+    cause: str = "",
+    actor: Actor | None = None,
+    parent: Operation | None = None,
+    supersede_key: str = "",
+) -> Operation:
+    """Older operations on the target with the same `supersede_key` end now, unless they are under way."""
+    with writing() as now:
+        operation = Operation.objects.create(
+            kind=kind.name,
+            target=target,
+            title=storable(title),
+            lanes=dict(lanes),
+            request=request or {},
+            cause=storable(cause),
+            requested_by=actor.name if actor else "",
+            parent=parent,
+            supersede_key=supersede_key,
+            created_at=now,
+        )
+        Step.objects.bulk_create(
+            Step(operation=operation, position=position, name=step.name, title=step.title)
+            for position, step in enumerate(kind.steps)
+        )
+        if actor:
+            audit.record(actor, kind.name, target, f"operation {operation.id}")
+        if supersede_key:
+            older = Operation.objects.unfinished().filter(target=target, supersede_key=supersede_key, ends_as="")
+            for replaced in older.filter(holds_lanes=False, id__lt=operation.id):
+                if replaced.paused_by:  # a pause is meant for the work, whichever operation carries it
+                    operation.paused_by = replaced.paused_by
+                    transitions.hand_over(operation, now)
+                transitions.supersede(replaced, operation, now)
+        scheduling.announce(operation)
+        scheduling.admit()
+    return operation
+
+
+def wake(**which: Any) -> None:
+    """Has the matching operations look again at what they wait for. Back-off and approval are not cut short."""
+    with writing():
+        matching = Operation.objects.brief().filter(**which)
+        # One that is running may have looked already, and be about to wait for what has just happened.
+        matching.filter(state=State.RUNNING, woken=False).update(woken=True)
+        waiting = matching.filter(state=State.WAITING, needs_approval=False).order_by("id")
+        if woken := [operation for operation in waiting if not operation.is_backing_off]:
+            for operation in woken:
+                scheduling.make_ready(operation)
+            scheduling.admit()
+
+
+def withdraw(by: str, **which: Any) -> None:
+    """Cancels operations that the controller no longer wants."""
+    with writing():
+        for operation_id in Operation.objects.unfinished().filter(**which).values_list("id", flat=True):
+            _cancel(get(operation_id), by)
+
+
+def cancel(actor: Actor, operation_id: int) -> Operation:
+    with writing():
+        operation = _steered(actor, "cancel", operation_id)
+        _require(not operation.is_finished, operation, "cancelled")
+        _cancel(operation, actor.name)
+    return get(operation_id)
+
+
+def pause(actor: Actor, operation_id: int) -> Operation:
+    """A step that is running finishes first."""
+    with writing() as now:
+        operation = _steered(actor, "pause", operation_id)
+        _require(not (operation.is_finished or operation.ends_as or operation.cancelled_by), operation, "paused")
+        operation.paused_by = actor.name
+        if operation.lease:
+            operation.save(update_fields=["paused_by"])
+            scheduling.announce(operation)
+        else:
+            transitions.hand_over(operation, now)
+    return get(operation_id)
+
+
+def resume(actor: Actor, operation_id: int) -> Operation:
+    with writing() as now:
+        operation = _steered(actor, "resume", operation_id)
+        _require(bool(operation.paused_by) and not operation.is_finished, operation, "resumed")
+        operation.paused_by = ""
+        if operation.state == State.PAUSED:
+            transitions.hand_over(operation, now)
+        else:
+            operation.save(update_fields=["paused_by"])
+            scheduling.announce(operation)
+    return get(operation_id)
+
+
+def retry(actor: Actor, operation_id: int) -> Operation:
+    """Ends a back-off now, or takes a failed or cancelled operation up again where it stopped."""
+    with writing() as now:
+        operation = _steered(actor, "retry", operation_id)
+        _require(operation.can_retry, operation, "retried")
+        if operation.is_finished:
+            steps = Step.objects.filter(operation=operation)
+            steps.filter(position__gte=len(kinds.of(operation).steps)).delete()  # the clean-up
+            steps.filter(state__in=(StepState.FAILED, StepState.CANCELLED)).update(
+                state=StepState.PENDING, waiting_since=None
+            )
+            operation.failures = operation.crashes = 0
+            operation.cancelled_by = operation.paused_by = operation.approved_by = operation.ends_as = ""
+            operation.error, operation.finished_at = "", None
+        transitions.hand_over(operation, now)
+    return get(operation_id)
+
+
+def approve(actor: Actor, operation_id: int) -> Operation:
+    with writing() as now:
+        operation = _steered(actor, "approve", operation_id)
+        _require(operation.needs_approval, operation, "approved")
+        operation.approved_by = actor.name
+        transitions.hand_over(operation, now)
+    return get(operation_id)
+
+
+ACTIONS = {"cancel": cancel, "pause": pause, "resume": resume, "retry": retry, "approve": approve}
+
+
+def _cancel(operation: Operation, by: str) -> None:
+    if operation.is_finished or operation.ends_as:
+        return
+    with writing() as now:
+        operation.cancelled_by = by
+        if operation.lease:  # its worker stops the step, and ends it
+            operation.save(update_fields=["cancelled_by"])
+            scheduling.announce(operation)
+        else:
+            transitions.end(operation, State.CANCELLED, now)
+
+
+def _steered(actor: Actor, action: str, operation_id: int) -> Operation:
+    actor.require(Role.OPERATOR, f"{action} an operation")
+    operation = get(operation_id)
+    audit.record(actor, f"operation.{action}", operation.target, f"operation {operation.id}")
+    return operation
+
+
+def _require(allowed: bool, operation: Operation, action: str) -> None:
+    if not allowed:
+        raise Conflict(f"Operation {operation.id} cannot be {action}: its status is “{operation.status}”.")

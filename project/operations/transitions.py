@@ -1,0 +1,151 @@
+"""Every way in which an operation moves on. Each runs inside `writing()` on a row that was read there."""
+
+import logging
+from datetime import datetime, timedelta
+
+from project.operations import backoff, kinds, logs, scheduling
+from project.operations.models import Operation, State, Step, StepState
+from project.storage import bells
+from project.storage.transactions import storable
+
+log = logging.getLogger(__name__)
+
+# A step that takes its worker down every time must not do so for ever.
+MAX_CRASHES = 5
+
+
+def drop_lease(operation: Operation) -> None:
+    operation.lease, operation.lease_until, operation.worker, operation.pool = None, None, "", ""
+
+
+def hand_over(operation: Operation, now: datetime) -> None:
+    """Passes it to the next free worker, unless someone has asked it to stop."""
+    drop_lease(operation)
+    if operation.cancelled_by and not operation.ends_as:
+        end(operation, State.CANCELLED, now)
+    elif operation.paused_by and not operation.ends_as:
+        operation.state, operation.reason = State.PAUSED, f"Paused by {operation.paused_by}."
+        operation.wake_at, operation.needs_approval = None, False
+        _settle(operation)
+    else:
+        operation.save()
+        scheduling.make_ready(operation)
+        scheduling.admit()
+
+
+def wait(operation: Operation, step: Step, outcome: kinds.Wait, now: datetime) -> None:
+    step.waiting_since = step.waiting_since or now
+    seconds = outcome.seconds
+    if outcome.give_up_after is not None:
+        step.deadline = step.waiting_since + timedelta(seconds=outcome.give_up_after)
+        if (remaining := (step.deadline - now).total_seconds()) <= 0:
+            fail(operation, step, f"Gave up after {outcome.give_up_after:g} s. {outcome.reason}", False, now)
+            return
+        seconds = min(seconds or remaining, remaining)
+    step.state, step.note, step.attempts = StepState.WAITING, storable(outcome.reason), step.attempts - 1
+    step.save()
+    operation.error = ""
+    if operation.woken:
+        hand_over(operation, now)
+        return
+    operation.needs_approval = outcome.for_approval
+    _rest(operation, step.note, seconds, outcome.keep_lanes, now)
+
+
+def fail(operation: Operation, step: Step, error: str, transient: bool, now: datetime) -> None:
+    kind = kinds.of(operation)
+    operation.failures += 1
+    step.state, step.note, step.finished_at, step.waiting_since = StepState.FAILED, "", now, None
+    step.save()
+    logs.append(step, f"Failed: {error}")
+    log.warning("Operation %d (%s) failed at: %s", operation.id, operation.title, step.title)
+    tries_again = (kind.converges and not operation.ends_as) or (transient and operation.failures < kind.attempts)
+    if not operation.ends_as:
+        operation.error = error
+    elif not tries_again:
+        operation.error = f"{operation.error} The clean-up failed: {error}".strip()
+    if not tries_again:
+        end(operation, operation.ends_as or State.FAILED, now)
+        return
+    if earlier := kind.step(step.name).retry_from:
+        rewind(operation, earlier, keep=step)
+    keep_lanes = not kind.converges or bool(operation.ends_as)
+    _rest(operation, f"Attempt {operation.failures} failed.", backoff.delay(operation.failures), keep_lanes, now)
+
+
+def interrupt(operation: Operation, why: str, now: datetime, *, crashed: bool) -> None:
+    """The step's outcome is unknown. It runs again, and recognises what it has done already."""
+    step = scheduling.current_step(operation)
+    assert step
+    operation.crashes += crashed
+    if operation.crashes >= MAX_CRASHES:
+        operation.crashes = 0
+        fail(operation, step, f"{why} That has happened {MAX_CRASHES} times.", False, now)
+        return
+    step.state, step.note = StepState.PENDING, why
+    step.save()
+    logs.append(step, why)
+    hand_over(operation, now)
+
+
+def rewind(operation: Operation, from_step: str, keep: Step | None = None) -> None:
+    steps = Step.objects.filter(operation=operation)
+    later = steps.filter(position__gte=steps.get(name=from_step).position)
+    if keep:
+        later = later.exclude(id=keep.id)
+    later.update(state=StepState.PENDING, note="", finished_at=None, waiting_since=None)
+
+
+def end(operation: Operation, state: str, now: datetime) -> None:
+    drop_lease(operation)
+    steps = Step.objects.filter(operation=operation)
+    if state == State.CANCELLED and not operation.ends_as:
+        steps.filter(state__in=(StepState.RUNNING, StepState.WAITING)).update(
+            state=StepState.CANCELLED, finished_at=now
+        )
+    cleanup = kinds.of(operation).cleanup
+    if state != State.SUCCEEDED and cleanup and operation.needs_cleanup and not operation.ends_as:
+        Step.objects.create(operation=operation, position=steps.count(), name=cleanup.name, title=cleanup.title)
+        operation.ends_as, operation.failures = state, 0
+        hand_over(operation, now)
+        return
+    operation.state, operation.finished_at = state, now
+    operation.holds_lanes, operation.wake_at, operation.needs_approval = False, None, False
+    operation.reason = f"Cancelled by {operation.cancelled_by}." if state == State.CANCELLED else ""
+    if operation.superseded_by_id:
+        operation.reason = f"Superseded by operation {operation.superseded_by_id}."
+    if state == State.SUCCEEDED:
+        operation.error = ""
+    _settle(operation)
+
+
+def supersede(operation: Operation, newer: Operation, now: datetime) -> None:
+    operation.superseded_by = newer
+    operation.needs_cleanup = False  # the newer one meets the same state
+    end(operation, State.CANCELLED, now)
+
+
+def _rest(operation: Operation, reason: str, seconds: float | None, keep_lanes: bool, now: datetime) -> None:
+    drop_lease(operation)
+    operation.holds_lanes, operation.has_waited = keep_lanes, True
+    if not keep_lanes and operation.supersede_key:
+        same_work = Operation.objects.brief().filter(supersede_key=operation.supersede_key, target=operation.target)
+        if newer := same_work.unfinished().filter(id__gt=operation.id).first():
+            supersede(operation, newer, now)
+            return
+    if (operation.cancelled_by or operation.paused_by) and not operation.ends_as:
+        hand_over(operation, now)
+        return
+    operation.state, operation.reason = State.WAITING, reason
+    operation.wake_at = None if seconds is None else now + timedelta(seconds=seconds)
+    if operation.wake_at:
+        bells.ring(scheduling.TIMER_BELL)
+    _settle(operation)
+
+
+def _settle(operation: Operation) -> None:
+    operation.save()
+    scheduling.announce(operation)
+    if on_settled := kinds.of(operation).on_settled:
+        on_settled(operation)
+    scheduling.admit()

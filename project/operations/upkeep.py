@@ -1,0 +1,73 @@
+"""What the controller does for the engine: timers, takeovers and retention."""
+
+import time
+from datetime import timedelta
+
+from django.conf import settings
+from django.contrib.sessions.models import Session
+from django.db.models import Min
+from django.utils import timezone
+
+from project.live import feed
+from project.operations import plans, queue, scheduling, transitions
+from project.operations.models import UNFINISHED, Operation, State
+from project.operations.run import STOPPING_SECONDS
+from project.storage import bells
+from project.storage.transactions import writing
+
+# Taking a lease rings no bell, so this must stay below a lease's length.
+LONGEST_SLEEP_SECONDS = 5.0
+TIDY_SECONDS = 300
+DELETE_BATCH = 200
+
+
+def tick() -> float:
+    """Wakes what is due and takes over what was abandoned. Returns the seconds until it has to be called again."""
+    with writing() as now:
+        unfinished = Operation.objects.unfinished().order_by("id")
+        # One at a time, because each transition can change other operations.
+        while abandoned := unfinished.filter(lease_until__lte=now).first():
+            why = f"The worker {abandoned.worker} was lost in the middle of this step."
+            transitions.interrupt(abandoned, why, now, crashed=True)
+        if due := list(unfinished.brief().filter(state=State.WAITING, wake_at__lte=now)):
+            for operation in due:
+                scheduling.make_ready(operation)
+            scheduling.admit()
+        upcoming = unfinished.aggregate(Min("wake_at"), Min("lease_until")).values()
+    return float(min([LONGEST_SLEEP_SECONDS, *((at - now).total_seconds() for at in upcoming if at)]))
+
+
+def worker_died(worker: str) -> None:
+    """Its lease need not run its full length, only until its watchdogs have ended its children."""
+    with writing() as now:
+        safe_at = now + timedelta(seconds=STOPPING_SECONDS)
+        if Operation.objects.unfinished().filter(worker=worker, lease_until__gt=safe_at).update(lease_until=safe_at):
+            bells.ring(scheduling.TIMER_BELL)
+
+
+def keep_time() -> None:
+    bell = bells.listen(scheduling.TIMER_BELL)
+    try:
+        while True:
+            bell.wait(max(tick(), 0.01))
+    finally:
+        bell.close()
+
+
+def tidy() -> None:
+    finished = Operation.objects.exclude(state__in=UNFINISHED).values_list("id", flat=True)
+    while True:
+        with writing():
+            if not (oldest := list(finished[settings.KEEP_OPERATIONS : settings.KEEP_OPERATIONS + DELETE_BATCH])):
+                break
+            Operation.objects.filter(id__in=oldest).only("id").delete()
+    feed.prune()
+    plans.prune()
+    queue.prune()
+    Session.objects.filter(expire_date__lt=timezone.now()).delete()
+
+
+def keep_tidy() -> None:
+    while True:
+        tidy()
+        time.sleep(TIDY_SECONDS)

@@ -1,0 +1,198 @@
+"""Runs Helm and hooks: no shell, a process group of their own, a deadline, bounded output, and a watchdog."""
+
+import os
+import selectors
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Protocol
+
+from project.common.errors import Problem, Unavailable
+from project.processes import watchdog
+
+GRACE_SECONDS = 3.0  # between SIGTERM and SIGKILL; Helm uses it to record that it failed
+MAX_OUTPUT_BYTES = 64 << 20
+_CHECK_SECONDS = 0.1
+_PRIVATE_VARIABLES = ("QUARTERDECK_", "DATABASE_URL", "REDIS_URL", "DJANGO_", "PGPASSWORD", "SPT_")
+
+
+class Permit(Protocol):
+    """The right to have a child running."""
+
+    def valid_until(self) -> float:
+        """The `time.monotonic()` at which the child must be told to stop, unless a later call says otherwise."""
+
+    def check(self) -> None:
+        """Raises if the child should stop now."""
+
+
+class Unconditional:
+    """For children that change nothing, such as a preview."""
+
+    def valid_until(self) -> float:
+        return time.monotonic() + 60
+
+    def check(self) -> None:
+        return
+
+
+class Unstartable(Problem):
+    def __init__(self, program: str, error_number: int) -> None:
+        self.reason = os.strerror(error_number)
+        super().__init__(f"{program} could not be started: {self.reason}.")
+        self.error_number = error_number
+
+
+class OverLimit(Problem):
+    """The child was stopped for taking too long or printing too much."""
+
+
+class Killed(Unavailable):
+    """Something outside ended the child, so its outcome is unknown."""
+
+
+@dataclass(frozen=True)
+class Finished:
+    exit_code: int  # negative for a signal
+    stdout: bytes
+    stderr: bytes
+    user_seconds: float
+    system_seconds: float
+    max_rss_bytes: int
+
+    @property
+    def ending(self) -> str:
+        if self.exit_code < 0:
+            return f"was killed by signal {-self.exit_code} ({signal.strsignal(-self.exit_code)})"
+        return f"exited with code {self.exit_code}"
+
+
+def inherited_environment() -> dict[str, str]:
+    """Our environment without Quarterdeck's own settings and secrets."""
+    return {name: value for name, value in os.environ.items() if not name.startswith(_PRIVATE_VARIABLES)}
+
+
+def run(
+    command: Sequence[str | Path],
+    *,
+    name: str,
+    permit: Permit,
+    timeout: float,
+    env: Mapping[str, str],
+    stdin: bytes = b"",
+    cwd: Path | None = None,
+    on_line: Callable[[str], None] | None = None,
+    max_output: int = MAX_OUTPUT_BYTES,
+) -> Finished:
+    """However this ends, the child and its descendants are gone by then. `name` stands for it in messages."""
+    permit.check()
+    with ExitStack() as files:
+        their_lifeline, lifeline = _pipe(files)
+        report, their_report = _pipe(files)
+        source = files.enter_context(os.fdopen(os.memfd_create("stdin"), "w+b"))
+        source.write(stdin)
+        source.seek(0)
+        descriptors = (their_lifeline.fileno(), their_report.fileno())
+        process = files.enter_context(
+            subprocess.Popen(
+                [sys.executable, "-I", "-S", watchdog.__file__, *map(str, (*descriptors, GRACE_SECONDS)), *command],
+                stdin=source,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+                env=env,
+                cwd=cwd,
+                pass_fds=descriptors,
+                start_new_session=True,
+            )
+        )
+        their_lifeline.close()
+        their_report.close()
+        assert process.stdout and process.stderr
+        output = _Output({process.stdout: on_line, process.stderr: on_line, report: None})
+        files.callback(output.close)
+        deadline = time.monotonic() + timeout
+        try:
+            renewed_until = 0.0
+            while output.is_open(report):
+                permit.check()
+                if time.monotonic() > deadline:
+                    raise OverLimit(f"{name} was stopped because it did not finish within {timeout:g} s.")
+                if (valid_until := permit.valid_until()) > renewed_until + 0.5:
+                    renewed_until = valid_until
+                    with suppress(BrokenPipeError):
+                        lifeline.write(b"%f\n" % valid_until)
+                output.read(_CHECK_SECONDS)
+                if output.size > max_output:
+                    raise OverLimit(f"{name} was stopped because it printed over {max_output / (1 << 20):g} MiB.")
+        finally:
+            lifeline.close()
+            output.drain(report, max_output)
+    return _finished(name, output.of(report), output.of(process.stdout), output.of(process.stderr), permit)
+
+
+def _pipe(files: ExitStack) -> tuple[IO[bytes], IO[bytes]]:
+    reading, writing = os.pipe()
+    return files.enter_context(os.fdopen(reading, "rb", 0)), files.enter_context(os.fdopen(writing, "wb", 0))
+
+
+def _finished(name: str, report: bytes, stdout: bytes, stderr: bytes, permit: Permit) -> Finished:
+    match report.split():
+        case [b"unstartable", error_number, *_]:
+            raise Unstartable(name, int(error_number))
+        case [b"ended", code, b"0", user, system, kilobytes]:
+            return Finished(int(code), stdout, stderr, float(user), float(system), int(kilobytes) * 1024)
+    permit.check()
+    raise Killed(f"{name} was interrupted before it finished.")
+
+
+class _Output:
+    """Collects several pipes at once and passes on their whole lines."""
+
+    def __init__(self, pipes: Mapping[IO[bytes], Callable[[str], None] | None]) -> None:
+        self._selector = selectors.PollSelector()
+        self._data = {pipe: bytearray() for pipe in pipes}
+        self._passed_on = dict.fromkeys(pipes, 0)
+        self._open = set(pipes)
+        self.size = 0
+        for pipe, on_line in pipes.items():
+            self._selector.register(pipe, selectors.EVENT_READ, (pipe, on_line))
+
+    def is_open(self, pipe: IO[bytes]) -> bool:
+        return pipe in self._open
+
+    def of(self, pipe: IO[bytes]) -> bytes:
+        return bytes(self._data[pipe])
+
+    def read(self, timeout: float, *, keep: bool = True) -> bool:
+        ready = self._selector.select(timeout)
+        for key, _ in ready:
+            pipe, on_line = key.data
+            if not (chunk := os.read(key.fd, 1 << 16)):
+                self._selector.unregister(pipe)
+                self._open.remove(pipe)
+            if not keep:
+                continue
+            data = self._data[pipe]
+            data += chunk
+            self.size += len(chunk)
+            if on_line and (not chunk or b"\n" in chunk):
+                end = data.rfind(b"\n") + 1 if chunk else len(data)
+                if lines := data[self._passed_on[pipe] : end]:
+                    on_line(lines.decode(errors="replace").removesuffix("\n"))
+                self._passed_on[pipe] = end
+        return bool(ready)
+
+    def drain(self, report: IO[bytes], max_output: int) -> None:
+        """Waits for the watchdog. A stopping child must be able to print, or it would block or get SIGPIPE."""
+        while self.is_open(report):
+            self.read(_CHECK_SECONDS, keep=self.size <= max_output)
+        while self._open and self.size <= max_output and self.read(0):
+            pass
+
+    def close(self) -> None:
+        self._selector.close()

@@ -1,0 +1,123 @@
+import logging
+import os
+import shlex
+import signal
+import sys
+from argparse import ArgumentParser
+from contextlib import ExitStack, suppress
+from functools import partial
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from django.conf import settings
+from django.core.management.base import BaseCommand
+from django.db import connection
+from django.utils.module_loading import import_string
+
+from project.accounts.people import FIRST_ADMIN
+from project.clusters import access, status
+from project.clusters.models import DEFAULT
+from project.common.errors import Invalid, Problem
+from project.operations import pool
+from project.operations.run import STOPPING_SECONDS
+from project.runtime import controller, examples, startup, webserver
+from project.runtime.models import Instance
+from project.runtime.supervisor import Service, Supervisor
+from project.sandbox.cluster import Sandbox
+
+log = logging.getLogger(__name__)
+
+ROLES = ["web", "worker", "controller"]
+
+
+class Command(BaseCommand):
+    help = "Migrates the database, then runs the dashboard, the controller and the workers."
+    requires_system_checks: list[str] = []
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("--bind", default="127.0.0.1:8000", metavar="HOST:PORT", help="default: %(default)s")
+        parser.add_argument("--sandbox", action="store_true", help="start a local cluster and use that")
+        parser.add_argument("--examples", type=Path, metavar="DIR", help="with --sandbox: load the examples in DIR")
+        parser.add_argument("--role", action="append", choices=ROLES, help="run only this role; may be repeated")
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        roles = options["role"] or ROLES
+        if options["examples"] and not options["sandbox"]:
+            raise Invalid("--examples installs things, so it works only together with --sandbox.")
+        signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+        with suppress(KeyboardInterrupt), ExitStack() as stack:
+            listener = stack.enter_context(webserver.listen(options["bind"])) if "web" in roles else None
+            stack.enter_context(startup.sole_use_of_sqlite(roles))
+            startup.prepare_database()
+            sandbox = self._start_sandbox(stack) if options["sandbox"] else None
+            if "controller" in roles:
+                self._take_charge(sandbox)
+            for task in settings.STARTUP_TASKS:
+                import_string(task)()
+            if options["examples"]:
+                examples.load(options["examples"])
+            for loaded_once in ("project.asgi", settings.ROOT_URLCONF):
+                import_module(loaded_once)
+
+            services = [Service("web", partial(webserver.serve, listener))] if listener else []
+            if "controller" in roles:
+                services.append(Service("controller", controller.serve, controller.release_lease))
+            if "worker" in roles:
+                services += [Service(f"worker {name}", partial(_work, name)) for name in settings.WORKER_POOLS]
+            Supervisor(services, settings.SHUTDOWN_GRACE + STOPPING_SECONDS + 4).run(
+                on_started=partial(self._greet, listener and webserver.address(listener), roles, sandbox),
+                on_tick=partial(_revive, sandbox),
+            )
+            self._say("Quarterdeck has stopped.")
+
+    def _start_sandbox(self, stack: ExitStack) -> Sandbox:
+        if settings.SANDBOX_PODS not in ("auto", "real", "simulated"):
+            raise Invalid(f"QUARTERDECK_SANDBOX_PODS must be auto, real or simulated, not {settings.SANDBOX_PODS!r}.")
+        self._say("Starting the sandbox cluster…")
+        pods: Any = settings.SANDBOX_PODS
+        sandbox = stack.enter_context(Sandbox(settings.DATA_DIR / "sandbox", pods))
+        settings.KUBECONFIG = os.environ["KUBECONFIG"] = str(sandbox.kubeconfig)
+        return sandbox
+
+    def _take_charge(self, sandbox: Sandbox | None) -> None:
+        status.starting(DEFAULT, is_sandbox=bool(sandbox), simulated_reason=sandbox.simulated_reason if sandbox else "")
+        with suppress(Problem):  # the controller reports it, and keeps trying
+            access.context(DEFAULT)
+        if connection.vendor == "sqlite":  # the data folder's lock shows that the last controller is gone
+            Instance.objects.update(controller="")
+
+    def _greet(self, address: str | None, roles: list[str], sandbox: Sandbox | None) -> None:
+        lines = [f"Quarterdeck is running at {address}" if address else f"Quarterdeck is running: {', '.join(roles)}"]
+        if address and (password := startup.first_password()):
+            lines += [f"  Login:    {FIRST_ADMIN}", f"  Password: {password}"]
+            lines.append("            (shown only this once)")
+        elif address:
+            program = shlex.join([sys.executable, sys.argv[0]]) if sys.argv[0].endswith(".py") else "quarterdeck"
+            folder = shlex.quote(str(settings.DATA_DIR))
+            lines.append(f"  Login:    {FIRST_ADMIN}, with the password from the first start. To set a new one:")
+            lines.append(f"            QUARTERDECK_DATA_DIR={folder} {program} changepassword {FIRST_ADMIN}")
+        if sandbox:
+            pods = "real pods" if sandbox.real_pods else f"simulated pods ({sandbox.simulated_reason})"
+            lines += [f"  Sandbox:  {pods}", f"  kubectl:  source {shlex.quote(str(examples.write_shell_file()))}"]
+        self._say("\n".join(["", *lines, ""]))
+
+    def _say(self, text: str) -> None:
+        self.stdout.write(text + "\n")
+        self.stdout.flush()
+
+
+def _work(name: str) -> None:
+    # The web role has a thread for each request, so it alone must not keep connections.
+    connection.settings_dict["CONN_MAX_AGE"] = 600
+    pool.serve(name)
+
+
+def _revive(sandbox: Sandbox | None) -> None:
+    if sandbox and not sandbox.is_running():
+        log.error("The sandbox has stopped and is started again.")
+        try:
+            sandbox.stop()
+            sandbox.start()
+        except Problem as problem:
+            log.error("%s", problem)

@@ -1,0 +1,45 @@
+"""What `serve` settles before it starts any role."""
+
+import fcntl
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from django.conf import settings
+from django.db import connection
+
+from project.accounts import people
+from project.common.errors import Conflict, Invalid
+from project.runtime.models import Instance
+from project.storage import keys, schema
+
+
+@contextmanager
+def sole_use_of_sqlite(roles: list[str]) -> Iterator[None]:
+    """A second `serve` on the same file could be pointed at another cluster, and run the first one's operations."""
+    with (settings.DATA_DIR / "serve.lock").open("a") as lock:
+        if connection.vendor == "sqlite" and "controller" in roles:
+            try:
+                fcntl.lockf(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)  # unlike flock, not inherited by forks
+            except OSError:
+                raise Conflict(
+                    f"Another Quarterdeck is using the data folder {settings.DATA_DIR}. "
+                    "Stop it, or set QUARTERDECK_DATA_DIR to another folder."
+                ) from None
+        yield
+
+
+def prepare_database() -> None:
+    schema.migrate()
+    with schema.setting_up():
+        key_check = keys.derive("check").hex()
+        instance, _ = Instance.objects.get_or_create(id=1, defaults={"key_check": key_check})
+        if instance.key_check != key_check:
+            raise Invalid(
+                "The database was encrypted with another key. Restore secret.key in the data folder, "
+                "or set QUARTERDECK_SECRET_KEY to the key that it held."
+            )
+
+
+def first_password() -> str | None:
+    with schema.setting_up():
+        return people.create_first_admin()

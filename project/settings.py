@@ -1,0 +1,190 @@
+"""Settings, all from the environment. docs/configuration.md describes each."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import dj_database_url
+
+from project.common import environment as env
+from project.common.errors import Invalid
+from project.storage.keys import stored_secret
+
+_PACKAGE = Path(__file__).resolve().parent
+# The wheel carries templates and static files inside the package; a checkout has them beside it.
+_ASSETS = _PACKAGE if (_PACKAGE / "templates").is_dir() else _PACKAGE.parent
+
+_DEFAULT_DATA_DIR = Path(env.text("XDG_DATA_HOME", default="~/.local/share")) / "quarterdeck"
+DATA_DIR = Path(env.text("QUARTERDECK_DATA_DIR") or _DEFAULT_DATA_DIR).expanduser().absolute()
+try:
+    DATA_DIR.mkdir(mode=0o700, parents=True, exist_ok=True)
+    if DATA_DIR.stat().st_uid == os.geteuid() and DATA_DIR.stat().st_mode & 0o1077 in range(1, 0o100):
+        DATA_DIR.chmod(0o700)  # but not a shared, sticky folder such as /tmp
+    SECRET_KEY = env.text("QUARTERDECK_SECRET_KEY") or stored_secret(DATA_DIR / "secret.key")
+except OSError as error:
+    raise Invalid(f"The data folder {DATA_DIR} cannot be used: {error.strerror}. Set QUARTERDECK_DATA_DIR.") from error
+
+# Cluster, Helm and modules
+
+KUBECONFIG = env.text("KUBECONFIG") or None
+SANDBOX_PODS = env.text("QUARTERDECK_SANDBOX_PODS", default="auto").lower()
+HELM_BINARY = env.text("QUARTERDECK_HELM")
+HELM_TIMEOUT = env.seconds("HELM_TIMEOUT", "20m")
+HELM_HISTORY_MAX = env.integer("HELM_HISTORY_MAX", default=10)
+STUCK_AFTER = env.seconds("QUARTERDECK_STUCK_AFTER", "30m")
+MODULES_DIR = env.text("ADDON_OPERATOR_MODULES_DIR", "MODULES_DIR")
+GLOBAL_HOOKS_DIR = env.text("ADDON_OPERATOR_GLOBAL_HOOKS_DIR", "GLOBAL_HOOKS_DIR")
+MODULES_NAMESPACE = env.text("ADDON_OPERATOR_NAMESPACE")
+MODULES_CONFIG_MAP = env.text("ADDON_OPERATOR_CONFIG_MAP", default="addon-operator")
+UNNUMBERED_MODULES_ORDER = env.integer("ADDON_OPERATOR_UNNUMBERED_MODULES_ORDER", "UNNUMBERED_MODULES_ORDER", default=1)
+STRICT_ORDER = env.flag("QUARTERDECK_STRICT_ORDER")
+HOOK_TIMEOUT = env.seconds("QUARTERDECK_HOOK_TIMEOUT", "10m")
+
+# The engine
+
+WORKER_POOLS = {
+    "hooks": env.integer("QUARTERDECK_HOOK_WORKERS", default=4, minimum=1),
+    "helm": env.integer("QUARTERDECK_HELM_WORKERS", default=4, minimum=1),
+}
+LEASE_SECONDS = 15.0
+SHUTDOWN_GRACE = env.seconds("QUARTERDECK_SHUTDOWN_GRACE", "5s")
+KEEP_OPERATIONS = env.integer("QUARTERDECK_KEEP_OPERATIONS", default=5000, minimum=1)
+Q_CLUSTER = {
+    "name": "quarterdeck",
+    "orm": "default",
+    "broker_class": "project.operations.queue.BellBroker",
+    # Steps have deadlines of their own and the broker sets its own redelivery time, so these only have to be large.
+    "timeout": 86_400,
+    "retry": 90_000,
+    "save_limit": -1,
+    "scheduler": False,
+    "log_level": "WARNING",
+}
+CONTROLLER_TASKS = [
+    "project.operations.upkeep.keep_time",
+    "project.operations.upkeep.keep_tidy",
+    "releases_app.releases.mirror.watch_releases",
+    "modules_app.lifecycle.controller.watch_config_map",
+    "modules_app.lifecycle.controller.watch_folders",
+]
+STARTUP_TASKS = ["releases_app.helm.binary.prepare"]
+
+# Database
+
+DATABASES: dict[str, Any]
+if _url := env.text("DATABASE_URL"):
+    if not _url.lower().startswith(("postgres://", "postgresql://")):
+        raise Invalid("DATABASE_URL must start with postgres://. Leave it unset to use SQLite in the data folder.")
+    try:
+        DATABASES = {"default": dj_database_url.parse(_url, conn_health_checks=True)}
+    except ValueError:
+        raise Invalid("DATABASE_URL is not a valid URL. Percent-encode special characters in it.") from None
+    DATABASES["default"]["OPTIONS"] = {
+        "connect_timeout": 5,
+        # A frozen process must not keep the write lock.
+        "options": "-c idle_in_transaction_session_timeout=10s",
+        **DATABASES["default"].get("OPTIONS", {}),
+    }
+else:
+    DATABASES = {
+        "default": {
+            "ENGINE": "django.db.backends.sqlite3",
+            "NAME": DATA_DIR / "quarterdeck.sqlite3",
+            "OPTIONS": {"transaction_mode": "IMMEDIATE", "timeout": 30, "init_command": "PRAGMA journal_mode=WAL"},
+            "TEST": {"NAME": DATA_DIR / "test.sqlite3"},
+        }
+    }
+DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
+
+# Web
+
+DEBUG = False
+ALLOWED_HOSTS = ["localhost", "127.0.0.1", "[::1]", *env.items("QUARTERDECK_ALLOWED_HOSTS")]
+PUBLIC_METRICS = env.flag("QUARTERDECK_PUBLIC_METRICS")
+if env.flag("QUARTERDECK_BEHIND_TLS_PROXY"):
+    SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
+    SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = True
+
+INSTALLED_APPS = [
+    "django.contrib.auth",
+    "django.contrib.contenttypes",
+    "django.contrib.humanize",
+    "django.contrib.messages",
+    "django.contrib.sessions",
+    "django.contrib.staticfiles",
+    "channels",
+    "django_q",
+    "ninja",  # serves the API docs' assets itself instead of from a CDN
+    "project.accounts",
+    "project.clusters",
+    "project.live",
+    "project.operations",
+    "project.runtime",
+    "releases_app.releases",
+    "modules_app",
+]
+MIDDLEWARE = [
+    "project.runtime.health.ProbeMiddleware",
+    "django.middleware.security.SecurityMiddleware",
+    "servestatic.middleware.ServeStaticMiddleware",
+    "project.web.middleware.PolicyMiddleware",
+    "django.contrib.sessions.middleware.SessionMiddleware",
+    "django.middleware.csrf.CsrfViewMiddleware",
+    "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "django.contrib.auth.middleware.LoginRequiredMiddleware",
+    "django.contrib.messages.middleware.MessageMiddleware",
+    "django.middleware.clickjacking.XFrameOptionsMiddleware",
+]
+ROOT_URLCONF = "project.urls"
+TEMPLATES = [
+    {
+        "BACKEND": "django.template.backends.django.DjangoTemplates",
+        "DIRS": [_ASSETS / "templates"],
+        "APP_DIRS": True,
+        "OPTIONS": {
+            "builtins": ["project.web.tags", "django.templatetags.static"],
+            "context_processors": [
+                "django.template.context_processors.request",
+                "django.contrib.auth.context_processors.auth",
+                "django.contrib.messages.context_processors.messages",
+                "project.clusters.context.default_cluster",
+            ],
+        },
+    }
+]
+STATIC_URL = "/static/"
+STATICFILES_DIRS = [_ASSETS / "static"]
+SERVESTATIC_USE_FINDERS = True  # so there is no collectstatic step
+CHANNEL_LAYERS = {"default": {"BACKEND": "channels.layers.InMemoryChannelLayer"}}
+DATA_UPLOAD_MAX_MEMORY_SIZE = 4 << 20
+
+AUTH_USER_MODEL = "accounts.User"
+AUTH_PASSWORD_VALIDATORS = [
+    {"NAME": "django.contrib.auth.password_validation.MinimumLengthValidator", "OPTIONS": {"min_length": 10}},
+    {"NAME": "django.contrib.auth.password_validation.CommonPasswordValidator"},
+]
+LOGIN_URL = LOGOUT_REDIRECT_URL = "login"
+LOGIN_REDIRECT_URL = "overview"
+# Cookies ignore the port, so the default names would clash with any other Django site on localhost.
+SESSION_COOKIE_NAME = "quarterdeck_session"
+CSRF_COOKIE_NAME = "quarterdeck_csrf"
+CSRF_FAILURE_VIEW = "project.web.errors.csrf_failure"
+
+USE_I18N = False
+USE_TZ = True
+TIME_ZONE = "UTC"
+
+LOGGING = {
+    "version": 1,
+    "disable_existing_loggers": False,
+    "formatters": {"line": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"}},
+    "handlers": {"console": {"class": "logging.StreamHandler", "formatter": "line"}},
+    "root": {"handlers": ["console"], "level": "WARNING"},
+    "loggers": {
+        "project": {"level": "INFO"},
+        "modules_app": {"level": "INFO"},
+        "releases_app": {"level": "INFO"},
+        "django": {"handlers": [], "level": "ERROR"},
+        "urllib3": {"level": "ERROR"},
+    },
+}

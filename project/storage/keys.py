@@ -1,0 +1,29 @@
+"""The one secret from which the signing, encryption and masking keys are derived."""
+
+import hmac
+import secrets
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+from django.conf import settings
+
+from project.common.masking import Masker
+
+
+def stored_secret(path: Path) -> str:
+    """Reads the key file. The first process to ask creates it, whole or not at all."""
+    if not path.exists():
+        with tempfile.NamedTemporaryFile("w", dir=path.parent) as draft, suppress(FileExistsError):
+            draft.write(secrets.token_urlsafe(48))
+            draft.flush()
+            path.hardlink_to(draft.name)
+    return path.read_text().strip()
+
+
+def derive(purpose: str) -> bytes:
+    return hmac.digest(settings.SECRET_KEY.encode(), f"quarterdeck.{purpose}".encode(), "sha256")
+
+
+def new_masker() -> Masker:
+    return Masker(derive("masking"))

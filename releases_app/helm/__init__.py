@@ -1,0 +1,1 @@
+"""Helm itself: its commands, its release records, charts and manifests."""

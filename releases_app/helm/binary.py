@@ -1,0 +1,79 @@
+"""Which Helm to run."""
+
+import re
+import shutil
+from functools import cache
+from pathlib import Path
+
+from django.conf import settings
+
+from project.common.errors import Problem, Unavailable
+from project.live import notices
+from project.processes import children, tools
+
+# The first with `upgrade --take-ownership`.
+OLDEST = (3, 17)
+
+
+class HelmMissing(Unavailable):
+    code = "helm-missing"
+    title = "Helm cannot be run"
+    transient = False
+
+
+def find() -> tuple[str, int]:
+    """Its path and major version."""
+    if settings.HELM_BINARY:
+        if not (path := shutil.which(settings.HELM_BINARY)):
+            raise HelmMissing(f"Helm is missing: QUARTERDECK_HELM is {settings.HELM_BINARY}, which is not a program.")
+        return _usable(path)
+    fetched = tools.installed("helm")
+    try:
+        if path := shutil.which("helm"):
+            return _usable(path)
+    except HelmMissing:
+        if not fetched:
+            raise
+    if not fetched:
+        raise HelmMissing("Helm is missing: it is not on PATH and was not fetched. Install it, or set QUARTERDECK_HELM.")
+    return _usable(str(fetched / "helm"))
+
+
+def prepare() -> None:
+    """Fetches Helm if there is none. Without one, all but changes to releases still works."""
+    try:
+        try:
+            find()
+        except HelmMissing:
+            if settings.HELM_BINARY:
+                raise
+            tools.ensure("helm")
+            find()
+    except Problem as problem:
+        notices.replace("helm", [notices.Condition("Releases cannot be changed without Helm", str(problem))])
+    else:
+        notices.replace("helm", [])
+
+
+def _usable(path: str) -> tuple[str, int]:
+    path = str(Path(path).absolute())
+    return path, _major_version(path, Path(path).stat().st_mtime_ns)
+
+
+@cache
+def _major_version(path: str, modified: int) -> int:
+    try:
+        answer = children.run(
+            [path, "version", "--template", "{{.Version}}"],
+            name=path,
+            permit=children.Unconditional(),
+            timeout=30,
+            env=children.inherited_environment(),
+        )
+    except Problem as problem:
+        raise HelmMissing(f"Helm cannot be run: {problem}") from None
+    if answer.exit_code or not (found := re.match(rb"v?(\d+)\.(\d+)", answer.stdout)):
+        raise HelmMissing(f"{path} does not answer `helm version` as Helm 3 or 4 does.")
+    if (version := (int(found[1]), int(found[2]))) < OLDEST:
+        raise HelmMissing(f"{path} is Helm {version[0]}.{version[1]}; {OLDEST[0]}.{OLDEST[1]} or later is needed.")
+    return version[0]

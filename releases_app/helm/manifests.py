@@ -1,0 +1,115 @@
+"""Rendered objects, and what differs between two sets of them."""
+
+import difflib
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from project.common import yaml
+from project.common.masking import Masker
+from project.common.trees import Tree, digest
+
+MAX_MANIFEST_BYTES = 64 << 20
+# Comparing lines takes quadratic time at worst.
+MAX_DIFF_LINES = 10_000
+WORKLOADS = ("Deployment", "StatefulSet", "DaemonSet")
+
+_SEPARATOR = re.compile(r"^---[ \t]*\r?$", re.MULTILINE)
+_SOURCE = re.compile(r"^# Source: (.+?)\r?$", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Rendered:
+    body: Tree
+    namespace: str  # the release's, where the object names none
+    source: str  # the template that made it; empty if a post-renderer dropped the comment
+
+    @property
+    def api_version(self) -> str:
+        return str(self.body.get("apiVersion") or "")
+
+    @property
+    def kind(self) -> str:
+        return str(self.body.get("kind") or "")
+
+    @property
+    def name(self) -> str:
+        return str(_at(self.body, "metadata", "name") or "")
+
+    @property
+    def identity(self) -> tuple[str, str, str, str]:
+        return self.kind, self.name, self.namespace, self.api_version.rpartition("/")[0]
+
+    @property
+    def is_kept(self) -> bool:
+        return str(_at(self.body, "metadata", "annotations", "helm.sh/resource-policy")).strip().lower() == "keep"
+
+    def summary(self) -> Tree:
+        return {"api_version": self.api_version, "kind": self.kind, "namespace": self.namespace, "name": self.name}
+
+
+def _at(tree: Any, *path: str) -> Any:
+    for key in path:
+        tree = tree.get(key) if isinstance(tree, dict) else None
+    return tree
+
+
+def parse(manifest: str, namespace: str) -> list[Rendered]:
+    objects = []
+    for text in _SEPARATOR.split(manifest):
+        source = found[1] if (found := _SOURCE.search(text)) else ""
+        for document in yaml.load_all(text, source or "The manifest", MAX_MANIFEST_BYTES):
+            is_list = str(_at(document, "kind")).endswith("List") and isinstance(_at(document, "items"), list)
+            objects += [
+                Rendered(body, str(_at(body, "metadata", "namespace") or namespace), source)
+                for body in (document["items"] if is_list else [document])
+                if isinstance(body, dict) and body
+            ]
+    return objects
+
+
+def render(objects: Sequence[Rendered], masker: Masker | None = None) -> str:
+    return "".join(
+        "---\n"
+        + (f"# Source: {item.source}\n" if item.source else "")
+        + yaml.dump(masker.object(item.body) if masker else item.body)
+        for item in objects
+    )
+
+
+def only_in(objects: Sequence[Rendered], others: Sequence[Rendered]) -> list[Rendered]:
+    present = {item.identity for item in others}
+    return [item for item in objects if item.identity not in present]
+
+
+def diff(before: Any, after: Any) -> str:
+    """A unified diff of two values as YAML, without file headers. None stands for absent."""
+    old, new = ([] if side in (None, {}) else yaml.dump(side, sort_keys=True).split("\n")[:-1] for side in (before, after))
+    if max(len(old), len(new)) > MAX_DIFF_LINES and old != new:
+        return f"@@ Too long to compare: {len(old):,} lines before, {len(new):,} after @@"
+    return "\n".join(list(difflib.unified_diff(old, new, lineterm=""))[2:])
+
+
+def changes(before: Sequence[Rendered], after: Sequence[Rendered], masker: Masker) -> list[Tree]:
+    """One entry for each object that differs, deletions first."""
+    old, new = ({item.identity: item for item in side} for side in (before, after))
+    found = []
+    for identity in sorted(old.keys() | new.keys(), key=lambda identity: (identity in new, identity)):
+        was, becomes = old.get(identity), new.get(identity)
+        if was and becomes and digest(was.body) == digest(becomes.body):
+            continue
+        item = becomes or old[identity]
+        action = "create" if not was else "update" if becomes else "keep" if was.is_kept else "delete"
+        templates = [digest(_at(side.body, "spec", "template")) for side in (was, becomes) if side]
+        shown = (masker.object(side.body) if side else None for side in (was, becomes))
+        found.append(
+            {
+                **item.summary(),
+                "name": masker.text(item.name),
+                "action": action,
+                "restarts": item.kind in WORKLOADS and len(set(templates)) == 2,
+                "diff": "" if action == "keep" else diff(*shown),
+            }
+        )
+    return found

@@ -1,0 +1,180 @@
+"""Helm's release record: one Secret for each revision."""
+
+import base64
+import gzip
+import io
+import json
+import re
+import zlib
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import cached_property
+from typing import Any
+
+from project.common.errors import Problem
+from project.common.trees import Tree
+from releases_app.helm import manifests
+
+SELECTORS = {"labelSelector": "owner=helm", "fieldSelector": "type=helm.sh/release.v1"}
+MAX_RECORD_BYTES = 64 << 20
+NAME = re.compile(r"[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*")
+GOOD = ("deployed", "superseded")
+
+# Labels of our own. Helm copies a release's labels to later revisions whoever makes those, so the stamp names the
+# revision that it was meant for, and the others count only where it does.
+STAMP_LABEL = "quarterdeck.io/written-by"
+CHART_LABEL = "quarterdeck.io/chart"
+INPUTS_LABEL = "quarterdeck.io/inputs"
+MODULE_LABEL = "quarterdeck.io/module"
+
+_SECRET_NAME = re.compile(r"sh\.helm\.release\.v1\.(.+)\.v([0-9]{1,9})")
+
+
+class Damaged(Problem):
+    code = "damaged-release"
+    title = "A release record is damaged"
+
+
+@dataclass(frozen=True)
+class Header:
+    """What a record's metadata says. It can be read without the payload."""
+
+    namespace: str
+    name: str
+    revision: int
+    status: str
+    labels: dict[str, str]
+    uid: str
+    resource_version: str
+    touched_at: datetime
+
+    @property
+    def secret_name(self) -> str:
+        return f"sh.helm.release.v1.{self.name}.v{self.revision}"
+
+    @property
+    def is_pending(self) -> bool:
+        return self.status.startswith("pending-")
+
+    @property
+    def stamped_revision(self) -> str:
+        return self.labels.get(STAMP_LABEL, "").partition(".")[2]
+
+    @property
+    def writer(self) -> str:
+        """The uid of the operation that wrote this very revision, if a Quarterdeck did."""
+        return self.labels[STAMP_LABEL].partition(".")[0] if self.stamped_revision == str(self.revision) else ""
+
+
+def header(secret: Tree) -> Header | None:
+    """None for a Secret that only looks like a record: Helm could not find it by its name."""
+    metadata = secret["metadata"]
+    if not (named := _SECRET_NAME.fullmatch(metadata["name"])) or named[2] != str(int(named[2])):
+        return None
+    labels = metadata.get("labels") or {}
+    touched_at = datetime.fromisoformat(metadata["creationTimestamp"])
+    with suppress(ValueError, OverflowError, OSError):
+        touched_at = max(touched_at, datetime.fromtimestamp(int(labels.get("modifiedAt", "")), UTC))
+    return Header(
+        namespace=metadata["namespace"],
+        name=named[1],
+        revision=int(named[2]),
+        status=labels.get("status") or "unknown",
+        labels=labels,
+        uid=metadata["uid"],
+        resource_version=metadata["resourceVersion"],
+        touched_at=touched_at,
+    )
+
+
+@dataclass(frozen=True)
+class Record:
+    header: Header
+    payload: Tree
+
+    @property
+    def chart(self) -> Tree:
+        return self._mapping(self.payload, "chart")
+
+    @property
+    def chart_metadata(self) -> Tree:
+        return self._mapping(self.chart, "metadata")
+
+    @property
+    def values(self) -> Tree:
+        """As supplied, without the chart's defaults."""
+        return self._mapping(self.payload, "config")
+
+    @property
+    def manifest(self) -> str:
+        return str(self.payload.get("manifest") or "")
+
+    @property
+    def hooks(self) -> list[Tree]:
+        hooks = self.payload.get("hooks")
+        return [hook for hook in hooks if isinstance(hook, dict)] if isinstance(hooks, list) else []
+
+    @cached_property
+    def objects(self) -> list[manifests.Rendered]:
+        return manifests.parse(self.manifest, self.header.namespace)
+
+    def info(self, field: str) -> str:
+        return str(self._mapping(self.payload, "info").get(field) or "")
+
+    @property
+    def deployed_at(self) -> datetime:
+        with suppress(ValueError, OverflowError):
+            return datetime.fromisoformat(self.info("last_deployed")).astimezone(UTC)
+        return self.header.touched_at
+
+    @property
+    def kept_chart(self) -> str:
+        """The digest of the archive that this revision was made from, if a Quarterdeck knows it."""
+        replays_ours = self.info("description") == f"Rollback to {self.header.stamped_revision}"
+        return self.header.labels.get(CHART_LABEL, "") if self.header.writer or replays_ours else ""
+
+    @staticmethod
+    def _mapping(parent: Tree, key: str) -> Tree:
+        value = parent.get(key)
+        return value if isinstance(value, dict) else {}
+
+
+def decode(secret: Tree) -> Record:
+    found = header(secret)
+    assert found, "callers pass only Secrets that are named like records"
+    try:
+        payload = _payload(secret["data"]["release"])
+    except KeyError:
+        cause = "it has no `release` key"
+    except (ValueError, OSError, EOFError, zlib.error, RecursionError) as error:
+        cause = f"its payload cannot be decoded ({error})"
+    else:
+        if isinstance(payload, dict) and isinstance(payload.get("info"), dict):
+            return Record(found, payload)
+        cause = "its payload is not a release"
+    raise Damaged(f"The Secret {found.namespace}/{found.secret_name} is damaged: {cause}.")
+
+
+def _payload(data: str) -> Any:
+    raw = base64.b64decode(base64.b64decode(data))
+    if raw.startswith(b"\x1f\x8b"):
+        raw = gzip.GzipFile(fileobj=io.BytesIO(raw)).read(MAX_RECORD_BYTES + 1)
+    if len(raw) > MAX_RECORD_BYTES:
+        raise ValueError(f"it unpacks to over {MAX_RECORD_BYTES >> 20} MiB")
+    return json.loads(raw)
+
+
+def marked_failed(secret: Tree, why: str, now: datetime, manifest: str | None = None) -> Tree:
+    """The same Secret, no longer a lock. Helm reads the status from the payload, and searches by the label."""
+    payload = decode(secret).payload
+    payload["info"] |= {"status": "failed", "description": why}
+    if manifest is not None:
+        payload["manifest"] = manifest
+    release = base64.b64encode(base64.b64encode(gzip.compress(json.dumps(payload).encode()))).decode()
+    labels = {**secret["metadata"]["labels"], "status": "failed", "modifiedAt": str(int(now.timestamp()))}
+    return {
+        **secret,
+        "metadata": {**secret["metadata"], "labels": labels},
+        "data": {**secret["data"], "release": release},
+    }

@@ -1,0 +1,73 @@
+"""Reading one release's records from the cluster itself. Decisions never rest on the mirror, which may lag."""
+
+from dataclasses import dataclass
+
+from django.utils import timezone
+
+from project.clusters import access
+from project.common.errors import Conflict, NotFound
+from project.common.trees import Tree
+from project.kube.client import METADATA_LIST, resource_path
+from releases_app.helm import records
+from releases_app.helm.records import Header, Record
+
+
+def headers_in(cluster: str, namespace: str, name: str = "") -> list[Header]:
+    """Oldest revision first."""
+    selectors = {**records.SELECTORS, **({"labelSelector": f"owner=helm,name={name}"} if name else {})}
+    secrets = access.client(cluster).items(resource_path("v1", "secrets", namespace), selectors, METADATA_LIST)
+    return sorted(filter(None, map(records.header, secrets)), key=lambda header: header.revision)
+
+
+def last_deployed(history: list[Header]) -> Header:
+    """What Helm upgrades from: the last deployed revision, or the newest if there is none."""
+    return next((header for header in reversed(history) if header.status == "deployed"), history[-1])
+
+
+@dataclass(frozen=True)
+class ReleaseRef:
+    cluster: str
+    namespace: str
+    name: str
+
+    def __post_init__(self) -> None:
+        # These go into selectors, paths and command lines.
+        if not all(len(part) <= 63 and records.NAME.fullmatch(part) for part in (self.namespace, self.name)):
+            raise NotFound(f"There is no release {self}: names hold only lower-case letters, digits, `-` and `.`.")
+
+    def __str__(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+    @property
+    def key(self) -> str:
+        """Its lane, its operations' target and its live topic."""
+        return f"release:{self.cluster}/{self}"
+
+    def history(self) -> list[Header]:
+        """Empty only if the cluster says that there is no such release."""
+        return headers_in(self.cluster, self.namespace, self.name)
+
+    def existing_history(self) -> list[Header]:
+        if not (history := self.history()):
+            raise NotFound(f"There is no release {self} in the cluster {self.cluster}.")
+        return history
+
+    def read(self, revision: int) -> Record:
+        return records.decode(self._secret(revision))
+
+    def mark_failed(self, seen: Header, why: str, manifest: str | None = None) -> None:
+        secret = self._secret(seen.revision)
+        if secret["metadata"]["resourceVersion"] != seen.resource_version:
+            moved_on = Conflict(f"Revision {seen.revision} of {self} changed while it was being unlocked.")
+            moved_on.transient = True
+            raise moved_on
+        unlocked = records.marked_failed(secret, why, timezone.now(), manifest)
+        access.client(self.cluster).replace(self._path(seen.revision), unlocked)
+
+    def _path(self, revision: int) -> str:
+        return resource_path("v1", "secrets", self.namespace, f"sh.helm.release.v1.{self.name}.v{revision}")
+
+    def _secret(self, revision: int) -> Tree:
+        if revision < 1 or not (secret := access.client(self.cluster).find(self._path(revision))):
+            raise NotFound(f"The release {self} has no revision {revision}.")
+        return secret

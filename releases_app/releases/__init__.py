@@ -1,0 +1,1 @@
+"""The mirror of all Helm releases, and the operations that change them."""

@@ -1,0 +1,138 @@
+import uuid
+from datetime import datetime
+from typing import Any
+
+from django.db.models import QuerySet
+from ninja import Field, Router, Schema, Status
+from ninja.pagination import paginate
+
+from project.operations.schemas import CHANGE_RESPONSES, OperationOut
+from project.web.api import ApiRequest, Paging, Strict, Text
+from releases_app.helm.store import ReleaseRef
+from releases_app.releases import queries, service
+from releases_app.releases.models import Release, Revision
+from releases_app.releases.queries import Contents
+
+router = Router(tags=["releases"])
+
+
+class ReleaseOut(Schema):
+    cluster: str = Field(validation_alias="cluster_id")
+    namespace: str
+    name: str
+    revision: int
+    status: str
+    chart: str
+    chart_version: str
+    app_version: str
+    description: str
+    updated_at: datetime
+    module: str = Field(description="The module that manages it, if any.")
+    damage: str = Field(description="Why its record cannot be read, if it cannot.")
+
+
+class ValuesOut(Schema):
+    revision: int
+    values: dict[str, Any]
+
+
+class ManifestOut(Schema):
+    revision: int
+    manifest: str
+    notes: str
+
+
+class ResourceOut(Schema):
+    api_version: str
+    kind: str
+    namespace: str
+    name: str
+    source: str
+
+
+class UpgradeIn(Strict):
+    values: dict[str, Any] | str | None = Field(
+        None, description="All the release's values, as an object or YAML text. Left out, the current ones stay."
+    )
+    chart: str | None = Field(None, description="For admins: a chart archive's URL, or an oci:// address.")
+    version: str | None = None
+    plan: uuid.UUID | None = Field(None, description="A preview's id. The change is refused if that is stale.")
+
+
+class RollbackIn(Strict):
+    revision: int | None = Field(None, ge=0, strict=True, description="By default the last earlier one that deployed.")
+    plan: uuid.UUID | None = None
+
+
+def _answer(change: service.Change, dry_run: bool) -> Status[Any]:
+    return Status(200, change.preview()) if dry_run else Status(202, OperationOut.from_orm(change.submit()))
+
+
+@router.get("", response=list[ReleaseOut])
+@paginate(Paging)
+def list_releases(
+    request: ApiRequest, cluster: str, namespace: Text = "", status: Text = "", q: Text = ""
+) -> QuerySet[Release]:
+    """Every release in the cluster, by its highest revision."""
+    return queries.search(cluster, namespace=namespace, status=status, q=q)
+
+
+@router.get("/{namespace}/{name}", response=ReleaseOut)
+def get_release(request: ApiRequest, cluster: str, namespace: str, name: str) -> Release:
+    return queries.get(cluster, namespace, name)
+
+
+@router.get("/{namespace}/{name}/history", response=list[ReleaseOut])
+@paginate(Paging)
+def get_history(request: ApiRequest, cluster: str, namespace: str, name: str) -> QuerySet[Revision]:
+    """Newest first."""
+    return queries.get(cluster, namespace, name).history
+
+
+@router.get("/{namespace}/{name}/resources", response=list[ResourceOut])
+@paginate(Paging)
+def get_resources(
+    request: ApiRequest, cluster: str, namespace: str, name: str, revision: int | None = None
+) -> list[dict[str, Any]]:
+    """The objects in a revision's manifest."""
+    return Contents.read(request.auth, queries.get(cluster, namespace, name), revision, reveal=False).resources
+
+
+@router.get("/{namespace}/{name}/values", response=ValuesOut)
+def get_values(
+    request: ApiRequest, cluster: str, namespace: str, name: str, revision: int | None = None, reveal: bool = False
+) -> dict[str, Any]:
+    """The supplied values. Masked secrets can be sent back in an upgrade as they are."""
+    contents = Contents.read(request.auth, queries.get(cluster, namespace, name), revision, reveal=reveal)
+    return {"revision": contents.record.header.revision, "values": contents.values}
+
+
+@router.get("/{namespace}/{name}/manifest", response=ManifestOut)
+def get_manifest(
+    request: ApiRequest, cluster: str, namespace: str, name: str, revision: int | None = None, reveal: bool = False
+) -> dict[str, Any]:
+    contents = Contents.read(request.auth, queries.get(cluster, namespace, name), revision, reveal=reveal)
+    return {"revision": contents.record.header.revision, "manifest": contents.manifest, "notes": contents.notes}
+
+
+@router.post("/{namespace}/{name}/upgrade", response=CHANGE_RESPONSES)
+def upgrade_release(
+    request: ApiRequest, cluster: str, namespace: str, name: str, body: UpgradeIn = UpgradeIn(), dry_run: bool = False
+) -> Status[Any]:
+    change = service.upgrading(
+        request.auth,
+        ReleaseRef(cluster, namespace, name),
+        values=body.values,
+        chart=body.chart or "",
+        version=body.version or "",
+        plan=body.plan,
+    )
+    return _answer(change, dry_run)
+
+
+@router.post("/{namespace}/{name}/rollback", response=CHANGE_RESPONSES)
+def roll_back_release(
+    request: ApiRequest, cluster: str, namespace: str, name: str, body: RollbackIn = RollbackIn(), dry_run: bool = False
+) -> Status[Any]:
+    release = ReleaseRef(cluster, namespace, name)
+    return _answer(service.rolling_back(request.auth, release, revision=body.revision or None, plan=body.plan), dry_run)

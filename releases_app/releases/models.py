@@ -1,0 +1,74 @@
+from django.db import models
+from django.urls import reverse
+from django.utils import timezone
+
+from project.clusters.models import Cluster
+from project.storage.fields import EncryptedField
+from releases_app.helm.records import GOOD
+from releases_app.helm.store import ReleaseRef
+
+
+class Summary(models.Model):
+    """What lists show of a record. Values and manifests stay in the cluster, and are read when asked for."""
+
+    cluster = models.ForeignKey(Cluster, models.CASCADE)
+    namespace = models.CharField(max_length=63)
+    name = models.CharField(max_length=253)
+    revision = models.PositiveIntegerField()
+    status = models.CharField(max_length=63)
+    chart = models.TextField(blank=True)
+    chart_version = models.TextField(blank=True)
+    app_version = models.TextField(blank=True)
+    description = models.TextField(blank=True)
+    updated_at = models.DateTimeField()
+    module = models.CharField(max_length=63, blank=True)
+    damage = models.TextField(blank=True)
+
+    class Meta:
+        abstract = True
+
+    @property
+    def ref(self) -> ReleaseRef:
+        return ReleaseRef(self.cluster_id, self.namespace, self.name)
+
+    @property
+    def shown_status(self) -> str:
+        return "damaged" if self.damage else self.status
+
+
+class Revision(Summary):
+    resource_version = models.CharField(max_length=100)
+    uid = models.CharField(max_length=40)
+
+    class Meta:
+        ordering = ["-revision"]
+        constraints = [
+            models.UniqueConstraint(fields=["cluster", "namespace", "name", "revision"], name="one_row_per_revision")
+        ]
+
+    @property
+    def is_good(self) -> bool:
+        return self.status in GOOD and not self.damage
+
+
+class Release(Summary):
+    """A copy of its highest revision, whatever that one's status."""
+
+    class Meta:
+        ordering = ["namespace", "name"]
+        constraints = [models.UniqueConstraint(fields=["cluster", "namespace", "name"], name="one_row_per_release")]
+
+    def get_absolute_url(self) -> str:
+        return reverse("release", args=[self.cluster_id, self.namespace, self.name])
+
+    @property
+    def history(self) -> models.QuerySet[Revision]:
+        return Revision.objects.filter(cluster=self.cluster_id, namespace=self.namespace, name=self.name)
+
+
+class ChartArchive(models.Model):
+    """Kept because a release record lacks subcharts, so that a later change of values needs no source."""
+
+    digest = models.CharField(max_length=40, primary_key=True)
+    content = EncryptedField()  # base64
+    created_at = models.DateTimeField(default=timezone.now)

@@ -1,0 +1,81 @@
+"""Reading releases, for pages and the API alike."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from django.db.models import Q, QuerySet
+
+from project.accounts import audit
+from project.accounts.roles import Actor, Role
+from project.clusters import access
+from project.common.errors import NotFound
+from project.common.masking import Masker
+from project.common.trees import Tree
+from project.storage import keys
+from releases_app.helm import manifests
+from releases_app.helm.plans import Side
+from releases_app.helm.records import Record
+from releases_app.helm.store import ReleaseRef
+from releases_app.releases.models import Release
+
+TROUBLED = ~Q(status__in=("deployed", "uninstalled")) | ~Q(damage="")
+
+
+def search(cluster: str, *, namespace: str = "", status: str = "", q: str = "") -> QuerySet[Release]:
+    releases = Release.objects.filter(cluster=access.get(cluster))
+    if namespace := namespace.strip().lower():
+        releases = releases.filter(namespace=namespace)
+    if status := status.strip().lower():
+        releases = releases.exclude(damage="") if status == "damaged" else releases.filter(status=status)
+    for word in q.split()[:10]:
+        releases = releases.filter(Q(name__icontains=word) | Q(namespace__icontains=word) | Q(chart__icontains=word))
+    return releases
+
+
+def get(cluster: str, namespace: str, name: str) -> Release:
+    ref = ReleaseRef(cluster, namespace, name)
+    if not (release := search(cluster).filter(namespace=namespace, name=name).first()):
+        raise NotFound(f"There is no release {ref} in the cluster {cluster}.")
+    return release
+
+
+@dataclass(frozen=True)
+class Contents:
+    """One revision as a person may see it."""
+
+    record: Record
+    revealed: bool = False
+
+    @classmethod
+    def read(cls, actor: Actor, release: Release, revision: int | None, *, reveal: bool) -> "Contents":
+        if reveal:
+            actor.require(Role.ADMIN, "reveal secrets")
+            audit.record(actor, "release.reveal", release.ref.key)
+        return cls(release.ref.read(release.revision if revision is None else revision), reveal)
+
+    @cached_property
+    def masker(self) -> Masker:
+        return Side.of(self.record).teach(keys.new_masker())
+
+    @property
+    def values(self) -> Tree:
+        values: Tree = self.record.values if self.revealed else self.masker.values(self.record.values)
+        return values
+
+    @property
+    def manifest(self) -> str:
+        return self.record.manifest if self.revealed else manifests.render(self.record.objects, self.masker)
+
+    @property
+    def notes(self) -> str:
+        return self.record.info("notes") if self.revealed else self.masker.text(self.record.info("notes"))
+
+    @property
+    def resources(self) -> list[Tree]:
+        return [{**item.summary(), "source": item.source} for item in self.record.objects]
+
+    def unmask(self, values: Tree) -> Tree:
+        """Puts this revision's secrets back into values that were edited with them masked."""
+        self.masker.values(self.record.values)
+        restored: Tree = self.masker.restore(values)
+        return restored

@@ -1,0 +1,77 @@
+"""Rolling a release back. Helm replays the stored manifest, so no chart is needed."""
+
+from project.common.errors import Conflict, NotFound
+from project.common.masking import Masker
+from project.common.trees import Tree
+from project.operations import kinds
+from project.operations.run import Run
+from releases_app.helm import commands, plans, records
+from releases_app.helm.records import Header, Record
+from releases_app.helm.store import ReleaseRef
+from releases_app.releases import changes, locks
+
+
+def target_revision(release: ReleaseRef, history: list[Header], asked: int | None) -> int:
+    """Unasked, the newest earlier revision that deployed. Helm would take the one before, even if that failed."""
+    if asked is None:
+        if not (good := [header.revision for header in history[:-1] if header.status in records.GOOD]):
+            raise Conflict(f"The release {release} has no earlier revision that was deployed.")
+        return good[-1]
+    if asked not in (known := [header.revision for header in history]):
+        raise NotFound(f"The release {release} has no revision {asked}. Helm keeps {', '.join(map(str, known))}.")
+    return asked
+
+
+def _sides(request: Tree, history: list[Header]) -> tuple[Record, Record]:
+    release = changes.release_of(request)
+    changes.require_installed(release, history, not_in=("uninstalling",))
+    return release.read(history[-1].revision), release.read(request["revision"])
+
+
+def plan(request: Tree, history: list[Header], masker: Masker) -> Tree:
+    current, target = _sides(request, history)
+    notes = changes.notes_on(history)
+    if target.header.status not in (*records.GOOD, "uninstalled"):
+        notes.append(f"Revision {target.header.revision} was never deployed: its status is {target.header.status}.")
+    before = plans.Side.of(None if current.header.status == "uninstalled" else current)
+    return {
+        "from_revision": current.header.revision,
+        "to_revision": target.header.revision,
+        "chart": f"{target.chart_metadata.get('name')} {target.chart_metadata.get('version')}",
+        **plans.compare(before, plans.Side.of(target), masker, hooks=target.hooks, event="rollback", notes=notes),
+    }
+
+
+def _plan_step(run: Run) -> kinds.Outcome:
+    return changes.planned(run, lambda history: plan(run.request, history, run.masker))
+
+
+def _apply_step(run: Run) -> kinds.Outcome:
+    release, target = changes.release_of(run.request), run.request["revision"]
+
+    def made(history: list[Header]) -> Header | None:
+        noted = (header for header in history if header.revision in run.memo.get("rollback_revisions", ()))
+        deployed = (header for header in noted if header.status in records.GOOD)
+        replay = f"Rollback to {target}"
+        return next((header for header in deployed if release.read(header.revision).info("description") == replay), None)
+
+    def change(history: list[Header]) -> None:
+        for record in _sides(run.request, history):
+            plans.Side.of(record).teach(run.masker)
+        run.remember(rollback_revisions=[*run.memo.get("rollback_revisions", ()), locks.next_revision(history)])
+        changes.helm_for(run, release).rollback(target)
+
+    return changes.applied(run, made, change)
+
+
+KIND = kinds.register(
+    kinds.Kind(
+        "release.rollback",
+        steps=(
+            kinds.StepKind("plan", "Check the release and plan", _plan_step, kinds.HELM_POOL),
+            kinds.StepKind("apply", "Roll back with Helm", _apply_step, kinds.HELM_POOL, commands.CHANGE_TIMEOUT + 60),
+            changes.CONFIRM,
+        ),
+        cleanup=changes.UNLOCK,
+    )
+)
