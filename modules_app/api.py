@@ -36,7 +36,7 @@ class ModuleValuesOut(Schema):
 
 
 class RunIn(Strict):
-    plan: uuid.UUID | None = Field(None, description="A preview's id. The run is refused if that is stale.")
+    plan: uuid.UUID | None = Field(default=None, description="A preview's id. The run is refused if that is stale.")
 
 
 @router.get("", response=list[ModuleOut])

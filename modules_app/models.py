@@ -132,6 +132,19 @@ class Module(Scope):
         return {hook.name: hook.error for hook in self.hooks.all() if hook.error}
 
     @property
+    def needs_attention(self) -> bool:
+        return self.status in ("failing", "needs approval", "stopped", "orphan")
+
+    @property
+    def trouble(self) -> str:
+        """Why it needs attention, and what can be done."""
+        if not self.path:
+            return "Its release is installed, but its folder is gone. Put the folder back, or uninstall it with Helm."
+        if self.status == "stopped":
+            return "Its last operation was cancelled. Retry that, or run the module again."
+        return self.error
+
+    @property
     def status(self) -> str:
         """One word for the phase, the error and the operation together."""
         operation = self.operation

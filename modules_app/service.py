@@ -45,7 +45,7 @@ def values(actor: Actor, module: Module, *, reveal: bool) -> Tree:
 
 
 def preview_run(actor: Actor, name: str) -> Tree:
-    module = _runnable(actor, name)
+    module = runnable(actor, name)
     release, masker = places.release_of(name), keys.new_masker()
     history = release.history()
     planned_inputs = _plan_inputs(module, history)
@@ -58,19 +58,19 @@ def preview_run(actor: Actor, name: str) -> Tree:
 
 
 def run(actor: Actor, name: str, plan: uuid.UUID | None = None) -> Operation:
-    module = _runnable(actor, name)
+    module = runnable(actor, name)
     if plan:
         kept = plans.find(plan, running.KIND, module.target)
         plans.require_fresh(kept.inputs, _plan_inputs(module, places.release_of(name).history()))
     with writing():
-        return running.request(Global.get(), _runnable(actor, name), f"Requested by {actor.name}.", actor=actor)
+        return running.request(Global.get(), runnable(actor, name), f"Requested by {actor.name}.", actor=actor)
 
 
 def _plan_inputs(module: Module, history: list[Header]) -> dict[str, str]:
     return {**changes.inputs(history), "the module": digest(inputs.values(Global.get(), module), module.files)}
 
 
-def _runnable(actor: Actor, name: str) -> Module:
+def runnable(actor: Actor, name: str) -> Module:
     actor.require(Role.OPERATOR, "run a module")
     module = get(name)
     if module.is_held:

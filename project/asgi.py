@@ -9,6 +9,7 @@ os.environ.setdefault("DJANGO_SETTINGS_MODULE", "project.settings")
 pages = get_asgi_application()
 
 from project.live.consumers import PageConsumer  # noqa: E402  # it imports models
+from project.web.limits import with_body_limit  # noqa: E402
 
 sockets = CookieMiddleware(URLRouter([path("ws/live", PageConsumer.as_asgi())]))
-application = ProtocolTypeRouter({"http": pages, "websocket": sockets})
+application = ProtocolTypeRouter({"http": with_body_limit(pages), "websocket": sockets})

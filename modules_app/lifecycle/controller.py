@@ -45,7 +45,7 @@ class _ConfigMapListener:
         self._data: Tree | None = None
 
     def start(self) -> None:
-        """The first converge is requested even with no cluster, so that modules are listed and it says what is wrong."""
+        """Requests a converge even with no cluster, so that modules are listed and it says what is wrong."""
         try:
             self._data = dict(config_map.read().data)
         except Problem:
@@ -86,7 +86,9 @@ def watch_folders() -> None:
         time.sleep(FOLDER_CHECK_SECONDS)
         # A checkout takes a moment, so a change counts once the tree has stayed the same for a round.
         if (current := _fingerprints()) == last and current != converged:
-            names = sorted(name for name in current.keys() | converged.keys() if current.get(name) != converged.get(name))
+            names = sorted(
+                name for name in current.keys() | converged.keys() if current.get(name) != converged.get(name)
+            )
             converge.request(f"Files changed: {', '.join(names)}.")
             converged = current
         last = current

@@ -157,6 +157,7 @@ KIND = kinds.register(
             kinds.StepKind(AFTER_ALL, "Global afterAll hooks", _after_all, retry_from=BEFORE_ALL),
             kinds.StepKind("check", "Check that every script answered", _check, retry_from=BEFORE_ALL),
         ),
+        page=steps.page,
         converges=True,
     )
 )

@@ -73,7 +73,9 @@ class Desired:
 
 def _capabilities() -> Tree:
     client = access.client(places.CLUSTER)
-    groups = client.get("/apis", accept="application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,application/json")
+    groups = client.get(
+        "/apis", accept="application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,application/json"
+    )
     kinds = [
         f"{group['metadata']['name']}/{version['version']}/{resource['resource']}"
         for group in groups.get("items", [])
@@ -142,7 +144,11 @@ def deploy(run: Run, module: Module, *, force: bool) -> Outcome:
 
 def _is_current(run: Run, desired: Desired, history: list[Header], force: bool) -> bool:
     latest = history[-1]
-    if latest.status != "deployed" or not latest.writer or latest.labels.get(records.INPUTS_LABEL) != desired.fingerprint:
+    if (
+        latest.status != "deployed"
+        or not latest.writer
+        or latest.labels.get(records.INPUTS_LABEL) != desired.fingerprint
+    ):
         return False
     if force and not locks.is_own(run, latest):
         return False

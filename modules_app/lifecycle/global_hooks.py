@@ -15,7 +15,7 @@ TARGET = "global"
 
 def await_binding(run: Run, binding: str) -> Outcome:
     """For a step of the parent: starts the operation, and is called again until that has succeeded."""
-    if child := Operation.objects.filter(id=run.memo.get(binding)).first():
+    if child := Operation.objects.filter(id=run.memo.get(binding) or 0).first():
         if child.state != State.SUCCEEDED:
             trouble = " It is failing." if child.error else " It was cancelled." if child.is_finished else ""
             return Wait(f"Waiting for the global {binding} hooks, in operation {child.id}.{trouble}")
@@ -63,6 +63,7 @@ KIND = kinds.register(
             kinds.StepKind("load", "Load hooks", _load, timeout=hook_runs.STEP_TIMEOUT),
             kinds.StepKind("run", "Run them", _run, timeout=hook_runs.STEP_TIMEOUT, retry_from="load"),
         ),
+        page=steps.page,
         converges=True,
         on_settled=steps.on_settled,
     )

@@ -21,7 +21,12 @@ def config_values(shared: Global, scope: Scope) -> Tree:
 def of_global(shared: Global) -> str:
     """When this changes, `beforeAll` and `afterAll` run again."""
     return digest(
-        shared.epoch, shared.reloads, shared.file_values, shared.config_values, shared.hook_files, shared.enabled_modules
+        shared.epoch,
+        shared.reloads,
+        shared.file_values,
+        shared.config_values,
+        shared.hook_files,
+        shared.enabled_modules,
     )
 
 

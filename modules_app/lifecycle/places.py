@@ -20,6 +20,10 @@ def is_configured() -> bool:
     return bool(settings.MODULES_NAMESPACE and (roots() or global_folder()))
 
 
+def namespace() -> str:
+    return str(settings.MODULES_NAMESPACE)
+
+
 def roots() -> list[Path]:
     if settings.MODULES_DIR:
         return [Path(part).expanduser().absolute() for part in settings.MODULES_DIR.split(":") if part]

@@ -67,6 +67,7 @@ KIND = kinds.register(
             _step(AFTER_DELETE_HELM, "afterDeleteHelm hooks", steps.hooks(AFTER_DELETE_HELM), is_final=True),
             _step("forget", "Forget its patches and hooks", _forget, is_final=True),
         ),
+        page=steps.page,
         converges=True,
         on_settled=steps.on_settled,
     )

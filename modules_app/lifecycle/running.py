@@ -73,7 +73,11 @@ def _after_helm(run: Run, module: Module) -> Outcome:
 
 def _finish(run: Run, module: Module) -> Outcome:
     with run.writing():
-        if Operation.objects.unfinished().filter(kind=steps.RUN, target=module.target, id__gt=run.operation.id).exists():
+        if (
+            Operation.objects.unfinished()
+            .filter(kind=steps.RUN, target=module.target, id__gt=run.operation.id)
+            .exists()
+        ):
             return Skipped("Another run follows.")
         steps.set_phase(run, module, Phase.READY)
         operations.wake(kind=steps.RUN)  # those that require it
@@ -98,6 +102,7 @@ KIND = kinds.register(
             _step(AFTER_HELM, "afterHelm hooks", _after_helm),
             _step("finish", "Mark it ready", _finish),
         ),
+        page=steps.page,
         converges=True,
         cleanup=steps.UNLOCK,
         on_settled=steps.on_settled,

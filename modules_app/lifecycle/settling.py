@@ -84,7 +84,9 @@ def _store(module: Module, result: Verdict | str, is_installed: bool, keys_vanis
         )
         if not result.enabled and (module.phase != Phase.DISABLED or (is_installed and _is_newly_seen(module))):
             module.phase = Phase.DELETING
-        module.removal_is_asked = not result.enabled and module.phase == Phase.DELETING and (asked or module.removal_is_asked)
+        module.removal_is_asked = (
+            not result.enabled and module.phase == Phase.DELETING and (asked or module.removal_is_asked)
+        )
         module.enabled, module.flag_source, module.reason = result.enabled, result.flag.source, result.reason
         module.script_error = ""
     if was != [getattr(module, name) for name in fields]:
@@ -94,7 +96,7 @@ def _store(module: Module, result: Verdict | str, is_installed: bool, keys_vanis
 
 def _is_newly_seen(module: Module) -> bool:
     """Otherwise the release that was listed before the scripts ran may be one that has been uninstalled since."""
-    return module.requested_with.get(inputs.START) != str(Global.get().epoch)
+    return bool(module.requested_with.get(inputs.START) != str(Global.get().epoch))
 
 
 def _note_orphans(installed: set[str]) -> None:

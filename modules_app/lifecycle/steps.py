@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 
+from django.urls import reverse
+
 from modules_app.lifecycle import hook_runs, places
 from modules_app.models import Module, Phase
 from project.accounts.roles import Actor
@@ -69,6 +71,11 @@ def set_phase(run: Run, module: Module, phase: Phase, **fields: object) -> None:
     with run.writing():
         Module.objects.filter(id=module.id, enabled=True).update(phase=phase, **fields)
         feed.publish(places.TOPIC, module.target)
+
+
+def page(operation: Operation) -> str:
+    name = operation.request.get("module")
+    return reverse("module", args=[name]) if name else reverse("modules")
 
 
 def on_settled(operation: Operation) -> None:

@@ -76,7 +76,7 @@ def extend(kept: list[Tree], document: Tree, operations: list[Tree], source: str
     appends = [entry for entry in kept if "append" in entry]
     earlier_appends = list(appends)
     for operation in operations:
-        appended = {"path": _parts(operation["path"])[:-1], "append": operation.get("value")}
+        appended: Tree = {"path": _parts(operation["path"])[:-1], "append": operation.get("value")}
         is_append = operation["op"] == "add" and operation["path"].endswith("/-")
         is_append = is_append and isinstance(_at(document, appended["path"]), list)
         if is_append and appended in earlier_appends and appended in appends:

@@ -49,3 +49,27 @@ class Unavailable(Problem):
     code = "unavailable"
     title = "Something Quarterdeck depends on is unavailable"
     transient = True
+
+
+class BadRequest(Invalid):
+    status = 400
+    code = "bad-request"
+    title = "The request is malformed"
+
+
+class Unauthenticated(Problem):
+    status = 401
+    code = "unauthenticated"
+    title = "A login or a token is needed"
+
+
+class WrongMethod(Problem):
+    status = 405
+    code = "method-not-allowed"
+    title = "The method is not allowed"
+
+
+class Internal(Problem):
+    status = 500
+    code = "internal"
+    title = "Quarterdeck ran into an unexpected error"

@@ -156,7 +156,7 @@ def load_all(text: str | bytes, source: str, max_bytes: int = MAX_BYTES) -> list
     except yaml.MarkedYAMLError as error:
         problem = " ".join(filter(None, (error.problem, error.context)))
         raise Invalid(_located(source, error.problem_mark, problem)) from None
-    except (yaml.reader.ReaderError, UnicodeError) as error:
+    except (yaml.reader.ReaderError, UnicodeEncodeError) as error:
         raise Invalid(f"{source} is not UTF-8 text that YAML allows: {error.reason}.") from None
 
 

@@ -87,7 +87,7 @@ class Watch:
     def _follow(self, client: KubeClient) -> None:
         """Reads one watch connection to its end."""
         seconds = random.randint(*WATCH_SECONDS)
-        query = {"watch": "true", "allowWatchBookmarks": "true", "timeoutSeconds": seconds}
+        query: Query = {"watch": "true", "allowWatchBookmarks": "true", "timeoutSeconds": seconds}
         started, version_before = time.monotonic(), self._version
         self._response = response = client.open(
             "GET",

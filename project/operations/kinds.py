@@ -64,6 +64,7 @@ class StepKind:
 class Kind:
     name: str
     steps: tuple[StepKind, ...]
+    page: Callable[[Operation], str] = lambda operation: ""  # the address of what it works on
     # An operation that converges retries every failure for as long as it is wanted, and leaves its lanes meanwhile.
     # Any other retries only transient failures, this many times, and keeps its place.
     converges: bool = False

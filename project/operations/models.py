@@ -138,7 +138,7 @@ class Step(models.Model):
 
 class LogChunk(models.Model):
     step = models.ForeignKey(Step, models.CASCADE, related_name="chunks")
-    text = EncryptedField()
+    text = EncryptedField(default=str)
 
     class Meta:
         ordering = ["id"]
@@ -150,6 +150,6 @@ class Plan(models.Model):
     id = models.UUIDField(primary_key=True, default=uuid.uuid4)
     kind = models.CharField(max_length=60)
     target = models.CharField(max_length=400)
-    request = EncryptedField()
+    request = EncryptedField(default=dict)
     inputs = models.JSONField()  # each thing that it was computed from, by name, as a fingerprint
     created_at = models.DateTimeField(default=timezone.now)

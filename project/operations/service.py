@@ -3,12 +3,14 @@
 from collections.abc import Mapping
 from typing import Any
 
+from django.db.models import Q
+
 from project.accounts import audit
 from project.accounts.roles import Actor, Role
 from project.common.errors import Conflict, NotFound
 from project.common.trees import Tree
 from project.operations import kinds, scheduling, transitions
-from project.operations.models import Operation, State, Step, StepState
+from project.operations.models import Operation, OperationQuerySet, State, Step, StepState
 from project.storage.transactions import storable, writing
 
 
@@ -16,6 +18,14 @@ def get(operation_id: int) -> Operation:
     if not (operation := Operation.objects.filter(id=operation_id).first()):
         raise NotFound(f"There is no operation {operation_id}.")
     return operation
+
+
+def search(*, state: str = "", kind: str = "", target: str = "", q: str = "") -> OperationQuerySet:
+    exact = {"state": state, "kind": kind, "target": target}
+    found = Operation.objects.brief().filter(**{field: value for field, value in exact.items() if value})
+    for word in q.split()[:10]:
+        found = found.filter(Q(title__icontains=word) | Q(cause__icontains=word) | Q(requested_by__icontains=word))
+    return found.prefetch_related("steps")
 
 
 def submit(

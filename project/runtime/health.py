@@ -1,4 +1,4 @@
-"""`/healthz` and `/readyz`. They answer before the host name is checked, because a kubelet asks by the pod's address."""
+"""`/healthz` and `/readyz`. They answer before the host name is checked, since a kubelet asks by the pod's address."""
 
 from collections.abc import Callable
 

@@ -8,7 +8,10 @@ from django.db import models
 
 from project.storage import keys
 
-_Field = models.Field[Any, Any] if TYPE_CHECKING else models.Field
+if TYPE_CHECKING:
+    _Field = models.Field[Any, Any]
+else:
+    _Field = models.Field
 
 
 @cache

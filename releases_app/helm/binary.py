@@ -35,7 +35,9 @@ def find() -> tuple[str, int]:
         if not fetched:
             raise
     if not fetched:
-        raise HelmMissing("Helm is missing: it is not on PATH and was not fetched. Install it, or set QUARTERDECK_HELM.")
+        raise HelmMissing(
+            "Helm is missing: it is not on PATH and was not fetched. Install it, or set QUARTERDECK_HELM."
+        )
     return _usable(str(fetched / "helm"))
 
 

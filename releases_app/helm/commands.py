@@ -44,7 +44,9 @@ class HelmFailed(Problem):
         stderr = finished.stderr.decode(errors="replace").strip()
         message = re.split(r"(?m)^Error: ", stderr, maxsplit=1)[-1].removeprefix("UPGRADE FAILED: ")
         message = message.replace("Use --debug flag to render out invalid YAML", "").strip()
-        super().__init__(f"Helm failed: {message}" if message and finished.exit_code > 0 else f"Helm {finished.ending}.")
+        super().__init__(
+            f"Helm failed: {message}" if message and finished.exit_code > 0 else f"Helm {finished.ending}."
+        )
         self.transient = finished.exit_code < 0 or bool(_PASSING_TROUBLE.search(message))
 
 
@@ -67,9 +69,7 @@ class Deployment:
 
 class _Command(pyhelm3.Command):  # type: ignore[misc]
     def __init__(self, start: Callable[[list[str], bytes], bytes], add: Sequence[str], drop: Sequence[str]) -> None:
-        super().__init__(
-            default_timeout=f"{settings.HELM_TIMEOUT:f}s", history_max_revisions=settings.HELM_HISTORY_MAX
-        )
+        super().__init__(default_timeout=f"{settings.HELM_TIMEOUT:f}s", history_max_revisions=settings.HELM_HISTORY_MAX)
         self._start, self._add, self._drop = start, add, drop
         self.stdout = b""
 

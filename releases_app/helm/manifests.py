@@ -85,7 +85,9 @@ def only_in(objects: Sequence[Rendered], others: Sequence[Rendered]) -> list[Ren
 
 def diff(before: Any, after: Any) -> str:
     """A unified diff of two values as YAML, without file headers. None stands for absent."""
-    old, new = ([] if side in (None, {}) else yaml.dump(side, sort_keys=True).split("\n")[:-1] for side in (before, after))
+    old, new = (
+        [] if side in (None, {}) else yaml.dump(side, sort_keys=True).split("\n")[:-1] for side in (before, after)
+    )
     if max(len(old), len(new)) > MAX_DIFF_LINES and old != new:
         return f"@@ Too long to compare: {len(old):,} lines before, {len(new):,} after @@"
     return "\n".join(list(difflib.unified_diff(old, new, lineterm=""))[2:])

@@ -3,11 +3,11 @@ from datetime import datetime
 from typing import Any
 
 from django.db.models import QuerySet
-from ninja import Field, Router, Schema, Status
+from ninja import Field, Path, Router, Schema, Status
 from ninja.pagination import paginate
 
 from project.operations.schemas import CHANGE_RESPONSES, OperationOut
-from project.web.api import ApiRequest, Paging, Strict, Text
+from project.web.api import ApiRequest, Paging, Strict
 from releases_app.helm.store import ReleaseRef
 from releases_app.releases import queries, service
 from releases_app.releases.models import Release, Revision
@@ -52,15 +52,18 @@ class ResourceOut(Schema):
 
 class UpgradeIn(Strict):
     values: dict[str, Any] | str | None = Field(
-        None, description="All the release's values, as an object or YAML text. Left out, the current ones stay."
+        default=None,
+        description="All the release's values, as an object or YAML text. Left out, the current ones stay.",
     )
-    chart: str | None = Field(None, description="For admins: a chart archive's URL, or an oci:// address.")
+    chart: str | None = Field(default=None, description="For admins: a chart archive's URL, or an oci:// address.")
     version: str | None = None
-    plan: uuid.UUID | None = Field(None, description="A preview's id. The change is refused if that is stale.")
+    plan: uuid.UUID | None = Field(default=None, description="A preview's id. The change is refused if that is stale.")
 
 
 class RollbackIn(Strict):
-    revision: int | None = Field(None, ge=0, strict=True, description="By default the last earlier one that deployed.")
+    revision: int | None = Field(
+        default=None, ge=0, strict=True, description="By default the last earlier one that deployed."
+    )
     plan: uuid.UUID | None = None
 
 
@@ -71,20 +74,20 @@ def _answer(change: service.Change, dry_run: bool) -> Status[Any]:
 @router.get("", response=list[ReleaseOut])
 @paginate(Paging)
 def list_releases(
-    request: ApiRequest, cluster: str, namespace: Text = "", status: Text = "", q: Text = ""
+    request: ApiRequest, cluster: Path[str], namespace: str = "", status: str = "", q: str = ""
 ) -> QuerySet[Release]:
     """Every release in the cluster, by its highest revision."""
     return queries.search(cluster, namespace=namespace, status=status, q=q)
 
 
 @router.get("/{namespace}/{name}", response=ReleaseOut)
-def get_release(request: ApiRequest, cluster: str, namespace: str, name: str) -> Release:
+def get_release(request: ApiRequest, cluster: Path[str], namespace: str, name: str) -> Release:
     return queries.get(cluster, namespace, name)
 
 
 @router.get("/{namespace}/{name}/history", response=list[ReleaseOut])
 @paginate(Paging)
-def get_history(request: ApiRequest, cluster: str, namespace: str, name: str) -> QuerySet[Revision]:
+def get_history(request: ApiRequest, cluster: Path[str], namespace: str, name: str) -> QuerySet[Revision]:
     """Newest first."""
     return queries.get(cluster, namespace, name).history
 
@@ -92,7 +95,7 @@ def get_history(request: ApiRequest, cluster: str, namespace: str, name: str) ->
 @router.get("/{namespace}/{name}/resources", response=list[ResourceOut])
 @paginate(Paging)
 def get_resources(
-    request: ApiRequest, cluster: str, namespace: str, name: str, revision: int | None = None
+    request: ApiRequest, cluster: Path[str], namespace: str, name: str, revision: int | None = None
 ) -> list[dict[str, Any]]:
     """The objects in a revision's manifest."""
     return Contents.read(request.auth, queries.get(cluster, namespace, name), revision, reveal=False).resources
@@ -100,7 +103,12 @@ def get_resources(
 
 @router.get("/{namespace}/{name}/values", response=ValuesOut)
 def get_values(
-    request: ApiRequest, cluster: str, namespace: str, name: str, revision: int | None = None, reveal: bool = False
+    request: ApiRequest,
+    cluster: Path[str],
+    namespace: str,
+    name: str,
+    revision: int | None = None,
+    reveal: bool = False,
 ) -> dict[str, Any]:
     """The supplied values. Masked secrets can be sent back in an upgrade as they are."""
     contents = Contents.read(request.auth, queries.get(cluster, namespace, name), revision, reveal=reveal)
@@ -109,7 +117,12 @@ def get_values(
 
 @router.get("/{namespace}/{name}/manifest", response=ManifestOut)
 def get_manifest(
-    request: ApiRequest, cluster: str, namespace: str, name: str, revision: int | None = None, reveal: bool = False
+    request: ApiRequest,
+    cluster: Path[str],
+    namespace: str,
+    name: str,
+    revision: int | None = None,
+    reveal: bool = False,
 ) -> dict[str, Any]:
     contents = Contents.read(request.auth, queries.get(cluster, namespace, name), revision, reveal=reveal)
     return {"revision": contents.record.header.revision, "manifest": contents.manifest, "notes": contents.notes}
@@ -117,7 +130,12 @@ def get_manifest(
 
 @router.post("/{namespace}/{name}/upgrade", response=CHANGE_RESPONSES)
 def upgrade_release(
-    request: ApiRequest, cluster: str, namespace: str, name: str, body: UpgradeIn = UpgradeIn(), dry_run: bool = False
+    request: ApiRequest,
+    cluster: Path[str],
+    namespace: str,
+    name: str,
+    body: UpgradeIn = UpgradeIn(),
+    dry_run: bool = False,
 ) -> Status[Any]:
     change = service.upgrading(
         request.auth,
@@ -132,7 +150,12 @@ def upgrade_release(
 
 @router.post("/{namespace}/{name}/rollback", response=CHANGE_RESPONSES)
 def roll_back_release(
-    request: ApiRequest, cluster: str, namespace: str, name: str, body: RollbackIn = RollbackIn(), dry_run: bool = False
+    request: ApiRequest,
+    cluster: Path[str],
+    namespace: str,
+    name: str,
+    body: RollbackIn = RollbackIn(),
+    dry_run: bool = False,
 ) -> Status[Any]:
     release = ReleaseRef(cluster, namespace, name)
     return _answer(service.rolling_back(request.auth, release, revision=body.revision or None, plan=body.plan), dry_run)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from django.urls import reverse
 from django.utils import timezone
 
 from project.common.errors import Conflict, Problem
@@ -9,6 +10,7 @@ from project.common.masking import Masker
 from project.common.trees import Tree, digest
 from project.operations import plans
 from project.operations.kinds import Done, Outcome, Repeat, StepKind, Wait
+from project.operations.models import Operation
 from project.operations.run import Run
 from releases_app.helm import records, store
 from releases_app.helm.commands import Helm
@@ -22,6 +24,11 @@ MIRROR_PATIENCE_SECONDS = 5
 
 def release_of(request: Tree) -> ReleaseRef:
     return ReleaseRef(request["cluster"], request["namespace"], request["name"])
+
+
+def page(operation: Operation) -> str:
+    release = release_of(operation.request)
+    return reverse("release", args=[release.cluster, release.namespace, release.name])
 
 
 def helm_for(run: Run, release: ReleaseRef) -> Helm:
@@ -107,4 +114,6 @@ def _confirm(run: Run) -> Outcome:
 
 
 CONFIRM = StepKind("confirm", "See it in the release list", _confirm)
-UNLOCK = StepKind("unlock", "Leave no revision pending", lambda run: Done(locks.release_own(run, release_of(run.request))))
+UNLOCK = StepKind(
+    "unlock", "Leave no revision pending", lambda run: Done(locks.release_own(run, release_of(run.request)))
+)

@@ -70,5 +70,5 @@ class ChartArchive(models.Model):
     """Kept because a release record lacks subcharts, so that a later change of values needs no source."""
 
     digest = models.CharField(max_length=40, primary_key=True)
-    content = EncryptedField()  # base64
+    content = EncryptedField(default=str)  # base64
     created_at = models.DateTimeField(default=timezone.now)

@@ -1,9 +1,11 @@
 """Reading releases, for pages and the API alike."""
 
 from dataclasses import dataclass
+from datetime import timedelta
 from functools import cached_property
 
 from django.db.models import Q, QuerySet
+from django.utils import timezone
 
 from project.accounts import audit
 from project.accounts.roles import Actor, Role
@@ -18,7 +20,12 @@ from releases_app.helm.records import Record
 from releases_app.helm.store import ReleaseRef
 from releases_app.releases.models import Release
 
-TROUBLED = ~Q(status__in=("deployed", "uninstalled")) | ~Q(damage="")
+STATUSES = (
+    *("deployed", "failed", "pending-install", "pending-upgrade", "pending-rollback"),
+    *("uninstalling", "uninstalled", "superseded", "damaged"),
+)
+# Helm's own default timeout. A revision that is pending for less is ordinary work in progress.
+PENDING_PATIENCE = timedelta(minutes=5)
 
 
 def search(cluster: str, *, namespace: str = "", status: str = "", q: str = "") -> QuerySet[Release]:
@@ -30,6 +37,11 @@ def search(cluster: str, *, namespace: str = "", status: str = "", q: str = "") 
     for word in q.split()[:10]:
         releases = releases.filter(Q(name__icontains=word) | Q(namespace__icontains=word) | Q(chart__icontains=word))
     return releases
+
+
+def troubled(cluster: str) -> QuerySet[Release]:
+    overdue = ~Q(status__in=("deployed", "uninstalled")) & Q(updated_at__lt=timezone.now() - PENDING_PATIENCE)
+    return Release.objects.filter(Q(status="failed") | ~Q(damage="") | overdue, cluster=cluster)
 
 
 def get(cluster: str, namespace: str, name: str) -> Release:

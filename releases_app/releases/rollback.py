@@ -53,7 +53,9 @@ def _apply_step(run: Run) -> kinds.Outcome:
         noted = (header for header in history if header.revision in run.memo.get("rollback_revisions", ()))
         deployed = (header for header in noted if header.status in records.GOOD)
         replay = f"Rollback to {target}"
-        return next((header for header in deployed if release.read(header.revision).info("description") == replay), None)
+        return next(
+            (header for header in deployed if release.read(header.revision).info("description") == replay), None
+        )
 
     def change(history: list[Header]) -> None:
         for record in _sides(run.request, history):
@@ -72,6 +74,7 @@ KIND = kinds.register(
             kinds.StepKind("apply", "Roll back with Helm", _apply_step, kinds.HELM_POOL, commands.CHANGE_TIMEOUT + 60),
             changes.CONFIRM,
         ),
+        page=changes.page,
         cleanup=changes.UNLOCK,
     )
 )

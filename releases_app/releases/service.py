@@ -87,7 +87,9 @@ def upgrading(
     request = _request(upgrade.KIND, release, history, asked, plan)
     resolved = upgrade.Upgrade.resolve(request, history)  # refuses now what would be refused later
     if version.strip() not in ("", found := resolved.chart.label.rpartition(" ")[2]):
-        raise Invalid(f"The chart has version {found}, not {version}. For another version, name its address in `chart`.")
+        raise Invalid(
+            f"The chart has version {found}, not {version}. For another version, name its address in `chart`."
+        )
 
     def compute(masker: Masker) -> Tree:
         return upgrade.plan(request, history, Helm(release.cluster, release.namespace, release.name), masker)

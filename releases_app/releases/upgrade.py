@@ -50,13 +50,17 @@ def plan(request: Tree, history: list[Header], helm: commands.Helm, masker: Mask
         charts.require_own(upgrade.base, manifests.only_in(upgrade.base.objects, after.objects))
     notes = changes.notes_on(history)
     if upgrade.base.header != history[-1] and not history[-1].is_pending:
-        notes.append(f"Revision {history[-1].revision} is {history[-1].status}; this starts from the last deployed one.")
+        notes.append(
+            f"Revision {history[-1].revision} is {history[-1].status}; this starts from the last deployed one."
+        )
     if upgrade.chart.is_unrepeatable:
         notes.append(plans.UNREPEATABLE)
     return {
         "from_revision": upgrade.base.header.revision,
         "chart": upgrade.chart.label,
-        **plans.compare(plans.Side.of(upgrade.base), after, masker, hooks=rendering.hooks, event="upgrade", notes=notes),
+        **plans.compare(
+            plans.Side.of(upgrade.base), after, masker, hooks=rendering.hooks, event="upgrade", notes=notes
+        ),
     }
 
 
@@ -71,7 +75,11 @@ def _apply_step(run: Run) -> kinds.Outcome:
 
     def change(history: list[Header]) -> None:
         upgrade = Upgrade.resolve(run.request, history)
-        labels = {**locks.stamp(run, history), records.CHART_LABEL: upgrade.archive or "none", records.INPUTS_LABEL: "none"}
+        labels = {
+            **locks.stamp(run, history),
+            records.CHART_LABEL: upgrade.archive or "none",
+            records.INPUTS_LABEL: "none",
+        }
         with upgrade.deployment(run.masker) as deployment:
             helm = changes.helm_for(run, changes.release_of(run.request))
             helm.upgrade(deployment, labels, f"Upgraded by {run.operation.requested_by} in Quarterdeck")
@@ -87,6 +95,7 @@ KIND = kinds.register(
             kinds.StepKind("apply", "Upgrade with Helm", _apply_step, kinds.HELM_POOL, commands.CHANGE_TIMEOUT + 60),
             changes.CONFIRM,
         ),
+        page=changes.page,
         cleanup=changes.UNLOCK,
     )
 )

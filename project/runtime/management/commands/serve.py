@@ -66,7 +66,7 @@ class Command(BaseCommand):
             if "worker" in roles:
                 services += [Service(f"worker {name}", partial(_work, name)) for name in settings.WORKER_POOLS]
             Supervisor(services, settings.SHUTDOWN_GRACE + STOPPING_SECONDS + 4).run(
-                on_started=partial(self._greet, listener and webserver.address(listener), roles, sandbox),
+                on_started=partial(self._greet, webserver.address(listener) if listener else None, roles, sandbox),
                 on_tick=partial(_revive, sandbox),
             )
             self._say("Quarterdeck has stopped.")
@@ -98,7 +98,7 @@ class Command(BaseCommand):
             lines.append(f"  Login:    {FIRST_ADMIN}, with the password from the first start. To set a new one:")
             lines.append(f"            QUARTERDECK_DATA_DIR={folder} {program} changepassword {FIRST_ADMIN}")
         if sandbox:
-            pods = "real pods" if sandbox.real_pods else f"simulated pods ({sandbox.simulated_reason})"
+            pods = "real pods" if sandbox.real_pods else f"simulated pods. {sandbox.simulated_reason}"
             lines += [f"  Sandbox:  {pods}", f"  kubectl:  source {shlex.quote(str(examples.write_shell_file()))}"]
         self._say("\n".join(["", *lines, ""]))
 

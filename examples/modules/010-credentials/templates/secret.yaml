@@ -1,0 +1,6 @@
+apiVersion: v1
+kind: Secret
+metadata:
+  name: session-signing
+stringData:
+  key: {{ .Values.credentials.signingKey | quote }}

@@ -1,0 +1,3 @@
+backups:
+  bucket: harbour-backups
+  schedule: "30 2 * * *"

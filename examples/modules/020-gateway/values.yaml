@@ -1,0 +1,3 @@
+gateway:
+  replicas: 1
+  greeting: Welcome aboard

@@ -1,0 +1,5 @@
+apiVersion: v2
+name: status-page
+version: 1.1.0
+appVersion: "3.2"
+description: Lists what runs in the cluster

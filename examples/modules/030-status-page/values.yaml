@@ -1,0 +1,2 @@
+statusPage:
+  replicas: 1

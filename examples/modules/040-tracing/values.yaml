@@ -1,0 +1,2 @@
+tracing:
+  sampleRate: 0.1

@@ -1,0 +1,53 @@
+"""The JSON API under /api/v1."""
+
+from typing import Any
+
+from ninja import NinjaAPI
+from ninja.openapi.docs import Swagger
+from ninja.openapi.schema import OpenAPISchema
+from ninja.operation import Operation
+
+from modules_app.api import router as modules
+from project.clusters.api import router as clusters
+from project.live.api import router as notices
+from project.operations.api import router as operations
+from project.web import errors
+from project.web.api import AUTHENTICATION, JsonParser, ProblemOut, answer_with_problems, authenticated
+from releases_app.releases.api import router as releases
+
+DESCRIPTION = (
+    "Send `Authorization: Bearer TOKEN`. Lists answer `{items, count}` and take `limit` and `offset`. A change answers "
+    "202 with its operation, or with `?dry_run=true` 200 with its plan. Errors are RFC 9457 problem documents."
+)
+
+
+class _Api(NinjaAPI):
+    def get_openapi_operation_id(self, operation: Operation) -> str:
+        return operation.view_func.__name__
+
+    def get_openapi_schema(self, **options: Any) -> OpenAPISchema:
+        schema = super().get_openapi_schema(**options)
+        schema["components"]["schemas"]["Problem"] = ProblemOut.json_schema()
+        content = {errors.PROBLEM_JSON: {"schema": {"$ref": "#/components/schemas/Problem"}}}
+        for methods in schema["paths"].values():
+            for route in methods.values():
+                route["responses"]["default"] = {"description": "A problem", "content": content}
+        return schema
+
+
+api = _Api(
+    title="Quarterdeck API",
+    version="1",
+    description=DESCRIPTION,
+    auth=AUTHENTICATION,
+    parser=JsonParser(),
+    docs=Swagger(settings={"validatorUrl": None}),
+    docs_decorator=authenticated,
+    urls_namespace="api",
+)
+answer_with_problems(api)
+api.add_router("/modules", modules)
+api.add_router("/clusters", clusters)
+api.add_router("/clusters/{cluster}/releases", releases)
+api.add_router("/operations", operations)
+api.add_router("/notices", notices)

@@ -1,0 +1,54 @@
+"""`/metrics`. The figures are read from the database, so every web process reports the same."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+from django.conf import settings
+from django.contrib.auth.decorators import login_not_required
+from django.db.models import Count
+from django.http import HttpRequest, HttpResponse
+from django.utils import timezone
+from django.views.decorators.http import require_safe
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
+from prometheus_client.core import GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from modules_app import service as modules
+from project.clusters.models import Cluster
+from project.operations.models import UNFINISHED, Operation
+from project.runtime.models import Instance
+from project.web.api import authenticated
+from releases_app.releases.models import Release
+
+
+def _gauge(name: str, description: str, labels: list[str], values: dict[Any, int]) -> Metric:
+    family = GaugeMetricFamily(f"quarterdeck_{name}", description, labels=labels)
+    for label_values, value in values.items():
+        family.add_metric(label_values, value)
+    return family
+
+
+class _State(Collector):
+    def collect(self) -> Iterator[Metric]:
+        is_active = Instance.objects.filter(controller_until__gt=timezone.now()).exists()
+        yield _gauge("controller_up", "Whether a controller holds the lease.", [], {(): is_active})
+        reachable = {(cluster.name,): int(cluster.status == "connected") for cluster in Cluster.objects.all()}
+        yield _gauge("cluster_up", "Whether the cluster is being watched.", ["cluster"], reachable)
+        statuses = Counter((module.name, module.status) for module in modules.modules())
+        yield _gauge("module_status", "1 for each module's current status.", ["module", "status"], {**statuses})
+        releases = Release.objects.order_by().values_list("cluster", "status").annotate(Count("id"))
+        yield _gauge("releases", "Helm releases.", ["cluster", "status"], {row[:2]: row[2] for row in releases})
+        states = dict(Operation.objects.unfinished().order_by().values_list("state").annotate(Count("id")))
+        unfinished = {(state.value,): states.get(state, 0) for state in UNFINISHED}
+        yield _gauge("operations", "Operations that have not finished.", ["state"], unfinished)
+
+
+def _report(request: HttpRequest) -> HttpResponse:
+    return HttpResponse(generate_latest(_State()), content_type=CONTENT_TYPE_PLAIN_0_0_4)
+
+
+@login_not_required
+@require_safe
+def metrics(request: HttpRequest) -> HttpResponse:
+    return _report(request) if settings.PUBLIC_METRICS else authenticated(_report)(request)

@@ -1,0 +1,77 @@
+"""Operations and plans as the API shows them."""
+
+from datetime import datetime
+from typing import Any
+
+from ninja import Field, Schema
+
+from project.operations.models import State, StepState
+
+
+class StepOut(Schema):
+    name: str
+    title: str
+    state: StepState
+    note: str = Field(description="What it did, or why it waits.")
+    attempts: int
+    started_at: datetime | None
+    deadline: datetime | None
+    finished_at: datetime | None
+
+
+class OperationOut(Schema):
+    id: int
+    kind: str
+    target: str
+    title: str
+    state: State
+    reason: str = Field(description="Why it waits, or was cancelled.")
+    error: str = Field(description="Empty unless it failed or is about to be retried.")
+    cause: str
+    requested_by: str = Field(description="Empty for the controller.")
+    failures: int
+    needs_approval: bool
+    wake_at: datetime | None
+    parent_id: int | None
+    superseded_by_id: int | None
+    created_at: datetime
+    started_at: datetime | None
+    finished_at: datetime | None
+    steps: list[StepOut]
+
+
+class OperationDetailOut(OperationOut):
+    plan: dict[str, Any] = Field(description="What it set out to change, once that is known.")
+
+
+class StepLogOut(Schema):
+    name: str
+    log: str
+
+
+class ChangeOut(Schema):
+    api_version: str
+    kind: str
+    namespace: str
+    name: str
+    action: str = Field(description="create, update, delete or keep.")
+    restarts: bool
+    diff: str = Field(description="A unified diff, with secrets masked.")
+
+
+class PlanOut(Schema):
+    id: str = Field(description="Send it as `plan` to apply exactly this.")
+    kind: str
+    target: str
+    steps: list[dict[str, str]]
+    chart: str | None = None
+    from_revision: int | None = None
+    to_revision: int | None = None
+    summary: dict[str, int]
+    changes: list[ChangeOut]
+    values_diff: str
+    hooks: list[dict[str, str]] = Field(description="The chart's hooks that will run.")
+    notes: list[str] = Field(description="Warnings, and what the plan cannot know.")
+
+
+CHANGE_RESPONSES = {200: PlanOut, 202: OperationOut}

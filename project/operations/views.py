@@ -1,0 +1,39 @@
+from django.contrib import messages
+from django.http import HttpResponse
+from django.shortcuts import redirect, render
+from django.views.decorators.http import require_POST, require_safe
+
+from project.common.errors import Conflict, NotFound
+from project.operations import kinds, service
+from project.operations.models import State
+from project.web.pages import PageRequest, page_of
+
+
+@require_safe
+def operation_list(request: PageRequest) -> HttpResponse:
+    filters = {name: request.GET.get(name, "") for name in ("state", "target", "q")}
+    context = {"page": page_of(request, service.search(**filters)), "filters": filters, "states": State.values}
+    return render(request, "operations/list.html", context)
+
+
+@require_safe
+def operation_page(request: PageRequest, operation_id: int) -> HttpResponse:
+    operation = service.get(operation_id)
+    context = {
+        "operation": operation,
+        "target_url": kinds.of(operation).page(operation),
+        "steps": operation.steps.prefetch_related("chunks"),
+        "children": service.search().filter(parent=operation).order_by("id")[:200],
+    }
+    return render(request, "operations/detail.html", context)
+
+
+@require_POST
+def steer(request: PageRequest, operation_id: int, action: str) -> HttpResponse:
+    if action not in service.ACTIONS:
+        raise NotFound(f"{action} is not something that can be done to an operation.")
+    try:
+        service.ACTIONS[action](request.user.actor, operation_id)
+    except Conflict as moved_on:
+        messages.warning(request, str(moved_on))
+    return redirect("operation", operation_id)

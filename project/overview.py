@@ -1,0 +1,107 @@
+"""The first screen, and the part of every page that says whether anything is wrong."""
+
+from collections import Counter
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+from django.utils import timezone
+from django.views.decorators.http import require_safe
+
+from modules_app import service as modules
+from modules_app.models import Module
+from project.clusters import access
+from project.clusters.models import DEFAULT, Cluster
+from project.live.models import Notice
+from project.operations import service as operations
+from project.operations.models import UNFINISHED, Operation, State
+from project.runtime.models import Instance
+from releases_app.releases import queries as releases
+
+LISTED = 8
+
+
+@dataclass(frozen=True)
+class Trouble:
+    status: str
+    kind: str
+    title: str
+    detail: str
+    url: str = ""
+    action: str = ""
+
+
+class Situation:
+    """Each part is read only if the page shows it."""
+
+    @cached_property
+    def cluster(self) -> Cluster:
+        return access.get(DEFAULT)
+
+    @cached_property
+    def modules(self) -> list[Module]:
+        return list(modules.modules())
+
+    @cached_property
+    def troubled_modules(self) -> list[Module]:
+        return [module for module in self.modules if module.needs_attention]
+
+    @cached_property
+    def troubled_releases(self) -> int:
+        return releases.troubled(DEFAULT).count()
+
+    @cached_property
+    def active_operations(self) -> int:
+        return Operation.objects.unfinished().count()
+
+    @cached_property
+    def has_controller(self) -> bool:
+        return Instance.objects.filter(controller_until__gt=timezone.now()).exists()
+
+    def troubles(self) -> list[Trouble]:
+        found = [Trouble(notice.level, "Setup", notice.title, notice.detail) for notice in Notice.objects.all()]
+        found += [_module_trouble(module) for module in self.troubled_modules]
+        covered = [module.operation_id for module in self.troubled_modules if module.operation_id]
+        for operation in Operation.objects.unfinished().brief().filter(state=State.WAITING).exclude(id__in=covered):
+            if operation.needs_approval or operation.error:
+                detail, url = operation.error or operation.reason, operation.get_absolute_url()
+                found.append(Trouble(operation.status, "Operation", operation.title, detail, url, "Open"))
+        for release in releases.troubled(DEFAULT).order_by("-updated_at")[:LISTED]:
+            detail, url = release.damage or release.description, release.get_absolute_url()
+            title = f"{release.namespace}/{release.name}"
+            found.append(Trouble(release.shown_status, "Release", title, detail, url, "See its history"))
+        return found
+
+
+def _module_trouble(module: Module) -> Trouble:
+    if module.operation and module.operation.needs_approval:
+        url = module.operation.get_absolute_url()
+        return Trouble(module.status, "Module", module.name, module.operation.reason, url, "Review")
+    return Trouble(module.status, "Module", module.name, module.trouble, module.get_absolute_url(), "Find the cause")
+
+
+def situation(request: HttpRequest) -> dict[str, Any]:
+    return {"situation": Situation()}
+
+
+@require_safe
+def overview(request: HttpRequest) -> HttpResponse:
+    now = Situation()
+    context = {
+        "situation": now,
+        "troubles": now.troubles(),
+        "more_releases": max(now.troubled_releases - LISTED, 0),
+        "module_counts": Counter(module.status for module in now.modules),
+        "enabled_modules": sum(bool(module.enabled) for module in now.modules),
+        "releases": releases.search(DEFAULT).count(),
+        "active": operations.search().unfinished().order_by("id")[:LISTED],
+        "recent": operations.search().exclude(state__in=UNFINISHED).filter(superseded_by=None)[:LISTED],
+    }
+    return render(request, "overview.html", context)
+
+
+@require_safe
+def status(request: HttpRequest) -> HttpResponse:
+    return render(request, "parts/status.html")

@@ -1,0 +1,49 @@
+"""Sets the sandbox up with the examples, the way a team would have set up its own cluster."""
+
+import os
+import shlex
+from pathlib import Path
+
+from django.conf import settings
+
+from project.clusters import access
+from project.clusters.models import DEFAULT
+from project.common.errors import Invalid, Problem
+from project.processes import children, tools
+
+NAMESPACE = "quarterdeck"
+SETUP_SCRIPT = "setup.sh"
+SETUP_TIMEOUT = 120
+
+
+def load(folder: Path) -> None:
+    folder = folder.absolute()
+    if not (folder / "modules").is_dir():
+        raise Invalid(f"--examples takes a folder with `modules` inside, and {folder} has none.")
+    settings.MODULES_DIR, settings.MODULES_NAMESPACE = str(folder / "modules"), NAMESPACE
+    settings.GLOBAL_HOOKS_DIR = str(hooks) if (hooks := folder / "global-hooks").is_dir() else ""
+    os.environ["PATH"] = os.pathsep.join([*_tool_folders(), os.environ.get("PATH", os.defpath)])
+    if not (folder / SETUP_SCRIPT).is_file():
+        return
+    finished = children.run(
+        ["sh", SETUP_SCRIPT],
+        name=SETUP_SCRIPT,
+        permit=children.Unconditional(),
+        timeout=SETUP_TIMEOUT,
+        env={**children.inherited_environment(), **access.child_environment(DEFAULT)},
+        cwd=folder,
+    )
+    if finished.exit_code:
+        raise Problem(f"{folder / SETUP_SCRIPT} {finished.ending}: {finished.stderr.decode(errors='replace').strip()}")
+
+
+def write_shell_file() -> Path:
+    """Sourcing it points a shell's kubectl and Helm at the sandbox."""
+    path: Path = settings.DATA_DIR / "sandbox.env"
+    folders = shlex.quote(os.pathsep.join(_tool_folders()))
+    path.write_text(f'export KUBECONFIG={shlex.quote(str(settings.KUBECONFIG))}\nexport PATH={folders}:"$PATH"\n')
+    return path
+
+
+def _tool_folders() -> list[str]:
+    return [str(folder) for toolset in ("helm", "kubernetes") if (folder := tools.installed(toolset))]

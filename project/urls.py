@@ -1,0 +1,52 @@
+from django.contrib.auth.decorators import login_not_required
+from django.urls import include, path, re_path
+from django.views.decorators.csrf import csrf_exempt
+
+from modules_app import views as modules
+from project import metrics, overview
+from project.accounts import views as accounts
+from project.api import api
+from project.operations import views as operations
+from project.web import errors
+from releases_app.releases import views as releases
+
+api_urls = api.urls
+for route in api_urls[0]:
+    login_not_required(route.callback)  # type: ignore[type-var]  # they take a token too, and check for themselves
+
+release_pages = [
+    path("values", releases.values_page, name="release-values"),
+    path("manifest", releases.manifest_page, name="release-manifest"),
+    path("upgrade", releases.upgrade, name="release-upgrade"),
+    path("rollback", releases.roll_back, name="release-rollback"),
+]
+
+urlpatterns = [
+    path("", overview.overview, name="overview"),
+    path("status", overview.status, name="status"),
+    path("modules", modules.module_list, name="modules"),
+    path("modules/<name>", modules.module_page, name="module"),
+    path("modules/<name>/values", modules.values_page, name="module-values"),
+    path("modules/<name>/run", modules.run, name="module-run"),
+    path("releases", releases.release_list, name="releases"),
+    path("releases/<cluster>/<namespace>/<name>", releases.release_page, name="release"),
+    path("releases/<cluster>/<namespace>/<name>/", include(release_pages)),
+    path("operations", operations.operation_list, name="operations"),
+    path("operations/<int:operation_id>", operations.operation_page, name="operation"),
+    path("operations/<int:operation_id>/<action>", operations.steer, name="operation-steer"),
+    path("login", accounts.Login.as_view(), name="login"),
+    path("logout", accounts.Logout.as_view(), name="logout"),
+    path("password", accounts.PasswordChange.as_view(), name="password"),
+    path("people", accounts.people_page, name="people"),
+    path("people/<int:user_id>", accounts.change_person, name="person"),
+    path("tokens", accounts.tokens_page, name="tokens"),
+    path("tokens/<int:token_id>/revoke", accounts.revoke_token, name="token-revoke"),
+    path("audit", accounts.audit_page, name="audit"),
+    path("metrics", metrics.metrics, name="metrics"),
+    path("api/v1/", api_urls),
+    re_path("^api/", csrf_exempt(login_not_required(lambda request: errors.not_found(request)))),
+]
+
+handler400 = errors.bad_request
+handler404 = errors.not_found
+handler500 = errors.server_error

@@ -1,0 +1,58 @@
+"""What holds for every request: limits on the way in, the security policy on the way out."""
+
+from collections.abc import Callable
+
+from django.conf import settings
+from django.contrib.auth import middleware as auth
+from django.core.exceptions import DisallowedHost
+from django.db import InterfaceError, OperationalError
+from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
+from django.urls import reverse
+
+from project.common.errors import BadRequest, Problem, Unavailable, WrongMethod
+from project.web import errors
+
+CONTENT_SECURITY_POLICY = (
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; font-src 'self'; "
+    "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+)
+
+
+class PolicyMiddleware:
+    def __init__(self, get_response: Callable[[HttpRequest], HttpResponse]) -> None:
+        self._get_response = get_response
+
+    def __call__(self, request: HttpRequest) -> HttpResponse:
+        refusal = _refusal(request)
+        response = errors.respond(request, refusal) if refusal else self._get_response(request)
+        if response.status_code == 405:
+            allowed = response.get("Allow", "")
+            response = errors.respond(request, WrongMethod(f"{request.path} takes {allowed}, not {request.method}."))
+            response["Allow"] = allowed
+        response.setdefault("Content-Security-Policy", CONTENT_SECURITY_POLICY)
+        response.setdefault("Cache-Control", "no-store")
+        return response
+
+    def process_exception(self, request: HttpRequest, exception: Exception) -> HttpResponse | None:
+        if isinstance(exception, OperationalError | InterfaceError):
+            vars(request).pop("user", None)  # so that the error page does not ask the database who this is
+            exception = Unavailable("The database cannot be reached.")
+        return errors.respond(request, exception) if isinstance(exception, Problem) else None
+
+
+def _refusal(request: HttpRequest) -> Problem | None:
+    try:
+        request.get_host()
+    except DisallowedHost:
+        return BadRequest("Quarterdeck does not answer to this host name. Add it to QUARTERDECK_ALLOWED_HOSTS.")
+    if "\0" in request.path or "%00" in request.META.get("QUERY_STRING", ""):
+        return BadRequest("The address holds a NUL character.")
+    return None
+
+
+class LoginRequiredMiddleware(auth.LoginRequiredMiddleware):
+    def handle_no_permission(self, request: HttpRequest, view_func: Callable[..., object]) -> HttpResponseRedirect:
+        response = super().handle_no_permission(request, view_func)  # type: ignore[arg-type]
+        if "HX-Request" in request.headers:  # or the login page would be put inside the current one
+            response.status_code, response["HX-Redirect"] = 401, reverse(settings.LOGIN_URL)
+        return response

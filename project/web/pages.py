@@ -1,0 +1,40 @@
+"""What all page views share."""
+
+import uuid
+from typing import Any
+
+from django.core.paginator import Page, Paginator
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+
+from project.accounts.models import User
+from project.common.errors import Invalid
+
+ROWS_PER_PAGE = 50
+
+
+class PageRequest(HttpRequest):
+    user: User
+
+
+def page_of(request: HttpRequest, rows: Any) -> Page[Any]:
+    return Paginator(rows, ROWS_PER_PAGE).get_page(request.GET.get("page"))
+
+
+def go_to(request: HttpRequest, url: str) -> HttpResponse:
+    return HttpResponse(headers={"HX-Redirect": url}) if "HX-Request" in request.headers else redirect(url)
+
+
+def number(text: str | None, name: str) -> int | None:
+    if not text:
+        return None
+    if not text.isdecimal() or len(text) > 9:
+        raise Invalid(f"`{name}` must be a whole number.")
+    return int(text)
+
+
+def plan_id(request: HttpRequest) -> uuid.UUID:
+    try:
+        return uuid.UUID(request.POST.get("plan", ""))
+    except ValueError:
+        raise Invalid("Preview the change first.") from None

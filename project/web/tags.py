@@ -1,0 +1,98 @@
+"""Template tags and filters that every template can use."""
+
+import re
+from datetime import datetime
+from typing import Any
+
+from django import template
+from django.templatetags.static import static
+from django.utils import timezone
+from django.utils.html import escape, format_html, format_html_join
+from django.utils.safestring import SafeString, mark_safe
+
+register = template.Library()
+
+# Colour never stands alone: each tone has its own icon, and the word is always shown.
+_TONES = {
+    "good": ("ready", "deployed", "succeeded", "connected", "create"),
+    "bad": ("failing", "failed", "error", "damaged", "unreachable", "retrying", "delete"),
+    "warn": ("warning", "needs approval", "paused", "stopped", "orphan", "restarts"),
+    "busy": ("running", "converging", "removing", "cancelling", "connecting", "uninstalling", "update"),
+    "wait": ("waiting", "queued", "pending-install", "pending-upgrade", "pending-rollback"),
+}
+_TONE_OF = {word: tone for tone, words in _TONES.items() for word in words}
+_ICONS = {
+    "good": "circle-check",
+    "bad": "circle-x",
+    "warn": "triangle-alert",
+    "busy": "loader-circle",
+    "wait": "clock",
+    "idle": "circle-minus",
+}
+_YAML_LINE = re.compile(r"( *(?:- +)*)(?:(#.*|---)|([\w./\"'-]{1,200})(:)(?= |$))?(.*)", re.DOTALL)
+_MASK = re.compile(r"&lt;secret:[0-9a-f]{10}&gt;")
+_DIFF_CLASSES = {"+": "added", "-": "removed", "@": "hunk"}
+
+
+@register.filter
+def tone(status: str) -> str:
+    return _TONE_OF.get(status, "idle")
+
+
+@register.simple_tag
+def icon(name: str) -> SafeString:
+    sprite = static("vendor/icons.svg")
+    return format_html('<svg class="icon {}" aria-hidden="true"><use href="{}#{}"/></svg>', name, sprite, name)
+
+
+@register.simple_tag
+def status_icon(status: str) -> SafeString:
+    return icon("circle-dashed" if status == "pending" else _ICONS[tone(status)])
+
+
+@register.simple_tag
+def badge(status: str) -> SafeString:
+    return format_html('<span class="badge {}">{}{}</span>', tone(status), status_icon(status), status)
+
+
+@register.filter
+def ago(moment: datetime | None) -> SafeString:
+    """The browser turns it into words such as "3 min ago", and keeps them current."""
+    if not moment:
+        return mark_safe("–")  # noqa: RUF001
+    return format_html('<time datetime="{0}" title="{1}">{1}</time>', moment.isoformat(), f"{moment:%F %T} UTC")
+
+
+@register.filter
+def seconds(length: float) -> str:
+    if length < 1:
+        return f"{length * 1000:.0f} ms"
+    if length < 60:
+        return f"{length:.1f} s"
+    return f"{length // 60:.0f} min {length % 60:.0f} s" if length < 3600 else f"{length / 3600:.1f} h"
+
+
+@register.filter
+def took(work: Any) -> str:
+    return seconds(((work.finished_at or timezone.now()) - work.started_at).total_seconds()) if work.started_at else ""
+
+
+def _with_masks(text: str) -> SafeString:
+    return mark_safe(_MASK.sub(r'<span class="mask" title="A hidden secret">\g<0></span>', escape(text)))
+
+
+@register.filter
+def yaml_lines(text: str) -> SafeString:
+    def line(source: str) -> SafeString:
+        indent, comment, key, colon, rest = _YAML_LINE.findall(source)[0]
+        if comment:
+            return format_html('{}<span class="comment">{}{}</span>', indent, comment, rest)
+        return format_html('{}<span class="key">{}</span>{}{}', indent, key, colon, _with_masks(rest))
+
+    return format_html_join("", '<span class="line">{}\n</span>', ([line(each)] for each in text.splitlines()))
+
+
+@register.filter
+def diff_lines(text: str) -> SafeString:
+    lines = ((_DIFF_CLASSES.get(line[:1], ""), _with_masks(line)) for line in text.split("\n"))
+    return format_html_join("", '<span class="line {}">{}\n</span>', lines)

@@ -1,0 +1,84 @@
+import itertools
+import os
+import shutil
+import subprocess
+import sys
+from contextlib import ExitStack
+
+import pytest
+
+from project.sandbox.cluster import Sandbox
+from tests.support.cluster import Cluster
+from tests.support.server import MANAGE, Server
+
+SLOW_FIXTURES = {"cluster", "migrated_data", "browser", "new_directory", "postgres"}
+_numbers = itertools.count(1)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if SLOW_FIXTURES.intersection(item.fixturenames):
+            item.add_marker(pytest.mark.slow)
+
+
+def _forbid_skip_in_ci(report):
+    if report.skipped and os.environ.get("CI"):
+        report.outcome, report.longrepr = "failed", f"CI allows no skipped test: {report.longrepr}"
+    return report
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    return _forbid_skip_in_ci((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return _forbid_skip_in_ci((yield))
+
+
+@pytest.fixture(scope="session")
+def cluster(tmp_path_factory):
+    """A real API server with simulated pods. All tests share it, each in a namespace of its own."""
+    with Sandbox(tmp_path_factory.mktemp("cluster") / "sandbox", "simulated") as sandbox:
+        yield Cluster(sandbox)
+
+
+@pytest.fixture
+def namespace(cluster):
+    name = f"test-{next(_numbers)}"
+    cluster.api.create("/api/v1/namespaces", {"metadata": {"name": name}})
+    yield name
+    cluster.api.delete(f"/api/v1/namespaces/{name}")
+
+
+@pytest.fixture(scope="session")
+def migrated_data(tmp_path_factory):
+    """A data folder to copy, which saves each server its migrations."""
+    folder = tmp_path_factory.mktemp("migrated")
+    environment = {**os.environ, "QUARTERDECK_DATA_DIR": str(folder)}
+    subprocess.run([sys.executable, MANAGE, "migrate", "-v0"], env=environment, check=True)
+    return folder
+
+
+def _servers(tmp_path_factory, migrated_data):
+    with ExitStack() as stack:
+
+        def serve(*arguments, **environment):
+            folder = tmp_path_factory.mktemp("server")
+            shutil.copytree(migrated_data, folder / "data")
+            return stack.enter_context(Server(folder, arguments, environment))
+
+        yield serve
+
+
+@pytest.fixture
+def serve(tmp_path_factory, migrated_data):
+    """Starts `manage.py serve` with these arguments and environment variables."""
+    yield from _servers(tmp_path_factory, migrated_data)
+
+
+@pytest.fixture(scope="module")
+def serve_for_module(tmp_path_factory, migrated_data):
+    yield from _servers(tmp_path_factory, migrated_data)

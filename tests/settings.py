@@ -1,0 +1,26 @@
+"""Settings for code that runs inside the test process, cut off from the developer's cluster, data and Helm."""
+
+import atexit
+import os
+import shutil
+import tempfile
+
+_AMBIENT = ("QUARTERDECK_", "ADDON_OPERATOR_", "SHELL_OPERATOR_", "HELM_", "KUBERNETES_")
+for name in list(os.environ):
+    if name.startswith(_AMBIENT) and name != "QUARTERDECK_TOOLS_DIR":
+        del os.environ[name]
+for name in ("DATABASE_URL", "REDIS_URL", "MODULES_DIR", "GLOBAL_HOOKS_DIR", "UNNUMBERED_MODULES_ORDER"):
+    os.environ.pop(name, None)
+
+_folder, _owner = tempfile.mkdtemp(prefix="quarterdeck-tests-"), os.getpid()
+atexit.register(lambda: os.getpid() == _owner and shutil.rmtree(_folder, ignore_errors=True))
+os.environ |= {
+    "QUARTERDECK_DATA_DIR": f"{_folder}/data",
+    "KUBECONFIG": f"{_folder}/no-cluster",
+    "NO_PROXY": "127.0.0.1,localhost",
+    **{f"HELM_{kind}_HOME": f"{_folder}/helm" for kind in ("CACHE", "CONFIG", "DATA")},
+}
+
+from project.settings import *  # noqa: E402, F403
+
+PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]  # the real one is slow on purpose
