@@ -183,6 +183,10 @@ class Hook(models.Model):
         ordering = ["name"]
 
     @property
+    def status(self) -> str:
+        return "failing" if self.error else "succeeded" if self.last_run_at else "not run"
+
+    @property
     def bindings(self) -> list[str]:
         known = dict.fromkeys((*hook_config.GLOBAL_BINDINGS, *hook_config.MODULE_BINDINGS))
         return [binding for binding in known if binding in self.config]

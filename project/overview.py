@@ -1,10 +1,10 @@
 """The first screen, and the part of every page that says whether anything is wrong."""
 
-from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from django.db.models import Count, Q
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.utils import timezone
@@ -20,7 +20,7 @@ from project.operations.models import UNFINISHED, Operation, State
 from project.runtime.models import Instance
 from releases_app.releases import queries as releases
 
-LISTED = 8
+LISTED = 6
 
 
 @dataclass(frozen=True)
@@ -93,9 +93,14 @@ def overview(request: HttpRequest) -> HttpResponse:
         "situation": now,
         "troubles": now.troubles(),
         "more_releases": max(now.troubled_releases - LISTED, 0),
-        "module_counts": Counter(module.status for module in now.modules),
+        "ready_modules": sum(module.status == "ready" for module in now.modules),
+        "disabled_modules": sum(module.status == "disabled" for module in now.modules),
         "enabled_modules": sum(bool(module.enabled) for module in now.modules),
-        "releases": releases.search(DEFAULT).count(),
+        **releases.search(DEFAULT).aggregate(
+            releases=Count("id"),
+            deployed_releases=Count("id", filter=Q(status="deployed", damage="")),
+            namespaces=Count("namespace", distinct=True),
+        ),
         "active": operations.search().unfinished().order_by("id")[:LISTED],
         "recent": operations.search().exclude(state__in=UNFINISHED).filter(superseded_by=None)[:LISTED],
     }

@@ -5,7 +5,7 @@ from django.contrib.auth import views as auth
 from django.contrib.auth.forms import AuthenticationForm
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
-from django.urls import reverse_lazy
+from django.urls import reverse, reverse_lazy
 from django.views.decorators.http import require_http_methods, require_POST, require_safe
 
 from project.accounts import audit, people, tokens
@@ -16,8 +16,6 @@ from project.web.pages import PageRequest, page_of
 
 
 class LoginForm(AuthenticationForm):
-    error_messages = {**AuthenticationForm.error_messages, "invalid_login": "The name or the password is wrong."}
-
     def clean_username(self) -> str:
         """Phones capitalise the first letter. Names that differ only in case cannot both exist."""
         typed: str = self.cleaned_data["username"]
@@ -47,8 +45,8 @@ class PasswordChange(auth.PasswordChangeView):
         return super().form_valid(form)
 
 
-def _shown_once(request: PageRequest, title: str, secret: str) -> HttpResponse:
-    return render(request, "accounts/secret.html", {"title": title, "secret": secret})
+def _shown_once(request: PageRequest, title: str, secret: str, back: str) -> HttpResponse:
+    return render(request, "accounts/secret.html", {"title": title, "secret": secret, "back": reverse(back)})
 
 
 @require_http_methods(["GET", "HEAD", "POST"])
@@ -57,7 +55,7 @@ def people_page(request: PageRequest) -> HttpResponse:
     if request.method == "POST":
         name = request.POST.get("name", "").strip()
         password = people.create(request.user.actor, name, request.POST.get("role", ""))
-        return _shown_once(request, f"The first password of {name}", password)
+        return _shown_once(request, f"The first password of {name}", password, "people")
     return render(request, "accounts/people.html", {"page": page_of(request, User.objects.all()), "roles": Role.values})
 
 
@@ -65,7 +63,7 @@ def people_page(request: PageRequest) -> HttpResponse:
 def change_person(request: PageRequest, user_id: int) -> HttpResponse:
     if "reset" in request.POST:
         user, password = people.reset_password(request.user.actor, user_id)
-        return _shown_once(request, f"The new password of {user.username}", password)
+        return _shown_once(request, f"The new password of {user.username}", password, "people")
     try:
         people.change(
             request.user.actor, user_id, role=request.POST.get("role", ""), is_active="active" in request.POST
@@ -84,7 +82,7 @@ def tokens_page(request: PageRequest) -> HttpResponse:
     if request.method == "POST":
         name = request.POST.get("name", "").strip()
         secret = tokens.create(request.user.actor, name, request.POST.get("role", ""))
-        return _shown_once(request, f"The token {name}", secret)
+        return _shown_once(request, f"The token {name}", secret, "tokens")
     return render(
         request, "accounts/tokens.html", {"page": page_of(request, Token.objects.all()), "roles": Role.values}
     )

@@ -10,11 +10,13 @@ from django.utils import timezone
 from django.utils.html import escape, format_html, format_html_join
 from django.utils.safestring import SafeString, mark_safe
 
+from project.operations.models import Operation
+
 register = template.Library()
 
 # Colour never stands alone: each tone has its own icon, and the word is always shown.
 _TONES = {
-    "good": ("ready", "deployed", "succeeded", "connected", "create"),
+    "good": ("ready", "deployed", "succeeded", "connected", "create", "success"),
     "bad": ("failing", "failed", "error", "damaged", "unreachable", "retrying", "delete"),
     "warn": ("warning", "needs approval", "paused", "stopped", "orphan", "restarts"),
     "busy": ("running", "converging", "removing", "cancelling", "connecting", "uninstalling", "update"),
@@ -47,12 +49,24 @@ def icon(name: str) -> SafeString:
 
 @register.simple_tag
 def status_icon(status: str) -> SafeString:
-    return icon("circle-dashed" if status == "pending" else _ICONS[tone(status)])
+    return icon("circle-dashed" if status in ("pending", "not run") else _ICONS[tone(status)])
 
 
 @register.simple_tag
 def badge(status: str) -> SafeString:
     return format_html('<span class="badge {}">{}{}</span>', tone(status), status_icon(status), status)
+
+
+@register.simple_tag
+def current(url_name: str, section: str) -> SafeString:
+    return mark_safe('aria-current="page"' if url_name.startswith(section) else "")
+
+
+@register.filter
+def caption(operation: Operation) -> str:
+    """The one line that says most about it."""
+    trouble = "" if operation.superseded_by_id else operation.error or operation.reason
+    return str(trouble or operation.cause or f"Requested by {operation.requested_by}.")
 
 
 @register.filter

@@ -1,3 +1,5 @@
+from collections.abc import Callable
+from operator import attrgetter
 from typing import Any
 
 from django.http import HttpResponse
@@ -52,22 +54,28 @@ def release_page(request: PageRequest, **where: str) -> HttpResponse:
     return _page(request, "detail", release, **context)
 
 
-def _revision_page(request: PageRequest, template: str, where: dict[str, str]) -> HttpResponse:
+def _revision_page(
+    request: PageRequest, where: dict[str, str], text_of: Callable[[Contents], str], **wording: str
+) -> HttpResponse:
     release, revision = queries.get(**where), number(request.GET.get("revision"), "revision")
     contents = Contents.read(request.user.actor, release, revision, reveal="reveal" in request.GET)
-    text = contents.manifest if template == "manifest" else yaml.dump(contents.values) if contents.values else ""
-    shown = {"text": text, "revision": contents.record.header.revision, "revealed": contents.revealed}
-    return _page(request, template, release, **shown)
+    shown = {"text": text_of(contents), "revision": contents.record.header.revision, "revealed": contents.revealed}
+    return _page(request, "revision", release, **shown, **wording)
+
+
+def _values_text(contents: Contents) -> str:
+    return yaml.dump(values) if (values := contents.values) else ""
 
 
 @require_safe
 def values_page(request: PageRequest, **where: str) -> HttpResponse:
-    return _revision_page(request, "values", where)
+    if_none = "No values were supplied, so the chart's defaults apply."
+    return _revision_page(request, where, _values_text, heading="Supplied values", if_none=if_none)
 
 
 @require_safe
 def manifest_page(request: PageRequest, **where: str) -> HttpResponse:
-    return _revision_page(request, "manifest", where)
+    return _revision_page(request, where, attrgetter("manifest"), heading="Manifest", if_none="It has no objects.")
 
 
 @require_http_methods(["GET", "HEAD", "POST"])
@@ -84,8 +92,8 @@ def upgrade(request: PageRequest, **where: str) -> HttpResponse:
             plan["notes"].insert(0, f"{moved_on} Check that you undo nobody's change.")
         return render(request, "parts/plan_to_apply.html", {"plan": plan, "verb": "Upgrade"})
     base = store.last_deployed(release.ref.existing_history()).revision
-    values = Contents.read(actor, release, base, reveal=False).values
-    return _page(request, "upgrade", release, values=yaml.dump(values) if values else "", revision=base)
+    values = _values_text(Contents.read(actor, release, base, reveal=False))
+    return _page(request, "upgrade", release, values=values, revision=base)
 
 
 @require_http_methods(["GET", "HEAD", "POST"])

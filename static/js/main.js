@@ -1,0 +1,8 @@
+import "./forms.js";
+import { connect } from "./socket.js";
+import { showTimes } from "./times.js";
+
+showTimes();
+setInterval(showTimes, 1000);
+document.querySelectorAll(".log").forEach((log) => (log.scrollTop = log.scrollHeight));
+connect();

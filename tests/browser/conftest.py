@@ -1,0 +1,52 @@
+import shutil
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from tests.support.cluster import Cluster
+from tests.support.server import REPOSITORY
+
+expect.set_options(timeout=60_000)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    """Not for the whole session, because Playwright keeps an event loop running and Django's ORM refuses that."""
+    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")):
+        pytest.skip("Chromium is not installed.")
+    offline = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--no-proxy-server"]
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=offline)
+
+
+@pytest.fixture(scope="module")
+def demo(browser, serve_for_module, tmp_path_factory):
+    """What `make demo` runs, on a copy of the examples."""
+    examples = shutil.copytree(REPOSITORY / "examples", tmp_path_factory.mktemp("demo") / "examples")
+    server = serve_for_module("--sandbox", "--examples", examples)
+    server.examples = examples
+    server.cluster = Cluster(kubeconfig=server.folder / "data" / "sandbox" / "kubeconfig")
+    return server
+
+
+@pytest.fixture
+def visit(browser):
+    """Opens a page as a person. Any script error or breach of the content security policy fails the test."""
+    contexts, complaints = [], []
+
+    def open_page(server, name="admin", password=None):
+        contexts.append(browser.new_context(base_url=server.url, viewport={"width": 1400, "height": 900}))
+        page = contexts[-1].new_page()
+        page.on("pageerror", lambda error: complaints.append(str(error)))
+        page.on("console", lambda line: "Content Security Policy" in line.text and complaints.append(line.text))
+        page.goto("/")
+        page.get_by_label("Name").fill(name)
+        page.get_by_label("Password").fill(password or server.password)
+        page.get_by_role("button", name="Log in").click()
+        expect(page.get_by_role("heading", name="Overview")).to_be_visible()
+        return page
+
+    yield open_page
+    for context in contexts:
+        context.close()
+    assert complaints == []
