@@ -118,7 +118,7 @@ def run(
         deadline = time.monotonic() + timeout
         try:
             renewed_until = 0.0
-            while output.is_open(report):
+            while output.is_open(report) and output.size <= max_output:
                 permit.check()
                 if time.monotonic() > deadline:
                     raise OverLimit(f"{name} was stopped because it did not finish within {timeout:g} s.")
@@ -127,12 +127,22 @@ def run(
                     with suppress(BrokenPipeError):
                         lifeline.write(b"%f\n" % valid_until)
                 output.read(_CHECK_SECONDS)
-                if output.size > max_output:
-                    raise OverLimit(f"{name} was stopped because it printed over {max_output / (1 << 20):g} MiB.")
         finally:
             lifeline.close()
             output.drain(report, max_output)
+            if not output.of(report):
+                _kill_session(process.pid)
+    if output.size > max_output:
+        raise OverLimit(f"{name} was stopped because it printed over {max_output / (1 << 20):g} MiB.")
     return _finished(name, output.of(report), output.of(process.stdout), output.of(process.stderr), permit)
+
+
+def _kill_session(leader: int) -> None:
+    """What a killed watchdog has left. It has not been waited for yet, so its id cannot be anyone else's."""
+    for entry in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):
+            if os.getsid(pid := int(entry.name)) == leader:
+                os.killpg(os.getpgid(pid), signal.SIGKILL)
 
 
 def _pipe(files: ExitStack) -> tuple[IO[bytes], IO[bytes]]:
@@ -156,11 +166,12 @@ class _Output:
     def __init__(self, pipes: Mapping[IO[bytes], Callable[[str], None] | None]) -> None:
         self._selector = selectors.PollSelector()
         self._data = {pipe: bytearray() for pipe in pipes}
+        self._on_line = pipes
         self._passed_on = dict.fromkeys(pipes, 0)
         self._open = set(pipes)
         self.size = 0
-        for pipe, on_line in pipes.items():
-            self._selector.register(pipe, selectors.EVENT_READ, (pipe, on_line))
+        for pipe in pipes:
+            self._selector.register(pipe, selectors.EVENT_READ, pipe)
 
     def is_open(self, pipe: IO[bytes]) -> bool:
         return pipe in self._open
@@ -171,7 +182,7 @@ class _Output:
     def read(self, timeout: float, *, keep: bool = True) -> bool:
         ready = self._selector.select(timeout)
         for key, _ in ready:
-            pipe, on_line = key.data
+            pipe = key.data
             if not (chunk := os.read(key.fd, 1 << 16)):
                 self._selector.unregister(pipe)
                 self._open.remove(pipe)
@@ -180,11 +191,8 @@ class _Output:
             data = self._data[pipe]
             data += chunk
             self.size += len(chunk)
-            if on_line and (not chunk or b"\n" in chunk):
-                end = data.rfind(b"\n") + 1 if chunk else len(data)
-                if lines := data[self._passed_on[pipe] : end]:
-                    on_line(lines.decode(errors="replace").removesuffix("\n"))
-                self._passed_on[pipe] = end
+            if b"\n" in chunk:
+                self._pass_on(pipe, data.rfind(b"\n") + 1)
         return bool(ready)
 
     def drain(self, report: IO[bytes], max_output: int) -> None:
@@ -193,6 +201,13 @@ class _Output:
             self.read(_CHECK_SECONDS, keep=self.size <= max_output)
         while self._open and self.size <= max_output and self.read(0):
             pass
+        for pipe, data in self._data.items():  # a last line need not end in a newline
+            self._pass_on(pipe, len(data))
 
     def close(self) -> None:
         self._selector.close()
+
+    def _pass_on(self, pipe: IO[bytes], end: int) -> None:
+        start, self._passed_on[pipe] = self._passed_on[pipe], end
+        if (on_line := self._on_line[pipe]) and end > start:
+            on_line(self._data[pipe][start:end].decode(errors="replace").removesuffix("\n"))

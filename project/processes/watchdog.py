@@ -40,9 +40,16 @@ def _start(command: list[str], report: int) -> int:
     os._exit(127)
 
 
+def _readable(descriptors: list[int], seconds: float) -> list[int]:
+    poller = select.poll()  # `select` refuses numbers above 1023, which a busy web process passes down
+    for descriptor in descriptors:
+        poller.register(descriptor, select.POLLIN)
+    return [descriptor for descriptor, _ in poller.poll(seconds * 1000)]
+
+
 def _outlives_lifeline(exited: int, lifeline: int, expires_at: float) -> bool:
     while (remaining := expires_at - time.monotonic()) > 0:
-        ready = select.select([exited, lifeline], [], [], min(remaining, 3600))[0]
+        ready = _readable([exited, lifeline], min(remaining, 3600))
         if exited in ready:
             return False
         if lifeline in ready:
@@ -95,7 +102,7 @@ def main(lifeline: int, report: int, grace: float, command: list[str]) -> None:
     exited = os.pidfd_open(pid)
     if stopped := _outlives_lifeline(exited, lifeline, expires_at):
         _signal_group(pid, _signal.SIGTERM)
-        select.select([exited], [], [], grace)
+        _readable([exited], grace)
     _signal_group(pid, _signal.SIGKILL)
     _, status, usage = os.wait4(pid, 0)
     _kill_orphans()
