@@ -8,6 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from project.common.errors import Conflict
 from project.operations.models import Operation
 
 if TYPE_CHECKING:
@@ -75,7 +76,13 @@ class Kind:
     on_settled: Callable[[Operation], None] | None = None
 
     def step(self, name: str) -> StepKind:
-        return next(step for step in (*self.steps, self.cleanup) if step and step.name == name)
+        known = (step for step in (*self.steps, self.cleanup) if step and step.name == name)
+        return next(known, None) or StepKind(name, name, _unknown_step)
+
+
+def _unknown_step(run: "Run") -> Outcome:
+    """Fails in a worker, because raising in the scheduler would stop every other operation too."""
+    raise Conflict("This step was planned by another version of Quarterdeck. Request the change again.")
 
 
 _kinds: dict[str, Kind] = {}
@@ -87,4 +94,4 @@ def register(kind: Kind) -> Kind:
 
 
 def of(operation: Operation) -> Kind:
-    return _kinds[operation.kind]
+    return _kinds.get(operation.kind) or Kind(operation.kind, ())

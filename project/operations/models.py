@@ -96,7 +96,11 @@ class Operation(models.Model):
 
     @property
     def is_backing_off(self) -> bool:
-        return self.state == State.WAITING and bool(self.error)
+        if self.state != State.WAITING:
+            return False
+        if self.ends_as:  # the error is not the clean-up's own
+            return self.steps.reverse()[0].state == StepState.FAILED
+        return bool(self.error)
 
     @property
     def can_retry(self) -> bool:

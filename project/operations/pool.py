@@ -55,8 +55,10 @@ class _Handoff(_Channel):
     """Passes a task on only when a worker asks for one, so the rest stay in the database for any host to take."""
 
     def put(self, item: Any) -> None:
-        self._writer.recv(1)
+        # The request is used up last: a pusher killed in between must not leave a worker waiting unheard.
+        self._writer.recv(1, socket.MSG_PEEK)
         super().put(item)
+        self._writer.recv(1)
 
     def get(self) -> Any:
         self._reader.send(b"?")

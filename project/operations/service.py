@@ -22,8 +22,8 @@ def get(operation_id: int) -> Operation:
 
 def search(*, state: str = "", kind: str = "", target: str = "", q: str = "") -> OperationQuerySet:
     exact = {"state": state, "kind": kind, "target": target}
-    found = Operation.objects.brief().filter(**{field: value for field, value in exact.items() if value})
-    for word in q.split()[:10]:
+    found = Operation.objects.brief().filter(**{field: storable(value) for field, value in exact.items() if value})
+    for word in storable(q).split()[:10]:
         found = found.filter(Q(title__icontains=word) | Q(cause__icontains=word) | Q(requested_by__icontains=word))
     return found.prefetch_related("steps")
 
@@ -63,9 +63,6 @@ def submit(
         if supersede_key:
             older = Operation.objects.unfinished().filter(target=target, supersede_key=supersede_key, ends_as="")
             for replaced in older.filter(holds_lanes=False, id__lt=operation.id):
-                if replaced.paused_by:  # a pause is meant for the work, whichever operation carries it
-                    operation.paused_by = replaced.paused_by
-                    transitions.hand_over(operation, now)
                 transitions.supersede(replaced, operation, now)
         scheduling.announce(operation)
         scheduling.admit()
@@ -134,7 +131,11 @@ def retry(actor: Actor, operation_id: int) -> Operation:
         _require(operation.can_retry, operation, "retried")
         if operation.is_finished:
             steps = Step.objects.filter(operation=operation)
-            steps.filter(position__gte=len(kinds.of(operation).steps)).delete()  # the clean-up
+            if operation.ends_as:
+                steps.reverse()[0].delete()  # the clean-up
+            failed = steps.filter(state=StepState.FAILED).first()
+            if failed and (earlier := kinds.of(operation).step(failed.name).retry_from):
+                transitions.rewind(operation, earlier)
             steps.filter(state__in=(StepState.FAILED, StepState.CANCELLED)).update(
                 state=StepState.PENDING, waiting_since=None
             )

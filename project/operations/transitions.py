@@ -3,6 +3,8 @@
 import logging
 from datetime import datetime, timedelta
 
+from django.db import InterfaceError, OperationalError, transaction
+
 from project.operations import backoff, kinds, logs, scheduling
 from project.operations.models import Operation, State, Step, StepState
 from project.storage import bells
@@ -41,10 +43,11 @@ def wait(operation: Operation, step: Step, outcome: kinds.Wait, now: datetime) -
         if (remaining := (step.deadline - now).total_seconds()) <= 0:
             fail(operation, step, f"Gave up after {outcome.give_up_after:g} s. {outcome.reason}", False, now)
             return
-        seconds = min(seconds or remaining, remaining)
+        seconds = remaining if seconds is None else min(seconds, remaining)
     step.state, step.note, step.attempts = StepState.WAITING, storable(outcome.reason), step.attempts - 1
     step.save()
-    operation.error = ""
+    if not operation.ends_as:
+        operation.error = ""
     if operation.woken:
         hand_over(operation, now)
         return
@@ -69,8 +72,8 @@ def fail(operation: Operation, step: Step, error: str, transient: bool, now: dat
         return
     if earlier := kind.step(step.name).retry_from:
         rewind(operation, earlier, keep=step)
-    keep_lanes = not kind.converges or bool(operation.ends_as)
-    _rest(operation, f"Attempt {operation.failures} failed.", backoff.delay(operation.failures), keep_lanes, now)
+    delay = backoff.delay(operation.failures)
+    _rest(operation, f"Attempt {operation.failures} failed.", delay, not kind.converges, now)
 
 
 def interrupt(operation: Operation, why: str, now: datetime, *, crashed: bool) -> None:
@@ -83,6 +86,8 @@ def interrupt(operation: Operation, why: str, now: datetime, *, crashed: bool) -
         fail(operation, step, f"{why} That has happened {MAX_CRASHES} times.", False, now)
         return
     step.state, step.note = StepState.PENDING, why
+    if operation.cancelled_by and not operation.ends_as:
+        step.state, step.finished_at = StepState.CANCELLED, now
     step.save()
     logs.append(step, why)
     hand_over(operation, now)
@@ -120,6 +125,11 @@ def end(operation: Operation, state: str, now: datetime) -> None:
 
 
 def supersede(operation: Operation, newer: Operation, now: datetime) -> None:
+    if operation.paused_by:  # a pause is meant for the work, whichever operation carries it
+        newer.paused_by = operation.paused_by
+        newer.save(update_fields=["paused_by"])
+        if not newer.lease:
+            hand_over(newer, now)
     operation.superseded_by = newer
     operation.needs_cleanup = False  # the newer one meets the same state
     end(operation, State.CANCELLED, now)
@@ -127,6 +137,7 @@ def supersede(operation: Operation, newer: Operation, now: datetime) -> None:
 
 def _rest(operation: Operation, reason: str, seconds: float | None, keep_lanes: bool, now: datetime) -> None:
     drop_lease(operation)
+    keep_lanes = keep_lanes or bool(operation.ends_as)  # nothing may meet what is still to be cleaned up
     operation.holds_lanes, operation.has_waited = keep_lanes, True
     if not keep_lanes and operation.supersede_key:
         same_work = Operation.objects.brief().filter(supersede_key=operation.supersede_key, target=operation.target)
@@ -147,5 +158,11 @@ def _settle(operation: Operation) -> None:
     operation.save()
     scheduling.announce(operation)
     if on_settled := kinds.of(operation).on_settled:
-        on_settled(operation)
+        try:
+            with transaction.atomic():
+                on_settled(operation)
+        except (OperationalError, InterfaceError):
+            raise
+        except Exception:  # it would come again at every takeover, and stop the timers of all operations
+            log.exception("Could not record the outcome of operation %d", operation.id)
     scheduling.admit()

@@ -7,7 +7,7 @@ import socket
 import time
 import traceback
 import uuid
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any
@@ -97,7 +97,7 @@ def _begin(operation: Operation, step: Step, now: datetime) -> None:
     step.deadline = now + timedelta(seconds=kinds.of(operation).step(step.name).timeout)
     step.save()
     operation.woken = False
-    operation.save(update_fields=["started_at", "woken", "crashes"])
+    operation.save(update_fields=["started_at", "woken", "crashes", "error"])
     scheduling.announce(operation)
 
 
@@ -139,9 +139,9 @@ def _conclude(run: Run, outcome: kinds.Outcome | _Failed | Interruption) -> bool
                 transitions.fail(operation, step, storable(run.masker.text(error)), transient, now)
                 return False
             case kinds.Wait():
-                transitions.wait(operation, step, outcome, now)
+                transitions.wait(operation, step, replace(outcome, reason=run.masker.text(outcome.reason)), now)
                 return False
-        _complete(operation, step, outcome, now)
+        _complete(operation, step, replace(outcome, note=run.masker.text(outcome.note)), now)
         following = None if operation.ends_as else scheduling.current_step(operation)
         if not following:
             transitions.end(operation, operation.ends_as or State.SUCCEEDED, now)
@@ -162,6 +162,9 @@ def _complete(
     step.note, step.finished_at, step.waiting_since = storable(outcome.note), now, None
     step.save()
     operation.crashes = 0
+    # One that converges keeps its error until the end, since it goes back and may fail at the same step again.
+    if not (operation.ends_as or kinds.of(operation).converges):
+        operation.error = ""
     if isinstance(outcome, kinds.Repeat):
         transitions.rewind(operation, outcome.from_step)
     elif isinstance(outcome, kinds.Done) and outcome.skip:

@@ -1,0 +1,37 @@
+"""`manage.py` on the test process's database, with one more kind of operation and a shorter lease."""
+
+import os
+from pathlib import Path
+
+import django
+
+# Notes its process id, and whether an earlier attempt still lives. It ignores SIGTERM, as the worst hook would.
+SCRIPT = """
+trap '' TERM
+for earlier in $(cat pids); do kill -0 $earlier && touch overlap; done
+echo $$ >> pids
+until [ -e go ]; do sleep 0.05; done
+"""
+
+
+def register():
+    from project.operations import kinds
+    from project.processes import children
+
+    def step(run):
+        folder = Path(run.request["folder"])
+        children.run(["sh", "-c", SCRIPT], name="sh", permit=run, timeout=120, env=os.environ, cwd=folder)
+        return kinds.Done()
+
+    return kinds.register(kinds.Kind("test-script", (kinds.StepKind("script", "Run a script", step),)))
+
+
+if __name__ == "__main__":
+    from project import cli, settings
+
+    os.environ |= {"DJANGO_SETTINGS_MODULE": "project.settings", "SPT_NOENV": "1"}
+    settings.DATABASES["default"]["NAME"] = os.environ["TEST_DATABASE"]
+    settings.LEASE_SECONDS, settings.WORKER_POOLS = 8.0, {"hooks": 2}
+    django.setup()
+    register()
+    cli.main()

@@ -1,0 +1,125 @@
+"""Real django-q2 pools. The test process stands in for the controller's timer."""
+
+import sys
+
+import psutil
+import pytest
+from django.conf import settings
+from django.db import connection
+from django_q.models import OrmQ
+
+from project.operations import service, upkeep
+from project.storage.transactions import writing
+from tests.operations import pool_host
+from tests.operations.support import ADA, fresh
+from tests.support.processes import is_gone, pids_in
+from tests.support.server import REPOSITORY, Server
+from tests.support.waiting import eventually
+
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("engine")]
+
+
+@pytest.fixture(scope="module")
+def pool(tmp_path_factory, django_db_setup):
+    environment = {
+        "QUARTERDECK_DATA_DIR": settings.DATA_DIR,
+        "QUARTERDECK_SHUTDOWN_GRACE": "100ms",
+        "TEST_DATABASE": connection.settings_dict["NAME"],
+        "PYTHONPATH": REPOSITORY,
+    }
+    program = (sys.executable, "-m", pool_host.__name__)
+    with Server(tmp_path_factory.mktemp("pool"), ["--role", "worker"], environment, program) as server:
+        yield server
+
+
+def submit(folder, lane="lane"):
+    request = {"folder": str(folder)}
+    return service.submit(pool_host.register(), target="thing", title="Test", lanes={lane: True}, request=request)
+
+
+def attempts(folder, count):
+    return eventually(lambda: upkeep.tick() and len(pids := pids_in(folder / "pids")) >= count and pids)
+
+
+def started(folder):
+    """An operation in the middle of its step, and its worker."""
+    operation = submit(folder)
+    attempts(folder, 1)
+    return operation, psutil.Process(int(fresh(operation).worker.rpartition(":")[2]))
+
+
+def finish(folder, *operations):
+    (folder / "go").touch()
+    eventually(lambda: upkeep.tick() and all(fresh(operation).is_finished for operation in operations))
+    assert {fresh(operation).state for operation in operations} == {"succeeded"}
+    assert not (folder / "overlap").exists()
+
+
+def members(pool, title, count):
+    def found():
+        titled = [process for process in pool.processes("qcluster") if title in " ".join(process.cmdline())]
+        return len(titled) == count and titled
+
+    return eventually(found)
+
+
+def test_a_burst_runs_each_operation_once_and_one_at_a_time_in_its_lane(pool, tmp_path):
+    finish(tmp_path, *[submit(tmp_path) for _ in range(10)])
+    assert len(pids_in(tmp_path / "pids")) == 10
+    eventually(lambda: not OrmQ.objects.exists())
+
+
+@pytest.mark.parametrize(("title", "count"), [("idle", 2), ("pusher", 1), ("monitor", 1)])
+def test_the_pool_goes_on_when_an_idle_member_is_killed(pool, tmp_path, title, count):
+    for process in members(pool, title, count):
+        process.kill()
+    finish(tmp_path, submit(tmp_path))
+    eventually(lambda: not OrmQ.objects.exists())
+
+
+def test_a_killed_workers_step_runs_again_once_its_child_is_gone(pool, tmp_path):
+    operation, worker = started(tmp_path)
+    worker.kill()
+    attempts(tmp_path, 2)
+    finish(tmp_path, operation)
+
+
+def test_a_killed_sentinel_takes_its_members_along_and_its_work_goes_on(pool, tmp_path):
+    operation, worker = started(tmp_path)
+    old_members = worker.parent().children()
+    worker.parent().kill()
+    attempts(tmp_path, 2)
+    assert all(map(is_gone, old_members))
+    finish(tmp_path, operation)
+
+
+def test_a_frozen_worker_loses_its_child_before_its_lease(pool, tmp_path):
+    operation, worker = started(tmp_path)
+    with writing():  # so that it is not frozen inside a transaction
+        worker.suspend()
+        eventually(lambda: worker.status() == psutil.STATUS_STOPPED)
+    try:
+        attempts(tmp_path, 2)
+        finish(tmp_path, operation)
+        finished_at = fresh(operation).finished_at
+    finally:
+        worker.resume()
+    eventually(lambda: f"Lost the lease of operation {operation.id}" in pool.output)
+    assert (fresh(operation).state, fresh(operation).finished_at) == ("succeeded", finished_at)
+
+
+def test_a_cancel_ends_the_child_before_the_operation(pool, tmp_path):
+    operation, _ = started(tmp_path)
+    service.cancel(ADA, operation.id)
+    eventually(lambda: fresh(operation).state == "cancelled")
+    assert is_gone(*pids_in(tmp_path / "pids"))
+
+
+def test_a_shutdown_hands_the_running_step_to_the_next_start(pool, tmp_path):
+    operation, _ = started(tmp_path)
+    everything = pool.processes()
+    assert pool.stop() == 0
+    assert all(map(is_gone, everything))
+    assert (fresh(operation).lease, fresh(operation).crashes) == (None, 0)
+    pool.start()
+    finish(tmp_path, operation)
