@@ -109,7 +109,7 @@ class KubeClient:
             answer = self._api.call_api(*request, _request_timeout=(CONNECT_TIMEOUT, read_timeout))
             response: urllib3.HTTPResponse = answer.response
             if response.status >= 300:
-                raise self._refusal(response.status, response.data)
+                raise self._refusal(path, response.status, response.data)
         return response
 
     @contextmanager
@@ -119,20 +119,28 @@ class KubeClient:
         except (urllib3.exceptions.HTTPError, ApiException, OSError) as error:
             raise Unreachable(f"Cannot reach the cluster at {self.server}: {_root_cause(error)}") from error
         except (json.JSONDecodeError, UnicodeDecodeError) as error:
-            raise Unreachable(f"{self.server} did not answer like a Kubernetes API server.") from error
+            raise self._not_kubernetes() from error
 
     def _json(self, method: str, path: str, **options: Any) -> Object:
         response = self.open(method, path, **options)
         with self.translating_errors():
-            document: Object = json.loads(response.data)
+            document = json.loads(response.data)
+        if not isinstance(document, dict):
+            raise self._not_kubernetes()
         return document
 
-    def _refusal(self, status: int, body: bytes) -> ApiError:
+    def _not_kubernetes(self) -> Unreachable:
+        return Unreachable(f"{self.server} did not answer like a Kubernetes API server.")
+
+    def _refusal(self, path: str, status: int, body: bytes) -> ApiError | Unreachable:
         if status == 401:
             return ApiError(status, f"The cluster at {self.server} refused the credentials (401 Unauthorized).")
         try:
             message = json.loads(body)["message"]
         except (ValueError, KeyError, TypeError):
+            # A gateway's 404 must not pass for absence. The API server sends a bare one only for an unknown group.
+            if status == 404 and (path.startswith("/api/") or body.strip() != b"404 page not found"):
+                return self._not_kubernetes()
             message = body[:200].decode(errors="replace")
         return ApiError(status, f"The cluster answered {status}: {message}")
 

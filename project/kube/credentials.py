@@ -1,6 +1,7 @@
 """Finding the kubeconfig or the pod's service account. A kubeconfig of `None` means the usual places."""
 
 import os
+from functools import cache
 from pathlib import Path
 
 from kubernetes import config
@@ -9,6 +10,17 @@ from kubernetes.client import Configuration
 from project.common import yaml
 from project.common.errors import Invalid
 from project.kube.errors import Unreachable
+
+
+@cache
+def _in_memory(content: bytes | str) -> str:
+    descriptor = os.memfd_create("credential")
+    os.write(descriptor, content.encode() if isinstance(content, str) else content)
+    return f"/proc/self/fd/{descriptor}"
+
+
+# The library puts a kubeconfig's keys into /tmp and removes them at exit, which a fork or a killed process skips.
+config.kube_config._create_temp_file_with_content = lambda content, *_, **__: _in_memory(content)
 
 
 def location(kubeconfig: str | None) -> str:
@@ -46,5 +58,6 @@ def load(kubeconfig: str | None, context: str = "") -> Configuration:
             config.load_incluster_config(client_configuration=configuration)
     except Exception as error:  # the loader lets type, decoding and OS errors through
         source = f"The kubeconfig {location(kubeconfig)}" if current else "The pod's service account"
-        raise Unreachable(f"{source} cannot be used: {str(error).splitlines()[0]}") from None
+        reason = str(error).partition("\n")[0] or type(error).__name__
+        raise Unreachable(f"{source} cannot be used: {reason}") from None
     return configuration
