@@ -22,7 +22,8 @@ def replace(source: str, conditions: Iterable[Condition]) -> None:
     """Makes these the only notices from this source. Ones that were there already keep their age."""
     wanted = {storable(f"{source}|{condition.title}", 400): condition for condition in conditions}
     with writing():
-        standing = {notice.key: notice for notice in Notice.objects.filter(key__startswith=f"{source}|")}
+        candidates = Notice.objects.filter(key__startswith=f"{source}|")  # SQLite ignores case here
+        standing = {notice.key: notice for notice in candidates if notice.key.startswith(f"{source}|")}
         changed, _ = Notice.objects.filter(key__in=standing.keys() - wanted.keys()).delete()
         for key, condition in wanted.items():
             notice = standing.get(key) or Notice(key=key, title=storable(condition.title))

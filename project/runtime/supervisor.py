@@ -9,6 +9,7 @@ import logging
 import os
 import select
 import signal
+import socket
 import sys
 import time
 import traceback
@@ -33,6 +34,7 @@ class Service:
     name: str
     run: Callable[[], None]
     after_death: Callable[[int], None] | None = None
+    listener: socket.socket | None = None  # closed in the others, which may linger and would keep the port
     pid: int = 0
     starts_at: float = 0.0
     pause: float = 0.0
@@ -95,6 +97,9 @@ class Supervisor:
                 signal.signal(terminal_signal, lambda *_: None)
             signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
             die_with_parent(signal.SIGTERM)
+            for other in self._services:
+                if other.listener and other is not service:
+                    other.listener.close()
             setproctitle(f"quarterdeck {service.name}")
             if os.getppid() == supervisor:
                 service.run()

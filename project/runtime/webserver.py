@@ -14,7 +14,7 @@ def listen(bind: str) -> socket.socket:
     """The supervisor owns the socket, so connections wait rather than fail while the web process restarts."""
     host, _, port = bind.rpartition(":")
     host = host.strip("[]") or "127.0.0.1"
-    if not port.isdecimal() or int(port) > 65535:
+    if not port.isdecimal() or int(port) > 65535 or not host.isascii():
         raise Invalid(f"--bind takes HOST:PORT, such as 127.0.0.1:8000, not {bind!r}.")
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET

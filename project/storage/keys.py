@@ -1,6 +1,7 @@
 """The one secret from which the signing, encryption and masking keys are derived."""
 
 import hmac
+import os
 import secrets
 import tempfile
 from contextlib import suppress
@@ -8,6 +9,7 @@ from pathlib import Path
 
 from django.conf import settings
 
+from project.common.errors import Invalid
 from project.common.masking import Masker
 
 
@@ -17,8 +19,12 @@ def stored_secret(path: Path) -> str:
         with tempfile.NamedTemporaryFile("w", dir=path.parent) as draft, suppress(FileExistsError):
             draft.write(secrets.token_urlsafe(48))
             draft.flush()
+            os.fsync(draft.fileno())  # or a power cut could keep the database and lose its key
             path.hardlink_to(draft.name)
-    return path.read_text().strip()
+    with suppress(UnicodeDecodeError):
+        if secret := path.read_text().strip():
+            return secret
+    raise Invalid(f"The key file {path} is empty or damaged. Restore it, or set QUARTERDECK_SECRET_KEY.")
 
 
 def derive(purpose: str) -> bytes:

@@ -60,7 +60,7 @@ class Command(BaseCommand):
             for loaded_once in ("project.asgi", settings.ROOT_URLCONF):
                 import_module(loaded_once)
 
-            services = [Service("web", partial(webserver.serve, listener))] if listener else []
+            services = [Service("web", partial(webserver.serve, listener), listener=listener)] if listener else []
             if "controller" in roles:
                 services.append(Service("controller", controller.serve, controller.release_lease))
             if "worker" in roles:
