@@ -35,7 +35,7 @@ def integer(*names: str, default: int, minimum: int = 0) -> int:
 
 def seconds(name: str, default: str) -> float:
     value = text(name, default=default)
-    duration = float(value) if value.isdecimal() else parse_duration(value.lower())
+    duration = parse_duration(f"{value}s" if value.isdecimal() else value.lower())
     if not duration:
         raise Invalid(f"{name} must be a duration such as 90s or 5m, not {value!r}.")
     return duration

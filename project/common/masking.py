@@ -17,14 +17,15 @@ from project.common.trees import Tree
 
 # Shorter secrets are masked where they stand, but not searched for elsewhere: they would match ordinary words.
 SHORTEST_SEARCHED = 6
+SHORTEST_SEARCHED_LINE = 12
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _SECRET_WORD = re.compile(r"(password|passwd|passphrase|secret|token|credential|apikey|privatekey)s?$")
 _SECRET_LAST_WORDS = {"pass", "pwd", "key", "dsn", "salt", "dockerconfigjson", "htpasswd", "kubeconfig"}
 _REFERENCE_LAST_WORDS = {"name", "names", "ref", "path", "file", "namespace", "type", "enabled", "ttl", "seconds"}
 _REFERENCE_KEYS = re.compile(r"^existing|pullsecrets?$|^(topology|label|selector)?key$|publickey$", re.IGNORECASE)
-_URL_PASSWORD = re.compile(r"://[^/\s:@]{0,200}:([^/\s@]{1,200})@")
 _PLACEHOLDER = re.compile(r"<secret:[0-9a-f]{10}>")
+_URL_PASSWORD = re.compile(rf"://(?:{_PLACEHOLDER.pattern}|[^/\s:@<]){{0,200}}:([^/\s@]{{1,200}})@")
 
 
 def names_a_secret(key: str) -> bool:
@@ -61,6 +62,11 @@ class Masker:
                     self._remember(value)
         return self
 
+    def forget_searched(self) -> "Masker":
+        """To mask other values exactly as a new masker would, while `restore` still knows the earlier ones."""
+        self._searched = set()
+        return self
+
     def values(self, tree: Any) -> Any:
         self.learn_values(tree)
         return self._walk(tree, secret=False, replace=True)
@@ -81,7 +87,8 @@ class Masker:
 
     def text(self, text: str) -> str:
         if found := sorted((secret for secret in self._searched if secret in text), key=len, reverse=True):
-            return re.sub("|".join(map(re.escape, found)), lambda match: self._placeholder(match[0]), text)
+            pattern = "|".join([f"({_PLACEHOLDER.pattern})", *map(re.escape, found)])  # placeholders stay whole
+            return re.sub(pattern, lambda match: match[1] or self._placeholder(match[0]), text)
         return text
 
     def restore(self, tree: Any, path: str = "") -> Any:
@@ -93,7 +100,7 @@ class Masker:
         if not isinstance(tree, str):
             return tree
         if any(placeholder not in self._originals for placeholder in _PLACEHOLDER.findall(tree)):
-            raise Invalid(f"{path} holds a masked secret that the current values do not. Type the real value there.")
+            raise Invalid(f"{path} holds a masked secret that the release does not. Type the real value there.")
         if tree in self._originals:
             return self._originals[tree]
         return _PLACEHOLDER.sub(lambda match: str(self._originals[match[0]]), tree)
@@ -119,9 +126,12 @@ class Masker:
         if secret or (isinstance(value, str) and "PRIVATE KEY-----" in value):
             if not replace:
                 self._remember(str(value))
+                for line in str(value).splitlines():  # a template may indent it
+                    if len(line.strip()) >= SHORTEST_SEARCHED_LINE:
+                        self._searched.add(line.strip())
             return self._placeholder(value)
         if not isinstance(value, str):
-            return value
+            return self._placeholder(value) if str(value) in self._searched else value
         if not replace:
             for password in _URL_PASSWORD.findall(value):
                 self._remember(password)
@@ -129,14 +139,16 @@ class Masker:
         return _URL_PASSWORD.sub(self._hide_url_password, self.text(value))
 
     def _hide_url_password(self, match: re.Match[str]) -> str:
-        if "<secret:" in match[0]:
+        if _PLACEHOLDER.fullmatch(match[1]):
             return match[0]
-        return f"{match[0][: match.start(1) - match.start()]}{self._placeholder(match[1])}@"
+        password = _PLACEHOLDER.sub(lambda part: str(self._originals.get(part[0], part[0])), match[1])
+        return f"{match[0][: match.start(1) - match.start()]}{self._placeholder(password)}@"
 
     def _remember(self, secret: str) -> None:
         if len(secret) >= SHORTEST_SEARCHED:
             encoded = base64.b64encode(secret.encode(errors="replace")).decode()
-            self._searched |= {secret, encoded, json.dumps(secret)[1:-1]}
+            quoted = (json.dumps(secret, ensure_ascii=escaped)[1:-1] for escaped in (True, False))
+            self._searched |= {secret, encoded, *quoted}
 
     def _placeholder(self, secret: Any) -> str:
         placeholder = f"<secret:{hmac.digest(self._key, json.dumps(secret).encode(), 'sha256').hex()[:10]}>"

@@ -4,11 +4,13 @@ No stock loader agrees with Helm on scalars (`y`, `0o755`, `1e3`, `12:30`, dates
 without bound. So documents are built here from libyaml's events, and only ever hold what JSON can.
 """
 
+import base64
 import json
 import math
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from types import SimpleNamespace
 from typing import Any
 
 import yaml
@@ -25,10 +27,16 @@ _WORDS: dict[str, bool | None] = {
     **dict.fromkeys(("n", "N", "no", "No", "NO", "off", "Off", "OFF", "false", "False", "FALSE"), False),
     **dict.fromkeys(("", "~", "null", "Null", "NULL"), None),
 }
-_INTEGER = re.compile(r"[-+]?(0[xX][0-9a-fA-F]{1,16}|0[oO][0-7]{1,22}|0[bB][01]{1,64}|0|[1-9][0-9]{0,19})")
-_OCTAL = re.compile(r"[-+]?0[0-7]{1,22}")
+_INTEGER = re.compile(r"[-+]?(0[xX][0-9a-fA-F]+|0[oO][0-7]+|0[bB][01]+|0|[1-9][0-9]{0,19})")
+_OCTAL = re.compile(r"[-+]?0[0-7]+")
+_STRAY_UNDERSCORE = re.compile(r"(?<![0-9])_|_(?![0-9])")
 _FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
 _NOT_FINITE = re.compile(r"[-+]?\.(inf|Inf|INF)|\.(nan|NaN|NAN)")
+_HINTS = {
+    "^ *\t": "Indent with spaces, not tabs",
+    "(^ *|[:-])\xa0": "There is a no-break space here or on the line above; type an ordinary one",
+    "^```": "Remove the Markdown fence",
+}
 _MERGE_KEY = object()
 _NO_KEY = object()
 
@@ -37,13 +45,13 @@ def _resolve(text: str) -> Any:
     """What an unquoted scalar means."""
     if text in _WORDS:
         return _WORDS[text]
-    if text[0] not in "+-.0123456789":
+    if text[0] not in "+-.0123456789" or (text[0] == "." and _STRAY_UNDERSCORE.search(text)):
         return text
     digits = text.replace("_", "")
-    if _OCTAL.fullmatch(digits):
-        return int(digits, 8)
-    if _INTEGER.fullmatch(digits):
-        return int(digits, 0)
+    if (octal := _OCTAL.fullmatch(digits)) or _INTEGER.fullmatch(digits):
+        whole = int(digits, 8 if octal else 0)
+        if -(2**63) <= whole < 2**64:
+            return whole
     if _FLOAT.fullmatch(digits) and math.isfinite(number := float(digits)):
         return int(number) if number.is_integer() and abs(number) < 2**53 else number
     return text
@@ -81,7 +89,7 @@ class _Builder:
             return self._counted(_Node(self._scalar(event), event.anchor), event)
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in self._anchors:
-                raise Invalid(self._at(event, f"the alias *{event.anchor} has no finished anchor before it"))
+                raise Invalid(self._at(event, "this alias has no finished anchor; quote text that starts with *"))
             return self._counted(self._anchors[event.anchor], event)
         if isinstance(event, yaml.CollectionStartEvent):
             empty: Any = {} if isinstance(event, yaml.MappingStartEvent) else []
@@ -99,7 +107,12 @@ class _Builder:
         return node
 
     def _scalar(self, event: Any) -> Any:
-        plain = event.implicit[0]
+        if event.tag == f"{_TAG}binary":
+            try:
+                return base64.b64decode("".join(event.value.split()), validate=True).decode(errors="replace")
+            except ValueError:
+                raise Invalid(self._at(event, "a !!binary value must be base64")) from None
+        plain = event.implicit[0] and not event.tag
         if plain and event.value == "<<" and self._expects_key():
             return _MERGE_KEY
         if plain and _NOT_FINITE.fullmatch(event.value):
@@ -146,18 +159,27 @@ def _located(source: str, mark: Any, problem: str) -> str:
     return f"{source}, line {mark.line + 1}, column {mark.column + 1}: {problem}."
 
 
+def _hint(data: bytes, mark: Any) -> str:
+    """Causes that are hard to see, and that libyaml's message does not name. It may notice them a line late."""
+    near = b"\n".join(data.split(b"\n")[max(mark.line - 1, 0) : mark.line + 1]).decode(errors="replace")
+    return next((f". {hint}" for pattern, hint in _HINTS.items() if re.search(pattern, near, re.MULTILINE)), "")
+
+
 def load_all(text: str | bytes, source: str, max_bytes: int = MAX_BYTES) -> list[Any]:
     """The documents that are not empty. `source` names the text in messages, which never quote it."""
-    if len(text) > max_bytes:
+    data = text.encode(errors="surrogatepass") if isinstance(text, str) else text
+    if len(data) > max_bytes:
         raise TooLarge(f"{source} is larger than the limit of {max_bytes / (1 << 20):g} MiB.")
     try:
-        documents = _Builder(source).documents(yaml.parse(text, yaml.CSafeLoader))
+        documents = _Builder(source).documents(yaml.parse(data, yaml.CSafeLoader))
         return [document for document in documents if document is not None]
     except yaml.MarkedYAMLError as error:
         problem = " ".join(filter(None, (error.problem, error.context)))
-        raise Invalid(_located(source, error.problem_mark, problem)) from None
-    except (yaml.reader.ReaderError, UnicodeEncodeError) as error:
-        raise Invalid(f"{source} is not UTF-8 text that YAML allows: {error.reason}.") from None
+        raise Invalid(_located(source, error.problem_mark, problem + _hint(data, error.problem_mark))) from None
+    except yaml.reader.ReaderError as error:
+        *above, line = data[: error.position].decode(errors="replace").split("\n")
+        mark = SimpleNamespace(line=len(above), column=len(line))
+        raise Invalid(_located(source, mark, f"this is not UTF-8 text that YAML allows ({error.reason})")) from None
 
 
 def load_mapping(text: str | bytes, source: str) -> Tree:

@@ -1,0 +1,89 @@
+import base64
+import json
+
+import pytest
+
+from project.common.errors import Invalid
+from project.common.masking import Masker, names_a_secret
+
+
+@pytest.fixture
+def masker():
+    return Masker(b"key")
+
+
+@pytest.mark.parametrize("key", ["password", "rootPassword", "DB_PASS", "api-key", "APIKey", "clientSecret", "tokens"])
+def test_names_of_secrets_are_recognised(key):
+    assert names_a_secret(key)
+
+
+@pytest.mark.parametrize("key", ["secretName", "existingSecret", "imagePullSecrets", "topologyKey", "key", "bypass"])
+def test_references_and_lookalikes_are_not_secrets(key):
+    assert not names_a_secret(key)
+
+
+def test_masked_values_hide_every_secret_and_restore_exactly(masker):
+    values = {
+        "db": {"password": "hunter2", "pwd": 4711, "host": "db", "token": "", "secret": False},
+        "credentials": [{"user": "root-user"}],
+        "env": [{"name": "API_TOKEN", "value": "tok"}, {"name": "MODE", "value": "fast"}],
+        "url": "amqp://me:pw@mq",
+        "args": ["--login=hunter2"],
+        "pem": "-----BEGIN PRIVATE KEY-----\nzzz",
+    }
+
+    masked = masker.values(values)
+
+    for secret in ("hunter2", "4711", "root-user", '"tok"', ":pw@", "zzz"):
+        assert secret not in json.dumps(masked)
+    assert (masked["db"]["host"], masked["db"]["token"], masked["env"][1]["value"]) == ("db", "", "fast")
+    assert masker.restore(masked) == values
+
+
+def test_a_url_password_is_masked_even_if_part_of_the_url_is_another_secret(masker):
+    masked = masker.values({"secret": "shop-user", "url": "amqp://shop-user:pw@mq"})
+
+    assert ":pw@" not in masked["url"]
+    assert masker.restore(masked)["url"] == "amqp://shop-user:pw@mq"
+
+
+def test_a_placeholder_shows_a_change_but_depends_on_the_key(masker):
+    one = masker.values({"password": "one"})
+
+    assert one == Masker(b"key").values({"password": "one"})
+    assert one != masker.values({"password": "two"})
+    assert one != Masker(b"other").values({"password": "one"})
+
+
+def test_an_unknown_placeholder_is_refused_with_its_path(masker):
+    with pytest.raises(Invalid, match=r"^/db/0 holds a masked secret"):
+        masker.restore({"db": ["x<secret:0123456789>"]})
+
+
+def test_what_a_secret_object_holds_is_masked_under_any_name(masker):
+    secret = {"kind": "Secret", "data": {"a": base64.b64encode(b"licence").decode()}, "stringData": {"b": "918273"}}
+    masker.learn_objects([secret])
+
+    shown = json.dumps([masker.values({"x": "licence", "y": 918273}), masker.object({"items": [secret]})])
+
+    assert shown.count("<secret:") == 4
+
+
+@pytest.mark.parametrize("spell", [str, json.dumps, lambda text: json.dumps(text, ensure_ascii=False)])
+def test_text_hides_a_secret_plain_or_quoted(masker, spell):
+    secret = 'hünter"2'
+    masker.learn_values({"password": secret})
+
+    assert "nter" not in masker.text(f"bad value {spell(secret)}")
+
+
+def test_text_hides_the_lines_of_a_secret_that_was_indented_or_trimmed(masker):
+    masker.learn_values({"password": "the-first-line\nthe-second-line\n"})
+
+    assert "-line" not in masker.text("config:\n  the-first-line\n  the-second-line")
+
+
+def test_masking_text_twice_changes_nothing_more(masker):
+    once = masker.learn_values({"password": "secret"}).text("it is secret")
+
+    assert masker.text(once) == once != "it is secret"
