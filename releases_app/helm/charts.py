@@ -4,10 +4,11 @@ import base64
 import binascii
 import gzip
 import io
+import math
 import re
 import tarfile
 import zlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
@@ -20,6 +21,7 @@ MAX_ARCHIVE_BYTES = 20 << 20
 MAX_UNPACKED_BYTES = 100 << 20
 
 _UNREPEATABLE = re.compile(rb"\{\{[^}]*\b(rand[A-Z]\w+|uuidv4|now|gen[A-Z]\w+|htpasswd|bcrypt|shuffle)\b")
+_ALL_VALUES = re.compile(rb"\.Values(?![.\w])(?!\s+\")")
 _LOOKUP = re.compile(rb"\blookup\b")
 
 
@@ -62,6 +64,17 @@ class Chart:
     def mentions(self, word: bytes) -> bool:
         return any(word in text for text in self._templates())
 
+    def may_read(self, key: str) -> bool:
+        """False only if no template can depend on this top-level value."""
+        texts = [text for name, text in self.files.items() if name != "Chart.yaml"]
+        named = re.compile(rb'[."`]' + re.escape(key.encode()) + rb"(?!\w)")
+        return any(named.search(text) or _ALL_VALUES.search(text) for text in texts)
+
+    def largest_files(self) -> str:
+        """Of those that go into Helm's record."""
+        sizes = sorted((len(text), name) for name, text in self.files.items() if not name.startswith("charts/"))
+        return ", ".join(f"{name} ({math.ceil(size / 1024):,} KiB)" for size, name in sizes[:-4:-1])
+
     def _templates(self) -> Iterable[bytes]:
         for name, content in self.files.items():
             if "charts" in name.split("/") and name.endswith(".tgz"):
@@ -73,6 +86,24 @@ class Chart:
 def _is_inside(name: str) -> bool:
     path = PurePosixPath(name)
     return bool(path.parts) and not path.is_absolute() and ".." not in path.parts and "\0" not in name
+
+
+def _unwritable(names: Collection[str]) -> str:
+    """Why these files cannot be written into one folder, if they cannot."""
+    for name in names:
+        path = PurePosixPath(name)
+        if not _is_inside(name):
+            return f"a path that leads outside the chart: {name!r}"
+        if len(name) > 1000 or any(len(part.encode(errors="replace")) > 255 for part in path.parts):
+            return f"a path that is too long: {name[:60]!r}"
+        if clash := next((parent for parent in map(str, path.parents) if parent in names), None):
+            return f"{clash!r} as both a file and a folder"
+    return ""
+
+
+def _loaded(files: dict[str, bytes]) -> Chart:
+    # Helm applies these rules to folders only. They were applied before packaging, and might now hide needed files.
+    return Chart({name: content for name, content in files.items() if name != ".helmignore"})
 
 
 def unpack(archive: bytes, source: str) -> Chart:
@@ -93,28 +124,29 @@ def unpack(archive: bytes, source: str) -> Chart:
     if "Chart.yaml" not in files:
         raise Invalid(f"{source} is not a chart archive: it has no Chart.yaml.")
     files.pop("", None)
-    return Chart(files)
+    if flaw := _unwritable(files):
+        raise Invalid(f"{source} holds {flaw}.")
+    return _loaded(files)
 
 
 def rebuild(record: Record) -> Chart:
     """The chart that made this revision, if the record holds all of it."""
-    if subcharts := _subcharts(record):
-        raise SourceNeeded(record, f"it has the subchart{'s' * (len(subcharts) > 1)} {', '.join(subcharts)}")
     chart, where = record.chart, f"The chart in the Secret {record.header.secret_name}"
     try:
         entries = [*(chart.get("templates") or []), *(chart.get("files") or [])]
         files = {entry["name"]: base64.b64decode(entry.get("data") or "") for entry in entries}
         if schema := chart.get("schema"):
             files["values.schema.json"] = base64.b64decode(schema)
-        if outside := [name for name in files if not _is_inside(name)]:
-            raise Damaged(f"{where} holds a path that leads outside it: {outside[0]!r}.")
+        if flaw := _unwritable(files):
+            raise Damaged(f"{where} holds {flaw}.")
+        subcharts = _subcharts(record, files)
     except (KeyError, TypeError, AttributeError, binascii.Error):
         raise Damaged(f"{where} is damaged.") from None
-    # Its rules were applied when the chart was loaded; applied again they might hide files that were packaged.
-    files.pop(".helmignore", None)
+    if subcharts:
+        raise SourceNeeded(record, f"it has the subchart{'s' * (len(subcharts) > 1)} {', '.join(subcharts)}")
     files["Chart.yaml"] = yaml.dump(record.chart_metadata).encode()
-    files["values.yaml"] = yaml.dump(chart.get("values") or {}).encode()
-    return Chart(files)
+    files["values.yaml"] = yaml.dump(record.defaults).encode()
+    return _loaded(files)
 
 
 def require_own(record: Record, deleted: Sequence[manifests.Rendered]) -> None:
@@ -123,9 +155,10 @@ def require_own(record: Record, deleted: Sequence[manifests.Rendered]) -> None:
         raise SourceNeeded(record, f"nothing shows which template made {', '.join(unexplained[:5])}, which would go")
 
 
-def _subcharts(record: Record) -> list[str]:
-    lock = record.chart.get("lock") or {}
-    declared = [*(record.chart_metadata.get("dependencies") or []), *(lock.get("dependencies") or [])]
+def _subcharts(record: Record, files: dict[str, bytes]) -> list[str]:
+    requirements = yaml.load_mapping(files.get("requirements.yaml", b""), "requirements.yaml")
+    listings = (record.chart_metadata, record.chart.get("lock") or {}, requirements)
+    declared = [dependency for listing in listings for dependency in listing.get("dependencies") or []]
     paths = [*(item.source for item in record.objects), *(str(hook.get("path")) for hook in record.hooks)]
     rendered = [parts[2] for path in paths if len(parts := path.split("/")) > 3 and parts[1] == "charts"]
     return sorted({*(str(dependency.get("name")) for dependency in declared), *rendered})

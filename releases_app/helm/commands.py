@@ -32,6 +32,8 @@ _PASSING_TROUBLE = re.compile(
     r"|the server is currently unable",
     re.IGNORECASE,
 )
+# A chart's own faults, whatever words they quote. An unclosed `if` is an "unexpected EOF" too.
+_CHART_TROUBLE = re.compile(r"(parse|execution) error (at|in) \(|YAML parse error|values don't meet the specifications")
 # Helm reads JSON with a YAML parser, which refuses or folds these unless they are escaped.
 _UNSAFE_IN_YAML = re.compile("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
 
@@ -47,7 +49,8 @@ class HelmFailed(Problem):
         super().__init__(
             f"Helm failed: {message}" if message and finished.exit_code > 0 else f"Helm {finished.ending}."
         )
-        self.transient = finished.exit_code < 0 or bool(_PASSING_TROUBLE.search(message))
+        passing = _PASSING_TROUBLE.search(message) and not _CHART_TROUBLE.search(message)
+        self.transient = finished.exit_code < 0 or bool(passing)
 
 
 @dataclass(frozen=True)

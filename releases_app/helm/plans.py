@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from project.common.masking import Masker
 from project.common.trees import Tree
@@ -18,20 +18,23 @@ class Side:
 
     objects: Sequence[manifests.Rendered] = ()
     values: Tree = field(default_factory=dict)
+    hooks: Sequence[Tree] = ()
 
     @classmethod
     def of(cls, record: Record | None) -> "Side":
-        return cls(record.objects, record.values) if record else cls()
+        return cls(record.objects, record.values, record.hooks) if record else cls()
 
     def teach(self, masker: Masker) -> Masker:
-        return masker.learn_values(self.values).learn_objects(item.body for item in self.objects)
+        hook_secrets = (str(hook.get("manifest") or "") for hook in self.hooks if hook.get("kind") == "Secret")
+        objects = [*self.objects, *(item for text in hook_secrets for item in manifests.parse(text, ""))]
+        return masker.learn_values(self.values).learn_objects(item.body for item in objects)
 
 
 def compare(
     before: Side, after: Side, masker: Masker, *, hooks: Sequence[Tree] = (), event: str = "", notes: Sequence[str] = ()
 ) -> Tree:
     """`event` is the kind of chart hook that this change fires: install, upgrade, rollback or delete."""
-    after.teach(before.teach(masker))
+    replace(after, hooks=hooks).teach(before.teach(masker))
     changes = manifests.changes(before.objects, after.objects, masker)
     counts = Counter(change["action"] for change in changes)
     return {

@@ -28,6 +28,7 @@ CHART_LABEL = "quarterdeck.io/chart"
 INPUTS_LABEL = "quarterdeck.io/inputs"
 MODULE_LABEL = "quarterdeck.io/module"
 
+_ROLLBACK = re.compile(r"Rollback to ([0-9]{1,9})")
 _SECRET_NAME = re.compile(r"sh\.helm\.release\.v1\.(.+)\.v([0-9]{1,9})")
 
 
@@ -107,6 +108,10 @@ class Record:
         return self._mapping(self.payload, "config")
 
     @property
+    def defaults(self) -> Tree:
+        return self._mapping(self.chart, "values")
+
+    @property
     def manifest(self) -> str:
         return str(self.payload.get("manifest") or "")
 
@@ -129,9 +134,15 @@ class Record:
         return self.header.touched_at
 
     @property
+    def replayed_revision(self) -> int | None:
+        """The target of the rollback that made this revision."""
+        found = _ROLLBACK.fullmatch(self.info("description"))
+        return int(found[1]) if found and int(found[1]) < self.header.revision else None
+
+    @property
     def kept_chart(self) -> str:
         """The digest of the archive that this revision was made from, if a Quarterdeck knows it."""
-        replays_ours = self.info("description") == f"Rollback to {self.header.stamped_revision}"
+        replays_ours = str(self.replayed_revision) == self.header.stamped_revision
         return self.header.labels.get(CHART_LABEL, "") if self.header.writer or replays_ours else ""
 
     @staticmethod

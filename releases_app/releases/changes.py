@@ -1,25 +1,34 @@
 """What upgrades and rollbacks have in common: the steps around Helm, and the check for a stale plan."""
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 
 from django.urls import reverse
 from django.utils import timezone
 
+from project.clusters import access
 from project.common.errors import Conflict, Problem
 from project.common.masking import Masker
 from project.common.trees import Tree, digest
+from project.kube.client import resource_path
+from project.kube.errors import ApiError
 from project.operations import plans
 from project.operations.kinds import Done, Outcome, Repeat, StepKind, Wait
 from project.operations.models import Operation
 from project.operations.run import Run
 from releases_app.helm import records, store
-from releases_app.helm.commands import Helm
+from releases_app.helm.commands import Helm, HelmFailed
+from releases_app.helm.manifests import Rendered
+from releases_app.helm.plans import Side
 from releases_app.helm.records import Header
 from releases_app.helm.store import ReleaseRef
 from releases_app.releases import locks
 from releases_app.releases.models import Revision
 
 MIRROR_PATIENCE_SECONDS = 5
+
+_API_VERSION = re.compile(r"([a-z0-9][-.a-z0-9]*/)?[a-z0-9]+")
 
 
 def release_of(request: Tree) -> ReleaseRef:
@@ -47,6 +56,23 @@ def notes_on(history: list[Header]) -> list[str]:
     if module := latest.labels.get(records.MODULE_LABEL):
         notes.append(f"The module {module} manages this release, and its next run will undo this change.")
     return notes
+
+
+def notes_on_apis(release: ReleaseRef, objects: Iterable[Rendered]) -> list[str]:
+    """Helm cannot work from a stored manifest that names a kind which the cluster has dropped."""
+    used = {(item.api_version, item.kind) for item in objects if _API_VERSION.fullmatch(item.api_version)}
+    client, served = access.client(release.cluster), set()
+    for version in {version for version, _ in used}:
+        try:
+            listing = client.find(resource_path(version, "").rstrip("/")) or {}
+        except ApiError:  # an aggregated API that is down has not been removed
+            served |= {pair for pair in used if pair[0] == version}
+        else:
+            served |= {(version, resource["kind"]) for resource in listing.get("resources") or []}
+    return [
+        f"The cluster does not serve {version} {kind}, which the stored manifest uses. Helm will fail on it."
+        for version, kind in sorted(used - served)
+    ]
 
 
 def require_installed(release: ReleaseRef, history: list[Header], *, not_in: tuple[str, ...]) -> None:
@@ -91,7 +117,13 @@ def applied(run: Run, made: Callable[[list[Header]], Header | None], change: Cal
         if _inputs_apart_from_own(run, history) != run.memo["inputs"]:
             return Repeat("plan", "The release changed after the plan was made.")
         run.require_cleanup()
-        change(history)
+        try:
+            change(history)
+        except HelmFailed:
+            # The error may quote a rendered Secret, and only Helm's new record says what those hold.
+            with suppress(Problem):
+                Side.of(release.read(locks.next_revision(history))).teach(run.masker)
+            raise
         if not (revision := made(release.history())):
             raise Conflict("Helm reported success, but its revision is not recorded as deployed.")
     run.remember(revision=revision.revision)

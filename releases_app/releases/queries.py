@@ -85,9 +85,3 @@ class Contents:
     @property
     def resources(self) -> list[Tree]:
         return [{**item.summary(), "source": item.source} for item in self.record.objects]
-
-    def unmask(self, values: Tree) -> Tree:
-        """Puts this revision's secrets back into values that were edited with them masked."""
-        self.masker.values(self.record.values)
-        restored: Tree = self.masker.restore(values)
-        return restored

@@ -34,6 +34,7 @@ def plan(request: Tree, history: list[Header], masker: Masker) -> Tree:
     if target.header.status not in (*records.GOOD, "uninstalled"):
         notes.append(f"Revision {target.header.revision} was never deployed: its status is {target.header.status}.")
     before = plans.Side.of(None if current.header.status == "uninstalled" else current)
+    notes += changes.notes_on_apis(changes.release_of(request), [*before.objects, *target.objects])
     return {
         "from_revision": current.header.revision,
         "to_revision": target.header.revision,
@@ -52,10 +53,7 @@ def _apply_step(run: Run) -> kinds.Outcome:
     def made(history: list[Header]) -> Header | None:
         noted = (header for header in history if header.revision in run.memo.get("rollback_revisions", ()))
         deployed = (header for header in noted if header.status in records.GOOD)
-        replay = f"Rollback to {target}"
-        return next(
-            (header for header in deployed if release.read(header.revision).info("description") == replay), None
-        )
+        return next((header for header in deployed if release.read(header.revision).replayed_revision == target), None)
 
     def change(history: list[Header]) -> None:
         for record in _sides(run.request, history):

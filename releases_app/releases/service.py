@@ -4,6 +4,7 @@ import json
 import threading
 import uuid
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
@@ -17,12 +18,11 @@ from project.operations import service as operations
 from project.operations.lanes import EXCLUSIVE
 from project.operations.models import Operation
 from project.storage import keys
-from releases_app.helm import store
 from releases_app.helm.commands import Helm
-from releases_app.helm.records import Header
+from releases_app.helm.plans import Side
+from releases_app.helm.records import Damaged, Header
 from releases_app.helm.store import ReleaseRef
 from releases_app.releases import archives, changes, rollback, upgrade
-from releases_app.releases.queries import Contents
 
 # Each preview starts Helm in the web process.
 _previews = threading.BoundedSemaphore(4)
@@ -79,9 +79,9 @@ def upgrading(
     actor.require(Role.OPERATOR, "upgrade a release")
     parsed = None if values is None else _parse_values(values)
     history = release.existing_history()
-    base = Contents(release.read(store.last_deployed(history).revision))
+    unmasked, origins = _unmask(parsed, release, history)
     asked = {
-        "values": None if parsed is None else base.unmask(parsed),
+        "values": unmasked,
         "archive": _fetch(actor, release, chart.strip(), version.strip()) if chart.strip() else None,
     }
     request = _request(upgrade.KIND, release, history, asked, plan)
@@ -92,6 +92,8 @@ def upgrading(
         )
 
     def compute(masker: Masker) -> Tree:
+        for origin in origins:  # or a preview would show an older secret that was moved under an ordinary name
+            origin.teach(masker)
         return upgrade.plan(request, history, Helm(release.cluster, release.namespace, release.name), masker)
 
     return Change(actor, upgrade.KIND, f"Upgrade {release}", request, history, compute)
@@ -128,6 +130,21 @@ def _parse_values(values: Tree | str) -> Tree:
     if len(json.dumps(values, ensure_ascii=False)) > yaml.MAX_BYTES:
         raise TooLarge(f"Values are larger than the limit of {yaml.MAX_BYTES >> 20} MiB.")
     return values
+
+
+def _unmask(values: Tree | None, release: ReleaseRef, history: list[Header]) -> tuple[Tree | None, list[Side]]:
+    """Puts back the secrets that were masked while editing, and says which revisions were read to find them."""
+    masker, unread = keys.new_masker(), list(history)
+    read: list[Side] = []
+    while True:
+        try:
+            return masker.restore(values), read
+        except Invalid:
+            if not unread:
+                raise
+        with suppress(Damaged):
+            read.append(side := Side.of(release.read(unread.pop().revision)))
+            side.teach(masker.forget_searched()).values(side.values)
 
 
 def _fetch(actor: Actor, release: ReleaseRef, address: str, version: str) -> str:

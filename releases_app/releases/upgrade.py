@@ -1,18 +1,24 @@
 """Upgrading a release with new values, a new chart, or both."""
 
+import re
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from project.common.errors import TooLarge
 from project.common.masking import Masker
 from project.common.trees import Tree
 from project.operations import kinds
 from project.operations.run import Run
-from releases_app.helm import charts, commands, manifests, plans, records, store
+from releases_app.helm import cautions, charts, commands, manifests, plans, records, store
 from releases_app.helm.records import Header, Record
+from releases_app.helm.store import ReleaseRef
 from releases_app.releases import archives, changes, locks
+
+_MISSING_TEMPLATE = re.compile(r'no template "([^"]+)" associated|template "([^"]+)" not defined')
+_RECORD_TOO_LARGE = re.compile(r"create: failed to create: .*(too long|too large)", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -29,7 +35,7 @@ class Upgrade:
         changes.require_installed(release, history, not_in=("uninstalling", "uninstalled"))
         base = release.read(store.last_deployed(history).revision)
         values = base.values if request["values"] is None else request["values"]
-        archive = request["archive"] or base.kept_chart
+        archive = request["archive"] or _kept_chart(release, base, history)
         if chart := archives.find(archive):
             return cls(base, chart, archive, values)
         return cls(base, charts.rebuild(base), "", values)
@@ -38,7 +44,31 @@ class Upgrade:
     def deployment(self, masker: Masker) -> Iterator[commands.Deployment]:
         plans.Side.of(self.base).teach(masker).learn_values(self.values)
         with tempfile.TemporaryDirectory(prefix="quarterdeck-") as folder:
-            yield commands.Deployment(self.chart.write_to(Path(folder)), self.values)
+            try:
+                yield commands.Deployment(self.chart.write_to(Path(folder)), self.values)
+            except commands.HelmFailed as failure:
+                self._explain(str(failure))
+                raise
+
+    def _explain(self, failure: str) -> None:
+        """Raises a clearer problem where Helm's own words hide the cause."""
+        if not self.archive and (missing := _MISSING_TEMPLATE.search(failure)):
+            name = missing[1] or missing[2]
+            raise charts.SourceNeeded(self.base, f"it lacks the template {name}, which a library chart may define")
+        if _RECORD_TOO_LARGE.search(failure):
+            raise TooLarge(
+                "Helm keeps the chart, values and manifest in one Secret, and they exceed its limit of 1 MiB. "
+                f"Nothing was changed. The chart's largest files are {self.chart.largest_files()}."
+            )
+
+
+def _kept_chart(release: ReleaseRef, record: Record, history: list[Header]) -> str:
+    """A rollback has the chart of its target, which may be a rollback itself."""
+    while not record.kept_chart and (target := record.replayed_revision):
+        if all(header.revision != target for header in history):
+            break
+        record = release.read(target)
+    return record.kept_chart
 
 
 def plan(request: Tree, history: list[Header], helm: commands.Helm, masker: Masker) -> Tree:
@@ -46,9 +76,13 @@ def plan(request: Tree, history: list[Header], helm: commands.Helm, masker: Mask
     with upgrade.deployment(masker) as deployment:
         rendering = helm.render(deployment, locked=history[-1].is_pending)
     after = plans.Side(manifests.parse(rendering.manifest, request["namespace"]), upgrade.values)
+    notes = changes.notes_on(history) + cautions.printed_as_floats(upgrade.base, upgrade.values, rendering.manifest)
     if not upgrade.archive:
         charts.require_own(upgrade.base, manifests.only_in(upgrade.base.objects, after.objects))
-    notes = changes.notes_on(history)
+        creates = bool(manifests.only_in(after.objects, upgrade.base.objects))
+        notes += cautions.dormant_subcharts(upgrade.base, upgrade.chart, upgrade.values, creates_objects=creates)
+    elif (was := upgrade.base.chart_metadata.get("name")) != (name := upgrade.chart.label.rpartition(" ")[0]):
+        notes.append(f"This replaces the chart {was} with a different one, {name}.")
     if upgrade.base.header != history[-1] and not history[-1].is_pending:
         notes.append(
             f"Revision {history[-1].revision} is {history[-1].status}; this starts from the last deployed one."
