@@ -122,7 +122,9 @@ def test_an_upgrade_finishes_after_its_worker_is_killed(demo, visit, tmp_path):
         eventually(lambda: demo.cluster.api.find("/apis/batch/v1/namespaces/default/jobs/migrate"))
         assert demo.cluster.history("default", "ledger") == [(1, "deployed"), (2, "pending-upgrade")]
         demo.cluster.kubectl("create", "configmap", "go-ahead", "-n", "default")
-        (worker,) = [each for each in demo.processes() if f":{each.pid}\n" in page.locator(".facts").inner_text() + "\n"]
+        (worker,) = [
+            each for each in demo.processes() if f":{each.pid}\n" in page.locator(".facts").inner_text() + "\n"
+        ]
         worker.kill()
         expect(page.locator("#state")).to_have_text("succeeded", timeout=120_000)
         expect(page.locator("#step-apply")).to_contain_text("attempt 2")

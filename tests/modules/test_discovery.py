@@ -1,0 +1,55 @@
+import pytest
+
+from modules_app.folders import discovery, files
+from modules_app.values.names import values_key
+from tests.support.files import write_files
+
+
+def found(*roots):
+    return {module.name: module for module in discovery.discover(roots, 1).modules}
+
+
+@pytest.mark.parametrize(
+    ("name", "key"),
+    [("cert-manager-crd", "certManagerCrd"), ("l2-load-balancer", "l2LoadBalancer"), ("module-1", "module1")],
+)
+def test_the_values_key_is_the_name_in_camel_case(name, key):
+    assert values_key(name) == key
+
+
+def test_folders_and_links_to_them_are_modules_and_the_first_of_a_name_stays(tmp_path):
+    write_files(tmp_path, {f"{path}/values.yaml": "" for path in ("a/20-x", "a/3-y", "a/.git", "b/1-x", "b/z", "real")})
+    (tmp_path / "a/003-linked").symlink_to(tmp_path / "real")
+    (tmp_path / "a/004-dangling").symlink_to(tmp_path / "nothing")
+    tree = discovery.discover([tmp_path / "a", tmp_path / "b"], 5)
+    assert [(module.order, module.name) for module in tree.modules] == [(3, "linked"), (3, "y"), (5, "z"), (20, "x")]
+    assert "b/1-x is ignored" in tree.warnings[0]
+
+
+def test_only_executables_outside_libraries_are_hooks(tmp_path):
+    names = ("a.sh", "deep/b", ".hidden", "c.YAML", "d.md", "lib/e.sh", "deep/lib/f.sh", "venv/g", ".git/h")
+    write_files(tmp_path, {**dict.fromkeys(names, "#!/bin/sh"), "plain.sh": "echo"})
+    (tmp_path / "deep/circle").symlink_to(tmp_path)
+    assert [str(path.relative_to(tmp_path)) for path in files.hooks_in(tmp_path)] == ["a.sh", "deep/b"]
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        b"\xef\xbb\xbfm:\r\n  size: 2\r\nmEnabled: True\r\n",
+        "m: {size: 2}\nmEnabled: yes".encode("utf-16"),
+        b'---\n---\nm: {size: 2}\n---\nmEnabled: "true"\n...\n',
+    ],
+)
+def test_values_mean_the_same_however_they_were_saved(tmp_path, saved):
+    module = found(write_files(tmp_path, {"m/values.yaml": saved}))["m"]
+    assert (module.values, module.flag, module.problem) == ({"size": 2}, True, "")
+
+
+def test_requirements_must_exist_and_not_go_in_a_circle(tmp_path):
+    requires = {"a": "[b]", "b": "[a]", "c": "[nobody]", "d": "a", "e": "[a]"}
+    modules = found(write_files(tmp_path, {f"{name}/module.yaml": f"requires: {it}" for name, it in requires.items()}))
+    assert "a → b → a" in modules["a"].problem
+    assert "nobody, which is not a module" in modules["c"].problem
+    assert "must be a list" in modules["d"].problem
+    assert modules["e"].problem == ""
