@@ -7,9 +7,10 @@ from tests.support.files import write_files
 from tests.support.waiting import eventually
 
 RECORD = """
-printf '{"hook": "%s", "context": %s, "values": %s, "config": %s}\\n' "${0##*/}" "$(cat "$BINDING_CONTEXT_PATH")" \\
-  "$(cat "${VALUES_PATH-/dev/null}" | grep . || echo null)" "$(cat "${CONFIG_VALUES_PATH-/dev/null}" | grep . || echo null)" \\
-  > "$JOURNAL/.$$" && mv "$JOURNAL/.$$" "$JOURNAL/$(date +%s%N)"
+show() { if [ -n "$1" ]; then cat "$1"; else echo null; fi; }
+printf '{"hook": "%s", "context": %s, "values": %s, "config": %s}' "${0##*/}" \\
+  "$(show "$BINDING_CONTEXT_PATH")" "$(show "$VALUES_PATH")" "$(show "$CONFIG_VALUES_PATH")" > "$JOURNAL/.$$"
+mv "$JOURNAL/.$$" "$JOURNAL/$(date +%s%N)"
 """
 
 

@@ -88,7 +88,8 @@ def test_a_restart_runs_startup_hooks_again_but_makes_no_revision(platform):
 def test_enabled_scripts_see_earlier_modules_and_can_only_veto(platform):
     needs_base = """
         #!/bin/sh
-        if grep -q '"enabledModules": \\["base"' "$VALUES_PATH"; then echo true; else echo false; fi > "$MODULE_ENABLED_RESULT"
+        exec > "$MODULE_ENABLED_RESULT"
+        if grep -q '"enabledModules": \\["base"' "$VALUES_PATH"; then echo true; else echo false; fi
         echo "base is off" > "$MODULE_ENABLED_REASON"
     """
     platform.start(

@@ -23,7 +23,7 @@ class Api:
         headers = {"Authorization": f"Bearer {token}"}
         self.http = httpx.Client(base_url=f"{url}api/v1", headers=headers, timeout=120, trust_env=False)
 
-    def get(self, path, status=200, **query):
+    def get(self, path, status=200, /, **query):
         return self._answer(self.http.get(path, params=query), status)
 
     def post(self, path, body=None, status=202, **query):
