@@ -41,7 +41,7 @@ def client(name: str, *, fresh: bool = False) -> KubeClient:
     key = (settings.KUBECONFIG, context(name))
     cached = _clients.get(key)
     if fresh or not cached or time.monotonic() - cached[0] > CLIENT_LIFETIME_SECONDS:
-        cached = _clients[key] = (time.monotonic(), KubeClient(*key))
+        cached = _clients[key] = (time.monotonic(), KubeClient(*key, read_only=settings.OBSERVE))
     return cached[1]
 
 

@@ -19,6 +19,13 @@ def items(name: str) -> list[str]:
     return [item.strip() for item in text(name).split(",") if item.strip()]
 
 
+def pairs(name: str, default: str) -> dict[str, str]:
+    parts = [item.partition("=") for item in items(name) or [default]]
+    if not all(key and equals for key, equals, _ in parts):
+        raise Invalid(f"{name} must be a list such as a=1,b=2, not {text(name)!r}.")
+    return {key.strip(): value.strip() for key, _, value in parts}
+
+
 def flag(name: str) -> bool:
     value = text(name, default="false").lower()
     if value not in ("true", "1", "yes", "false", "0", "no"):

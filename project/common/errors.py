@@ -44,6 +44,14 @@ class StalePlan(Conflict):
     title = "The plan is stale"
 
 
+class OnlyObserving(Conflict):
+    code = "observing"
+    title = "Quarterdeck only observes"
+
+    def __init__(self) -> None:
+        super().__init__("Quarterdeck was started with --observe, so it changes nothing. Previews still work.")
+
+
 class Unavailable(Problem):
     status = 503
     code = "unavailable"

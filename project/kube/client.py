@@ -14,6 +14,7 @@ import urllib3
 from kubernetes.client import ApiClient
 from kubernetes.client.exceptions import ApiException
 
+from project.common.errors import OnlyObserving
 from project.kube import credentials
 from project.kube.errors import ApiError, Unreachable
 
@@ -40,12 +41,13 @@ def resource_path(api_version: str, plural: str, namespace: str = "", name: str 
 class KubeClient:
     """Safe to share between threads, but not across a fork. `None` means the ambient credentials."""
 
-    def __init__(self, kubeconfig: str | None, context: str = "") -> None:
+    def __init__(self, kubeconfig: str | None, context: str = "", *, read_only: bool = False) -> None:
         configuration = credentials.load(kubeconfig, context)
         configuration.retries = False  # callers retry with back-off; the default repeats a timed-out request 4 times
         configuration.keep_alive = True
         self.server: str = configuration.host
         self._api = ApiClient(configuration)
+        self._read_only = read_only
 
     def get(self, path: str, query: Query | None = None, accept: str = JSON) -> Object:
         return self._json("GET", path, query=query, accept=accept)
@@ -97,6 +99,8 @@ class KubeClient:
         read_timeout: float = READ_TIMEOUT,
     ) -> urllib3.HTTPResponse:
         """A successful response whose body has not been read yet."""
+        if self._read_only and method != "GET" and (query or {}).get("dryRun") != "All":
+            raise OnlyObserving
         with self.translating_errors():
             request = self._api.param_serialize(
                 method,
