@@ -7,7 +7,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Protocol
@@ -17,7 +17,7 @@ from project.processes import watchdog
 
 GRACE_SECONDS = 3.0  # between SIGTERM and SIGKILL; Helm uses it to record that it failed
 MAX_OUTPUT_BYTES = 64 << 20
-_CHECK_SECONDS = 0.1
+CHECK_SECONDS = 0.1
 _PRIVATE_VARIABLES = ("QUARTERDECK_", "DATABASE_URL", "REDIS_URL", "DJANGO_", "PGPASSWORD", "SPT_")
 
 
@@ -52,6 +52,11 @@ class OverLimit(Problem):
     """The child was stopped for taking too long or printing too much."""
 
 
+class TooSlow(OverLimit):
+    def __init__(self, name: str, timeout: float) -> None:
+        super().__init__(f"{name} was stopped because it did not finish within {timeout:g} s.")
+
+
 class Killed(Unavailable):
     """Something outside ended the child, so its outcome is unknown."""
 
@@ -70,6 +75,17 @@ class Finished:
         if self.exit_code < 0:
             return f"was killed by signal {-self.exit_code} ({signal.strsignal(-self.exit_code)})"
         return f"exited with code {self.exit_code}"
+
+
+@dataclass(frozen=True)
+class Guarded:
+    """Our ends of the pipes to a watchdog, which leads a session and waits for its first expiry time."""
+
+    pid: int
+    lifeline: IO[bytes]
+    report: IO[bytes]
+    stdout: IO[bytes]
+    stderr: IO[bytes]
 
 
 def inherited_environment() -> dict[str, str]:
@@ -92,8 +108,8 @@ def run(
     """However this ends, the child and its descendants are gone by then. `name` stands for it in messages."""
     permit.check()
     with ExitStack() as files:
-        their_lifeline, lifeline = _pipe(files)
-        report, their_report = _pipe(files)
+        their_lifeline, lifeline = open_pipe(files)
+        report, their_report = open_pipe(files)
         source = files.enter_context(os.fdopen(os.memfd_create("stdin"), "w+b"))
         source.write(stdin)
         source.seek(0)
@@ -113,39 +129,46 @@ def run(
         their_lifeline.close()
         their_report.close()
         assert process.stdout and process.stderr
-        output = _Output({process.stdout: on_line, process.stderr: on_line, report: None})
-        files.callback(output.close)
+        guarded = Guarded(process.pid, lifeline, report, process.stdout, process.stderr)
+        return supervise(guarded, name=name, permit=permit, timeout=timeout, on_line=on_line, max_output=max_output)
+
+
+def supervise(
+    child: Guarded, *, name: str, permit: Permit, timeout: float, on_line: Callable[[str], None] | None, max_output: int
+) -> Finished:
+    """Lets the watchdog start its program, and collects the output until that has ended."""
+    with closing(_Output({child.stdout: on_line, child.stderr: on_line, child.report: None})) as output:
         deadline = time.monotonic() + timeout
         try:
             renewed_until = 0.0
-            while output.is_open(report) and output.size <= max_output:
+            while output.is_open(child.report) and output.size <= max_output:
                 permit.check()
                 if time.monotonic() > deadline:
-                    raise OverLimit(f"{name} was stopped because it did not finish within {timeout:g} s.")
+                    raise TooSlow(name, timeout)
                 if (valid_until := permit.valid_until()) > renewed_until + 0.5:
                     renewed_until = valid_until
                     with suppress(BrokenPipeError):
-                        lifeline.write(b"%f\n" % valid_until)
-                output.read(_CHECK_SECONDS)
+                        child.lifeline.write(b"%f\n" % valid_until)
+                output.read(CHECK_SECONDS)
         finally:
-            lifeline.close()
-            output.drain(report, max_output)
-            if not output.of(report):
-                _kill_session(process.pid)
+            child.lifeline.close()
+            output.drain(child.report, max_output)
+            if not output.of(child.report):
+                _kill_session(child.pid)
     if output.size > max_output:
         raise OverLimit(f"{name} was stopped because it printed over {max_output / (1 << 20):g} MiB.")
-    return _finished(name, output.of(report), output.of(process.stdout), output.of(process.stderr), permit)
+    return _finished(name, output.of(child.report), output.of(child.stdout), output.of(child.stderr), permit)
 
 
 def _kill_session(leader: int) -> None:
-    """What a killed watchdog has left. It has not been waited for yet, so its id cannot be anyone else's."""
+    """What a killed watchdog has left. Its id is not given out again while its session has a member."""
     for entry in Path("/proc").glob("[0-9]*"):
         with suppress(OSError):
             if os.getsid(pid := int(entry.name)) == leader:
                 os.killpg(os.getpgid(pid), signal.SIGKILL)
 
 
-def _pipe(files: ExitStack) -> tuple[IO[bytes], IO[bytes]]:
+def open_pipe(files: ExitStack) -> tuple[IO[bytes], IO[bytes]]:
     reading, writing = os.pipe()
     return files.enter_context(os.fdopen(reading, "rb", 0)), files.enter_context(os.fdopen(writing, "wb", 0))
 
@@ -198,7 +221,7 @@ class _Output:
     def drain(self, report: IO[bytes], max_output: int) -> None:
         """Waits for the watchdog. A stopping child must be able to print, or it would block or get SIGPIPE."""
         while self.is_open(report):
-            self.read(_CHECK_SECONDS, keep=self.size <= max_output)
+            self.read(CHECK_SECONDS, keep=self.size <= max_output)
         while self._open and self.size <= max_output and self.read(0):
             pass
         for pipe, data in self._data.items():  # a last line need not end in a newline

@@ -15,6 +15,10 @@ import select
 import sys
 import time
 
+TYPE_CHECKING = False  # `typing` is slow to import too
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
 PR_SET_PDEATHSIG = 1
 PR_SET_CHILD_SUBREAPER = 36
 _libc = ctypes.CDLL(None)
@@ -24,7 +28,7 @@ def die_with_parent(signal_number: int) -> None:
     _libc.prctl(PR_SET_PDEATHSIG, signal_number, 0, 0, 0)
 
 
-def _start(command: list[str], report: int) -> int:
+def _start(become: "Callable[[], object]", report: int) -> int:
     watchdog = os.getpid()
     if pid := os.fork():
         return pid
@@ -34,7 +38,7 @@ def _start(command: list[str], report: int) -> int:
         for ignored in (_signal.SIGPIPE, _signal.SIGXFSZ, _signal.SIGINT):
             _signal.signal(ignored, _signal.SIG_DFL)
         if os.getppid() == watchdog:
-            os.execvp(command[0], command)
+            become()
     except OSError as error:
         os.write(report, b"unstartable %d\n" % (error.errno or 0))
     os._exit(127)
@@ -90,7 +94,8 @@ def _kill_orphans() -> None:
         return
 
 
-def main(lifeline: int, report: int, grace: float, command: list[str]) -> None:
+def guard(lifeline: int, report: int, grace: float, become: "Callable[[], object]") -> None:
+    """`become` turns a forked child into the program, and never returns."""
     os.set_inheritable(lifeline, False)
     os.set_inheritable(report, False)
     _libc.prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
@@ -98,7 +103,7 @@ def main(lifeline: int, report: int, grace: float, command: list[str]) -> None:
     _signal.signal(_signal.SIGTERM, lambda *_: None)
     if not (first := os.read(lifeline, 1 << 16)) or (expires_at := float(first.split()[-1])) < time.monotonic():
         return
-    pid = _start(command, report)
+    pid = _start(become, report)
     exited = os.pidfd_open(pid)
     if stopped := _outlives_lifeline(exited, lifeline, expires_at):
         _signal_group(pid, _signal.SIGTERM)
@@ -114,4 +119,4 @@ def main(lifeline: int, report: int, grace: float, command: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]), int(sys.argv[2]), float(sys.argv[3]), sys.argv[4:])
+    guard(int(sys.argv[1]), int(sys.argv[2]), float(sys.argv[3]), lambda: os.execvp(sys.argv[4], sys.argv[4:]))
