@@ -23,6 +23,8 @@ Query = Mapping[str, str | int]
 
 JSON = "application/json"
 MERGE_PATCH = "application/merge-patch+json"
+JSON_PATCH = "application/json-patch+json"
+APPLY_PATCH = "application/apply-patch+yaml"
 METADATA_LIST = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
 CONNECT_TIMEOUT = 5.0
 READ_TIMEOUT = 30.0
@@ -67,7 +69,7 @@ class KubeClient:
     def replace(self, path: str, body: Object) -> Object:
         return self._json("PUT", path, body=body)
 
-    def patch(self, path: str, body: Object, content_type: str = MERGE_PATCH) -> Object:
+    def patch(self, path: str, body: Object | list[Object], content_type: str = MERGE_PATCH) -> Object:
         return self._json("PATCH", path, body=body, content_type=content_type)
 
     def delete(self, path: str, options: Object | None = None) -> Object:
@@ -93,7 +95,7 @@ class KubeClient:
         path: str,
         *,
         query: Query | None = None,
-        body: Object | None = None,
+        body: Object | list[Object] | None = None,
         accept: str = JSON,
         content_type: str = JSON,
         read_timeout: float = READ_TIMEOUT,
