@@ -12,6 +12,8 @@ from typing import Any
 
 import celpy
 from celpy import celtypes
+from celpy.adapter import json_to_cel
+from celpy.celparser import CELParseError
 from celpy.evaluation import CELEvalError, base_functions
 
 logging.getLogger("celpy").setLevel(logging.CRITICAL)  # it logs the values that it works on
@@ -29,7 +31,7 @@ def broken(expression: str, message: str, value: Any) -> str | None:
     try:
         result = program.evaluate({"self": _to_cel(value)})
     except Exception as error:  # celpy lets Python's own errors through, and any of them may quote the value
-        if isinstance(error, KeyError) or KeyError in error.args[1:2]:
+        if KeyError in error.args[1:2] and str(error.args[0]).startswith("no such"):
             return None  # a rule about a key that is not set does not apply
         return f"cannot be checked by the rule `{expression}`: an operator or function does not fit the values"
     if not isinstance(result, bool | celtypes.BoolType):
@@ -47,7 +49,7 @@ def _program(expression: str) -> celpy.Runner | None:
     """None for a rule that compares with earlier values."""
     try:
         tree = _environment().compile(expression)
-    except celpy.CELParseError as error:
+    except CELParseError as error:
         raise ValueError(f"line {error.line}, column {error.column}" if error.line else "it ends too soon") from None
     if any(node.children[0] == "oldSelf" for node in tree.find_data("ident")):
         return None
@@ -60,7 +62,7 @@ def _to_cel(value: Any) -> Any:
     if isinstance(value, list):
         return celtypes.ListType([_to_cel(item) for item in value])
     # Every number is a double in Go, which decides what `/` means.
-    return celtypes.DoubleType(value) if type(value) is int else celpy.json_to_cel(value)
+    return celtypes.DoubleType(value) if type(value) is int else json_to_cel(value)
 
 
 def _is_number(value: Any) -> bool:
