@@ -62,6 +62,7 @@ def apply(program: str, documents: Sequence[bytes]) -> list[Any]:
         try:
             answers = _pool.ask(program, batch, room)
         except _Lost:  # a filter has no effects, so it can run again
+            _pool.close()  # whatever ended it may be ending the idle ones too
             answers = _pool.ask(program, batch, room)
         compiled, *answers = answers
         if compiled.startswith(jq_worker.FAILED):

@@ -1,0 +1,150 @@
+"""Compares a live object with its manifest, in the fields that the manifest sets."""
+
+import base64
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from fractions import Fraction
+from typing import Any
+
+from project.common.trees import Tree, escape_pointer
+
+Path = tuple[str, ...]  # keys only; an item has the path of its list
+
+_SET_BY_HELM = ("app.kubernetes.io/managed-by", "meta.helm.sh/release-name", "meta.helm.sh/release-namespace")
+# Their entries are stored as written, also empty ones.
+_FREE_MAPS = {"data", "binaryData", "labels", "annotations", "matchLabels", "nodeSelector"}
+_ITEM_KEYS = ("mountPath", "devicePath", "name", "containerPort", "port", "ip", "topologyKey", "key")
+# Controllers and admission add to most lists of objects. Nothing adds to these, and an extra item grants access.
+_CLOSED_LISTS = {"rules", "subjects", "ingress", "egress", "from", "to", "paths"}
+_ZERO_IS_DEFAULTED = {"nodePort", "healthCheckNodePort", "targetPort", "timeoutSeconds", "periodSeconds"}
+_ZERO_IS_DEFAULTED |= {"successThreshold", "failureThreshold"}
+_ZERO_IS_STORED = {"allowPrivilegeEscalation", "automountServiceAccountToken"}
+_QUANTITY_MAPS = {"limits", "requests", "hard", "capacity", "overhead", "podFixed"}
+_QUANTITY_MAPS |= {"min", "max", "default", "defaultRequest", "maxLimitRequestRatio"}
+_QUANTITY_FIELDS = {("emptyDir", "sizeLimit"), ("resourceFieldRef", "divisor")}
+_QUANTITY_FIELDS |= {("target", "value"), ("target", "averageValue")}
+_UNITS = {
+    **{unit: Fraction(1000) ** power for power, unit in enumerate(("n", "u", "m", "", *"kMGTPE"), -3)},
+    **{f"{unit}i": Fraction(1024) ** power for power, unit in enumerate("KMGTPE", 1)},
+}
+_QUANTITY = re.compile(rf"([-+]?(?:\d{{1,30}}\.?\d{{0,30}}|\.\d{{1,30}})(?:[eE][-+]?\d\d?)?)({'|'.join(_UNITS)})")
+
+
+def claimed(manifest: Tree) -> Tree:
+    """The fields that a manifest sets, in the form in which the server keeps them."""
+    fields: Tree = _without_nulls(manifest)
+    metadata = _mapping(fields.get("metadata"))
+    fields["metadata"] = {
+        field: {key: value for key, value in _mapping(metadata[field]).items() if key not in _SET_BY_HELM}
+        for field in ("labels", "annotations")
+        if field in metadata
+    }
+    fields.pop("status", None)
+    if (fields.get("apiVersion"), fields.get("kind")) == ("v1", "Secret"):
+        written = _mapping(fields.pop("stringData", None))
+        fields["data"] = {
+            **{key: _rewrapped(value) for key, value in _mapping(fields.get("data")).items()},
+            **{key: base64.b64encode(str(value).encode()).decode() for key, value in written.items()},
+        }
+    return fields
+
+
+def view(wanted: Any, live: Any, *, lenient: bool, path: Path = ()) -> Any:
+    """`live` cut to the shape of `wanted`, and equal to it wherever both mean the same. None stands for absent.
+
+    Only the server knows whether it stores, omits or defaults a zero value. `lenient` makes a guess that avoids alarms.
+    """
+    if isinstance(wanted, dict) and isinstance(live, dict | None):
+        below = live or {}
+        return {key: view(item, below.get(key), lenient=lenient, path=(*path, key)) for key, item in wanted.items()}
+    if isinstance(wanted, list) and isinstance(live, list | None):
+        if all(isinstance(item, dict) for item in wanted):
+            return _view_of_items(wanted, live or [], lenient, path)
+        return live
+    return wanted if _means_the_same(wanted, live, path) or (lenient and _is_unset(wanted, live, path)) else live
+
+
+def differences(one: Any, other: Any, pointer: str = "") -> Iterator[str]:
+    """JSON pointers to where two views of one manifest differ. Indexes are the manifest's."""
+    if isinstance(one, dict) and isinstance(other, dict):
+        for key in {**one, **other}:
+            yield from differences(one.get(key), other.get(key), f"{pointer}/{escape_pointer(key)}")
+    elif isinstance(one, list) and isinstance(other, list) and all(isinstance(x, dict | None) for x in one + other):
+        for index in range(max(len(one), len(other))):
+            left, right = (side[index] if index < len(side) else None for side in (one, other))
+            yield from differences(left, right, f"{pointer}/{index}")
+    elif not _equal(one, other):
+        yield pointer
+
+
+def shown(value: Any) -> Any:
+    """A view without its marks of absence."""
+    if isinstance(value, list):
+        return [shown(item) for item in value if item is not None]
+    if isinstance(value, dict):
+        return {key: shown(item) for key, item in value.items() if item is not None}
+    return value
+
+
+def _view_of_items(wanted: list[Tree], live: list[Any], lenient: bool, path: Path) -> list[Any]:
+    if not wanted:
+        return []
+    key = next((key for key in _ITEM_KEYS if all(item.get(key) for item in wanted)), "")
+    unpaired = dict(enumerate(live))
+    paired: dict[int, Any] = {}
+    # Untouched items are paired first, so that an injected one is not mistaken for an edit of its neighbour.
+    for untouched_only in (True, False):
+        for index, item in enumerate(wanted):
+            if index in paired:
+                continue
+            candidates = (at for at, other in unpaired.items() if not key or _mapping(other).get(key) == item[key])
+            if untouched_only:
+                candidates = (at for at in candidates if _is_untouched(item, live[at], path))
+            if (position := next(candidates, None)) is not None:
+                paired[index] = view(item, unpaired.pop(position), lenient=lenient, path=path)
+    extra = unpaired.values() if path[-1] in _CLOSED_LISTS else ()
+    return [*(paired.get(index) for index in range(len(wanted))), *extra]
+
+
+def _is_untouched(wanted: Tree, live: Any, path: Path) -> bool:
+    return next(differences(wanted, view(wanted, live, lenient=True, path=path)), None) is None
+
+
+def _means_the_same(wanted: Any, live: Any, path: Path) -> bool:
+    if _equal(wanted, live):
+        return True
+    is_quantity = len(path) > 1 and (path[-2] in _QUANTITY_MAPS or path[-2:] in _QUANTITY_FIELDS)
+    return is_quantity and (amount := _quantity(wanted)) is not None and amount == _quantity(live)
+
+
+def _is_unset(wanted: Any, live: Any, path: Path) -> bool:
+    if wanted or path[-1] in _ZERO_IS_STORED or (len(path) > 1 and path[-2] in _FREE_MAPS):
+        return False
+    return live is None or path[-1] in _ZERO_IS_DEFAULTED or (wanted == "" and path[-1] != "value")
+
+
+def _equal(one: Any, other: Any) -> bool:
+    return bool(one == other) and isinstance(one, bool) == isinstance(other, bool)
+
+
+def _quantity(value: Any) -> Fraction | None:
+    found = _QUANTITY.fullmatch(str(value).strip())
+    return Fraction(found[1]) * _UNITS[found[2]] if found else None
+
+
+def _rewrapped(encoded: Any) -> Any:
+    """The server drops line breaks from base64."""
+    with suppress(ValueError, TypeError):
+        return base64.b64encode(base64.b64decode(encoded)).decode()
+    return encoded
+
+
+def _without_nulls(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _without_nulls(item) for key, item in value.items() if item is not None}
+    return [_without_nulls(item) for item in value] if isinstance(value, list) else value
+
+
+def _mapping(value: Any) -> Tree:
+    return value if isinstance(value, dict) else {}
