@@ -23,6 +23,7 @@ _BOOTSTRAP = (
     "import sys; sys.path[:] = sys.argv[3:]; "
     "from project.processes import forkserver; forkserver.serve(int(sys.argv[1]), sys.argv[2])"
 )
+_PACKAGES = str(Path(__file__).parents[2])
 _NEEDED_TO_START = ("LD_LIBRARY_PATH",)
 _ATTEMPTS = 2
 
@@ -68,7 +69,7 @@ class _Server:
         self._socket.setblocking(False)
         self._errors = os.fdopen(os.memfd_create("fork-server"), "w+b", 0)
         options = ["-I", "-X", "utf8", *(["-B"] if sys.dont_write_bytecode else [])]
-        search_path = dict.fromkeys(str(Path(entry).absolute()) for entry in (*sys.path, Path(__file__).parents[2]))
+        search_path = dict.fromkeys(str(Path(entry).absolute()) for entry in (*sys.path, _PACKAGES))
         with theirs:
             self._process = subprocess.Popen(
                 [sys.executable, *options, "-c", _BOOTSTRAP, str(theirs.fileno()), preload, *search_path],
