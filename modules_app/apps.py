@@ -8,4 +8,10 @@ class ModulesConfig(AppConfig):
     label = "modules"
 
     def ready(self) -> None:
-        import_module("modules_app.lifecycle.converge")  # which registers every kind of operation
+        for operation_kinds in (
+            "bindings.hook_operation",
+            "execution.replay",
+            "lifecycle.configuring",
+            "lifecycle.startup",
+        ):
+            import_module(f"{self.name}.{operation_kinds}")

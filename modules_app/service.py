@@ -1,25 +1,40 @@
-"""Reading and steering modules, for pages and the API alike."""
+"""Reading and running modules, for pages and the API alike."""
 
 import uuid
+from dataclasses import dataclass
+from typing import Any
 
 from django.db.models import QuerySet
 
-from modules_app.folders.chart import has_chart
-from modules_app.lifecycle import deployment, inputs, places, running
+from modules_app.lifecycle import converge, inputs, monitor, places, previews, running
 from modules_app.models import Global, Module
+from modules_app.values.layers import Origin, leaves
+from modules_app.values.names import GLOBAL
 from project.accounts import audit
 from project.accounts.roles import Actor, Role
 from project.common.errors import Conflict, NotFound
-from project.common.trees import Tree, digest
+from project.common.masking import Masker
+from project.common.trees import Tree, digest, escape_pointer
 from project.operations import plans
 from project.operations.models import Operation
 from project.storage import keys
 from project.storage.transactions import writing
-from releases_app.helm import plans as helm_plans
 from releases_app.helm.commands import Helm
-from releases_app.helm.records import Header
 from releases_app.releases import changes
 from releases_app.releases.service import limited
+
+Section = Module | Global
+
+
+@dataclass(frozen=True)
+class EffectiveValue:
+    parts: tuple[str, ...]
+    value: Any
+    origin: Origin
+
+    @property
+    def path(self) -> str:
+        return "".join(f"/{escape_pointer(part)}" for part in self.parts)
 
 
 def modules() -> QuerySet[Module]:
@@ -33,48 +48,89 @@ def get(name: str) -> Module:
     return module
 
 
-def values(actor: Actor, module: Module, *, reveal: bool) -> Tree:
+def section(name: str) -> Section:
+    """A module, or under the name `global` what all of them share."""
+    return Global.get() if name == GLOBAL and places.is_configured() else get(name)
+
+
+def masker_unless(actor: Actor, target: str, *, reveal: bool) -> Masker | None:
+    if not reveal:
+        return keys.new_masker()
+    actor.require(Role.ADMIN, "reveal secrets")
+    audit.record(actor, "module.reveal", target)
+    return None
+
+
+def values(actor: Actor, scope: Section, *, reveal: bool) -> Tree:
     """What its hooks get in `VALUES_PATH`."""
-    effective = inputs.values(Global.get(), module)
-    if reveal:
-        actor.require(Role.ADMIN, "reveal secrets")
-        audit.record(actor, "module.reveal", module.target)
-        return effective
-    masked: Tree = keys.new_masker().values(effective)
-    return masked
+    effective, masker = inputs.values(Global.get(), scope), masker_unless(actor, scope.target, reveal=reveal)
+    shown: Tree = masker.values(effective) if masker else effective
+    return shown
+
+
+def with_origins(scope: Section, shown: Tree) -> list[EffectiveValue]:
+    layers = {GLOBAL: Global.get().layers, scope.key: scope.layers}
+    supplied = Origin("quarterdeck", "Quarterdeck")
+    return [
+        EffectiveValue(
+            path, value, supplied if path == (GLOBAL, inputs.ENABLED_MODULES) else layers[path[0]].origin(path[1:])
+        )
+        for path, value in leaves(shown)
+        if len(path) > 1
+    ]
+
+
+def drift(name: str) -> list[Tree]:
+    """Asks the cluster now."""
+    module = get(name)
+    return monitor.check(module) if monitor.is_monitored(module) else []
+
+
+def render(shared: Global, module: Module, masker: Masker, *, force: bool) -> Tree:
+    release = places.release_of(module.name)
+
+    def compute() -> Tree:
+        helm = Helm(release.cluster, release.namespace, release.name)
+        return previews.of_run(shared, module, helm, masker, force=force)
+
+    return limited(lambda: changes.masked(masker, compute))
+
+
+def plan_inputs(scope: Section) -> dict[str, str]:
+    shared = Global.get()
+    if isinstance(scope, Global):
+        return {"the global values": digest(shared.values)}
+    release = changes.inputs(places.release_of(scope.name).history())
+    return {**release, "the module": digest(inputs.values(shared, scope), scope.files)}
 
 
 def preview_run(actor: Actor, name: str) -> Tree:
-    module = runnable(actor, name)
-    release, masker = places.release_of(name), keys.new_masker()
-    history = release.history()
-    planned_inputs = _plan_inputs(module, history)
-    if has_chart(module.folder) and not module.in_maintenance:
-        helm = Helm(release.cluster, release.namespace, release.name)
-        body = limited(lambda: changes.masked(masker, lambda: deployment.preview(module, history, helm, masker)))
-    else:
-        body = helm_plans.compare(helm_plans.Side(), helm_plans.Side(), masker, notes=["Only its hooks run."])
-    return plans.keep(running.KIND, module.target, {}, planned_inputs, body)
+    scope, masker = runnable(actor, name), keys.new_masker()
+    planned_inputs = plan_inputs(scope)
+    if isinstance(scope, Global):
+        note = "Global beforeAll hooks run, then every enabled module, then afterAll. Only changes are applied."
+        return plans.keep(converge.KIND, scope.target, {}, planned_inputs, previews.nothing(masker, note))
+    return plans.keep(running.KIND, scope.target, {}, planned_inputs, render(Global.get(), scope, masker, force=True))
 
 
 def run(actor: Actor, name: str, plan: uuid.UUID | None = None) -> Operation:
-    module = runnable(actor, name)
+    """Running `global` reloads all modules."""
+    scope, cause = runnable(actor, name), f"Requested by {actor.name}."
     if plan:
-        kept = plans.find(plan, running.KIND, module.target)
-        plans.require_fresh(kept.inputs, _plan_inputs(module, places.release_of(name).history()))
+        kept = plans.find(plan, converge.KIND if isinstance(scope, Global) else running.KIND, scope.target)
+        plans.require_fresh(kept.inputs, plan_inputs(scope))
     with writing():
-        return running.request(Global.get(), runnable(actor, name), f"Requested by {actor.name}.", actor=actor)
+        if isinstance(scope := runnable(actor, name), Module):
+            return running.request(Global.get(), scope, cause, force=True, actor=actor)
+        converge.ask_for_reload()
+        return converge.request(cause, actor)
 
 
-def _plan_inputs(module: Module, history: list[Header]) -> dict[str, str]:
-    return {**changes.inputs(history), "the module": digest(inputs.values(Global.get(), module), module.files)}
-
-
-def runnable(actor: Actor, name: str) -> Module:
+def runnable(actor: Actor, name: str) -> Section:
     actor.require(Role.OPERATOR, "run a module")
-    module = get(name)
-    if module.is_held:
-        raise Conflict(f"The module {name} cannot run: {module.error or 'its folder or its settings are missing.'}")
-    if not module.enabled:
-        raise Conflict(f"The module {name} is not enabled. {module.reason}")
+    if isinstance(module := section(name), Module):
+        if module.is_held:
+            raise Conflict(f"The module {name} cannot run: {module.error or 'its folder or its settings are missing.'}")
+        if not module.enabled:
+            raise Conflict(f"The module {name} is not enabled. {module.reason}")
     return module

@@ -7,7 +7,8 @@ from ninja.openapi.docs import Swagger
 from ninja.openapi.schema import OpenAPISchema
 from ninja.operation import Operation
 
-from modules_app.api import router as modules
+from modules_app.api.hooks import router as hooks
+from modules_app.api.modules import router as modules
 from project.clusters.api import router as clusters
 from project.live.api import router as notices
 from project.operations.api import router as operations
@@ -47,6 +48,7 @@ api = _Api(
 )
 answer_with_problems(api)
 api.add_router("/modules", modules)
+api.add_router("", hooks)
 api.add_router("/clusters", clusters)
 api.add_router("/clusters/{cluster}/releases", releases)
 api.add_router("/operations", operations)

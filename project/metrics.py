@@ -1,13 +1,13 @@
-"""`/metrics`. The figures are read from the database, so every web process reports the same."""
+"""The routes that machines poll. The figures are read from the database, so every web process reports the same."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from django.conf import settings
 from django.contrib.auth.decorators import login_not_required
 from django.db.models import Count
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.utils import timezone
 from django.views.decorators.http import require_safe
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
@@ -15,6 +15,9 @@ from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from modules_app import service as modules
+from modules_app.lifecycle import steps
+from modules_app.metrics import report
+from modules_app.models import Global
 from project.clusters.models import Cluster
 from project.operations.models import UNFINISHED, Operation
 from project.runtime.models import Instance
@@ -44,11 +47,39 @@ class _State(Collector):
         yield _gauge("operations", "Operations that have not finished.", ["state"], unfinished)
 
 
-def _report(request: HttpRequest) -> HttpResponse:
-    return HttpResponse(generate_latest(_State()), content_type=CONTENT_TYPE_PLAIN_0_0_4)
+def _scraped(view: Callable[[HttpRequest], HttpResponse]) -> Callable[[HttpRequest], HttpResponse]:
+    @login_not_required
+    @require_safe
+    def guarded(request: HttpRequest) -> HttpResponse:
+        return view(request) if settings.PUBLIC_METRICS else authenticated(view)(request)
+
+    return guarded
 
 
-@login_not_required
-@require_safe
+@_scraped
 def metrics(request: HttpRequest) -> HttpResponse:
-    return _report(request) if settings.PUBLIC_METRICS else authenticated(_report)(request)
+    text = generate_latest(_State()).decode() + report.of_operators()
+    return HttpResponse(text, content_type=CONTENT_TYPE_PLAIN_0_0_4)
+
+
+@_scraped
+def hook_metrics(request: HttpRequest) -> HttpResponse:
+    return HttpResponse(report.written_by_hooks(), content_type=CONTENT_TYPE_PLAIN_0_0_4)
+
+
+@_scraped
+def converge_status(request: HttpRequest) -> HttpResponse:
+    """Under addon-operator's keys, which scripts that wait for a converge look for."""
+    shared, pending = Global.get(), Operation.objects.unfinished().filter(kind__in=steps.CONVERGING).count()
+    has_converged = shared.converged_in == shared.epoch
+    if has_converged:
+        status: dict[str, int] = {
+            "STARTUP_CONVERGE_DONE": True,
+            **({"CONVERGE_IN_PROGRESS": pending} if pending else {"CONVERGE_WAIT_TASK": True}),
+        }
+    else:
+        status = {"STARTUP_CONVERGE_IN_PROGRESS": pending} if pending else {"STARTUP_CONVERGE_WAIT_TASKS": True}
+    if request.GET.get("output") == "json":
+        return JsonResponse(status)
+    lines = (f"{key}\n" if count is True else f"{key}: {count} tasks\n" for key, count in status.items())
+    return HttpResponse("".join(lines), content_type="text/plain")

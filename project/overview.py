@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from django.conf import settings
 from django.db.models import Count, Q
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
@@ -11,7 +12,7 @@ from django.utils import timezone
 from django.views.decorators.http import require_safe
 
 from modules_app import service as modules
-from modules_app.models import Module
+from modules_app.models import Hook, Module
 from project.clusters import access
 from project.clusters.models import DEFAULT, Cluster
 from project.live.models import Notice
@@ -49,6 +50,14 @@ class Situation:
         return [module for module in self.modules if module.needs_attention]
 
     @cached_property
+    def stuck_hooks(self) -> int:
+        return Hook.objects.filter(is_stuck=True).count()
+
+    @property
+    def is_observing(self) -> bool:
+        return bool(settings.OBSERVE)
+
+    @cached_property
     def troubled_releases(self) -> int:
         return releases.troubled(DEFAULT).count()
 
@@ -64,8 +73,12 @@ class Situation:
         found = [Trouble(notice.level, "Setup", notice.title, notice.detail) for notice in Notice.objects.all()]
         found += [_module_trouble(module) for module in self.troubled_modules]
         covered = [module.operation_id for module in self.troubled_modules if module.operation_id]
+        errors = {module.error for module in self.troubled_modules}
+        for hook in Hook.objects.filter(is_stuck=True, module=None):
+            errors.add(hook.error)
+            found.append(Trouble(hook.status, "Hook", hook.name, hook.error, hook.get_absolute_url(), "Find the cause"))
         for operation in Operation.objects.unfinished().brief().filter(state=State.WAITING).exclude(id__in=covered):
-            if operation.needs_approval or operation.error:
+            if operation.needs_approval or operation.error not in ("", *errors):
                 detail, url = operation.error or operation.reason, operation.get_absolute_url()
                 found.append(Trouble(operation.status, "Operation", operation.title, detail, url, "Open"))
         for release in releases.troubled(DEFAULT).order_by("-updated_at")[:LISTED]:
@@ -79,7 +92,8 @@ def _module_trouble(module: Module) -> Trouble:
     if module.operation and module.operation.needs_approval:
         url = module.operation.get_absolute_url()
         return Trouble(module.status, "Module", module.name, module.operation.reason, url, "Review")
-    return Trouble(module.status, "Module", module.name, module.trouble, module.get_absolute_url(), "Find the cause")
+    action = "Find the cause" if module.error else "Review"
+    return Trouble(module.status, "Module", module.name, module.trouble, module.get_absolute_url(), action)
 
 
 def situation(request: HttpRequest) -> dict[str, Any]:
@@ -102,7 +116,9 @@ def overview(request: HttpRequest) -> HttpResponse:
             namespaces=Count("namespace", distinct=True),
         ),
         "active": operations.search().unfinished().order_by("id")[:LISTED],
-        "recent": operations.search().exclude(state__in=UNFINISHED).filter(superseded_by=None)[:LISTED],
+        "recent": operations.notable(operations.search())
+        .exclude(state__in=UNFINISHED)
+        .filter(superseded_by=None)[:LISTED],
     }
     return render(request, "overview.html", context)
 

@@ -43,6 +43,7 @@ CRD_SKIPPED_PREFIXES = env.items("ADDON_OPERATOR_CRD_FILTER_PREFIXES") or ["doc-
 KEEP_HOOK_RUNS = env.integer("QUARTERDECK_KEEP_HOOK_RUNS", default=20, minimum=1)
 DRIFT_INTERVAL = env.seconds("QUARTERDECK_DRIFT_INTERVAL", "5m")
 REPAIR_DRIFT = env.flag("QUARTERDECK_REPAIR_DRIFT")
+LOCAL_TIME_ZONE = env.text("TZ", default=":/etc/localtime")  # read before Django sets TZ to UTC
 OBSERVE = env.flag("QUARTERDECK_OBSERVE")
 OBSERVED_HOOKS = env.items("QUARTERDECK_ALLOW_HOOKS")
 STRICT_ORDER = env.flag("QUARTERDECK_STRICT_ORDER")
@@ -74,6 +75,10 @@ CONTROLLER_TASKS = [
     "releases_app.releases.mirror.watch_releases",
     "modules_app.lifecycle.controller.watch_config_map",
     "modules_app.lifecycle.controller.watch_folders",
+    "modules_app.lifecycle.controller.keep_ticking",
+    "modules_app.lifecycle.monitor.keep_checking",
+    "modules_app.bindings.controller.keep_watching",
+    "modules_app.bindings.controller.keep_schedules",
 ]
 STARTUP_TASKS = ["releases_app.helm.binary.prepare"]
 

@@ -2,7 +2,7 @@ from django.contrib.auth.decorators import login_not_required
 from django.urls import include, path, re_path
 from django.views.decorators.csrf import csrf_exempt
 
-from modules_app import views as modules
+from modules_app.views import hooks, modules, settings
 from project import metrics, overview
 from project.accounts import views as accounts
 from project.api import api
@@ -28,6 +28,17 @@ urlpatterns = [
     path("modules/<name>", modules.module_page, name="module"),
     path("modules/<name>/values", modules.values_page, name="module-values"),
     path("modules/<name>/run", modules.run, name="module-run"),
+    path("modules/<name>/drift", modules.drift_page, name="module-drift"),
+    path("modules/<name>/runs", modules.runs_page, name="module-runs"),
+    path("modules/<name>/settings", settings.settings_page, name="module-settings"),
+    path("modules/<name>/<str:switch>", settings.switch, name="module-switch"),
+    path("hooks", hooks.hook_list, name="hooks"),
+    path("hooks/queues", hooks.queue_list, name="hook-queues"),
+    path("hooks/runs", hooks.run_list, name="hook-runs"),
+    path("hooks/runs/<int:run_id>", hooks.run_page, name="hook-run"),
+    path("hooks/runs/<int:run_id>/replay", hooks.replay_run, name="hook-replay"),
+    path("hooks/snapshots/<int:binding_id>", hooks.snapshot_page, name="hook-snapshot"),
+    path("hooks/<int:hook_id>", hooks.hook_page, name="hook"),
     path("releases", releases.release_list, name="releases"),
     path("releases/<cluster>/<namespace>/<name>", releases.release_page, name="release"),
     path("releases/<cluster>/<namespace>/<name>/", include(release_pages)),
@@ -43,6 +54,8 @@ urlpatterns = [
     path("tokens/<int:token_id>/revoke", accounts.revoke_token, name="token-revoke"),
     path("audit", accounts.audit_page, name="audit"),
     path("metrics", metrics.metrics, name="metrics"),
+    path("metrics/hooks", metrics.hook_metrics, name="hook-metrics"),
+    path("status/converge", metrics.converge_status, name="converge-status"),
     path("api/v1/", api_urls),
     re_path("^api/", csrf_exempt(login_not_required(lambda request: errors.not_found(request)))),
 ]

@@ -16,9 +16,10 @@ FILES = {
 }
 ICON_PACKAGE = "lucide-static@1.94.0"
 ICONS = """
-    activity arrow-right blocks book-open check chevron-right circle-arrow-up circle-check circle-dashed circle-minus
-    circle-x clock copy eye eye-off flask-conical info key-round layout-dashboard loader-circle log-out package pause
-    play rotate-ccw rotate-cw scroll-text search ship-wheel sun-moon triangle-alert unplug user users webhook x
+    activity arrow-right blocks book-open check chevron-right circle-arrow-up circle-check circle-dashed
+    circle-minus circle-x clock copy eye eye-off flask-conical globe info key-round layout-dashboard loader-circle
+    log-out package pause play power rotate-ccw rotate-cw scroll-text ship-wheel skip-forward sun-moon
+    triangle-alert unplug user users webhook x
 """
 
 

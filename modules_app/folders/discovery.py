@@ -5,10 +5,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from modules_app.folders import files
+from modules_app.folders import files, openapi
 from modules_app.values.names import ENABLED_SUFFIX, GLOBAL, parse_flag, values_key
+from modules_app.values.schemas import Schemas
 from project.common.errors import Invalid
-from project.common.trees import Tree, merge
+from project.common.trees import Tree
 
 _FOLDER = re.compile(r"(?:([0-9]{1,9})-)?(.+)", re.DOTALL)
 # It names a Helm release, and is a label's value.
@@ -20,7 +21,9 @@ class Found:
     name: str
     order: int
     path: Path
-    values: Tree = field(default_factory=dict)  # its section of the root's values.yaml, then of its own
+    files: list[Tree] = field(default_factory=list)  # its section of the root's values.yaml, then of its own
+    schemas: Schemas = field(default_factory=Schemas)
+    repairs_drift: bool | None = None
     flag: bool | None = None
     flag_file: str = ""
     requires: list[str] = field(default_factory=list)
@@ -41,8 +44,12 @@ class ModuleTree:
     warnings: list[str] = field(default_factory=list)
 
     @property
-    def global_values(self) -> Tree:
-        return merge(*(values.get(GLOBAL) or {} for values in self.root_values.values()))
+    def global_files(self) -> list[Tree]:
+        several = len(self.root_values) > 1
+        return [
+            {"source": f"{root}/values.yaml" if several else "values.yaml", "values": values.get(GLOBAL) or {}}
+            for root, values in self.root_values.items()
+        ]
 
 
 def module_folders(root: Path) -> list[Path]:
@@ -108,15 +115,19 @@ def _read_module(module: Found, root_values: Tree) -> None:
     folder = module.path.name
     own_values = files.read_mapping(module.path / "values.yaml", f"{folder}/values.yaml")
     for values, source in ((root_values, "values.yaml"), (own_values, f"{folder}/values.yaml")):
-        module.values = merge(module.values, _section(values, module.key, source))
+        module.files.append({"source": source, "values": _section(values, module.key, source)})
         if (written := values.get(module.key + ENABLED_SUFFIX)) is not None:
             if (flag := parse_flag(written)) is None:
                 raise Invalid(f"{source}: {module.key}{ENABLED_SUFFIX} must be true or false.")
             module.flag, module.flag_file = flag, source
-    requires = files.read_mapping(module.path / "module.yaml", f"{folder}/module.yaml").get("requires") or []
+    definition = files.read_mapping(module.path / "module.yaml", f"{folder}/module.yaml")
+    if (repairs := definition.get("repairDrift")) is not None and parse_flag(repairs) is None:
+        raise Invalid(f"{folder}/module.yaml: `repairDrift` must be true or false.")
+    requires = definition.get("requires") or []
     if not isinstance(requires, list) or not all(isinstance(name, str) for name in requires):
         raise Invalid(f"{folder}/module.yaml: `requires` must be a list of module names.")
-    module.requires = requires
+    module.requires, module.repairs_drift = requires, parse_flag(repairs)
+    module.schemas = openapi.load(module.path / "openapi", f"{folder}/openapi")
     module.fingerprint = files.fingerprint(files.defining_files(module.path))
 
 

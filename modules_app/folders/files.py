@@ -5,6 +5,7 @@ import stat
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
+from modules_app.sdk.detection import is_sdk_hook
 from project.common import yaml
 from project.common.errors import Invalid
 from project.common.trees import Tree, digest
@@ -48,8 +49,25 @@ def hooks_in(folder: Path) -> list[Path]:
     return [
         path
         for path in walk(folder, lambda name: name not in ("lib", "venv"))
-        if not path.name.startswith(".") and path.suffix.lower() not in _NOT_HOOKS and is_executable(path)
+        if not path.name.startswith(".") and path.suffix.lower() not in _NOT_HOOKS
+        if is_executable(path) or is_sdk_hook(path)
     ]
+
+
+def _named(folder: Path, below: Path) -> dict[str, Path]:
+    return {str(path.relative_to(below)): path for path in hooks_in(folder)}
+
+
+def module_hooks(module: Path) -> dict[str, Path]:
+    return _named(module / "hooks", module.parent)
+
+
+def global_hooks(folder: Path) -> dict[str, Path]:
+    return shell_hooks(folder / "hooks" if (folder / "hooks").is_dir() else folder)
+
+
+def shell_hooks(folder: Path) -> dict[str, Path]:
+    return _named(folder, folder)
 
 
 def defining_files(module: Path) -> list[Path]:

@@ -4,22 +4,40 @@ import errno
 import json
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from modules_app.folders import files
+from modules_app.sdk.detection import is_sdk_hook
 from project.common.errors import Invalid, Problem, TooLarge
-from project.processes import children
+from project.processes import children, warm
 
 MAX_PRINTED_BYTES = 8 << 20
 MAX_OUTPUT_FILE_BYTES = 8 << 20
 QUOTED_LINES = 3
+SHELL_LIB = Path(__file__).with_name("shell_lib.sh")
+
+# Two names for one file.
+_ALIASES = {"ADMISSION_RESPONSE_PATH": "VALIDATING_RESPONSE_PATH"}
 
 
 class ScriptFailed(Problem):
     code = "hook-failed"
     title = "A hook failed"
+
+
+@dataclass
+class Result:
+    finished: children.Finished | None = None  # None if it could not start, or was stopped
+    outputs: dict[str, bytes] = field(default_factory=dict)
+    problem: Problem | None = None
+
+    def checked(self) -> dict[str, bytes]:
+        if self.problem:
+            raise self.problem
+        return self.outputs
 
 
 @dataclass(frozen=True)
@@ -28,21 +46,31 @@ class Script:
     name: str
     permit: children.Permit
     timeout: float
-    environment: Mapping[str, str]
-    log: Callable[[str], None]
+    environment: Mapping[str, str] = field(default_factory=dict)
+    log: Callable[[str], None] | None = None
     venv: Path | None = None
+    cwd: Path | None = None
 
     def ask_config(self) -> bytes:
-        return self._run(["--config"], {}, on_line=None).stdout
+        finished = self._run(["--config"], {}, on_line=None)
+        self._require_success(finished, "--config")
+        return finished.stdout
 
-    def exchange(self, inputs: Mapping[str, Any], outputs: Sequence[str]) -> dict[str, bytes]:
+    def exchange(self, inputs: Mapping[str, Any], outputs: Sequence[str]) -> Result:
         """Each name is a variable that points to a file: inputs hold JSON, and outputs start empty."""
+        result = Result()
         with tempfile.TemporaryDirectory(prefix="quarterdeck-hook-", ignore_cleanup_errors=True) as folder:
             paths = {name: Path(folder) / f"{name.lower()}.json" for name in (*inputs, *outputs)}
             for name, path in paths.items():
                 path.write_bytes(json.dumps(inputs[name], ensure_ascii=False).encode() if name in inputs else b"")
-            self._run([], {name: str(path) for name, path in paths.items()}, self.log)
-            return {name: self._read(paths[name], name) for name in outputs}
+            paths |= {alias: paths[name] for name, alias in _ALIASES.items() if name in paths}
+            try:
+                result.finished = self._run([], {name: str(path) for name, path in paths.items()}, self.log)
+                result.outputs = {name: self._read(paths[name], name) for name in outputs}
+                self._require_success(result.finished)
+            except Problem as problem:
+                result.problem = problem
+        return result
 
     def _read(self, path: Path, variable: str) -> bytes:
         if not path.is_file():
@@ -54,38 +82,44 @@ class Script:
     def _run(
         self, arguments: list[str], variables: Mapping[str, str], on_line: Callable[[str], None] | None
     ) -> children.Finished:
-        environment = {**children.inherited_environment(), **self.environment, **variables}
-        interpreter = []
-        if self.venv and self.path.suffix == ".py" and (python := self.venv / "bin" / "python3").exists():
-            interpreter = [python]
+        environment = {**children.inherited_environment(), "SHELL_LIB": str(SHELL_LIB), **self.environment, **variables}
+        start = partial(children.run, [self.path, *arguments])
+        if is_sdk_hook(self.path):
+            start = partial(warm.run, self.path, arguments, preload="modules_app.sdk.runner")
+        elif self.venv and self.path.suffix == ".py" and (python := self.venv / "bin" / "python3").exists():
+            start = partial(children.run, [python, self.path, *arguments])
             if not (self.venv / "pyvenv.cfg").exists():  # a whole Python installation, not a virtual environment
                 environment["PYTHONHOME"] = str(self.venv)
         try:
-            finished = children.run(
-                [*interpreter, self.path, *arguments],
+            return start(
                 name=self.name,
                 permit=self.permit,
                 timeout=self.timeout,
                 env=environment,
+                cwd=self.cwd if self.path.is_file() else None,
                 on_line=on_line,
                 max_output=MAX_PRINTED_BYTES,
             )
         except children.Unstartable as error:
             raise Invalid(f"{self.name} cannot be started: {self._why_unstartable(error)}.") from None
+
+    def _require_success(self, finished: children.Finished, *arguments: str) -> None:
         if finished.exit_code:
             printed = (finished.stderr.strip() or finished.stdout.strip())[-2000:].decode(errors="replace")
             last_words = "\n".join(printed.splitlines()[-QUOTED_LINES:])
             what = " ".join([self.name, *arguments, finished.ending])
-            raise ScriptFailed(f"{what}: {last_words}{self._line_ending_hint()}" if last_words else f"{what}.")
-        return finished
+            raise ScriptFailed(f"{what}: {last_words}{self._hint(printed)}" if last_words else f"{what}.")
 
     def _first_line(self) -> bytes:
         with self.path.open("rb") as file:
             return file.readline(200)
 
-    def _line_ending_hint(self) -> str:
-        has_crlf = self.path.is_file() and self._first_line().endswith(b"\r\n")
-        return "\nThe file has Windows (CRLF) line endings; save it with LF." if has_crlf else ""
+    def _hint(self, printed: str) -> str:
+        if self.path.is_file() and self._first_line().endswith(b"\r\n") and not is_sdk_hook(self.path):
+            return "\nThe file has Windows (CRLF) line endings; save it with LF."
+        if "/shell_lib.sh: No such file" in printed:
+            return "\nInstall the shell library: quarterdeck shell_lib > /shell_lib.sh"
+        return ""
 
     def _why_unstartable(self, error: children.Unstartable) -> str:
         if not self.path.is_file():

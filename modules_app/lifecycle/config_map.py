@@ -1,6 +1,6 @@
 """Reading and writing the ConfigMap in the cluster."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from django.conf import settings
 
@@ -14,6 +14,8 @@ from project.kube.client import resource_path
 from project.kube.errors import ApiError
 
 WRITE_ATTEMPTS = 8
+# The version that Quarterdeck's last write was made against. By it the watch knows the echo of that write.
+_WRITTEN_OVER = "quarterdeck.io/written-over"
 
 
 def collection_path() -> str:
@@ -34,26 +36,41 @@ def read() -> ConfigData:
     return _content(access.client(places.CLUSTER).find(_path()))
 
 
-def update_section(key: str, change: Callable[[Tree], Tree]) -> tuple[Tree, Tree]:
-    """The section before and after. `change` starts from what is there now, so no concurrent edit is lost."""
+def is_echo(before: Tree, after: Tree) -> bool:
+    written_over = (after["metadata"].get("annotations") or {}).get(_WRITTEN_OVER)
+    return bool(written_over == before["metadata"]["resourceVersion"])
+
+
+def update(change: Callable[[ConfigData], Mapping[str, str | None]]) -> None:
+    """`change` gets what is there now, and is asked again if that is edited meanwhile. None removes a key."""
     client = access.client(places.CLUSTER)
     for _ in range(WRITE_ATTEMPTS):
         config_map = client.find(_path())
-        before = _content(config_map).section(key)
-        after = change(before)
-        if digest(before) == digest(after):
-            return before, after
-        data = {key: yaml.dump(after)}
+        if not (data := change(_content(config_map))):
+            return
         try:
-            if config_map:
-                version = config_map["metadata"]["resourceVersion"]
-                client.patch(_path(), {"metadata": {"resourceVersion": version}, "data": data})
-            else:
+            if not config_map:
                 places.ensure_namespace()
-                client.create(collection_path(), {"metadata": {"name": settings.MODULES_CONFIG_MAP}, "data": data})
+                config_map = client.create(collection_path(), {"metadata": {"name": settings.MODULES_CONFIG_MAP}})
+            version = config_map["metadata"]["resourceVersion"]
+            metadata = {"resourceVersion": version, "annotations": {_WRITTEN_OVER: version}}
+            client.patch(_path(), {"metadata": metadata, "data": dict(data)})
         except ApiError as error:
             if error.http_status != 409:
                 raise
         else:
-            return before, after
-    raise Unavailable(f"The ConfigMap changed {WRITE_ATTEMPTS} times while its key {key} was being saved.")
+            return
+    raise Unavailable(f"The ConfigMap changed {WRITE_ATTEMPTS} times while it was being saved.")
+
+
+def update_section(key: str, change: Callable[[Tree], Tree]) -> tuple[Tree, Tree]:
+    """The section before and after."""
+    sections: list[tuple[Tree, Tree]] = []
+
+    def rewrite(config: ConfigData) -> dict[str, str]:
+        before = config.section(key)
+        sections.append((before, after := change(before)))
+        return {} if digest(before) == digest(after) else {key: yaml.dump(after)}
+
+    update(rewrite)
+    return sections[-1]

@@ -1,17 +1,18 @@
-"""The controller's part: it notices changes, and asks for a converge."""
+"""The controller's part: it notices changes of the ConfigMap and the folders, and asks for a converge."""
 
-import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
+from pathlib import Path
 
 from django.conf import settings
 from django.db import close_old_connections
-from django.db.models import F
 
+from modules_app.execution import records, scripts
 from modules_app.folders import discovery, files
-from modules_app.lifecycle import config_map, converge, hook_runs, places
-from modules_app.models import Global
+from modules_app.lifecycle import config_map, converge, places, shell_hooks, startup
+from modules_app.metrics import store as metrics
+from modules_app.models import Global, ShellFolder
 from project.clusters import access
 from project.common.errors import Problem
 from project.common.trees import Tree
@@ -20,40 +21,23 @@ from project.live import notices
 from project.storage.transactions import writing
 
 FOLDER_CHECK_SECONDS = 2.0
+TICK_SECONDS = 10
+TICKS_BETWEEN_TIDYING = 360
 
-_started = threading.Event()
+_SHELL_HOOKS = "shell-operator hooks"
 
 
 def watch_config_map() -> None:
-    missing = "ADDON_OPERATOR_NAMESPACE is not set. It names the namespace of the ConfigMap and of the releases."
-    lacks_namespace = bool(settings.MODULES_DIR and not settings.MODULES_NAMESPACE)
-    notices.replace("module-settings", [notices.Condition("Modules are not run", missing)] if lacks_namespace else [])
-    if not places.is_configured():
-        for source in ("module-folders", "config-map", "config-map-watch"):
-            notices.replace(source, [])
-        return
-    listener = _ConfigMapListener()
-    if not _started.is_set():
-        listener.start()
-    connect = partial(access.client, places.CLUSTER, fresh=True)
-    selector = {"fieldSelector": f"metadata.name={settings.MODULES_CONFIG_MAP}"}
-    Watch(connect, config_map.collection_path(), selector, listener).run()
+    if startup.ensure() and places.is_configured():
+        connect = partial(access.client, places.CLUSTER, fresh=True)
+        selector = {"fieldSelector": f"metadata.name={settings.MODULES_CONFIG_MAP}"}
+        Watch(connect, config_map.collection_path(), selector, _ConfigMapListener(startup.first_config)).run()
 
 
 class _ConfigMapListener:
-    def __init__(self) -> None:
-        self._data: Tree | None = None
-
-    def start(self) -> None:
-        """Requests a converge even with no cluster, so that modules are listed and it says what is wrong."""
-        try:
-            self._data = dict(config_map.read().data)
-        except Problem:
-            self._data = None
-        with writing():
-            Global.objects.filter(id=Global.get().id).update(epoch=F("epoch") + 1)
-            converge.request("The controller started.")
-        _started.set()
+    def __init__(self, data: Tree | None) -> None:
+        self._data = data
+        self._object: Tree | None = None
 
     def listed(self, pages: Iterator[list[Tree]]) -> None:
         found = [item for page in pages for item in page]
@@ -61,53 +45,76 @@ class _ConfigMapListener:
         notices.replace("config-map-watch", [])
 
     def changed(self, events: list[Event]) -> None:
-        self._seen(None if events[-1].type == "DELETED" else events[-1].object)
+        for event in events:
+            self._seen(None if event.type == "DELETED" else event.object, may_be_echo=True)
 
     def failed(self, problem: Problem) -> None:
         close_old_connections()
         if not problem.transient:  # otherwise the whole cluster is out, which is shown already
             notices.replace("config-map-watch", [notices.Condition("The ConfigMap cannot be watched", str(problem))])
 
-    def _seen(self, found: Tree | None) -> None:
-        data = (found or {}).get("data") or {}
-        if self._data is None:
+    def _seen(self, found: Tree | None, *, may_be_echo: bool = False) -> None:
+        data, known = (found or {}).get("data") or {}, self._data
+        if known is None:
             converge.request("The cluster can be reached.")
-        elif keys := sorted(key for key in data.keys() | self._data.keys() if data.get(key) != self._data.get(key)):
+        elif not (may_be_echo and found and self._object and config_map.is_echo(self._object, found)) and (
+            keys := sorted(key for key in data.keys() | known.keys() if data.get(key) != known.get(key))
+        ):
             converge.request(f"The ConfigMap changed: {', '.join(keys)}." if found else "The ConfigMap was deleted.")
-        self._data = data
+        self._data, self._object = data, found
 
 
 def watch_folders() -> None:
     """Compares file times, which also works on network volumes and for roots that are swapped by a link."""
-    if not places.is_configured():
+    taken_up = last = _fingerprints()
+    if not startup.ensure():
         return
-    converged = last = _fingerprints()
     while True:
         time.sleep(FOLDER_CHECK_SECONDS)
         # A checkout takes a moment, so a change counts once the tree has stayed the same for a round.
-        if (current := _fingerprints()) == last and current != converged:
-            names = sorted(
-                name for name in current.keys() | converged.keys() if current.get(name) != converged.get(name)
-            )
-            converge.request(f"Files changed: {', '.join(names)}.")
-            converged = current
+        if (current := _fingerprints()) == last and current != taken_up:
+            names = {name for name in current.keys() | taken_up.keys() if current.get(name) != taken_up.get(name)}
+            if _SHELL_HOOKS in names:
+                shell_hooks.request("Files changed.")
+            if others := sorted(Path(name).name for name in names - {_SHELL_HOOKS}):
+                converge.request(f"Files changed: {', '.join(others)}.")
+            taken_up = current
         last = current
 
 
+def _fingerprint(listing: Callable[[], Iterable[Path]]) -> str:
+    try:
+        return files.fingerprint(listing())
+    except (OSError, Problem) as error:
+        return str(error)
+
+
 def _fingerprints() -> dict[str, str]:
-    found = {}
+    found = {_SHELL_HOOKS: _fingerprint(lambda: scripts.on_disk(ShellFolder()).values())}
+    if not places.is_configured():
+        return found
     for root in places.roots():
+        found[f"{root}/values.yaml"] = _fingerprint(partial(root.glob, "values.yaml"))
         try:
-            found[f"{root}/values.yaml"] = files.fingerprint(root.glob("values.yaml"))
             for folder in discovery.module_folders(root):
-                try:
-                    found[str(folder)] = files.fingerprint(files.defining_files(folder))
-                except OSError as error:
-                    found[str(folder)] = str(error)
+                found[str(folder)] = _fingerprint(partial(files.defining_files, folder))
         except OSError as error:
             found[str(root)] = str(error)
-    try:
-        found["global hooks"] = files.fingerprint(hook_runs.global_hook_files().values())
-    except (OSError, Problem) as error:
-        found["global hooks"] = str(error)
+    found["global hooks"] = _fingerprint(lambda: scripts.on_disk(Global()).values())
+    if global_folder := places.global_folder():
+        found["global schemas"] = _fingerprint(partial(files.walk, global_folder / "openapi"))
     return found
+
+
+def keep_ticking() -> None:
+    """`live_ticks` is what existing alerts watch to see that an operator is alive."""
+    if not startup.ensure():
+        return
+    prefixes = [metrics.ADDON] * places.is_configured() + [metrics.SHELL] * bool(places.shell_folder())
+    while True:
+        with writing():
+            records.prune_leftovers()
+        for _ in range(TICKS_BETWEEN_TIDYING):
+            with writing():
+                metrics.record(*(metrics.count(f"{prefix}live_ticks") for prefix in prefixes))
+            time.sleep(TICK_SECONDS)

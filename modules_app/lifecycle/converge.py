@@ -9,8 +9,21 @@ from itertools import groupby
 from django.conf import settings
 from django.db.models import F
 
+from modules_app.execution import registry, scripts
 from modules_app.hooks.config import AFTER_ALL, BEFORE_ALL, ON_STARTUP
-from modules_app.lifecycle import global_hooks, hook_runs, inputs, loading, places, removing, running, settling, steps
+from modules_app.lifecycle import (
+    global_hooks,
+    inputs,
+    loading,
+    module_crds,
+    places,
+    removing,
+    running,
+    settling,
+    steps,
+    synchronizing,
+)
+from modules_app.metrics import store as metrics
 from modules_app.models import Global, Module, Phase
 from project.accounts.roles import Actor
 from project.common.errors import Problem
@@ -19,11 +32,11 @@ from project.operations import kinds
 from project.operations import service as operations
 from project.operations.kinds import Done, Outcome, Repeat, Skipped, Wait
 from project.operations.lanes import EXCLUSIVE
-from project.operations.models import Operation
+from project.operations.models import Operation, State
 from project.operations.run import Run
 
 
-def request(cause: str, actor: Actor | None = None) -> Operation:
+def request(cause: str, actor: Actor | None = None, parent: Operation | None = None) -> Operation:
     return operations.submit(
         KIND,
         target=places.TOPIC,
@@ -31,59 +44,65 @@ def request(cause: str, actor: Actor | None = None) -> Operation:
         lanes={"converge": EXCLUSIVE},
         cause=cause,
         actor=actor,
+        parent=parent,
         supersede_key="converge",
     )
 
 
-def _start(run: Run) -> Outcome:
-    shared = Global.get()
-    if shared.started_in == shared.epoch and not run.memo.get(ON_STARTUP):
-        return Skipped("They have run already.")
-    outcome = global_hooks.await_binding(run, ON_STARTUP)
-    if isinstance(outcome, Skipped):
-        with run.writing():
-            Global.objects.update(started_in=shared.epoch)
-    return outcome
+def ask_for_reload() -> None:
+    """The next converge runs `beforeAll`, every module and `afterAll`, whatever has changed."""
+    Global.objects.update(reloads=F("reloads") + 1)
 
 
-def _needs_reload() -> bool:
-    shared = Global.get()
-    return inputs.of_global(shared) != shared.reloaded_with
+def _needs_reload(shared: Global) -> bool:
+    return shared.reloads != shared.reloads_served or inputs.of_global(shared) != shared.reloaded_with
 
 
 def _before_all(run: Run) -> Outcome:
+    """Here a pass begins. It asks each module once, and what changes after that waits for the next pass."""
     if not run.memo.get(BEFORE_ALL):
-        run.remember(reloading=_needs_reload())
+        shared = Global.get()
+        reloading = _needs_reload(shared) or not shared.is_settled
+        run.remember(reloading=reloading, reloads=shared.reloads, asked=[], passed=[])
     return global_hooks.await_binding(run, BEFORE_ALL) if run.memo["reloading"] else Skipped("Nothing global changed.")
 
 
 def _settle(run: Run) -> Outcome:
     enabled = settling.settle(run)
-    if not run.memo["reloading"] and _needs_reload():
-        if hook_runs.bound_to(Global.get(), BEFORE_ALL):
+    shared = Global.get()
+    if not run.memo["reloading"] and inputs.of_global(shared) != shared.reloaded_with:
+        if registry.bound_to(shared, BEFORE_ALL):
             return Repeat(BEFORE_ALL, "The set of enabled modules changed.")
         run.remember(reloading=True)
+    with run.writing():
+        run.remember(reloaded_with=inputs.of_global(shared))
+        Global.objects.update(is_settled=True)
     return Done(f"{len(enabled)} enabled.")
 
 
 def _holds_back(module: Module) -> bool:
     """Whether the modules after it have to wait."""
-    if settings.STRICT_ORDER:
+    if settings.STRICT_ORDER and not settings.OBSERVE:
         return module.is_held or module.phase not in (Phase.READY, Phase.DISABLED)
-    return bool(module.operation and not module.operation.is_finished and not module.operation.has_waited)
+    operation = module.operation
+    return bool(module.awaited_from and operation and not operation.is_finished and not operation.paused_by)
 
 
-def _in_order(run: Run, modules: list[Module], verb: str) -> Outcome:
+def _in_order(run: Run, modules: list[Module], kind: kinds.Kind, verb: str) -> Outcome:
     """Requests what is due for one order number at a time. The caller is inside a transaction."""
-    shared = Global.get()
-    for _, same_order in groupby(modules, lambda module: module.order):
+    shared, asked, passed = Global.get(), run.memo["asked"], run.memo["passed"]
+    for order, same_order in groupby(modules, lambda module: module.order):
+        if [kind.name, order] in passed:
+            continue
         group = list(same_order)
         for module in group:
-            if not module.is_held:
+            if not module.is_held and module.name not in asked:
+                asked.append(module.name)
                 (_request_run if module.enabled else _request_removal)(run, shared, module)
         if waited_for := [module.name for module in group if _holds_back(module)]:
+            run.remember(asked=asked, passed=passed)
             return Wait(f"Waiting for {', '.join(waited_for)}.")
-    kind = running.KIND if verb == "Ran" else removing.KIND
+        passed.append([kind.name, order])
     started = run.operation.children.filter(kind=kind.name).order_by("id").values_list("target", flat=True)
     names = dict.fromkeys(target.removeprefix("module:") for target in started)
     return Done(f"{verb} {', '.join(names)}.") if names else Skipped("Nothing to do.")
@@ -92,11 +111,14 @@ def _in_order(run: Run, modules: list[Module], verb: str) -> Outcome:
 def _request_run(run: Run, shared: Global, module: Module) -> None:
     wanted, last = inputs.of_run(shared, module), module.requested_with
     if changed := [cause for cause, fingerprint in wanted.items() if last.get(cause) != fingerprint]:
-        if inputs.START in changed:
+        if inputs.START in changed and last:
             changed = [inputs.START]
         elif module.phase in (Phase.DISABLED, Phase.DELETING):
             changed = [module.reason.removesuffix(".")]
-        running.request(shared, module, f"{'. '.join(changed)}.", parent=run.operation)
+        cause = [each for each in changed if each != inputs.RELOAD] or changed
+        running.request(shared, module, f"{cause[0]}.", parent=run.operation)
+    elif module.operation and not module.operation.is_finished:  # it may wait for the global values
+        operations.wake(id=module.operation.id)
 
 
 def _request_removal(run: Run, shared: Global, module: Module) -> None:
@@ -111,29 +133,30 @@ def _modules(**which: object) -> list[Module]:
 
 def _remove(run: Run) -> Outcome:
     with run.writing():
-        return _in_order(run, _modules(enabled=False, phase=Phase.DELETING)[::-1], "Removed")
+        return _in_order(run, _modules(enabled=False, phase=Phase.DELETING)[::-1], removing.KIND, "Removed")
 
 
 def _run(run: Run) -> Outcome:
     with run.writing():
-        return _in_order(run, [module for module in _modules() if module.enabled is not False], "Ran")
+        return _in_order(run, [module for module in _modules() if module.enabled is not False], running.KIND, "Ran")
 
 
 def _after_all(run: Run) -> Outcome:
     if not run.memo["reloading"]:
         return Skipped("Nothing global changed.")
     if not run.memo.get(AFTER_ALL):
-        shared = Global.get()
-        run.remember(global_values=shared.patched, reloaded_with=inputs.of_global(shared))
+        run.remember(global_values=Global.get().layers.document, reloads_before=Global.get().reloads)
     if isinstance(outcome := global_hooks.await_binding(run, AFTER_ALL), Wait):
         return outcome
-    if changed := list(changed_paths(run.memo["global_values"], Global.get().patched)):
+    shared = Global.get()
+    changed = list(changed_paths(run.memo["global_values"], shared.layers.document))
+    if changed and shared.reloads == run.memo["reloads_before"]:  # otherwise another hook has asked for a reload
         running.require_settling(run, changed, AFTER_ALL)
         with run.writing():
-            Global.objects.update(reloads=F("reloads") + 1)
+            ask_for_reload()
         return Repeat(BEFORE_ALL, f"They changed {', '.join(changed)}.")
     with run.writing():
-        Global.objects.update(reloaded_with=run.memo["reloaded_with"])
+        Global.objects.update(reloaded_with=run.memo["reloaded_with"], reloads_served=run.memo["reloads"])
     return outcome
 
 
@@ -144,14 +167,35 @@ def _check(run: Run) -> Outcome:
     return Done()
 
 
+def _on_settled(operation: Operation) -> None:
+    if operation.is_finished or operation.error:
+        operations.wake(kind=steps.CONFIGURE)
+    if operation.state != State.SUCCEEDED or not operation.started_at or not operation.finished_at:
+        return
+    shared = Global.get()
+    Global.objects.update(converged_in=shared.epoch)
+    activation = "OperatorStartup" if shared.converged_in != shared.epoch else "ReloadAllModules"
+    seconds = (operation.finished_at - operation.started_at).total_seconds()
+    metrics.record(
+        metrics.count(f"{metrics.ADDON}convergence_seconds", seconds, activation=activation),
+        metrics.count(f"{metrics.ADDON}convergence_total", activation=activation),
+    )
+    if shared.reloads != shared.reloads_served and not Operation.objects.unfinished().filter(kind=steps.CONVERGE):
+        request("A hook changed global values during the last converge.")
+
+
 KIND = kinds.register(
     kinds.Kind(
         steps.CONVERGE,
         steps=(
             kinds.StepKind("load", "Read the folders and the ConfigMap", loading.load),
-            kinds.StepKind(ON_STARTUP, "Global onStartup hooks", _start),
+            kinds.StepKind(
+                ON_STARTUP, "Global onStartup hooks", lambda run: global_hooks.await_binding(run, ON_STARTUP)
+            ),
+            kinds.StepKind(steps.SYNCHRONIZE, synchronizing.TITLE, lambda run: synchronizing.step(run, Global.get())),
             kinds.StepKind(BEFORE_ALL, "Global beforeAll hooks", _before_all),
-            kinds.StepKind("settle", "Settle which modules are enabled", _settle, timeout=hook_runs.STEP_TIMEOUT),
+            kinds.StepKind("settle", "Settle which modules are enabled", _settle, timeout=scripts.STEP_TIMEOUT),
+            kinds.StepKind("crds", "Install CRDs", module_crds.install_all, timeout=scripts.STEP_TIMEOUT),
             kinds.StepKind("remove", "Remove disabled modules", _remove),
             kinds.StepKind("run", "Run changed modules in order", _run),
             kinds.StepKind(AFTER_ALL, "Global afterAll hooks", _after_all, retry_from=BEFORE_ALL),
@@ -159,5 +203,6 @@ KIND = kinds.register(
         ),
         page=steps.page,
         converges=True,
+        on_settled=_on_settled,
     )
 )

@@ -1,125 +1,59 @@
-"""A module's Helm release: whose it is, and installing, previewing and uninstalling it."""
+"""Installing, upgrading and uninstalling a module's Helm release."""
 
-import hashlib
-import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass
-from functools import cached_property
-from pathlib import Path
+import time
+from contextlib import suppress
 
 from django.conf import settings
 
-from modules_app.folders import chart as module_chart
-from modules_app.lifecycle import inputs, places
+from modules_app.folders.chart import has_chart
+from modules_app.lifecycle import places, previews
+from modules_app.lifecycle.desired import ADDON_OPERATOR_LABEL, Desired, Installed, is_a_modules
+from modules_app.metrics import store as metrics
 from modules_app.models import Global, Module
 from project.clusters import access
-from project.common.errors import NotFound, Unavailable
-from project.common.masking import Masker
+from project.common.errors import Problem, Unavailable
 from project.common.trees import Tree, digest
+from project.live import feed
 from project.operations.kinds import Done, Outcome, Skipped, Wait
 from project.operations.run import Run
-from releases_app.helm import manifests, plans, records, store
-from releases_app.helm.charts import Chart
-from releases_app.helm.commands import Deployment, Helm
+from releases_app.helm import drift, plans, records
+from releases_app.helm.commands import HelmFailed
 from releases_app.helm.records import Header, Record
 from releases_app.releases import changes, locks
 
-_ADDON_OPERATOR_LABEL = "moduleChecksum"
-_OLD_ADDON_OPERATOR_VALUE = "_addonOperatorModuleChecksum"
 
-
-def is_a_modules(latest: Header) -> bool:
-    """Whether Quarterdeck or addon-operator made this release for a module."""
-    if latest.labels.get(records.MODULE_LABEL) == latest.name or _ADDON_OPERATOR_LABEL in latest.labels:
-        return True
-    with suppress(records.Damaged, NotFound):
-        return _OLD_ADDON_OPERATOR_VALUE in places.release_of(latest.name).read(latest.revision).values
-    return False
-
-
-def installed_modules() -> set[str]:
-    latest = {header.name: header for header in store.headers_in(places.CLUSTER, settings.MODULES_NAMESPACE)}
-    return {name for name, header in latest.items() if header.status != "uninstalled" and is_a_modules(header)}
-
-
-@dataclass(frozen=True)
-class Desired:
-    name: str
-    chart: Chart
-    values: Tree
-
-    @classmethod
-    def of(cls, module: Module) -> "Desired":
-        return cls(module.name, module_chart.read(module.folder, module.name), inputs.values(Global.get(), module))
-
-    @cached_property
-    def fingerprint(self) -> str:
-        """Of all that a rendering depends on, short of `lookup`."""
-        values = self.values
-        if not self.chart.mentions(b"enabledModules"):  # or enabling one module would make a revision of every other
-            values = {**values, "global": {**values["global"], "enabledModules": None}}
-        contents = {name: hashlib.sha256(content).hexdigest() for name, content in self.chart.files.items()}
-        return digest(contents, values, _capabilities() if self.chart.mentions(b"Capabilities") else None)
-
-    @contextmanager
-    def deployment(self, latest: Record | None) -> Iterator[Deployment]:
-        # The module's chart is the authority on its objects. Helm refuses to force a release applied client-side.
-        force = latest is None or latest.payload.get("apply_method") == "ssa"
-        with tempfile.TemporaryDirectory(prefix="quarterdeck-") as folder:
-            chart = self.chart.write_to(Path(folder))
-            yield Deployment(chart, self.values, may_install=True, take_ownership=True, force_conflicts=force)
-
-
-def _capabilities() -> Tree:
-    client = access.client(places.CLUSTER)
-    groups = client.get(
-        "/apis", accept="application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,application/json"
-    )
-    kinds = [
-        f"{group['metadata']['name']}/{version['version']}/{resource['resource']}"
-        for group in groups.get("items", [])
-        for version in group.get("versions", [])
-        for resource in version.get("resources", [])
-    ]
-    return {"version": client.get("/version").get("gitVersion"), "kinds": sorted(kinds), "groups": groups.get("groups")}
-
-
-def _records(name: str, history: list[Header]) -> tuple[Record | None, Record | None]:
-    """The newest record, and the one that Helm upgrades from."""
-    if not history or history[-1].status == "uninstalled":
-        return None, None
-    release, base = places.release_of(name), store.last_deployed(history)
-    latest = release.read(history[-1].revision)
-    return latest, latest if base == history[-1] else release.read(base.revision)
-
-
-def _plan(base: Record | None, after: plans.Side, hooks: list[Tree], masker: Masker, notes: list[str]) -> Tree:
-    event = "upgrade" if base else "install"
-    return {
-        "from_revision": base.header.revision if base else None,
-        **plans.compare(plans.Side.of(base), after, masker, hooks=hooks, event=event, notes=notes),
-    }
-
-
-def preview(module: Module, history: list[Header], helm: Helm, masker: Masker) -> Tree:
-    desired = Desired.of(module)
-    masker.learn_values(desired.values)
-    latest, base = _records(module.name, history)
-    with desired.deployment(latest) as deployment:
-        rendering = helm.render(deployment, locked=bool(history) and history[-1].is_pending)
-    notes = [plans.UNREPEATABLE] if desired.chart.is_unrepeatable else []
-    if module.hooks.exists():
-        notes.append("The module's hooks run first, and may set other values than those used here.")
-    after = plans.Side(manifests.parse(rendering.manifest, settings.MODULES_NAMESPACE), desired.values)
-    return {"chart": desired.chart.label, **_plan(base, after, list(rendering.hooks), masker, notes)}
+def note_observed(run: Run, module: Module, plan: Tree) -> Outcome:
+    counts = {action: count for action, count in plan["summary"].items() if count and action != "unchanged"}
+    run.record_plan(plan)
+    with run.writing():
+        Module.objects.filter(id=module.id).update(would_change=counts)
+        feed.publish(places.TOPIC, module.target)
+    return Done("Only planned, since Quarterdeck is observing." if counts else "Nothing would change.")
 
 
 def deploy(run: Run, module: Module, *, force: bool) -> Outcome:
-    if not module_chart.has_chart(module.folder):
+    release = places.release_of(module.name)
+    if settings.OBSERVE:
+        plan = previews.of_run(Global.get(), module, changes.helm_for(run, release), run.masker, force=force)
+        return note_observed(run, module, plan)
+    if not has_chart(module.folder):
         return Skipped("The module has no chart.")
     if module.in_maintenance:
         return Skipped("The module is in maintenance, so its release is left alone.")
+    module.layers.schemas.check_for_helm(module.values, module.key, "The values for Helm")
+    if isinstance(history := _writable_history(run, module), Wait):
+        return history
+    started = time.monotonic()
+    desired = Desired.of(Global.get(), module, Installed.read(module.name, history))
+    run.masker.learn_values(desired.values)
+    outcome = _unless_current(run, module, desired, force) or _upgrade(run, module, desired, history)
+    with run.writing():
+        seconds = time.monotonic() - started
+        metrics.record(metrics.timing(f"{metrics.ADDON}module_helm_seconds", seconds, module=module.name))
+    return outcome
+
+
+def _writable_history(run: Run, module: Module) -> list[Header] | Wait:
     release = places.release_of(module.name)
     history = release.history()
     is_foreign = history and history[-1].status != "uninstalled" and not is_a_modules(history[-1])
@@ -127,69 +61,77 @@ def deploy(run: Run, module: Module, *, force: bool) -> Outcome:
         reason = f"The release {release} exists, and no module made it. Approve to replace it with this module's chart."
         return Wait(reason, for_approval=True)
     if history and history[-1].is_pending:
-        if isinstance(cleared := locks.clear(run, release, sole_writer=True), Wait):
-            return cleared
-        history = cleared
-    desired = Desired.of(module)
-    run.masker.learn_values(desired.values)
+        return locks.clear(run, release, sole_writer=True)
     if history and history[-1].status == "uninstalling":
         run.log("An uninstall was interrupted, and is finished first.")
         changes.helm_for(run, release).uninstall()
-        history = release.history()
-    if history and _is_current(run, desired, history, force):
-        note = f"Revision {history[-1].revision} is up to date."
-        return Done(note) if locks.is_own(run, history[-1]) else Skipped(note)
-    return _upgrade(run, desired, history)
+        return release.history()
+    return history
 
 
-def _is_current(run: Run, desired: Desired, history: list[Header], force: bool) -> bool:
-    latest = history[-1]
-    if (
-        latest.status != "deployed"
-        or not latest.writer
-        or latest.labels.get(records.INPUTS_LABEL) != desired.fingerprint
-    ):
-        return False
-    if force and not locks.is_own(run, latest):
-        return False
-    if not desired.chart.uses_lookup:
+def _unless_current(run: Run, module: Module, desired: Desired, force: bool) -> Outcome | None:
+    if not desired.installed or (latest := desired.installed.latest).header.status != "deployed":
+        return None
+    is_own, note = locks.is_own(run, latest.header), f"Revision {latest.header.revision} is up to date."
+    if (force and not is_own) or not is_a_modules(latest.header) or not _is_same(run, module, desired, latest):
+        return None
+    if is_own:
+        return Done(note)
+    if gone := drift.missing(access.client(places.CLUSTER), latest.objects):
+        run.log(f"Missing: {', '.join(f'{item.kind} {item.name}' for item in gone)}")
+        return None
+    return Skipped(note)
+
+
+def _is_same(run: Run, module: Module, desired: Desired, latest: Record) -> bool:
+    """A revision that changes no object would still run the chart's hooks, so it is worth a rendering to avoid."""
+    match = digest(latest.header.uid, desired.fingerprint)
+    was_made_from = latest.header.writer and latest.header.labels.get(records.INPUTS_LABEL) == desired.fingerprint
+    if (was_made_from or module.renders_as == match) and not desired.chart.uses_lookup:
         return True
-    release = places.release_of(desired.name)
-    record = release.read(latest.revision)
-    with desired.deployment(record) as deployment:
-        return changes.helm_for(run, release).render(deployment).manifest == record.manifest
+    if desired.is_adopted_as_it_is and not desired.chart.uses_lookup:
+        return True
+    plans.Side.of(latest).teach(run.masker)
+    with desired.deployment() as deployment:
+        rendering = changes.helm_for(run, places.release_of(module.name)).render(deployment)
+    if is_same := desired.is_rendered_in(latest, rendering):
+        with run.writing():
+            Module.objects.filter(id=module.id).update(renders_as=match)
+    return is_same
 
 
-def _upgrade(run: Run, desired: Desired, history: list[Header]) -> Outcome:
-    release = places.release_of(desired.name)
-    latest, base = _records(desired.name, history)
-    plans.Side.of(base).teach(run.masker)
+def _upgrade(run: Run, module: Module, desired: Desired, history: list[Header]) -> Outcome:
+    release, revision, started = places.release_of(module.name), locks.next_revision(history), time.monotonic()
+    plans.Side.of(desired.installed.base if desired.installed else None).teach(run.masker)
     labels = {
         **locks.stamp(run, history),
-        records.MODULE_LABEL: desired.name,
+        records.MODULE_LABEL: module.name,
         records.INPUTS_LABEL: desired.fingerprint,
         records.CHART_LABEL: "none",
     }
-    helm = changes.helm_for(run, release)
+    if history and ADDON_OPERATOR_LABEL in history[-1].labels:
+        labels[ADDON_OPERATOR_LABEL] = "none"  # inherited, it would tell addon-operator that nothing has changed
     if not history:
         places.ensure_namespace()
     run.require_cleanup()
-    with desired.deployment(latest) as deployment:
-        helm.upgrade(deployment, labels, run.masker.text(run.operation.cause).removesuffix("."))
-    made = release.read(locks.next_revision(history))
-    if made.header.status != "deployed":
-        raise Unavailable(f"Helm reported success, but revision {made.header.revision} is {made.header.status}.")
-    run.record_plan({"chart": desired.chart.label, **_plan(base, plans.Side.of(made), made.hooks, run.masker, [])})
-    return Done(f"Revision {made.header.revision} is deployed.")
-
-
-def removal_plan(name: str, masker: Masker) -> Tree | None:
-    """None if the module has no release of its own."""
-    history = places.release_of(name).history()
-    if not history or not is_a_modules(history[-1]) or not (latest := _records(name, history)[0]):
-        return None
-    plan = plans.compare(plans.Side.of(latest), plans.Side(), masker, hooks=latest.hooks, event="delete")
-    return {"from_revision": latest.header.revision, **plan}
+    try:
+        with desired.deployment() as deployment:
+            description = run.masker.text(run.operation.cause).removesuffix(".")
+            changes.helm_for(run, release).upgrade(deployment, labels, description)
+    except HelmFailed:
+        with suppress(Problem):  # the error may quote a rendered Secret
+            plans.Side.of(release.read(revision)).teach(run.masker)
+        raise
+    if (made := release.read(revision)).header.status != "deployed":
+        raise Unavailable(f"Helm reported success, but revision {revision} is {made.header.status}.")
+    run.record_plan(
+        {"chart": desired.chart.label, **previews.between(desired.installed, plans.Side.of(made), run.masker, [])}
+    )
+    with run.writing():
+        Module.objects.filter(id=module.id).update(drift=[])
+        name, seconds = f"{metrics.ADDON}helm_operation_seconds", time.monotonic() - started
+        metrics.record(metrics.timing(name, seconds, module=module.name, operation="upgrade"))
+    return Done(f"Revision {revision} is deployed.")
 
 
 def uninstall(run: Run, name: str) -> Outcome:

@@ -1,7 +1,8 @@
 """The operation that runs the global hooks of one binding, while no module runs."""
 
-from modules_app.hooks.config import ON_STARTUP
-from modules_app.lifecycle import hook_runs, places, steps
+from modules_app.execution import registry, scripts
+from modules_app.execution.running import run_binding
+from modules_app.lifecycle import places, steps
 from modules_app.models import Global
 from project.operations import kinds
 from project.operations import service as operations
@@ -9,8 +10,6 @@ from project.operations.kinds import Done, Outcome, Skipped, Wait
 from project.operations.lanes import EXCLUSIVE
 from project.operations.models import Operation, State
 from project.operations.run import Run
-
-TARGET = "global"
 
 
 def await_binding(run: Run, binding: str) -> Outcome:
@@ -22,12 +21,12 @@ def await_binding(run: Run, binding: str) -> Outcome:
         run.remember(**{binding: None})
         return Done(f"Ran as operation {child.id}.")
     shared = Global.get()
-    if not shared.hook_files or (hook_runs.is_loaded(shared) and not hook_runs.bound_to(shared, binding)):
-        return Skipped("No hook is bound to it.")
+    if not shared.hook_files or (registry.is_loaded(shared) and not registry.bound_to(shared, binding)):
+        return Skipped("No hook is left to run.")
     with run.writing():
         child = operations.submit(
             KIND,
-            target=TARGET,
+            target=Global.target,
             title=f"Run global {binding} hooks",
             lanes={places.ALL_MODULES_LANE: EXCLUSIVE},
             request={"binding": binding},
@@ -40,28 +39,24 @@ def await_binding(run: Run, binding: str) -> Outcome:
 
 
 def _load(run: Run) -> Outcome:
-    hook_runs.load_all(run, Global.get())
+    """A hook that has never answered may be the one that sets what every module needs, so all wait for it."""
+    for hook, problem in registry.load(run, Global.get()).items():
+        if not hook.config:
+            raise problem
+        run.log(f"{problem} Its last good configuration stays in force.")
     return Done()
 
 
 def _run(run: Run) -> Outcome:
-    shared, binding = Global.get(), run.request["binding"]
-    if binding == ON_STARTUP and shared.started_in == shared.epoch:
-        return Skipped("They have run already.")
-    epoch = shared.epoch
-    outcome = hook_runs.run_binding(run, shared, binding)
-    if binding == ON_STARTUP:
-        with run.writing():
-            Global.objects.update(started_in=epoch)
-    return outcome
+    return run_binding(run, Global.get(), run.request["binding"])
 
 
 KIND = kinds.register(
     kinds.Kind(
         "global.hooks",
         steps=(
-            kinds.StepKind("load", "Load hooks", _load, timeout=hook_runs.STEP_TIMEOUT),
-            kinds.StepKind("run", "Run them", _run, timeout=hook_runs.STEP_TIMEOUT, retry_from="load"),
+            kinds.StepKind("load", "Load hooks", _load, timeout=scripts.STEP_TIMEOUT),
+            kinds.StepKind("run", "Run them", _run, timeout=scripts.STEP_TIMEOUT, retry_from="load"),
         ),
         page=steps.page,
         converges=True,

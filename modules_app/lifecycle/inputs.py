@@ -6,28 +6,27 @@ from project.common.trees import Tree, digest
 
 CONFIG = "Its section of the ConfigMap changed"
 START = "The controller started"
+RELOAD = "All modules were reloaded"
+ENABLED_MODULES = "enabledModules"
 
 
 def values(shared: Global, scope: Scope, enabled_modules: list[str] | None = None) -> Tree:
     """The content of `VALUES_PATH`, and a chart's values."""
     enabled = shared.enabled_modules if enabled_modules is None else enabled_modules
-    return {scope.key: scope.values, GLOBAL: {**shared.values, "enabledModules": enabled}}
+    return {scope.key: scope.values, GLOBAL: {**shared.values, ENABLED_MODULES: enabled}}
 
 
 def config_values(shared: Global, scope: Scope) -> Tree:
     return {GLOBAL: shared.config_values, scope.key: scope.config_values}
 
 
+def of_global_settings(shared: Global) -> str:
+    return digest(shared.epoch, shared.file_values, shared.schemas, shared.config_values, shared.hook_files)
+
+
 def of_global(shared: Global) -> str:
     """When this changes, `beforeAll` and `afterAll` run again."""
-    return digest(
-        shared.epoch,
-        shared.reloads,
-        shared.file_values,
-        shared.config_values,
-        shared.hook_files,
-        shared.enabled_modules,
-    )
+    return digest(of_global_settings(shared), shared.enabled_modules)
 
 
 def of_config(module: Module) -> str:
@@ -38,9 +37,10 @@ def of_run(shared: Global, module: Module) -> dict[str, str]:
     """Each is named for what it means when it changes."""
     return {
         START: str(shared.epoch),
-        "All modules were reloaded": str(shared.reloads),
+        RELOAD: str(shared.reloads),
         "The global values changed": digest(shared.values),
+        "The global settings changed": digest(shared.config_values),
         "The set of enabled modules changed": digest(shared.enabled_modules),
         CONFIG: of_config(module),
-        "Its files changed": digest(module.files, module.file_values),
+        "Its files changed": digest(module.files, module.file_values, module.schemas),
     }

@@ -1,45 +1,70 @@
 """Brings what the folders and the ConfigMap say into the database."""
 
+from dataclasses import asdict
 from pathlib import Path
 
 from django.conf import settings
 
-from modules_app.folders import discovery, files
-from modules_app.lifecycle import config_map, hook_runs, places
+from modules_app.execution import registry, scripts
+from modules_app.folders import discovery, files, openapi
+from modules_app.lifecycle import config_map, inputs, places
+from modules_app.metrics import store as metrics
 from modules_app.models import Global, Module, Scope
+from modules_app.values import enabling
 from modules_app.values.config import ConfigData
+from modules_app.values.names import ENABLED_SUFFIX, parse_flag
+from modules_app.values.schemas import Schemas
 from project.common.errors import Invalid
+from project.common.trees import Tree
 from project.live import feed, notices
 from project.live.notices import Condition
 from project.operations import service as operations
 from project.operations.kinds import Done, Outcome, Repeat, Wait
 from project.operations.run import Run
 
-_FOUND_FIELDS = ("order", "path", "files", "requires", "problem", "file_values", "file_flag", "file_flag_source")
+_FOUND_FIELDS = (
+    *("order", "path", "files", "requires", "repairs_drift", "problem"),
+    *("file_values", "schemas", "file_flag", "file_flag_source"),
+)
 _CONFIG_FIELDS = ("config_values", "config_is_known", "config_error", "config_flag", "in_maintenance")
 
 
 def load(run: Run) -> Outcome:
     before = Global.get()
     tree = discovery.discover(places.roots(), settings.UNNUMBERED_MODULES_ORDER, before.root_values)
+    schemas = _global_schemas(tree)
     with run.writing():  # first, so that modules are listed even while there is no cluster
         _store_folders(tree)
-    hook_files = hook_runs.global_hook_files()
+    hook_files = scripts.on_disk(before)
     config = config_map.read()
     with run.writing():
         shared = Global.get()
         if shared.config_writes != before.config_writes:
             return Repeat(run.step.name, "A hook wrote to the ConfigMap meanwhile.")
-        shared.root_values, shared.file_values = tree.root_values, tree.global_values
-        shared.hook_files = files.fingerprint(hook_files.values()) if hook_files else ""
         if not hook_files:
-            shared.hooks.delete()
-            shared.patches = []
+            registry.forget(shared)
+        settled_with = inputs.of_global_settings(shared)
+        shared.root_values, shared.file_values = tree.root_values, tree.global_files
+        shared.hook_files = files.fingerprint(hook_files.values()) if hook_files else ""
+        shared.schemas = asdict(schemas) if schemas else shared.schemas
         _store_config(shared, config)
+        shared.is_settled = shared.is_settled and inputs.of_global_settings(shared) == settled_with
+        shared.save()
     # Going on without the global values, or with a root's missing, would roll out something that nobody wrote.
-    if unknown := [*([] if shared.config_is_known else [shared.config_error]), *_never_read(tree)]:
-        return Wait(f"No module runs until this is fixed: {unknown[0]}")
+    unknown = [*([] if shared.config_is_known else [shared.config_error]), *_never_read(tree)]
+    if unknown or not shared.schemas:
+        return Wait(f"No module runs until this is fixed: {[*unknown, *tree.problems][0]}")
     return Done(f"{len(tree.modules)} module{'' if len(tree.modules) == 1 else 's'}.")
+
+
+def _global_schemas(tree: discovery.ModuleTree) -> Schemas | None:
+    """None if they cannot be read; the last good ones then stay."""
+    folder = places.global_folder()
+    try:
+        return openapi.load(folder / "openapi", f"{folder.name}/openapi") if folder else Schemas()
+    except Invalid as problem:
+        tree.problems.append(str(problem))
+        return None
 
 
 def _never_read(tree: discovery.ModuleTree) -> list[str]:
@@ -53,7 +78,8 @@ def _store_folders(tree: discovery.ModuleTree) -> None:
         was = _fields(module, _FOUND_FIELDS)
         module.order, module.path, module.problem = found.order, str(found.path), found.problem
         if not found.problem:
-            module.files, module.requires, module.file_values = found.fingerprint, found.requires, found.values
+            module.files, module.requires, module.file_values = found.fingerprint, found.requires, found.files
+            module.schemas, module.repairs_drift = asdict(found.schemas), found.repairs_drift
             module.file_flag, module.file_flag_source = found.flag, found.flag_file
         _save_if_changed(module, _FOUND_FIELDS, was)
     for module in known.values():
@@ -62,6 +88,7 @@ def _store_folders(tree: discovery.ModuleTree) -> None:
             module.problem = f"The folder {module.folder.parent} cannot be read."
         elif module.path:
             module.path = module.problem = ""
+            registry.forget(module)
             operations.withdraw("the controller, as the module's folder is gone", target=module.target)
             Module.objects.filter(id=module.id).update(requested_with={}, operation=None)
         _save_if_changed(module, _FOUND_FIELDS, was)
@@ -77,12 +104,11 @@ def _store_folders(tree: discovery.ModuleTree) -> None:
 def _store_config(shared: Global, config: ConfigData) -> None:
     shared.keys_vanished = shared.keys_vanished or bool(set(shared.config_keys) - config.data.keys())
     shared.config_keys = sorted(config.data)
-    _read_section(shared, config)
-    shared.save()
-    modules = list(Module.objects.all())
+    _read_section(shared, config, {})
+    modules, hook_flags = list(Module.objects.all()), shared.layers.document
     for module in modules:
         was = _fields(module, _CONFIG_FIELDS)
-        _read_section(module, config)
+        _read_section(module, config, hook_flags)
         _save_if_changed(module, _CONFIG_FIELDS, was)
     unknown = [
         f"{key} (did you mean {meant}?)" if meant else key
@@ -100,16 +126,35 @@ def _store_config(shared: Global, config: ConfigData) -> None:
     feed.publish(places.TOPIC)
 
 
-def _read_section(scope: Scope, config: ConfigData) -> None:
-    """All of a module's keys or none: enabling it with values that were not read would be neither state."""
+def _read_section(scope: Scope, config: ConfigData, hook_flags: Tree) -> None:
+    """All of a module's keys or none: enabling it with values that were not read would be neither state.
+
+    A module that is not wanted needs no values, so nothing about them stands in the way of disabling it.
+    """
     try:
-        section = config.section(scope.key)
+        is_wanted, flags = True, {}
         if isinstance(scope, Module):
-            scope.config_flag, scope.in_maintenance = config.flag(scope.key), config.in_maintenance(scope.key)
+            flags = {"config_flag": config.flag(scope.key), "in_maintenance": config.in_maintenance(scope.key)}
+            hook_flag = parse_flag(hook_flags.get(scope.key + ENABLED_SUFFIX))
+            is_wanted = enabling.decide((scope.file_flag, ""), (hook_flag, ""), (flags["config_flag"], "")).value
+        is_turned_off = flags.get("config_flag") is False
+        section = _section(scope, config, is_checked=is_wanted, or_else=scope.config_values if is_turned_off else None)
     except Invalid as problem:
+        if scope.config_error != str(problem):
+            metrics.record(metrics.count(f"{metrics.ADDON}config_values_errors_total"))
         scope.config_error = str(problem)
     else:
-        scope.config_values, scope.config_is_known, scope.config_error = section, True, ""
+        vars(scope).update(flags, config_values=section, config_is_known=True, config_error="")
+
+
+def _section(scope: Scope, config: ConfigData, *, is_checked: bool, or_else: Tree | None) -> Tree:
+    try:
+        section = config.section(scope.key)
+    except Invalid:
+        if or_else is None:
+            raise
+        return or_else
+    return scope.layers.with_config(section, config.source(scope.key)).config if is_checked else section
 
 
 def _conditions(title: str, details: list[str], level: str) -> list[Condition]:

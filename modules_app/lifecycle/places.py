@@ -36,6 +36,12 @@ def global_folder() -> Path | None:
     return default if (default := Path("global-hooks").absolute()).is_dir() else None
 
 
+def shell_folder() -> Path | None:
+    """addon-operator's image sets both variables to one folder, and means global hooks by it."""
+    folder = Path(settings.SHELL_HOOKS_DIR).expanduser().absolute() if settings.SHELL_HOOKS_DIR else None
+    return None if is_configured() and folder == global_folder() else folder
+
+
 def release_of(module_name: str) -> ReleaseRef:
     return ReleaseRef(CLUSTER, settings.MODULES_NAMESPACE, module_name)
 

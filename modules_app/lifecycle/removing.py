@@ -1,7 +1,12 @@
 """The operation that uninstalls a disabled module."""
 
+from django.conf import settings
+
+from modules_app.bindings import activation
+from modules_app.execution import registry, scripts
+from modules_app.execution.running import run_binding
 from modules_app.hooks.config import AFTER_DELETE_HELM, BEFORE_DELETE_HELM
-from modules_app.lifecycle import deployment, hook_runs, inputs, places, steps
+from modules_app.lifecycle import deployment, inputs, places, previews, steps
 from modules_app.models import Global, Module, Phase
 from project.live import feed
 from project.operations import kinds
@@ -22,16 +27,21 @@ def request(shared: Global, module: Module, parent: Operation) -> Operation:
 
 
 def _prepare(run: Run, module: Module) -> Outcome:
-    if plan := deployment.removal_plan(module.name, run.masker):
+    if plan := previews.of_removal(module.name, run.masker):
         run.record_plan(plan)
-    if not module.removal_is_asked and not run.operation.approved_by:
+    if settings.OBSERVE and plan:
+        deployment.note_observed(run, module, plan)
+        return Done("Only planned, since Quarterdeck is observing.", skip=steps.remaining(run))
+    if not module.removal_is_asked and not run.operation.approved_by and not settings.OBSERVE:
         return Wait(
             "Nobody asked for this: the module was found disabled, or the ConfigMap lost keys. "
             f"Approve to uninstall it, or set {module.key}Enabled to true to keep it.",
             for_approval=True,
         )
+    with run.writing():
+        activation.suspend(module)
     # Disabling is how people get rid of a broken module, so a hook that cannot even be loaded does not stop it.
-    for problem in hook_runs.load(run, module):
+    for problem in registry.load(run, module).values():
         run.log(str(problem))
     approval = f"Approved by {run.operation.approved_by}." if run.operation.approved_by else ""
     return Done(approval, skip=() if plan else (BEFORE_DELETE_HELM,))
@@ -39,9 +49,9 @@ def _prepare(run: Run, module: Module) -> Outcome:
 
 def _forget(run: Run, module: Module) -> Outcome:
     with run.writing():
-        module.hooks.all().delete()
+        registry.forget(module)
         same = Module.objects.filter(id=module.id)
-        same.update(patches=[], started_in=0, removal_is_asked=False)
+        same.update(patches=[], removal_is_asked=False, crds_installed_with="", drift=[], would_change=None)
         same.filter(phase=Phase.DELETING).update(phase=Phase.DISABLED)
         feed.publish(places.TOPIC, module.target)
     return Done()
@@ -54,17 +64,26 @@ def _step(name: str, title: str, step: steps.ModuleStep, *, is_final: bool = Fal
     )
     if name == "helm":
         return kinds.StepKind(name, title, guarded, kinds.HELM_POOL, CHANGE_TIMEOUT + 60)
-    return kinds.StepKind(name, title, guarded, kinds.HOOKS_POOL, hook_runs.STEP_TIMEOUT)
+    return kinds.StepKind(name, title, guarded, kinds.HOOKS_POOL, scripts.STEP_TIMEOUT)
+
+
+def _hooks(binding: str) -> steps.ModuleStep:
+    def step(run: Run, module: Module) -> Outcome:
+        if run.operation.failures:  # the hook may have been mended or deleted since
+            registry.load(run, module)
+        return run_binding(run, module, binding)
+
+    return step
 
 
 KIND = kinds.register(
     kinds.Kind(
-        "module.remove",
+        steps.REMOVE,
         steps=(
             _step("prepare", "Check that it is wanted", _prepare),
-            _step(BEFORE_DELETE_HELM, "beforeDeleteHelm hooks", steps.hooks(BEFORE_DELETE_HELM)),
+            _step(BEFORE_DELETE_HELM, "beforeDeleteHelm hooks", _hooks(BEFORE_DELETE_HELM)),
             _step("helm", "Uninstall with Helm", lambda run, module: deployment.uninstall(run, module.name)),
-            _step(AFTER_DELETE_HELM, "afterDeleteHelm hooks", steps.hooks(AFTER_DELETE_HELM), is_final=True),
+            _step(AFTER_DELETE_HELM, "afterDeleteHelm hooks", _hooks(AFTER_DELETE_HELM), is_final=True),
             _step("forget", "Forget its patches and hooks", _forget, is_final=True),
         ),
         page=steps.page,

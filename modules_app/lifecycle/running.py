@@ -1,8 +1,13 @@
-"""The operation that runs an enabled module: its hooks, and its chart."""
+"""The operation that runs an enabled module: its CRDs, its hooks and its chart."""
 
+from django.conf import settings
+
+from modules_app.bindings.activation import Obstacle
+from modules_app.execution import registry, scripts
+from modules_app.execution.running import run_binding
 from modules_app.folders.chart import has_chart
 from modules_app.hooks.config import AFTER_HELM, BEFORE_HELM, ON_STARTUP
-from modules_app.lifecycle import deployment, hook_runs, inputs, steps
+from modules_app.lifecycle import deployment, inputs, module_crds, steps, synchronizing
 from modules_app.models import Global, Module, Phase
 from project.accounts.roles import Actor
 from project.common.errors import Problem
@@ -18,13 +23,23 @@ MAX_VALUE_LOOPS = 5
 
 
 def request(
-    shared: Global, module: Module, cause: str, *, actor: Actor | None = None, parent: Operation | None = None
+    shared: Global,
+    module: Module,
+    cause: str,
+    *,
+    force: bool = False,
+    actor: Actor | None = None,
+    parent: Operation | None = None,
 ) -> Operation:
-    """A person's request applies the chart even if nothing changed, which restores missing and edited objects."""
+    """`force` applies the chart even if nothing changed, which restores missing and edited objects."""
+    has_started = module.requested_with.get(inputs.START) == str(shared.epoch)
     module.requested_with = inputs.of_run(shared, module)
-    module.phase = Phase.CAN_RUN_HELM if module.started_in == shared.epoch else Phase.STARTUP
-    title, force = f"Run module {module.name}", {"force": actor is not None}
-    return steps.submit(KIND, module, title=title, cause=cause, request=force, actor=actor, parent=parent)
+    is_past_startup = has_started and module.phase in (Phase.CAN_RUN_HELM, Phase.READY)
+    module.phase = Phase.CAN_RUN_HELM if is_past_startup else Phase.STARTUP
+    replaced = Operation.objects.unfinished().filter(id=module.operation_id or 0, holds_lanes=False).first()
+    asked = {"force": force or bool(replaced and replaced.request.get("force"))}
+    title = f"Run module {module.name}"
+    return steps.submit(KIND, module, title=title, cause=cause, request=asked, actor=actor, parent=parent)
 
 
 def require_settling(run: Run, changed: list[str], binding: str) -> None:
@@ -35,26 +50,29 @@ def require_settling(run: Run, changed: list[str], binding: str) -> None:
 
 
 def _prepare(run: Run, module: Module) -> Outcome:
+    if not Global.get().is_settled:
+        return Wait("Waiting for the global hooks to work out the global values.")
     ready = Module.objects.filter(name__in=module.requires, enabled=True, phase=Phase.READY)
     if missing := sorted(set(module.requires) - set(ready.values_list("name", flat=True))):
         return Wait(f"Waiting for {', '.join(missing)}, which it requires, to be enabled and ready.")
-    hook_runs.load_all(run, module)
-    epoch = Global.get().epoch
-    skipped = [name for name in (ON_STARTUP, BEFORE_HELM, AFTER_HELM) if not hook_runs.bound_to(module, name)]
-    if ON_STARTUP in skipped or module.started_in == epoch:
-        skipped.append(ON_STARTUP)
-        steps.set_phase(run, module, Phase.CAN_RUN_HELM, started_in=epoch)
-    if not has_chart(module.folder):
-        skipped.append("helm")
+    module.layers.with_config(module.config_values, "The ConfigMap")  # it went unchecked while the module was off
+    registry.load_all(run, module)
+    skipped = [name for name in (ON_STARTUP, BEFORE_HELM, AFTER_HELM) if not registry.bound_to(module, name)]
+    skipped += [] if module_crds.are_due(module) else ["crds"]
+    skipped += [] if has_chart(module.folder) or settings.OBSERVE else ["helm"]
     count = module.hooks.count()
     return Done(f"{count} hook{'' if count == 1 else 's'}.", skip=tuple(skipped))
 
 
-def _start(run: Run, module: Module) -> Outcome:
-    if module.started_in == (epoch := Global.get().epoch):
-        return Skipped("They have run already.")
-    outcome = hook_runs.run_binding(run, module, ON_STARTUP)
-    steps.set_phase(run, module, Phase.CAN_RUN_HELM, started_in=epoch)
+def _synchronize(run: Run, module: Module) -> Outcome:
+    def on_wait(obstacle: Obstacle) -> None:
+        steps.set_phase(run, module, Phase.WAIT_FOR_SYNCHRONIZATION)
+        if obstacle.is_trouble:
+            steps.end_turn(run.operation)
+
+    outcome = synchronizing.step(run, module, on_wait)
+    if not isinstance(outcome, Wait) and module.phase != Phase.CAN_RUN_HELM:
+        steps.set_phase(run, module, Phase.CAN_RUN_HELM)
     return outcome
 
 
@@ -64,23 +82,25 @@ def _deploy(run: Run, module: Module) -> Outcome:
 
 def _after_helm(run: Run, module: Module) -> Outcome:
     before = {module.key: module.values}
-    outcome = hook_runs.run_binding(run, module, AFTER_HELM)
-    if changed := list(changed_paths(before, {module.key: module.values})):
+    outcome = run_binding(run, module, AFTER_HELM)
+    module.refresh_from_db()
+    # A hook in a named queue may have changed them too, and then another run is coming anyway.
+    if (changed := list(changed_paths(before, {module.key: module.values}))) and not _is_followed(run, module):
         require_settling(run, changed, AFTER_HELM)
         return Repeat(BEFORE_HELM, f"They changed {', '.join(changed)}.")
     return outcome
 
 
+def _is_followed(run: Run, module: Module) -> bool:
+    return Operation.objects.unfinished().filter(kind=steps.RUN, target=module.target, id__gt=run.operation.id).exists()
+
+
 def _finish(run: Run, module: Module) -> Outcome:
     with run.writing():
-        if (
-            Operation.objects.unfinished()
-            .filter(kind=steps.RUN, target=module.target, id__gt=run.operation.id)
-            .exists()
-        ):
+        if _is_followed(run, module):
             return Skipped("Another run follows.")
         steps.set_phase(run, module, Phase.READY)
-        operations.wake(kind=steps.RUN)  # those that require it
+        operations.wake(kind=steps.RUN, steps__name="prepare", steps__state__in=("waiting", "running"))
     return Done()
 
 
@@ -88,7 +108,7 @@ def _step(name: str, title: str, step: steps.ModuleStep) -> kinds.StepKind:
     guarded = steps.while_wanted(step, lambda module: bool(module.enabled), "The module was disabled meanwhile.")
     if step is _deploy:
         return kinds.StepKind(name, title, guarded, kinds.HELM_POOL, 2 * CHANGE_TIMEOUT, retry_from="prepare")
-    return kinds.StepKind(name, title, guarded, kinds.HOOKS_POOL, hook_runs.STEP_TIMEOUT, retry_from="prepare")
+    return kinds.StepKind(name, title, guarded, kinds.HOOKS_POOL, scripts.STEP_TIMEOUT, retry_from="prepare")
 
 
 KIND = kinds.register(
@@ -96,8 +116,10 @@ KIND = kinds.register(
         steps.RUN,
         steps=(
             _step("prepare", "Load hooks", _prepare),
-            _step(ON_STARTUP, "onStartup hooks", _start),
-            _step(BEFORE_HELM, "beforeHelm hooks", steps.hooks(BEFORE_HELM)),
+            _step("crds", "Install CRDs", module_crds.install),
+            _step(ON_STARTUP, "onStartup hooks", lambda run, module: run_binding(run, module, ON_STARTUP)),
+            _step(steps.SYNCHRONIZE, synchronizing.TITLE, _synchronize),
+            _step(BEFORE_HELM, "beforeHelm hooks", lambda run, module: run_binding(run, module, BEFORE_HELM)),
             _step("helm", "Apply the chart with Helm", _deploy),
             _step(AFTER_HELM, "afterHelm hooks", _after_helm),
             _step("finish", "Mark it ready", _finish),

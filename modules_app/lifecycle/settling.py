@@ -4,7 +4,10 @@ from dataclasses import dataclass
 
 from django.conf import settings
 
-from modules_app.lifecycle import deployment, hook_runs, inputs, places
+from modules_app.execution import scripts
+from modules_app.hooks.process import Script
+from modules_app.lifecycle import desired, inputs, places
+from modules_app.metrics import store as metrics
 from modules_app.models import Global, Module, Phase
 from modules_app.values import enabling
 from modules_app.values.names import ENABLED_SUFFIX, parse_flag
@@ -28,8 +31,8 @@ class Verdict:
 def settle(run: Run) -> list[str]:
     """Returns the enabled modules. One whose answer cannot be had keeps its state."""
     shared = Global.get()
-    installed = deployment.installed_modules()
-    hook_flags = shared.patched
+    installed = desired.installed_modules()
+    hook_flags = shared.layers.document
     enabled: list[str] = []
     results: dict[str, Verdict | str] = {}
     for module in Module.objects.exclude(path=""):
@@ -63,9 +66,9 @@ def _decide(run: Run, shared: Global, module: Module, hook_flags: Tree, enabled_
     name, values = f"{module.folder.name}/enabled", inputs.values(shared, module, enabled_so_far)
     run.masker.learn_values(values)
     run.log(f"$ {name}")
-    outputs = hook_runs.script(run, path, name, hook_runs.QUESTION_TIMEOUT).exchange(
-        {"VALUES_PATH": values, "CONFIG_VALUES_PATH": inputs.config_values(shared, module)}, (RESULT, REASON)
-    )
+    script = Script(path, name, run, scripts.QUESTION_TIMEOUT, scripts.environment(), run.log)
+    given = {"VALUES_PATH": values, "CONFIG_VALUES_PATH": inputs.config_values(shared, module)}
+    outputs = script.exchange(given, (RESULT, REASON)).checked()
     result, reason = (outputs[variable].decode(errors="replace").strip() for variable in (RESULT, REASON))
     if (answer := parse_flag(result)) is None:
         raise Invalid(f"{name} must write true or false to ${RESULT}, but wrote {result[:40]!r}.")
@@ -78,6 +81,7 @@ def _store(module: Module, result: Verdict | str, is_installed: bool, keys_vanis
     was = [getattr(module, name) for name in fields]
     if isinstance(result, str):
         module.script_error = result
+        metrics.record(metrics.count(f"{metrics.ADDON}modules_discover_errors_total"))
     else:
         asked = enabling.removal_is_asked(
             was_enabled=module.enabled, earlier_source=module.flag_source, flag=result.flag, keys_vanished=keys_vanished

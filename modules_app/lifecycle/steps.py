@@ -4,7 +4,10 @@ from collections.abc import Callable
 
 from django.urls import reverse
 
-from modules_app.lifecycle import hook_runs, places
+from modules_app.bindings import queues
+from modules_app.execution import records
+from modules_app.lifecycle import places
+from modules_app.metrics import store as metrics
 from modules_app.models import Module, Phase
 from project.accounts.roles import Actor
 from project.common.trees import Tree
@@ -12,12 +15,16 @@ from project.live import feed
 from project.operations import kinds
 from project.operations import service as operations
 from project.operations.lanes import EXCLUSIVE, SHARED
-from project.operations.models import Operation
+from project.operations.models import Operation, State, StepState
 from project.operations.run import Run
 from releases_app.releases import locks
 
 CONVERGE = "modules.converge"
 RUN = "module.run"
+REMOVE = "module.remove"
+CONVERGING = (CONVERGE, RUN, REMOVE)
+CONFIGURE = "module.configure"
+SYNCHRONIZE = "synchronize"
 
 ModuleStep = Callable[[Run, Module], kinds.Outcome]
 
@@ -34,6 +41,8 @@ def submit(
 ) -> Operation:
     """Replaces whatever was waiting for the module. The caller is inside a transaction, and read the module there."""
     lanes = {places.ALL_MODULES_LANE: SHARED, module.target: EXCLUSIVE, places.release_of(module.name).key: EXCLUSIVE}
+    if kind.name == REMOVE:
+        lanes[queues.hooks_lane(module.target)] = EXCLUSIVE
     module.operation = operations.submit(
         kind,
         target=module.target,
@@ -46,6 +55,9 @@ def submit(
         supersede_key="lifecycle",
     )
     module.save(update_fields=["operation", "requested_with", "phase"])
+    if parent and parent.kind == CONVERGE:
+        module.awaited_from = module.operation.id
+        module.save(update_fields=["awaited_from"])
     feed.publish(places.TOPIC)
     return module.operation
 
@@ -57,13 +69,13 @@ def while_wanted(step: ModuleStep, wanted: Callable[[Module], bool], otherwise: 
         module = Module.objects.exclude(path="").filter(name=run.request["module"]).first()
         if module and wanted(module):
             return step(run, module)
-        return kinds.Done(otherwise, skip=tuple(other.name for other in kinds.of(run.operation).steps))
+        return kinds.Done(otherwise, skip=remaining(run))
 
     return guarded
 
 
-def hooks(binding: str) -> ModuleStep:
-    return lambda run, module: hook_runs.run_binding(run, module, binding)
+def remaining(run: Run) -> tuple[str, ...]:
+    return tuple(step.name for step in kinds.of(run.operation).steps)
 
 
 def set_phase(run: Run, module: Module, phase: Phase, **fields: object) -> None:
@@ -78,9 +90,38 @@ def page(operation: Operation) -> str:
     return reverse("module", args=[name]) if name else reverse("modules")
 
 
+def end_turn(operation: Operation) -> None:
+    """The module has had its attempt, so those after it may start."""
+    Module.objects.filter(name=operation.request.get("module"), awaited_from__lte=operation.id).update(
+        awaited_from=None
+    )
+    operations.wake(kind__in=(CONVERGE, CONFIGURE))
+
+
+def wake_synchronizing() -> None:
+    operations.wake(steps__name=SYNCHRONIZE, steps__state__in=(StepState.WAITING, StepState.RUNNING))
+
+
 def on_settled(operation: Operation) -> None:
+    records.mark_abandoned(operation.id)
     feed.publish(places.TOPIC)
-    operations.wake(kind=CONVERGE)
+    is_waiting = operation.state == State.WAITING and not operation.error
+    is_synchronizing = is_waiting and operation.steps.filter(name=SYNCHRONIZE, state=StepState.WAITING).exists()
+    if not is_synchronizing and not operation.superseded_by_id:
+        end_turn(operation)
+    if not (name := operation.request.get("module")):
+        return
+    if operation.is_backing_off:
+        what = "run" if operation.kind == RUN else "delete"
+        metrics.record(metrics.count(f"{metrics.ADDON}module_{what}_errors_total", module=name))
+    elif (
+        operation.kind == RUN and operation.state == State.SUCCEEDED and operation.started_at and operation.finished_at
+    ):
+        seconds = (operation.finished_at - operation.started_at).total_seconds()
+        metrics.record(
+            metrics.timing(f"{metrics.ADDON}module_run_seconds", seconds, module=name),
+            metrics.count(f"{metrics.ADDON}module_run_errors_total", 0, module=name),
+        )
 
 
 UNLOCK = kinds.StepKind(

@@ -19,20 +19,20 @@ class ConfigData:
     data: Mapping[str, str]
 
     def section(self, key: str) -> Tree:
-        return yaml.load_mapping(self.data.get(key, ""), self._source(key))
+        return yaml.load_mapping(self.data.get(key, ""), self.source(key))
 
     def flag(self, key: str) -> bool | None:
         """None if the ConfigMap has no opinion."""
         if (text := self.data.get(key + ENABLED_SUFFIX)) is None:
             return None
         if (flag := parse_flag(text)) is None:
-            raise Invalid(f'{self._source(key + ENABLED_SUFFIX)} must be "true" or "false", not {text[:40]!r}.')
+            raise Invalid(f'{self.source(key + ENABLED_SUFFIX)} must be "true" or "false", not {text[:40]!r}.')
         return flag
 
     def in_maintenance(self, key: str) -> bool:
         text = self.data.get(key + MAINTENANCE_SUFFIX, "").strip()
         if text.lower() not in ("", MAINTENANCE_MODE.lower()):
-            raise Invalid(f"{self._source(key + MAINTENANCE_SUFFIX)} must be {MAINTENANCE_MODE} or empty.")
+            raise Invalid(f"{self.source(key + MAINTENANCE_SUFFIX)} must be {MAINTENANCE_MODE} or empty.")
         return bool(text)
 
     def unknown_keys(self, module_keys: Iterable[str]) -> Iterator[tuple[str, str | None]]:
@@ -43,5 +43,5 @@ class ConfigData:
             close = difflib.get_close_matches(values_key(key).lower(), known, n=1, cutoff=0.85)
             yield key, known[close[0]] if close else None
 
-    def _source(self, key: str) -> str:
+    def source(self, key: str) -> str:
         return f"ConfigMap {self.name}, key {key}"

@@ -70,6 +70,8 @@ class Kind:
     # Any other retries only transient failures, this many times, and keeps its place.
     converges: bool = False
     attempts: int = 8
+    is_routine: bool = False  # so many succeed that lists leave those out unless asked
+    writes_to_cluster: bool = True
     # Runs before the operation ends as failed or cancelled, if a step has called `Run.require_cleanup`.
     cleanup: StepKind | None = None
     # Called inside the transaction in which the operation starts to wait or finishes.
@@ -93,5 +95,13 @@ def register(kind: Kind) -> Kind:
     return kind
 
 
+def named(name: str) -> Kind:
+    return _kinds.get(name) or Kind(name, ())
+
+
 def of(operation: Operation) -> Kind:
-    return _kinds.get(operation.kind) or Kind(operation.kind, ())
+    return named(operation.kind)
+
+
+def names(*, only_routine: bool = False) -> list[str]:
+    return sorted(name for name, kind in _kinds.items() if kind.is_routine or not only_routine)

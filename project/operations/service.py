@@ -3,11 +3,12 @@
 from collections.abc import Mapping
 from typing import Any
 
+from django.conf import settings
 from django.db.models import Q
 
 from project.accounts import audit
 from project.accounts.roles import Actor, Role
-from project.common.errors import Conflict, NotFound
+from project.common.errors import Conflict, NotFound, OnlyObserving
 from project.common.trees import Tree
 from project.operations import kinds, scheduling, transitions
 from project.operations.models import Operation, OperationQuerySet, State, Step, StepState
@@ -28,6 +29,10 @@ def search(*, state: str = "", kind: str = "", target: str = "", q: str = "") ->
     return found.prefetch_related("steps")
 
 
+def notable(found: OperationQuerySet) -> OperationQuerySet:
+    return found.exclude(kind__in=kinds.names(only_routine=True), state=State.SUCCEEDED, failures=0)
+
+
 def submit(
     kind: kinds.Kind,
     *,
@@ -41,6 +46,8 @@ def submit(
     supersede_key: str = "",
 ) -> Operation:
     """Older operations on the target with the same `supersede_key` end now, unless they are under way."""
+    if settings.OBSERVE and actor and kind.writes_to_cluster:
+        raise OnlyObserving
     with writing() as now:
         operation = Operation.objects.create(
             kind=kind.name,
@@ -72,7 +79,7 @@ def submit(
 def wake(**which: Any) -> None:
     """Has the matching operations look again at what they wait for. Back-off and approval are not cut short."""
     with writing():
-        matching = Operation.objects.brief().filter(**which)
+        matching = Operation.objects.brief().filter(**which).filter(state__in=(State.RUNNING, State.WAITING))
         # One that is running may have looked already, and be about to wait for what has just happened.
         matching.filter(state=State.RUNNING, woken=False).update(woken=True)
         waiting = matching.filter(state=State.WAITING, needs_approval=False).order_by("id")

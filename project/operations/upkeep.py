@@ -55,16 +55,22 @@ def keep_time() -> None:
 
 
 def tidy() -> None:
-    finished = Operation.objects.exclude(state__in=UNFINISHED).values_list("id", flat=True)
+    for kind in list(Operation.objects.order_by().values_list("kind", flat=True).distinct()):
+        _prune(kind)
+    feed.prune()
+    plans.prune()
+    queue.prune()
+    Session.objects.filter(expire_date__lt=timezone.now()).delete()
+
+
+def _prune(kind: str) -> None:
+    """Each kind is counted apart, or a hook that runs every second would push last night's upgrade out."""
+    finished = Operation.objects.filter(kind=kind).exclude(state__in=UNFINISHED).values_list("id", flat=True)
     while True:
         with writing():
             if not (oldest := list(finished[settings.KEEP_OPERATIONS : settings.KEEP_OPERATIONS + DELETE_BATCH])):
                 break
             Operation.objects.filter(id__in=oldest).only("id").delete()
-    feed.prune()
-    plans.prune()
-    queue.prune()
-    Session.objects.filter(expire_date__lt=timezone.now()).delete()
 
 
 def keep_tidy() -> None:

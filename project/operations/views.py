@@ -11,8 +11,10 @@ from project.web.pages import PageRequest, page_of
 
 @require_safe
 def operation_list(request: PageRequest) -> HttpResponse:
-    filters = {name: request.GET.get(name, "") for name in ("state", "target", "q")}
-    context = {"page": page_of(request, service.search(**filters)), "filters": filters, "states": State.values}
+    filters = {name: request.GET.get(name, "") for name in ("state", "kind", "target", "q")}
+    found = service.search(**filters)
+    page = page_of(request, found if filters["kind"] else service.notable(found))
+    context = {"page": page, "filters": filters, "states": State.values, "kinds": kinds.names()}
     return render(request, "operations/list.html", context)
 
 

@@ -10,16 +10,29 @@ from django.utils import timezone
 from django.utils.html import escape, format_html, format_html_join
 from django.utils.safestring import SafeString, mark_safe
 
+from project.common import yaml
 from project.operations.models import Operation
 
 register = template.Library()
 
+MAX_SHOWN_CHARACTERS = 200_000
+
 # Colour never stands alone: each tone has its own icon, and the word is always shown.
 _TONES = {
-    "good": ("ready", "deployed", "succeeded", "connected", "create", "success"),
-    "bad": ("failing", "failed", "error", "damaged", "unreachable", "retrying", "delete"),
-    "warn": ("warning", "needs approval", "paused", "stopped", "orphan", "restarts"),
-    "busy": ("running", "converging", "removing", "cancelling", "connecting", "uninstalling", "update"),
+    "good": ("ready", "deployed", "succeeded", "connected", "create", "success", "active"),
+    "bad": ("failing", "failed", "error", "damaged", "unreachable", "retrying", "delete", "missing"),
+    "warn": (
+        "warning",
+        "needs approval",
+        "paused",
+        "stopped",
+        "orphan",
+        "restarts",
+        "drifted",
+        "edited",
+        "would change",
+    ),
+    "busy": ("running", "converging", "removing", "cancelling", "connecting", "uninstalling", "update", "listing"),
     "wait": ("waiting", "queued", "pending-install", "pending-upgrade", "pending-rollback"),
 }
 _TONE_OF = {word: tone for tone, words in _TONES.items() for word in words}
@@ -104,6 +117,13 @@ def yaml_lines(text: str) -> SafeString:
         return format_html('{}<span class="key">{}</span>{}{}', indent, key, colon, _with_masks(rest))
 
     return format_html_join("", '<span class="line">{}\n</span>', ([line(each)] for each in text.splitlines()))
+
+
+@register.filter
+def as_yaml(value: Any) -> SafeString:
+    text = yaml.dump(value).removesuffix("...\n")
+    more = f"\n# {len(text) - MAX_SHOWN_CHARACTERS:,} more characters; the API has all of it"
+    return yaml_lines(text if len(text) <= MAX_SHOWN_CHARACTERS else text[:MAX_SHOWN_CHARACTERS] + more)
 
 
 @register.filter

@@ -17,7 +17,7 @@ import pyhelm3
 from django.conf import settings
 
 from project.clusters import access
-from project.common.errors import Problem, TooLarge
+from project.common.errors import OnlyObserving, Problem, TooLarge
 from project.common.trees import Tree
 from project.processes import children
 from releases_app.helm import binary, charts
@@ -68,6 +68,7 @@ class Deployment:
     may_install: bool = False
     take_ownership: bool = False
     force_conflicts: bool = False
+    skip_crds: bool = False
 
 
 class _Command(pyhelm3.Command):  # type: ignore[misc]
@@ -93,6 +94,12 @@ def _finish(call: Coroutine[Any, Any, Any]) -> Any:
     raise RuntimeError("pyhelm3 awaited something other than Command.run")
 
 
+def _require_writing() -> None:
+    """Also for an operation that an earlier start, which was not observing, left unfinished."""
+    if settings.OBSERVE:
+        raise OnlyObserving
+
+
 class Helm:
     """Runs Helm on one release."""
 
@@ -113,6 +120,7 @@ class Helm:
         self._log = log
 
     def upgrade(self, deployment: Deployment, labels: Mapping[str, str], description: str) -> None:
+        _require_writing()
         pairs = ",".join(f"{key}={value}" for key, value in labels.items())
         self._install_or_upgrade(deployment, CHANGE_TIMEOUT, f"--labels={pairs}", description=description)
 
@@ -129,9 +137,11 @@ class Helm:
         return Rendering(command.stdout.decode(errors="replace"))
 
     def rollback(self, revision: int) -> None:
+        _require_writing()
         _finish(self._command(CHANGE_TIMEOUT).rollback(self._name, revision, namespace=self._namespace))
 
     def uninstall(self) -> None:
+        _require_writing()
         _finish(self._command(CHANGE_TIMEOUT).uninstall(self._name, namespace=self._namespace))
 
     def pull(self, address: str, version: str) -> bytes:
@@ -156,6 +166,7 @@ class Helm:
                 reset_values=True,  # or empty values would bring the old ones back
                 take_ownership=deployment.take_ownership,
                 force_conflicts=deployment.force_conflicts and self._major >= 4,
+                skip_crds=deployment.skip_crds,
                 description=description,
             )
         )

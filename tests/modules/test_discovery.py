@@ -43,7 +43,7 @@ def test_only_executables_outside_libraries_are_hooks(tmp_path):
 )
 def test_values_mean_the_same_however_they_were_saved(tmp_path, saved):
     module = found(write_files(tmp_path, {"m/values.yaml": saved}))["m"]
-    assert (module.values, module.flag, module.problem) == ({"size": 2}, True, "")
+    assert (module.files[-1]["values"], module.flag, module.problem) == ({"size": 2}, True, "")
 
 
 def test_requirements_must_exist_and_not_go_in_a_circle(tmp_path):

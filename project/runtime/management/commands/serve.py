@@ -40,11 +40,19 @@ class Command(BaseCommand):
         parser.add_argument("--sandbox", action="store_true", help="start a local cluster and use that")
         parser.add_argument("--examples", type=Path, metavar="DIR", help="with --sandbox: load the examples in DIR")
         parser.add_argument("--role", action="append", choices=ROLES, help="run only this role; may be repeated")
+        parser.add_argument("--observe", action="store_true", help="plan everything, and write nothing to the cluster")
+        parser.add_argument(
+            "--allow-hooks", action="append", default=[], metavar="PATTERN", help="with --observe: hooks that may run"
+        )
 
     def handle(self, *args: Any, **options: Any) -> None:
         roles = options["role"] or ROLES
         if options["examples"] and not options["sandbox"]:
             raise Invalid("--examples installs things, so it works only together with --sandbox.")
+        settings.OBSERVE = settings.OBSERVE or options["observe"]
+        settings.OBSERVED_HOOKS += options["allow_hooks"]
+        if options["allow_hooks"] and not settings.OBSERVE:
+            raise Invalid("--allow-hooks works only together with --observe. Without that, every hook runs.")
         signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
         with suppress(KeyboardInterrupt), ExitStack() as stack:
             listener = stack.enter_context(webserver.listen(options["bind"])) if "web" in roles else None
@@ -97,6 +105,8 @@ class Command(BaseCommand):
             folder = shlex.quote(str(settings.DATA_DIR))
             lines.append(f"  Login:    {FIRST_ADMIN}, with the password from the first start. To set a new one:")
             lines.append(f"            QUARTERDECK_DATA_DIR={folder} {program} changepassword {FIRST_ADMIN}")
+        if settings.OBSERVE:
+            lines.append("  Mode:     observing; nothing is written to the cluster")
         if sandbox:
             pods = "real pods" if sandbox.real_pods else f"simulated pods. {sandbox.simulated_reason}"
             lines += [f"  Sandbox:  {pods}", f"  kubectl:  source {shlex.quote(str(examples.write_shell_file()))}"]

@@ -1,35 +1,40 @@
+"""What hooks belong to: a module, the global section, or the folder of plain shell-operator hooks."""
+
 from pathlib import Path
 
 from django.db import models
 from django.urls import reverse
 
-from modules_app.hooks import config as hook_config
-from modules_app.values import patches
+from modules_app.hooks.config import Place
+from modules_app.models.hooks import GLOBAL_TARGET, SHELL_TARGET, Hook
+from modules_app.values.layers import Layers
 from modules_app.values.names import GLOBAL, values_key
-from project.common.trees import Tree, merge
+from modules_app.values.schemas import Schemas
+from project.common.trees import Tree
 from project.operations.models import Operation, State
 from project.storage.fields import EncryptedField
 
 
 class Phase(models.TextChoices):
-    """addon-operator's names, for the phases that it has."""
+    """addon-operator's names, for the phases that last."""
 
     DISABLED = "Disabled"
     STARTUP = "Startup"
+    WAIT_FOR_SYNCHRONIZATION = "WaitForSynchronization"
     CAN_RUN_HELM = "CanRunHelm"
     READY = "Ready"
     DELETING = "Deleting"
 
 
 class Scope(models.Model):
-    """One section of the values, and the hooks that may change it."""
+    """One section of the values."""
 
-    file_values = EncryptedField(default=dict)
+    file_values = EncryptedField(default=list)  # for each file, its `source` and its `values`
+    schemas = EncryptedField(default=dict)
     config_values = EncryptedField(default=dict)  # the last good section of the ConfigMap
     config_is_known = models.BooleanField(default=False)
     config_error = EncryptedField(default=str)
     patches = EncryptedField(default=list)
-    started_in = models.PositiveIntegerField(default=0)  # the epoch in which its `onStartup` hooks last ran
 
     class Meta:
         abstract = True
@@ -39,22 +44,27 @@ class Scope(models.Model):
         raise NotImplementedError
 
     @property
-    def patched(self) -> Tree:
-        """`{key: values}`; a global hook may have added `<key>Enabled` flags beside it."""
-        return patches.replay({self.key: merge(self.file_values, self.config_values)}, self.patches)
+    def layers(self) -> Layers:
+        return Layers(self.key, self.file_values, Schemas(**self.schemas), self.config_values, self.patches)
 
     @property
     def values(self) -> Tree:
-        values: Tree = self.patched[self.key]
-        return values
+        return self.layers.values
 
 
 class Global(Scope):
     """The single row for what all modules share."""
 
+    name = GLOBAL
+    target = GLOBAL_TARGET
+    place = Place.GLOBAL
+
     epoch = models.PositiveIntegerField(default=1)  # counts starts of the controller
     reloads = models.PositiveIntegerField(default=0)  # counts requests to run everything again
-    reloaded_with = models.CharField(max_length=40, blank=True)
+    reloads_served = models.PositiveIntegerField(default=0)
+    reloaded_with = models.CharField(max_length=40, blank=True)  # a fingerprint of the last reload's inputs
+    is_settled = models.BooleanField(default=False)  # `beforeAll` has seen the current global settings
+    converged_in = models.PositiveIntegerField(default=0)  # the last epoch in which a converge succeeded
     root_values = EncryptedField(default=dict)
     hook_files = models.CharField(max_length=40, blank=True)  # a fingerprint; empty if there are none
     enabled_modules = models.JSONField(default=list)
@@ -62,25 +72,50 @@ class Global(Scope):
     keys_vanished = models.BooleanField(default=False)  # since the enabled set was last settled
     config_writes = models.PositiveIntegerField(default=0)  # by hooks; tells a reader that its copy is out of date
 
+    def get_absolute_url(self) -> str:
+        return reverse("module", args=[GLOBAL])
+
     @classmethod
     def get(cls) -> "Global":
         return cls.objects.get_or_create(id=1)[0]
+
+    @classmethod
+    def current_epoch(cls) -> int:
+        return cls.objects.values_list("epoch", flat=True).first() or 1
 
     @property
     def key(self) -> str:
         return GLOBAL
 
     @property
-    def hooks(self) -> models.QuerySet["Hook"]:
-        return Hook.objects.filter(module=None)
+    def hooks(self) -> models.QuerySet[Hook]:
+        return Hook.objects.filter(owner=self.target)
+
+
+class ShellFolder:
+    """Its hooks have no values, so there is nothing to store."""
+
+    name = target = SHELL_TARGET
+    place = Place.SHELL
+    key = ""
+
+    def get_absolute_url(self) -> str:
+        return reverse("hooks")
+
+    @property
+    def hooks(self) -> models.QuerySet[Hook]:
+        return Hook.objects.filter(owner=self.target)
 
 
 class Module(Scope):
+    place = Place.MODULE
+
     name = models.CharField(max_length=255, unique=True)
     order = models.PositiveIntegerField()
     path = models.TextField(blank=True)  # empty for an orphan: a release whose folder is gone
     files = models.CharField(max_length=40, blank=True)  # a fingerprint
     requires = models.JSONField(default=list)
+    repairs_drift = models.BooleanField(null=True)  # null leaves it to the setting
     problem = EncryptedField(default=str)  # with its folder; it is left as it is until that is fixed
 
     file_flag = models.BooleanField(null=True)
@@ -97,6 +132,13 @@ class Module(Scope):
     phase = models.CharField(max_length=30, choices=Phase, default=Phase.DISABLED)
     requested_with = models.JSONField(default=dict)  # fingerprints of the inputs of its newest operation
     operation = models.ForeignKey(Operation, models.SET_NULL, null=True, related_name="+")
+    awaited_from = models.PositiveBigIntegerField(null=True)  # later modules wait for an attempt from this operation on
+    crds_installed_with = models.CharField(max_length=40, blank=True)
+    renders_as = models.CharField(max_length=40, blank=True)  # a revision and inputs that were found to match
+
+    drift = EncryptedField(default=list)
+    drift_checked_at = models.DateTimeField(null=True)
+    would_change = models.JSONField(null=True)  # while only observing: the summary of its plan
 
     class Meta:
         ordering = ["order", "name"]
@@ -125,7 +167,8 @@ class Module(Scope):
     @property
     def error(self) -> str:
         run_error = self.operation.error if self.operation and not self.operation.superseded_by_id else ""
-        return str(self.problem or self.config_error or self.script_error or run_error)
+        stuck = (hook.error for hook in self.hooks.all() if hook.is_stuck)
+        return str(self.problem or self.config_error or self.script_error or run_error or next(stuck, ""))
 
     @property
     def hook_errors(self) -> dict[str, str]:
@@ -133,15 +176,21 @@ class Module(Scope):
 
     @property
     def needs_attention(self) -> bool:
-        return self.status in ("failing", "needs approval", "stopped", "orphan")
+        return self.status in ("failing", "needs approval", "stopped", "orphan", "drifted", "would change")
 
     @property
     def trouble(self) -> str:
         """Why it needs attention, and what can be done."""
-        if not self.path:
-            return "Its release is installed, but its folder is gone. Put the folder back, or uninstall it with Helm."
-        if self.status == "stopped":
-            return "Its last operation was cancelled. Retry that, or run the module again."
+        match self.status:
+            case "orphan":
+                return "Its release is installed, but its folder is gone. Put it back, or uninstall it with Helm."
+            case "stopped":
+                return "Its last operation was cancelled. Retry that, or run the module again."
+            case "drifted":
+                return ", ".join(f"{each['kind']} {each['name']} is {each['state']}" for each in self.drift[:5]) + "."
+            case "would change":
+                counts = (f"{count} to {action}" for action, count in (self.would_change or {}).items())
+                return f"Without --observe: {', '.join(counts)}."
         return self.error
 
     @property
@@ -154,43 +203,23 @@ class Module(Scope):
             return "needs approval"
         if self.error:
             return "failing"
-        if self.enabled is None:
-            return "queued"
-        if self.phase in (Phase.READY, Phase.DISABLED):
-            return "ready" if self.phase == Phase.READY else "queued" if self.enabled else "disabled"
+        if self.would_change:
+            return "would change"
+        if self.phase == Phase.READY:
+            return "drifted" if self.drift else "ready"
+        if self.phase == Phase.DISABLED:
+            return "disabled" if self.enabled is False else "queued"
         if not operation or operation.is_finished:
             return "stopped"
-        if operation.state != State.RUNNING:
+        if operation.state != State.RUNNING and self.phase != Phase.WAIT_FOR_SYNCHRONIZATION:
             return operation.state
         return "removing" if self.phase == Phase.DELETING else "converging"
 
 
-class Hook(models.Model):
-    module = models.ForeignKey(Module, models.CASCADE, null=True, related_name="hooks")  # null for a global hook
-    name = models.TextField()
-    path = models.TextField()
-    loaded_from = models.CharField(max_length=40, blank=True)  # a fingerprint of the file and the epoch
-    config = models.JSONField(default=dict)
+Owner = Module | Global | ShellFolder
 
-    error = EncryptedField(default=str)
-    failed_in = models.CharField(max_length=200, blank=True)  # the binding, or `--config`
-    failures = models.PositiveIntegerField(default=0)  # in a row
-    failing_since = models.DateTimeField(null=True)
-    last_run_at = models.DateTimeField(null=True)
-    last_operation = models.ForeignKey(Operation, models.SET_NULL, null=True, related_name="+")
 
-    class Meta:
-        ordering = ["name"]
-
-    @property
-    def status(self) -> str:
-        return "failing" if self.error else "succeeded" if self.last_run_at else "not run"
-
-    @property
-    def bindings(self) -> list[str]:
-        known = dict.fromkeys((*hook_config.GLOBAL_BINDINGS, *hook_config.MODULE_BINDINGS))
-        return [binding for binding in known if binding in self.config]
-
-    @property
-    def bindings_not_run(self) -> list[str]:
-        return [binding for binding in hook_config.NOT_RUN if binding in self.config]
+def owner_of(target: str) -> Owner | None:
+    if target == SHELL_TARGET:
+        return ShellFolder()
+    return Global.get() if target == GLOBAL_TARGET else Module.objects.filter(name=target.partition(":")[2]).first()

@@ -1,0 +1,80 @@
+"""The controller's part: it keeps a watch going for each active `kubernetes` binding, and a timer for each schedule."""
+
+from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
+
+from dateutil import tz
+from django.conf import settings
+from django.utils import timezone
+
+from modules_app.bindings import queues
+from modules_app.bindings.subscription import Subscription
+from modules_app.bindings.watches import Watches
+from modules_app.hooks import contexts, cron
+from modules_app.hooks.config import KUBERNETES, SCHEDULE
+from modules_app.lifecycle import startup
+from modules_app.models import Binding, Task
+from project.storage import bells
+from project.storage.transactions import writing
+
+THREADS = 4
+RECHECK_SECONDS = 10.0
+
+Identity = tuple[int, int]  # a binding's id and generation
+
+
+def _wanted(family: str) -> dict[Identity, Binding]:
+    running = Binding.objects.filter(family=family).exclude(state__in=(Binding.State.IDLE, Binding.State.DISABLED))
+    return {(binding.id, binding.generation): binding for binding in running.select_related("hook")}
+
+
+def keep_watching() -> None:
+    if not startup.ensure():
+        return
+    watches, executor, bell = Watches(), ThreadPoolExecutor(THREADS, "bindings"), bells.listen(queues.BELL)
+    running: dict[Identity, Subscription] = {}
+    try:
+        while True:
+            wanted = _wanted(KUBERNETES)
+            for identity in wanted.keys() - running.keys():
+                running[identity] = Subscription(wanted[identity], watches, executor)
+            for identity in running.keys() - wanted.keys():
+                running.pop(identity).stop()
+            bell.wait(RECHECK_SECONDS)
+    finally:
+        bell.close()
+        for subscription in running.values():
+            subscription.stop()
+        executor.shutdown()
+
+
+def keep_schedules() -> None:
+    """A time that passed while no controller ran is not made up for."""
+    if not startup.ensure():
+        return
+    zone, bell = tz.gettz(settings.LOCAL_TIME_ZONE) or UTC, bells.listen(queues.BELL)
+    due: dict[Identity, datetime] = {}
+    try:
+        while True:
+            wanted, now = _wanted(SCHEDULE), timezone.now()
+            due = {identity: at for identity, at in due.items() if identity in wanted}
+            if fired := [wanted[identity] for identity, at in due.items() if at <= now]:
+                _fire(sorted(fired, key=lambda binding: (binding.hook.name, binding.position)))
+            for identity, binding in wanted.items():
+                if due.get(identity, now) <= now:
+                    due[identity] = cron.next_after(binding.spec["crontab"], now, zone)
+            seconds = [(at - timezone.now()).total_seconds() for at in due.values()]
+            bell.wait(max(min([RECHECK_SECONDS, *seconds]), 0.001))
+    finally:
+        bell.close()
+
+
+def _fire(bindings: list[Binding]) -> None:
+    with writing():
+        for binding in bindings:
+            if Binding.objects.filter(id=binding.id, generation=binding.generation).exists():
+                summary = f"Schedule {binding.name}" if binding.name != SCHEDULE else "Schedule"
+                task = Task(
+                    lane=binding.lane, hook=binding.hook, binding=binding, type=contexts.SCHEDULE, summary=summary
+                )
+                queues.add(binding, [task])

@@ -1,0 +1,201 @@
+"""Turns changes of watched objects into a binding's snapshot and tasks, in one transaction."""
+
+import json
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from datetime import datetime
+from itertools import islice
+
+from modules_app.bindings import queues
+from modules_app.bindings.watches import Change, Key, Seen
+from modules_app.execution import records
+from modules_app.hooks.contexts import EVENT
+from modules_app.hooks.metrics import Sample
+from modules_app.lifecycle import steps
+from modules_app.metrics import store as metrics
+from modules_app.models import Binding, Hook, ShellFolder, SnapshotEntry, Task
+from project.common.errors import Invalid
+from project.common.trees import Tree, digest, require_portable
+from project.live import feed
+from project.processes import jq
+from project.storage.transactions import storable, writing
+
+CHUNK = 500
+
+State = Binding.State
+Stored = tuple[str, str]  # uid and checksum
+Write = tuple[Key, Stored | None, str, Tree]  # an object, None if it is gone, its event if it has one, its entry
+
+
+class Superseded(Exception):
+    """The binding has been stopped or changed, so its watch may write no more."""
+
+
+class Ledger:
+    def __init__(self, binding: Binding) -> None:
+        self._binding, self._spec = binding, binding.spec
+        self._entries = SnapshotEntry.objects.filter(binding=binding)
+        self._stored: dict[Key, Stored] = {}
+        self._prefix = metrics.SHELL if binding.hook.owner == ShellFolder.target else metrics.ADDON
+        self._labels = {"hook": binding.hook.name, "binding": binding.name, "queue": binding.spec["queue"]}
+        self._started = time.monotonic()
+        self._error = binding.error
+        self._is_listed = False
+        self._unfiltered: dict[Key, str] = {}  # objects whose latest change was dropped, with the reason
+
+    def reconcile(self, kind: str, objects: Mapping[Key, Seen]) -> None:
+        """Makes the snapshot equal to these objects. The differences are events unless a Synchronization follows."""
+        binding = self._binding
+        binding.kind, self._unfiltered = kind, {}
+        rows = self._entries.values_list("namespace", "name", "uid", "checksum")
+        self._stored = {row[:2]: row[2:] for row in rows}
+        fires = self._is_listed or (binding.has_snapshot and not binding.synchronizes)
+        gone = [key for key, (uid, _) in self._stored.items() if key not in objects or objects[key].uid != uid]
+        for start in range(0, len(gone), CHUNK):
+            self._write([(key, None, "Deleted", self._last_entry(key)) for key in gone[start : start + CHUNK]], fires)
+        present = (Change(key, objects[key]) for key in sorted(objects))
+        while chunk := list(islice(present, CHUNK)):
+            self._take(chunk, fires)
+        with self._writing():
+            fields = {"state": State.ACTIVE, "kind": kind, "has_snapshot": True}
+            Binding.objects.filter(id=binding.id).update(**fields)
+            if not self._is_listed:
+                name, labels = f"{self._prefix}hook_enable_kubernetes_bindings", {"hook": binding.hook.name}
+                elapsed = metrics.gauge(f"{name}_seconds", time.monotonic() - self._started, **labels)
+                self._count(metrics.gauge(f"{name}_success", 1, **labels), elapsed)
+            self._state_changed()
+        self._is_listed = True
+
+    def record(self, changes: Sequence[Change]) -> None:
+        for start in range(0, len(changes), CHUNK):
+            self._take(changes[start : start + CHUNK], fires=True)
+
+    def report_filter_failures(self) -> None:
+        self.report(next(iter(self._unfiltered.values()), ""))
+
+    def report(self, cause: str, counter: str = "") -> None:
+        """An empty cause says that all is well again."""
+        binding = self._binding
+        error = storable(f"{binding.hook.name}, binding {binding.name}: {cause}") if cause else ""
+        if error == self._error and not counter:
+            return
+        with self._writing() as now:
+            if counter:
+                self._count(metrics.count(f"{self._prefix}{counter}", hook=binding.hook.name))
+            if error != self._error:
+                state = {"state": State.FAILED} if error and not self._is_listed else {}
+                Binding.objects.filter(id=binding.id).update(error=error, **state)
+                hook, where = Hook.objects.get(id=binding.hook_id), f"watching {binding.name}"
+                if error:
+                    records.note_failure(hook, where, error, now, is_stuck=bool(counter))
+                elif hook.failed_in == where:
+                    hook.clear_error()
+                hook.save()
+                self._state_changed()
+        self._error = error
+
+    def _state_changed(self) -> None:
+        hook = self._binding.hook
+        queues.advance_all()
+        steps.wake_synchronizing()
+        records.announce(hook.owner)
+
+    def _count(self, *samples: Sample) -> None:
+        metrics.record(*samples, hook=self._binding.hook)
+
+    @contextmanager
+    def _writing(self) -> Iterator[datetime]:
+        with writing() as now:
+            if not Binding.objects.filter(id=self._binding.id, generation=self._binding.generation).exists():
+                raise Superseded
+            yield now
+
+    def _last_entry(self, key: Key) -> Tree:
+        entry: Tree = self._entries.values_list("entry", flat=True).get(namespace=key[0], name=key[1])
+        return entry
+
+    def _take(self, changes: Sequence[Change], fires: bool) -> None:
+        started = time.monotonic()
+        texts = [change.seen.json for change in changes]
+        program = self._spec["jqFilter"]
+        results = jq.apply(program, texts) if program else [None] * len(texts)
+        filtered = time.monotonic() - started
+        writes: list[Write] = []
+        stored: dict[Key, Stored | None] = {}
+        for change, text, result in zip(changes, texts, results, strict=True):
+            known = stored.get(change.key, self._stored.get(change.key))
+            self._unfiltered.pop(change.key, None)
+            if isinstance(result, jq.FilterError):
+                failure = f"the jqFilter failed on {'/'.join(filter(None, change.key))}: {result}"
+                if not self._is_listed:
+                    raise Invalid(failure)
+                if not change.is_deletion:
+                    self._unfiltered[change.key] = failure
+                elif known:  # it must not stay in the snapshot for ever
+                    earlier = [write[3] for write in writes if write[0] == change.key] or [self._last_entry(change.key)]
+                    writes.append((change.key, None, "Deleted", earlier[-1]))
+                    stored[change.key] = None
+                continue
+            entry = self._entry(text, result)
+            if change.is_deletion:
+                writes += [(change.key, None, "Deleted", entry)] if known else []
+                stored[change.key] = None
+                continue
+            stored[change.key] = state = (change.seen.uid, digest(result) if program else digest(text.decode()))
+            event = "Added" if not known else "Modified" if known[1] != state[1] else ""
+            if event or "object" in entry:
+                writes.append((change.key, state, event, entry))
+        self._write(writes, fires, self._timings(filtered if program else None, started, len(changes)))
+
+    def _entry(self, text: bytes, result: object) -> Tree:
+        entry = {"object": json.loads(text)} if self._spec["keepFullObjectsInMemory"] else {}
+        if self._spec["jqFilter"]:
+            require_portable(result, "The result of the jqFilter")
+            entry["filterResult"] = result
+        return entry
+
+    def _timings(self, filtered: float | None, started: float, objects: int) -> list[Sample]:
+        durations = {"jq_filter": filtered, "event": time.monotonic() - started}
+        return [
+            metrics.timing(f"{self._prefix}kube_{name}_duration_seconds", seconds / objects, **self._labels)
+            for name, seconds in durations.items()
+            if seconds is not None
+        ]
+
+    def _write(self, writes: Sequence[Write], fires: bool, samples: Sequence[Sample] = ()) -> None:
+        if not writes:
+            return
+        binding, wanted = self._binding, self._spec["executeHookOnEvent"] if fires else ()
+        tasks = [self._task(key, event, entry) for key, _, event, entry in writes if event in wanted]
+        last = {key: (state, entry) for key, state, _, entry in writes}
+        rows = [
+            SnapshotEntry(binding=binding, namespace=key[0], name=key[1], uid=state[0], checksum=state[1], entry=entry)
+            for key, (state, entry) in last.items()
+            if state
+        ]
+        with self._writing():
+            for namespace, name in (key for key, (state, _) in last.items() if not state):
+                self._entries.filter(namespace=namespace, name=name).delete()
+            SnapshotEntry.objects.bulk_create(
+                rows,
+                update_conflicts=True,
+                unique_fields=["binding", "namespace", "name"],
+                update_fields=["uid", "checksum", "entry"],
+            )
+            if tasks:
+                queues.add(binding, tasks)
+            self._count(*samples)
+            feed.publish(f"binding:{binding.id}")
+        for key, (state, _) in last.items():
+            if state:
+                self._stored[key] = state
+            else:
+                self._stored.pop(key, None)
+
+    def _task(self, key: Key, event: str, entry: Tree) -> Task:
+        binding = self._binding
+        about = {"watchEvent": event, "kind": binding.kind, "namespace": key[0], "name": key[1], "entry": entry}
+        summary = storable(f"{binding.kind} {'/'.join(filter(None, key))} was {event.lower()}")
+        about = {} if self._spec["group"] else about
+        return Task(lane=binding.lane, hook=binding.hook, binding=binding, type=EVENT, summary=summary, event=about)

@@ -1,0 +1,261 @@
+"""Reading, previewing and changing a module's keys of the ConfigMap."""
+
+import copy
+import hmac
+import json
+import uuid
+from collections import Counter
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+
+from modules_app import service
+from modules_app.execution import scripts
+from modules_app.lifecycle import config_map, configuring, previews
+from modules_app.models import Global, Module
+from modules_app.service import Section
+from modules_app.values.config import MAINTENANCE_MODE, MAINTENANCE_SUFFIX, ConfigData
+from modules_app.values.names import ENABLED_SUFFIX
+from project.accounts.roles import Actor, Role
+from project.common import yaml
+from project.common.errors import Conflict, Invalid, StalePlan, TooLarge
+from project.common.masking import Masker, names_a_secret
+from project.common.trees import Tree, digest
+from project.operations import plans
+from project.operations import service as operations
+from project.operations.lanes import EXCLUSIVE
+from project.operations.models import Operation
+from project.storage import keys
+from releases_app.helm import manifests
+from releases_app.helm.commands import HelmFailed
+
+SOURCE = "The settings"
+
+Keys = dict[str, str | None]
+
+
+@dataclass(frozen=True)
+class Settings:
+    """One section's keys as they are in the cluster now. Without a masker, secrets show."""
+
+    scope: Section
+    config: ConfigData
+    masker: Masker | None
+
+    @classmethod
+    def read(cls, actor: Actor, name: str, *, reveal: bool = False) -> "Settings":
+        scope = service.section(name)
+        return cls(scope, config_map.read(), service.masker_unless(actor, scope.target, reveal=reveal))
+
+    @property
+    def keys(self) -> Keys:
+        suffixes = ("", ENABLED_SUFFIX, MAINTENANCE_SUFFIX) if isinstance(self.scope, Module) else ("",)
+        return {self.scope.key + suffix: self.config.data.get(self.scope.key + suffix) for suffix in suffixes}
+
+    @property
+    def version(self) -> str:
+        """Keyed, so that it cannot be used to test a guess at a password."""
+        return hmac.digest(keys.derive("settings"), json.dumps(self.keys).encode(), "sha256").hex()[:20]
+
+    @cached_property
+    def error(self) -> str:
+        try:
+            self.config.section(self.scope.key)
+        except Invalid as problem:
+            return str(problem)
+        return ""
+
+    @cached_property
+    def plain(self) -> Tree:
+        """Text that cannot be read cannot be masked either, so the last good values stand in for it."""
+        return self.scope.config_values if self.error else self.config.section(self.scope.key)
+
+    @cached_property
+    def values(self) -> Tree:
+        return self._shown(self.plain)
+
+    @property
+    def inherited(self) -> Tree:
+        return self._shown(self.scope.layers.inherited)
+
+    @property
+    def text(self) -> str:
+        """As it was typed, with its comments, unless that would show a secret."""
+        typed = self.config.data.get(self.scope.key, "")
+        if not self.masker or (not self.error and digest(self.values) == digest(self.plain) and not self._may_hide_one):
+            return typed
+        return yaml.dump(self.values) if self.values else ""
+
+    @property
+    def _may_hide_one(self) -> bool:
+        """In a line that was commented out."""
+        typed = self.config.data.get(self.scope.key, "")
+        comments = (line.partition("#")[2].strip() for line in typed.splitlines())
+        return any(names_a_secret(comment.partition(":")[0]) for comment in comments if ":" in comment)
+
+    @property
+    def enabled(self) -> bool | None:
+        with suppress(Invalid):
+            return self.config.flag(self.scope.key) if isinstance(self.scope, Module) else None
+        return None
+
+    @property
+    def in_maintenance(self) -> bool:
+        return bool(self.keys.get(self.scope.key + MAINTENANCE_SUFFIX))
+
+    def _shown(self, tree: Tree) -> Tree:
+        shown: Tree = self.masker.values(tree) if self.masker else tree
+        return shown
+
+
+@dataclass(frozen=True)
+class Change:
+    """A checked request: the keys to write, and what all of the section's keys must still be."""
+
+    actor: Actor
+    current: Settings
+    data: Keys
+    shown_plan: Tree | None = None
+
+    def preview(self) -> Tree:
+        scope, masker = self.current.scope, keys.new_masker()
+        planned_inputs = {**service.plan_inputs(scope), "the ConfigMap": self.current.version}
+        before, after = self.current.config, _with(self.current.config, self.data)
+        body = _effect(scope, after, masker)
+        body["values_diff"] = manifests.diff(*(masker.values(_readable(each, self.data)) for each in (before, after)))
+        if not self.data:
+            body["notes"].insert(0, "The settings are the same as now.")
+        return plans.keep(configuring.KIND, scope.target, {"data": self.data, "plan": body}, planned_inputs, body)
+
+    def submit(self) -> Operation:
+        scope = self.current.scope
+        flag = self.data.get(scope.key + ENABLED_SUFFIX) if len(self.data) == 1 else None
+        verb = {"true": "Enable", "false": "Disable"}.get(flag or "", "Change the settings of")
+        request = {"module": scope.name, "data": self.data, "expected": self.current.keys, "plan": self.shown_plan}
+        lanes = {f"settings:{scope.key}": EXCLUSIVE}
+        title = f"{verb} {scope.name}" if isinstance(scope, Module) else "Change the global settings"
+        return operations.submit(
+            configuring.KIND, target=scope.target, title=title, lanes=lanes, request=request, actor=self.actor
+        )
+
+
+def changing(
+    actor: Actor,
+    name: str,
+    *,
+    values: Tree | str | None = None,
+    enabled: bool | None = None,
+    maintenance: bool | None = None,
+    version: str | None = None,
+    plan: uuid.UUID | None = None,
+) -> Change:
+    """None leaves that part as it is. `version` is that of the settings which the caller started from."""
+    actor.require(Role.OPERATOR, "change a module's settings")
+    current = Settings.read(actor, name)
+    scope = current.scope
+    if version not in (None, current.version):
+        raise StalePlan(f"Someone else changed the settings of {name} after you read them. Nothing was saved.")
+    if isinstance(scope, Module) and not scope.path:
+        raise Conflict(f"The module {name} has no folder, so its settings would have no effect.")
+    if isinstance(scope, Global) and (enabled, maintenance) != (None, None):
+        raise Invalid("The global settings have no `enabled` and no `maintenance`.")
+    asked: Keys = {} if values is None else {scope.key: _text(current, values)}
+    if enabled is not None:
+        asked[scope.key + ENABLED_SUFFIX] = str(enabled).lower()
+    if maintenance is not None:
+        asked[scope.key + MAINTENANCE_SUFFIX] = MAINTENANCE_MODE if maintenance else None
+    data = {key: text for key, text in asked.items() if text != current.keys[key]}
+    shown_plan = None
+    if plan:
+        kept = plans.find(plan, configuring.KIND, scope.target)
+        plans.require_fresh(kept.inputs, {**service.plan_inputs(scope), "the ConfigMap": current.version})
+        if asked and data != kept.request["data"]:
+            raise StalePlan("The plan is stale: it was not previewed with these settings. Preview again.")
+        data, shown_plan = kept.request["data"], kept.request["plan"]
+    if scope.key in data or data.get(scope.key + ENABLED_SUFFIX) == "true":
+        scope.layers.with_config(_with(current.config, data).section(scope.key), SOURCE)
+    return Change(actor, current, data, shown_plan)
+
+
+def _text(current: Settings, values: Tree | str) -> str | None:
+    """What is typed is saved as typed, unless secrets have to be put back. An empty section has no key."""
+    typed = yaml.load_mapping(values, SOURCE) if isinstance(values, str) else values
+    assert current.masker
+    current.masker.values(current.plain)
+    section = current.masker.restore(typed)
+    if isinstance(values, str) and digest(section) == digest(typed) and section:
+        return values.removeprefix("\ufeff").replace("\r\n", "\n")
+    if not current.error and digest(section) == digest(current.plain):
+        return current.keys[current.scope.key]
+    if len(json.dumps(section)) > yaml.MAX_BYTES:
+        raise TooLarge(f"{SOURCE} are larger than the limit of {yaml.MAX_BYTES >> 20} MiB.")
+    return yaml.dump(section) if section else None
+
+
+def _with(config: ConfigData, data: Keys) -> ConfigData:
+    return ConfigData(config.name, {key: text for key, text in {**config.data, **data}.items() if text is not None})
+
+
+def _readable(config: ConfigData, data: Keys) -> Tree:
+    def read(key: str) -> object:
+        if key.endswith((ENABLED_SUFFIX, MAINTENANCE_SUFFIX)) and "\n" not in config.data[key].strip():
+            return config.data[key]
+        try:
+            return config.section(key)
+        except Invalid:
+            return "(not readable)"
+
+    return {key: read(key) for key in data if key in config.data}
+
+
+def _effect(scope: Section, config: ConfigData, masker: Masker) -> Tree:
+    shared, changed = Global.get(), copy.copy(scope)
+    is_disabled = isinstance(scope, Module) and config.flag(scope.key) is False
+    changed.config_values = scope.config_values if is_disabled else config.section(scope.key)
+    if isinstance(changed, Global):
+        enabled = Module.objects.filter(enabled=True)
+        return _combined([_rendered(changed, module, masker) for module in enabled if not module.is_held], masker)
+    if is_disabled:
+        plan = previews.of_removal(scope.name, masker) or previews.nothing(masker, "It has no release to uninstall.")
+        if dependents := [each.name for each in Module.objects.filter(enabled=True) if scope.name in each.requires]:
+            plan["notes"].append(
+                f"These modules require it, and will not run again without it: {', '.join(dependents)}."
+            )
+        plan["notes"] += _script_notes(changed) if changed.enabled else []
+        return plan
+    if not (changed.enabled or config.flag(scope.key)):
+        return previews.nothing(masker, "The module is disabled, so these settings take effect once it is enabled.")
+    changed.in_maintenance = config.in_maintenance(scope.key)
+    wanted = {*shared.enabled_modules, scope.name}
+    shared.enabled_modules = [name for name in Module.objects.values_list("name", flat=True) if name in wanted]
+    plan = _rendered(shared, changed, masker)
+    plan["notes"] += [] if changed.enabled else _script_notes(changed)
+    return plan
+
+
+def _script_notes(module: Module) -> list[str]:
+    later = [each for each in Module.objects.exclude(path="") if (each.order, each.name) >= (module.order, module.name)]
+    names = [
+        each.name for each in later if (each.folder / "enabled").is_file() and (each != module or not each.enabled)
+    ]
+    return [f"The `enabled` scripts of {', '.join(names)} run again, and may decide otherwise."] if names else []
+
+
+def _rendered(shared: Global, module: Module, masker: Masker) -> Tree:
+    try:
+        return service.render(shared, module, masker, force=False)
+    except HelmFailed as problem:
+        if problem.transient or not scripts.on_disk(module):
+            raise
+        cause = f"The chart of {module.name} cannot be rendered with these values, unless its hooks complete them."
+        return previews.nothing(masker, f"{cause} {problem}")
+
+
+def _combined(each: list[Tree], masker: Masker) -> Tree:
+    plan, summary = previews.nothing(masker), Counter[str]()
+    for one in each:
+        summary.update(one["summary"])
+        if one["changes"] or not one.get("chart"):
+            plan |= {part: [*plan[part], *one[part]] for part in ("changes", "hooks", "notes")}
+    notes = ["All modules are reloaded. Their hooks run first, and may set other values than those used here."]
+    return {**plan, "summary": {**plan["summary"], **summary}, "notes": list(dict.fromkeys([*notes, *plan["notes"]]))}

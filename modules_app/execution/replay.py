@@ -1,0 +1,97 @@
+"""The operation that gives a recorded run's inputs to the hook now on disk, and applies none of its outputs."""
+
+from contextlib import suppress
+from dataclasses import replace
+
+from django.conf import settings
+from django.urls import reverse
+
+from modules_app.execution import effects, records, scripts
+from modules_app.execution.invocation import Invocation
+from modules_app.execution.records import Trigger
+from modules_app.hooks.responses import VARIABLES as RESPONSE_VARIABLES
+from modules_app.models import Hook, HookRun, Module, Owner, Scope, owner_of
+from modules_app.values.patches import json_stream
+from project.accounts.roles import Actor, Role
+from project.common.errors import Conflict, NotFound, Problem
+from project.common.trees import changed_paths
+from project.operations import kinds
+from project.operations import service as operations
+from project.operations.lanes import EXCLUSIVE
+from project.operations.models import Operation
+from project.operations.run import Run
+
+WARNING = (
+    "The script itself runs again, with Quarterdeck's credentials. Whatever it does on its own, such as calling "
+    "kubectl, happens for real. Only the patches, Kubernetes operations and metrics that it writes are not applied."
+)
+
+
+def request(actor: Actor, record: HookRun) -> Operation:
+    actor.require(Role.OPERATOR, "replay a hook run")
+    _on_disk(record)
+    return operations.submit(
+        KIND,
+        target=record.owner,
+        title=f"Replay {record.hook}",
+        lanes={f"replay:{record.owner}": EXCLUSIVE},
+        request={"run": record.id},
+        cause=f"A replay of hook run {record.id}.",
+        actor=actor,
+    )
+
+
+def _on_disk(record: HookRun) -> tuple[Owner, Hook]:
+    if not record.inputs:
+        raise Conflict(f"Its inputs were over {records.MAX_KEPT_BYTES >> 20} MiB and were not kept.")
+    owner = owner_of(record.owner)
+    is_gone = not owner or (isinstance(owner, Module) and not owner.path)
+    if not owner or is_gone or not (path := scripts.on_disk(owner).get(record.hook)):
+        raise Conflict(f"{record.hook} is no longer on disk.")
+    module = owner if isinstance(owner, Module) else None
+    hook = owner.hooks.filter(name=record.hook).first() or Hook(owner=record.owner, module=module, name=record.hook)
+    hook.path = str(path)
+    if not hook.may_run:
+        raise Conflict(f"{record.hook} is not among the hooks that may run while observing.")
+    return owner, hook
+
+
+def _replay(run: Run) -> kinds.Outcome:
+    if run.memo.get("started"):
+        raise Conflict("The replay was interrupted. Its script may have had effects, so it is not run again unasked.")
+    if not (original := HookRun.objects.filter(id=run.request["run"]).first()):
+        raise NotFound("The run is no longer kept.")
+    owner, hook = _on_disk(original)
+    context = original.inputs["context"]
+    trigger = Trigger("replay", context, original.trigger, queue="", secret_bindings=original.secret_bindings)
+    invocation = Invocation(hook, trigger, original.inputs, run.masker)
+    invocation.record.replay_of = original.id
+    run.remember(started=True)
+    # A hook that fails is what a replay is there to show, so the operation has still done its job.
+    with suppress(Problem), invocation.recorded(run.writing, run.operation):
+        responses = [RESPONSE_VARIABLES[kind] for kind in {context[0].get("type")} if kind in RESPONSE_VARIABLES]
+        written = invocation.call(run, settings.HOOK_TIMEOUT, run.log, responses).checked()
+        for variable in responses:
+            invocation.note(response=next(json_stream(written[variable], f"The response of {hook.name}"), None))
+        outputs = invocation.read_outputs(owner.key)
+        if isinstance(owner, Scope):
+            values, config = (original.inputs[name][owner.key] for name in ("values", "config_values"))
+            # The recorded values hold their layers and defaults already.
+            then = replace(owner.layers, files=[{"source": "", "values": values}], config={}, patches=[])
+            replace(then, config=config).with_config_patch(outputs.config, f"The config patch of {hook.name}")
+            after = effects.patched(invocation, then, replace(outputs, config=[]))
+            invocation.record.changed = list(changed_paths(then.document, after.document))[:1000]
+    run.remember(started=False)
+    return kinds.Done(f"The hook {invocation.record.state}, as run {invocation.record.id}. Nothing was applied.")
+
+
+KIND = kinds.register(
+    kinds.Kind(
+        "hook.replay",
+        steps=(kinds.StepKind("run", "Run the hook without applying", _replay, timeout=settings.HOOK_TIMEOUT + 60),),
+        page=lambda operation: reverse("hook-run", args=[operation.request["run"]]),
+        attempts=1,
+        writes_to_cluster=False,
+        on_settled=lambda operation: records.mark_abandoned(operation.id),
+    )
+)

@@ -1,0 +1,45 @@
+"""Running hooks inside a step."""
+
+from pathlib import Path
+
+from django.conf import settings
+
+from modules_app.bindings.snapshots import Reader
+from modules_app.execution import registry
+from modules_app.execution.effects import Effects, OnChange
+from modules_app.execution.invocation import Invocation
+from modules_app.execution.records import Trigger
+from modules_app.hooks import contexts
+from modules_app.hooks.config import ON_STARTUP
+from modules_app.lifecycle import inputs
+from modules_app.models import Global, Hook, Owner, Scope
+from project.operations.kinds import Done, Outcome, Skipped
+from project.operations.run import Run
+
+
+def execute(run: Run, owner: Owner, hook: Hook, trigger: Trigger, on_change: OnChange | None = None) -> None:
+    scope, values = owner if isinstance(owner, Scope) else None, {}
+    if scope:
+        scope.refresh_from_db()
+        shared = Global.get()
+        values = {"values": inputs.values(shared, scope), "config_values": inputs.config_values(shared, scope)}
+    invocation = Invocation(hook, trigger, values, run.masker)
+    run.log(f"$ {hook.name}")
+    with invocation.recorded(run.writing, run.operation):
+        invocation.call(run, settings.HOOK_TIMEOUT, run.log)
+        Effects(run, invocation, scope, on_change).apply()
+
+
+def run_binding(run: Run, owner: Owner, binding: str) -> Outcome:
+    """In order, stopping at the first that fails."""
+    bound, epoch = registry.bound_to(owner, binding), Global.current_epoch()
+    if not (hooks := [hook for hook in bound if hook.may_run]):
+        return Skipped("Its hooks are not run while observing." if bound else "No hook is left to run.")
+    for hook in hooks:
+        snapshots = Reader(hook)
+        context = contexts.for_lifecycle(hook.config, binding, snapshots.read)
+        execute(run, owner, hook, Trigger(binding, context, secret_bindings=snapshots.secret_bindings))
+        if binding == ON_STARTUP:
+            with run.writing():
+                Hook.objects.filter(id=hook.id).update(started_as=hook.incarnation(epoch))
+    return Done(", ".join(Path(hook.name).name for hook in hooks))

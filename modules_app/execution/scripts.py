@@ -1,0 +1,42 @@
+"""Where an owner's hooks are, and how they are started."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from django.conf import settings
+
+from modules_app.folders import files
+from modules_app.hooks.process import Script
+from modules_app.lifecycle import places
+from modules_app.models import Global, Hook, Module, Owner, ShellFolder
+from project.clusters import access
+from project.common.errors import Invalid
+from project.processes.children import Permit
+
+# `--config` and `enabled` only answer a question, and all modules wait for the second.
+QUESTION_TIMEOUT = min(30.0, settings.HOOK_TIMEOUT)
+# Each hook has a deadline of its own; this one bounds a step that runs many.
+STEP_TIMEOUT = 10 * settings.HOOK_TIMEOUT + 60
+
+
+def on_disk(owner: Owner) -> dict[str, Path]:
+    if isinstance(owner, Module):
+        if not owner.folder.is_dir():
+            raise Invalid(f"The folder {owner.folder} is gone.")
+        return files.module_hooks(owner.folder)
+    if not (folder := places.global_folder() if isinstance(owner, Global) else places.shell_folder()):
+        return {}
+    if not folder.is_dir():
+        raise Invalid(f"The hooks folder {folder} does not exist.")
+    return files.global_hooks(folder) if isinstance(owner, Global) else files.shell_hooks(folder)
+
+
+def environment() -> dict[str, str]:
+    return {**access.child_environment(places.CLUSTER), "TZ": settings.LOCAL_TIME_ZONE}
+
+
+def for_hook(hook: Hook, permit: Permit, timeout: float, log: Callable[[str], None] | None = None) -> Script:
+    path = Path(hook.path)
+    venv = Path(hook.path.removesuffix(hook.name), Path(hook.name).parts[0], "hooks/venv") if hook.module_id else None
+    cwd = path.parent if hook.owner == ShellFolder.target else None
+    return Script(path, hook.name, permit, timeout, environment(), log, venv, cwd)

@@ -1,0 +1,99 @@
+"""Looking into hooks, their runs, snapshots and queues, for pages and the API alike."""
+
+from dataclasses import dataclass
+
+from django.db.models import Count, Prefetch, QuerySet
+
+from modules_app import service
+from modules_app.bindings import queues
+from modules_app.execution import secrecy
+from modules_app.hooks.config import KUBERNETES
+from modules_app.models import Binding, Global, Hook, HookRun, ShellFolder, SnapshotEntry
+from project.accounts.roles import Actor
+from project.common.errors import Conflict, NotFound
+from project.common.masking import Masker
+from project.common.trees import Tree
+from project.operations import service as operations
+from project.operations.models import Operation
+
+
+def target_of(owner: str) -> str:
+    """An owner is a module's name, `global` or `shell-hooks`."""
+    return owner if owner in (Global.target, ShellFolder.target) else f"module:{owner}"
+
+
+def hooks(owner: str = "") -> QuerySet[Hook]:
+    bindings = Prefetch("bindings", Binding.objects.annotate(size=Count("entries")).order_by("family", "position"))
+    found = Hook.objects.prefetch_related(bindings).order_by("module__order", "owner", "name")
+    return found.filter(owner=target_of(owner)) if owner else found
+
+
+def hook(hook_id: int) -> Hook:
+    if not (found := hooks().filter(id=hook_id).first()):
+        raise NotFound("There is no such hook. A module's hooks are forgotten when it is disabled.")
+    return found
+
+
+def runs(*, owner: str = "", hook: str = "", state: str = "") -> QuerySet[HookRun]:
+    exact = {"owner": owner and target_of(owner), "hook": hook, "state": state}
+    found = HookRun.objects.defer("inputs", "effects", "output")
+    return found.filter(**{field: value for field, value in exact.items() if value})
+
+
+def run(run_id: int) -> HookRun:
+    if not (found := HookRun.objects.filter(id=run_id).first()):
+        raise NotFound(f"There is no hook run {run_id}. Only the newest runs of each hook are kept.")
+    return found
+
+
+def shown_run(actor: Actor, run_id: int, *, reveal: bool) -> HookRun:
+    """A copy that must not be saved. What the hook printed was masked when it was recorded."""
+    record = run(run_id)
+    if masker := service.masker_unless(actor, record.owner, reveal=reveal):
+        secrecy.learn_inputs(masker, record.inputs, record.secret_bindings)
+        record.effects = secrecy.masked_effects(masker, record.effects)
+        record.inputs = {
+            name: secrecy.masked_context(masker, given, record.secret_bindings)
+            if name == "context"
+            else masker.values(given)
+            for name, given in record.inputs.items()
+        }
+    return record
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """A list that is read a page at a time, and masked as it is read."""
+
+    binding: Binding
+    masker: Masker | None
+
+    @classmethod
+    def of(cls, actor: Actor, binding_id: int, *, reveal: bool) -> "Snapshot":
+        binding = Binding.objects.filter(id=binding_id, family=KUBERNETES).select_related("hook").first()
+        if not binding:
+            raise NotFound("There is no such `kubernetes` binding.")
+        return cls(binding, service.masker_unless(actor, binding.hook.owner, reveal=reveal))
+
+    def __len__(self) -> int:
+        return self.binding.entries.count()
+
+    def __getitem__(self, page: slice) -> list[Tree]:
+        return [self._shown(row) for row in self.binding.entries.order_by("namespace", "name")[page]]
+
+    def _shown(self, row: SnapshotEntry) -> Tree:
+        entry, is_secret = row.entry, self.binding.kind == "Secret"
+        if self.masker:
+            entry = secrecy.masked_entry(self.masker, entry, is_secret=is_secret)
+        return {"namespace": row.namespace, "name": row.name, "entry": entry}
+
+
+def steer_queue(actor: Actor, lane: str, action: str, operation_id: int | None = None) -> Operation:
+    """Retries or skips the tasks at a queue's head. `operation_id` makes sure that it is still the same head."""
+    if not (head := queues.head(lane)):
+        if not any(queue.lane == lane for queue in queues.overview()):
+            raise NotFound(f"There is no queue {lane}.")
+        raise Conflict("Nothing is at the head of that queue.")
+    if operation_id not in (None, head.id):
+        raise Conflict("The queue has moved on meanwhile.")
+    return operations.ACTIONS["cancel" if action == "skip" else "retry"](actor, head.id)

@@ -1,0 +1,1 @@
+"""Prometheus series under the names that addon-operator and shell-operator use, and those that hooks write."""

@@ -1,0 +1,19 @@
+from modules_app.models.bindings import Binding, SnapshotEntry, Task
+from modules_app.models.hooks import Hook, HookRun, Series
+from modules_app.models.scopes import Global, Module, Owner, Phase, Scope, ShellFolder, owner_of
+
+__all__ = [
+    "Binding",
+    "Global",
+    "Hook",
+    "HookRun",
+    "Module",
+    "Owner",
+    "Phase",
+    "Scope",
+    "Series",
+    "ShellFolder",
+    "SnapshotEntry",
+    "Task",
+    "owner_of",
+]

@@ -1,0 +1,107 @@
+"""The layers of one section of the values, and which of them each effective value comes from."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+from modules_app.values import patches
+from modules_app.values.names import parse_flag
+from modules_app.values.schemas import Schemas
+from project.common.errors import Invalid
+from project.common.trees import Tree, digest, merge
+
+Path = tuple[str, ...]
+
+_ABSENT = object()
+
+
+@dataclass(frozen=True)
+class Origin:
+    kind: str  # file, default, config, hook or quarterdeck
+    source: str
+    run_id: int | None = None
+
+
+@dataclass(frozen=True)
+class Layers:
+    key: str
+    files: Sequence[Tree]  # each has a `source` and its `values`
+    schemas: Schemas
+    config: Tree
+    patches: list[Tree]
+
+    @cached_property
+    def inherited(self) -> Tree:
+        """What holds where the ConfigMap says nothing."""
+        return self.schemas.with_config_defaults(merge(*(file["values"] for file in self.files)))
+
+    @cached_property
+    def unpatched(self) -> Tree:
+        return self.schemas.with_values_defaults(merge(self.inherited, self.config))
+
+    @cached_property
+    def document(self) -> Tree:
+        """`{key: values}`; a global hook may have added `<key>Enabled` flags beside it."""
+        return patches.replay({self.key: self.unpatched}, self.patches)
+
+    @property
+    def values(self) -> Tree:
+        values: Tree = self.document[self.key]
+        return values
+
+    def with_config(self, section: Tree, source: str) -> "Layers":
+        if section:
+            self.schemas.check_config(section, self.key, source)
+        return replace(self, config=section)
+
+    def with_config_patch(self, operations: list[Tree], source: str) -> "Layers":
+        patched = patches.apply({self.key: self.config}, operations, source)
+        return self.with_config(self._section(patched, source), source) if operations else self
+
+    def with_patch(self, operations: list[Tree], readable: Tree, source: str, author: Tree) -> "Layers":
+        """`readable` holds the other values that the patch may copy from or test."""
+        kept = patches.extend(self.patches, {**readable, **self.document}, operations, source)
+        after = replace(self, patches=[{"by": author, **entry} for entry in kept])
+        section = self._section(after.document, source)
+        if flags := [key for key, value in after.document.items() if key != self.key and parse_flag(value) is None]:
+            raise Invalid(f"{source} must set /{flags[0]} to true or false.")
+        if digest(section) != digest(self.values):
+            self.schemas.check_values(section, self.key, source)
+        return after
+
+    def origin(self, path: Path) -> Origin:
+        """Of the effective value at this path inside the section."""
+        full = [self.key, *path]
+        for entry in reversed(self.patches):
+            if "by" in entry and entry["path"] == full[: len(entry["path"])] and entry.keys() & {"set", "append"}:
+                return Origin("hook", entry["by"]["hook"], entry["by"]["run"])
+        if _at(self.config, path) is not _ABSENT:
+            return Origin("config", "ConfigMap")
+        for file in reversed(self.files):
+            if _at(file["values"], path) is not _ABSENT:
+                return Origin("file", file["source"])
+        if _at(self.unpatched, path) is _ABSENT:  # a parent that was made for a key which a hook has removed since
+            return Origin("hook", "a hook")
+        schema = "values.yaml" if _at(self.inherited, path) is _ABSENT else "config-values.yaml"
+        return Origin("default", f"{self.schemas.folder}/{schema}")
+
+    def _section(self, document: Tree, source: str) -> Tree:
+        if not isinstance(section := document.get(self.key), dict):
+            raise Invalid(f"{source} must leave /{self.key} a mapping.")
+        return section
+
+
+def leaves(tree: Tree, path: Path = ()) -> Iterator[tuple[Path, Any]]:
+    """A list or an empty mapping counts as one value."""
+    for key, value in tree.items():
+        if isinstance(value, dict) and value:
+            yield from leaves(value, (*path, key))
+        else:
+            yield (*path, key), value
+
+
+def _at(value: Any, path: Path) -> Any:
+    for key in path:
+        value = value.get(key, _ABSENT) if isinstance(value, dict) else _ABSENT
+    return value

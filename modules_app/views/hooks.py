@@ -1,0 +1,98 @@
+from django.contrib import messages
+from django.http import HttpResponse
+from django.shortcuts import redirect, render
+from django.views.decorators.http import require_http_methods, require_safe
+
+from modules_app import inspection
+from modules_app.bindings import queues
+from modules_app.execution import replay
+from modules_app.models import Hook
+from project.accounts.roles import Role
+from project.common.errors import Conflict
+from project.web.pages import PageRequest, number, page_of
+
+_EFFECT_TITLES = {
+    "values_patch": "Values patch",
+    "config_patch": "Config patch",
+    "kubernetes": "Kubernetes operations",
+    "metrics": "Metrics",
+    "bindings": "Changes to its bindings",
+    "response": "Response",
+    "unreadable": "What could not be read",
+    "too_large_to_keep": "Too large to keep",
+}
+_INPUT_TITLES = {"context": "Binding context", "values": "Values", "config_values": "Config values"}
+
+
+@require_safe
+def hook_list(request: PageRequest) -> HttpResponse:
+    return render(request, "hooks/list.html", {"all_hooks": inspection.hooks()})
+
+
+@require_safe
+def hook_page(request: PageRequest, hook_id: int) -> HttpResponse:
+    hook = inspection.hook(hook_id)
+    lanes = {binding.lane for binding in hook.bindings.all()}
+    context = {
+        "hook": hook,
+        "queues": [
+            queue for queue in queues.overview(hook.owner) if queue.lane in lanes and queue.status in queues.HELD_UP
+        ],
+        "page": page_of(request, inspection.runs(owner=hook.owner_name, hook=hook.name)),
+    }
+    return render(request, "hooks/detail.html", context)
+
+
+@require_safe
+def snapshot_page(request: PageRequest, binding_id: int) -> HttpResponse:
+    reveal = "reveal" in request.GET
+    snapshot = inspection.Snapshot.of(request.user.actor, binding_id, reveal=reveal)
+    context = {"binding": snapshot.binding, "page": page_of(request, snapshot), "revealed": reveal}
+    return render(request, "hooks/snapshot.html", context)
+
+
+@require_http_methods(["GET", "HEAD", "POST"])
+def queue_list(request: PageRequest) -> HttpResponse:
+    if request.method != "POST":
+        return render(request, "hooks/queues.html", {"queues": queues.overview()})
+    action, head = "skip" if "skip" in request.POST else "retry", number(request.POST.get("operation"), "operation")
+    try:
+        inspection.steer_queue(request.user.actor, request.POST.get("lane", ""), action, head)
+    except Conflict as moved_on:
+        messages.warning(request, str(moved_on))
+    return redirect("hook-queues")
+
+
+@require_safe
+def run_list(request: PageRequest) -> HttpResponse:
+    state = request.GET.get("state", "")
+    context = {
+        "page": page_of(request, inspection.runs(state=state)),
+        "state": state,
+        "states": ["succeeded", "failed"],
+    }
+    return render(request, "hooks/runs.html", context)
+
+
+@require_safe
+def run_page(request: PageRequest, run_id: int) -> HttpResponse:
+    reveal = "reveal" in request.GET
+    run = inspection.shown_run(request.user.actor, run_id, reveal=reveal)
+    context = {
+        "run": run,
+        "revealed": reveal,
+        "hook": Hook.objects.filter(owner=run.owner, name=run.hook).first(),
+        "effects": [(title, run.effects[name]) for name, title in _EFFECT_TITLES.items() if name in run.effects],
+        "inputs": [(title, run.inputs[name]) for name, title in _INPUT_TITLES.items() if name in run.inputs],
+        "replays": inspection.runs().filter(replay_of=run.id),
+    }
+    return render(request, "hooks/run.html", context)
+
+
+@require_http_methods(["GET", "HEAD", "POST"])
+def replay_run(request: PageRequest, run_id: int) -> HttpResponse:
+    request.user.actor.require(Role.OPERATOR, "replay a hook run")
+    run = inspection.run(run_id)
+    if request.method == "POST":
+        return redirect(replay.request(request.user.actor, run))
+    return render(request, "hooks/replay.html", {"run": run, "warning": replay.WARNING})
