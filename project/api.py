@@ -13,7 +13,14 @@ from project.clusters.api import router as clusters
 from project.live.api import router as notices
 from project.operations.api import router as operations
 from project.web import errors
-from project.web.api import AUTHENTICATION, JsonParser, ProblemOut, answer_with_problems, authenticated
+from project.web.api import (
+    AUTHENTICATION,
+    JsonParser,
+    ProblemOut,
+    answer_with_problems,
+    authenticated,
+    refusing_unknown_parameters,
+)
 from releases_app.releases.api import router as releases
 
 DESCRIPTION = (
@@ -47,6 +54,7 @@ api = _Api(
     urls_namespace="api",
 )
 answer_with_problems(api)
+api.add_decorator(refusing_unknown_parameters)
 api.add_router("/modules", modules)
 api.add_router("", hooks)
 api.add_router("/clusters", clusters)

@@ -2,15 +2,48 @@
 
 import os
 import sys
-from importlib import import_module
+import tomllib
+from importlib import import_module, metadata
+from pathlib import Path
 
 from project.common.errors import Problem
 
+USAGE = """\
+Usage: quarterdeck COMMAND [OPTIONS]
+
+  serve           Run the dashboard and the controller
+  token           Create an API token
+  changepassword  Set a person's password
+  validate        Check a module tree, with no cluster
+  shell_lib       Print the shell library for hooks
+
+`quarterdeck COMMAND --help` lists a command's options, and `quarterdeck --version` prints the version."""
+
+# These run in CI and in image builds, where there may be nowhere to write.
+_STATELESS = ("validate", "shell_lib")
+
+
+def version() -> str:
+    try:
+        return metadata.version("quarterdeck")
+    except metadata.PackageNotFoundError:  # a checkout
+        return str(tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_text())["project"]["version"])
+
 
 def main() -> None:
+    arguments = sys.argv[1:]
+    if arguments in ([], ["help"], ["--help"], ["-h"]):
+        print(USAGE)
+        return
+    if arguments == ["version"] or "--version" in arguments:
+        print(f"Quarterdeck {version()}")
+        return
     os.environ["DJANGO_SETTINGS_MODULE"] = "project.settings"
     # Without this, setting a process title overwrites the environment that `ps` and /proc show.
     os.environ["SPT_NOENV"] = "1"
+    if arguments[0] in _STATELESS or arguments[0] == "help":
+        os.environ["QUARTERDECK_STATELESS"] = "true"
+        os.environ.pop("DATABASE_URL", None)
     from django.core.management import execute_from_command_line
 
     try:

@@ -1,6 +1,7 @@
 """Settings, all from the environment. docs/configuration.md describes each."""
 
 import os
+import secrets
 from pathlib import Path
 from typing import Any
 
@@ -17,10 +18,13 @@ _ASSETS = _PACKAGE if (_PACKAGE / "templates").is_dir() else _PACKAGE.parent
 _DEFAULT_DATA_DIR = Path(env.text("XDG_DATA_HOME", default="~/.local/share")) / "quarterdeck"
 DATA_DIR = Path(env.text("QUARTERDECK_DATA_DIR") or _DEFAULT_DATA_DIR).expanduser().absolute()
 try:
-    DATA_DIR.mkdir(mode=0o700, parents=True, exist_ok=True)
-    if DATA_DIR.stat().st_uid == os.geteuid() and DATA_DIR.stat().st_mode & 0o1077 in range(1, 0o100):
-        DATA_DIR.chmod(0o700)  # but not a shared, sticky folder such as /tmp
-    SECRET_KEY = env.text("QUARTERDECK_SECRET_KEY") or stored_secret(DATA_DIR / "secret.key")
+    if env.flag("QUARTERDECK_STATELESS"):  # set by project.cli for commands that keep nothing
+        SECRET_KEY = secrets.token_urlsafe(48)
+    else:
+        DATA_DIR.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if DATA_DIR.stat().st_uid == os.geteuid() and DATA_DIR.stat().st_mode & 0o1077 in range(1, 0o100):
+            DATA_DIR.chmod(0o700)  # but not a shared, sticky folder such as /tmp
+        SECRET_KEY = env.text("QUARTERDECK_SECRET_KEY") or stored_secret(DATA_DIR / "secret.key")
 except OSError as error:
     raise Invalid(f"The data folder {DATA_DIR} cannot be used: {error.strerror}. Set QUARTERDECK_DATA_DIR.") from error
 
@@ -49,6 +53,23 @@ OBSERVED_HOOKS = env.items("QUARTERDECK_ALLOW_HOOKS")
 STRICT_ORDER = env.flag("QUARTERDECK_STRICT_ORDER")
 HOOK_TIMEOUT = env.seconds("QUARTERDECK_HOOK_TIMEOUT", "10m")
 
+# Webhooks of shell-operator hooks
+
+SHELL_NAMESPACE = env.text("SHELL_OPERATOR_NAMESPACE")
+WEBHOOK_CONFIGURATION_NAME = env.text("VALIDATING_WEBHOOK_CONFIGURATION_NAME", default="shell-operator-hooks")
+WEBHOOK_FAILURE_POLICY = env.text("VALIDATING_WEBHOOK_FAILURE_POLICY", default="Fail")
+WEBHOOK_CONCURRENCY = env.integer("QUARTERDECK_WEBHOOK_CONCURRENCY", default=8, minimum=1)
+WEBHOOK_PORTS = {
+    prefix: {
+        **{end: env.text(f"{prefix}_{end}") for end in ("SERVER_CERT", "SERVER_KEY", "CA", "SERVICE_NAME")},
+        "CLIENT_CA": env.items(f"{prefix}_CLIENT_CA"),
+        "LISTEN_ADDRESS": env.text(f"{prefix}_LISTEN_ADDRESS"),
+        "LISTEN_PORT": env.integer(f"{prefix}_LISTEN_PORT", default=port, minimum=1),
+        "URL": env.text(f"QUARTERDECK_{prefix}_URL"),
+    }
+    for prefix, port in (("VALIDATING_WEBHOOK", 9680), ("CONVERSION_WEBHOOK", 9681))
+}
+
 # The engine
 
 WORKER_POOLS = {
@@ -72,6 +93,8 @@ Q_CLUSTER = {
 CONTROLLER_TASKS = [
     "project.operations.upkeep.keep_time",
     "project.operations.upkeep.keep_tidy",
+    "project.common.scratch.keep_sweeping",
+    "releases_app.helm.binary.keep_looking",
     "releases_app.releases.mirror.watch_releases",
     "modules_app.lifecycle.controller.watch_config_map",
     "modules_app.lifecycle.controller.watch_folders",
@@ -79,8 +102,11 @@ CONTROLLER_TASKS = [
     "modules_app.lifecycle.monitor.keep_checking",
     "modules_app.bindings.controller.keep_watching",
     "modules_app.bindings.controller.keep_schedules",
+    "modules_app.webhooks.controller.keep_registered",
 ]
-STARTUP_TASKS = ["releases_app.helm.binary.prepare"]
+# More processes of the web role, by name.
+WEB_SERVICES = {"webhooks": "modules_app.webhooks.server.serve"} if SHELL_HOOKS_DIR else {}
+STARTUP_TASKS = ["project.common.scratch.sweep", "releases_app.helm.binary.prepare"]
 
 # Database
 
@@ -135,6 +161,7 @@ INSTALLED_APPS = [
     "project.runtime",
     "releases_app.releases",
     "modules_app",
+    "modules_app.webhooks",
 ]
 MIDDLEWARE = [
     "project.runtime.health.ProbeMiddleware",

@@ -2,7 +2,6 @@
 
 import errno
 import json
-import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -11,6 +10,7 @@ from typing import Any
 
 from modules_app.folders import files
 from modules_app.sdk.detection import is_sdk_hook
+from project.common import scratch
 from project.common.errors import Invalid, Problem, TooLarge
 from project.processes import children, warm
 
@@ -59,7 +59,7 @@ class Script:
     def exchange(self, inputs: Mapping[str, Any], outputs: Sequence[str]) -> Result:
         """Each name is a variable that points to a file: inputs hold JSON, and outputs start empty."""
         result = Result()
-        with tempfile.TemporaryDirectory(prefix="quarterdeck-hook-", ignore_cleanup_errors=True) as folder:
+        with scratch.folder() as folder:
             paths = {name: Path(folder) / f"{name.lower()}.json" for name in (*inputs, *outputs)}
             for name, path in paths.items():
                 path.write_bytes(json.dumps(inputs[name], ensure_ascii=False).encode() if name in inputs else b"")

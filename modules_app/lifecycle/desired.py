@@ -1,7 +1,6 @@
 """What a module's release is to be, and whether a revision is that already."""
 
 import hashlib
-import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -13,7 +12,7 @@ from modules_app.lifecycle import inputs, places
 from modules_app.models import Global, Module
 from modules_app.values.names import GLOBAL
 from project.clusters import access
-from project.common import yaml
+from project.common import scratch, yaml
 from project.common.errors import NotFound, Problem
 from project.common.trees import Tree, digest
 from releases_app.helm import charts, manifests, records, store
@@ -85,7 +84,7 @@ class Desired:
     def deployment(self) -> Iterator[Deployment]:
         # The module's chart is the authority on its objects. Helm refuses to force a release applied client-side.
         force = self.installed is None or self.installed.latest.payload.get("apply_method") == "ssa"
-        with tempfile.TemporaryDirectory(prefix="quarterdeck-") as folder:
+        with scratch.folder() as folder:
             chart = self.chart.write_to(Path(folder))
             yield Deployment(chart, self.values, True, take_ownership=True, force_conflicts=force, skip_crds=True)
 

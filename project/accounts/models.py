@@ -36,8 +36,18 @@ class Token(models.Model):
         ordering = ["-id"]
 
     @property
+    def label(self) -> str:
+        """Several tokens may have one name."""
+        return f"{self.name}#{self.id}"
+
+    @property
     def actor(self) -> Actor:
-        return Actor(f"token:{self.name}", self.role)
+        return Actor(f"token:{self.label}", self.role)
+
+
+class SentForm(models.Model):
+    id = models.CharField(max_length=32, primary_key=True)
+    at = models.DateTimeField(default=timezone.now)
 
 
 class AuditEntry(models.Model):

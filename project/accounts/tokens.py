@@ -28,8 +28,8 @@ def create(actor: Actor, name: str, role: str) -> str:
         raise Invalid(f"The role must be one of {', '.join(Role.values)}.")
     secret = f"qd_{secrets.token_urlsafe(32)}"
     with writing():
-        Token.objects.create(name=name, role=role, digest=_digest(secret), created_by=actor.name)
-        audit.record(actor, "token.create", name, f"role {role}")
+        token = Token.objects.create(name=name, role=role, digest=_digest(secret), created_by=actor.name)
+        audit.record(actor, "token.create", token.label, f"role {role}")
     return secret
 
 
@@ -38,7 +38,7 @@ def revoke(actor: Actor, token_id: int) -> None:
     with writing():
         if not (token := Token.objects.filter(id=token_id).first()):
             raise NotFound("That token does not exist, or was revoked already.")
-        audit.record(actor, "token.revoke", token.name)
+        audit.record(actor, "token.revoke", token.label)
         token.delete()
 
 

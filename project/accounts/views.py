@@ -8,7 +8,7 @@ from django.shortcuts import redirect, render
 from django.urls import reverse, reverse_lazy
 from django.views.decorators.http import require_http_methods, require_POST, require_safe
 
-from project.accounts import audit, people, tokens
+from project.accounts import audit, people, resubmission, tokens
 from project.accounts.models import AuditEntry, Token, User
 from project.accounts.roles import Role
 from project.common.errors import Conflict
@@ -30,6 +30,10 @@ class Login(auth.LoginView):
         audit.record(form.get_user().actor, "user.login", form.get_user().username)
         return super().form_valid(form)
 
+    def form_invalid(self, form: Any) -> HttpResponse:
+        audit.record_failed_login(self.request.POST.get("username", ""))
+        return super().form_invalid(form)
+
 
 class Logout(auth.LogoutView):
     pass
@@ -49,19 +53,35 @@ def _shown_once(request: PageRequest, title: str, secret: str, back: str) -> Htt
     return render(request, "accounts/secret.html", {"title": title, "secret": secret, "back": reverse(back)})
 
 
+def _is_repeat(request: PageRequest) -> bool:
+    request.user.actor.require(Role.ADMIN, "manage access")
+    if repeated := resubmission.is_repeat(request.POST.get(resubmission.FIELD, "")):
+        messages.error(request, "That form was sent already, so nothing more was done. A secret is shown only once.")
+    return repeated
+
+
+def _list_page(request: PageRequest, template: str, rows: Any) -> HttpResponse:
+    context = {"page": page_of(request, rows), "roles": Role.values, "form_id": resubmission.new_id}
+    return render(request, f"accounts/{template}.html", context)
+
+
 @require_http_methods(["GET", "HEAD", "POST"])
 def people_page(request: PageRequest) -> HttpResponse:
     request.user.actor.require(Role.ADMIN, "manage people")
     if request.method == "POST":
+        if _is_repeat(request):
+            return redirect("people")
         name = request.POST.get("name", "").strip()
         password = people.create(request.user.actor, name, request.POST.get("role", ""))
         return _shown_once(request, f"The first password of {name}", password, "people")
-    return render(request, "accounts/people.html", {"page": page_of(request, User.objects.all()), "roles": Role.values})
+    return _list_page(request, "people", User.objects.all())
 
 
 @require_POST
 def change_person(request: PageRequest, user_id: int) -> HttpResponse:
     if "reset" in request.POST:
+        if _is_repeat(request):
+            return redirect("people")
         user, password = people.reset_password(request.user.actor, user_id)
         return _shown_once(request, f"The new password of {user.username}", password, "people")
     try:
@@ -80,12 +100,12 @@ def change_person(request: PageRequest, user_id: int) -> HttpResponse:
 def tokens_page(request: PageRequest) -> HttpResponse:
     request.user.actor.require(Role.ADMIN, "manage tokens")
     if request.method == "POST":
+        if _is_repeat(request):
+            return redirect("tokens")
         name = request.POST.get("name", "").strip()
         secret = tokens.create(request.user.actor, name, request.POST.get("role", ""))
         return _shown_once(request, f"The token {name}", secret, "tokens")
-    return render(
-        request, "accounts/tokens.html", {"page": page_of(request, Token.objects.all()), "roles": Role.values}
-    )
+    return _list_page(request, "tokens", Token.objects.all())
 
 
 @require_POST

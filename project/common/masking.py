@@ -9,30 +9,23 @@ import binascii
 import hmac
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from itertools import islice
 from typing import Any
 
+from project.common import secret_spotting
 from project.common.errors import Invalid
+from project.common.secret_spotting import Span, follows_a_secret_flag, holds_a_secret
+from project.common.secret_spotting import names_a_secret as names_a_secret
 from project.common.trees import Tree
 
 # Shorter secrets are masked where they stand, but not searched for elsewhere: they would match ordinary words.
 SHORTEST_SEARCHED = 6
 SHORTEST_SEARCHED_LINE = 12
+# A text may hold any number. The rest are masked where they stand, but searching for each would take quadratic time.
+MOST_SEARCHED_PER_TEXT = 100
 
-_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
-_SECRET_WORD = re.compile(r"(password|passwd|passphrase|secret|token|credential|apikey|privatekey)s?$")
-_SECRET_LAST_WORDS = {"pass", "pwd", "key", "dsn", "salt", "dockerconfigjson", "htpasswd", "kubeconfig"}
-_REFERENCE_LAST_WORDS = {"name", "names", "ref", "path", "file", "namespace", "type", "enabled", "ttl", "seconds"}
-_REFERENCE_KEYS = re.compile(r"^existing|pullsecrets?$|^(topology|label|selector)?key$|publickey$", re.IGNORECASE)
 _PLACEHOLDER = re.compile(r"<secret:[0-9a-f]{10}>")
-_URL_PASSWORD = re.compile(rf"://(?:{_PLACEHOLDER.pattern}|[^/\s:@<]){{0,200}}:([^/\s@]{{1,200}})@")
-
-
-def names_a_secret(key: str) -> bool:
-    words = [word.lower() for word in _WORD.findall(key)]
-    if not words or words[-1] in _REFERENCE_LAST_WORDS or _REFERENCE_KEYS.search(key):
-        return False
-    return words[-1] in _SECRET_LAST_WORDS or any(_SECRET_WORD.search(word) for word in words)
 
 
 class Masker:
@@ -41,6 +34,7 @@ class Masker:
     def __init__(self, key: bytes) -> None:
         self._key = key
         self._searched: set[str] = set()
+        self._names: set[str] = set()
         self._originals: dict[str, Any] = {}
 
     def learn_values(self, *trees: Any) -> "Masker":
@@ -48,9 +42,16 @@ class Masker:
             self._walk(tree, secret=False, replace=False)
         return self
 
+    def learn_names(self, *names: str) -> "Masker":
+        """Names are shown to everyone. Hiding a secret that equals one would garble messages, and give it away."""
+        self._names.update(names)
+        return self
+
     def learn_objects(self, objects: Iterable[Tree]) -> "Masker":
         """Whatever a chart puts into a Secret is one, under any name in the values."""
         for manifest in objects:
+            if isinstance(metadata := manifest.get("metadata"), dict):
+                self.learn_names(*(str(metadata[field]) for field in ("name", "namespace") if field in metadata))
             if manifest.get("kind") != "Secret":
                 continue
             for value in _leaves(manifest.get("stringData")):
@@ -64,7 +65,7 @@ class Masker:
 
     def forget_searched(self) -> "Masker":
         """To mask other values exactly as a new masker would, while `restore` still knows the earlier ones."""
-        self._searched = set()
+        self._searched, self._names = set(), set()
         return self
 
     def values(self, tree: Any) -> Any:
@@ -86,10 +87,7 @@ class Masker:
         return masked
 
     def text(self, text: str) -> str:
-        if found := sorted((secret for secret in self._searched if secret in text), key=len, reverse=True):
-            pattern = "|".join([f"({_PLACEHOLDER.pattern})", *map(re.escape, found)])  # placeholders stay whole
-            return re.sub(pattern, lambda match: match[1] or self._placeholder(match[0]), text)
-        return text
+        return self._hide(text, self._known_in(text))
 
     def restore(self, tree: Any, path: str = "") -> Any:
         """Undoes `values` for the secrets that this masker has hidden."""
@@ -100,7 +98,9 @@ class Masker:
         if not isinstance(tree, str):
             return tree
         if any(placeholder not in self._originals for placeholder in _PLACEHOLDER.findall(tree)):
-            raise Invalid(f"{path} holds a masked secret that the release does not. Type the real value there.")
+            raise Invalid(
+                f"{path} holds a masked secret that is not among the current values. Type the real value there."
+            )
         if tree in self._originals:
             return self._originals[tree]
         return _PLACEHOLDER.sub(lambda match: str(self._originals[match[0]]), tree)
@@ -112,37 +112,61 @@ class Masker:
                 key: self._walk(
                     item,
                     secret=secret
-                    or (by_key and names_a_secret(key))
-                    or (key == "value" and isinstance(named, str) and names_a_secret(named)),
+                    or (by_key and holds_a_secret(key, item))
+                    or (key == "value" and isinstance(named, str) and holds_a_secret(named, item)),
                     replace=replace,
                     by_key=by_key,
                 )
                 for key, item in value.items()
             }
         if isinstance(value, list):
-            return [self._walk(item, secret=secret, replace=replace, by_key=by_key) for item in value]
+            return [
+                self._walk(item, secret=secret or follows_a_secret_flag(previous, item), replace=replace, by_key=by_key)
+                for previous, item in zip([None, *value], value, strict=False)
+            ]
         if value is None or value == "" or isinstance(value, bool):
             return value
         if secret or (isinstance(value, str) and "PRIVATE KEY-----" in value):
             if not replace:
                 self._remember(str(value))
+                self._remember_parts(str(value))
                 for line in str(value).splitlines():  # a template may indent it
                     if len(line.strip()) >= SHORTEST_SEARCHED_LINE:
                         self._searched.add(line.strip())
             return self._placeholder(value)
         if not isinstance(value, str):
-            return self._placeholder(value) if str(value) in self._searched else value
+            is_known = str(value) in self._searched and str(value) not in self._names
+            return self._placeholder(value) if is_known else value
         if not replace:
-            for password in _URL_PASSWORD.findall(value):
-                self._remember(password)
+            self._remember_parts(value)
             return value
-        return _URL_PASSWORD.sub(self._hide_url_password, self.text(value))
+        return self._hide(value, [*self._known_in(value), *secret_spotting.spans(value)])
 
-    def _hide_url_password(self, match: re.Match[str]) -> str:
-        if _PLACEHOLDER.fullmatch(match[1]):
-            return match[0]
-        password = _PLACEHOLDER.sub(lambda part: str(self._originals.get(part[0], part[0])), match[1])
-        return f"{match[0][: match.start(1) - match.start()]}{self._placeholder(password)}@"
+    def _known_in(self, text: str) -> Iterator[Span]:
+        found = [secret for secret in self._searched if secret in text and secret not in self._names]
+        if found:
+            longest_first = map(re.escape, sorted(found, key=len, reverse=True))
+            pattern = "|".join([f"({_PLACEHOLDER.pattern})", *longest_first])  # placeholders stay whole
+            yield from (match.span() for match in re.finditer(pattern, text) if not match[1])
+
+    def _hide(self, text: str, spans: Iterable[Span]) -> str:
+        """Spans that overlap become one secret."""
+        joined: list[Span] = []
+        for start, end in sorted(spans):
+            if joined and start < joined[-1][1]:
+                joined[-1] = (joined[-1][0], max(end, joined[-1][1]))
+            else:
+                joined.append((start, end))
+        parts, position = [], 0
+        for start, end in joined:
+            secret = text[start:end]
+            parts += [text[position:start], secret if _PLACEHOLDER.fullmatch(secret) else self._placeholder(secret)]
+            position = end
+        return "".join([*parts, text[position:]])
+
+    def _remember_parts(self, text: str) -> None:
+        for start, end in islice(secret_spotting.spans(text), MOST_SEARCHED_PER_TEXT):
+            self._remember(text[start:end])
 
     def _remember(self, secret: str) -> None:
         if len(secret) >= SHORTEST_SEARCHED:

@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 
 from django.db import InterfaceError, OperationalError, transaction
 
+from project.common.headlines import headline
 from project.operations import backoff, kinds, logs, scheduling
 from project.operations.models import Operation, State, Step, StepState
 from project.storage import bells
@@ -61,7 +62,7 @@ def fail(operation: Operation, step: Step, error: str, transient: bool, now: dat
     step.state, step.note, step.finished_at, step.waiting_since = StepState.FAILED, "", now, None
     step.save()
     logs.append(step, f"Failed: {error}")
-    log.warning("Operation %d (%s) failed at: %s", operation.id, operation.title, step.title)
+    log.warning("Operation %d (%s) failed at “%s”: %s", operation.id, operation.title, step.title, headline(error))
     tries_again = (kind.converges and not operation.ends_as) or (transient and operation.failures < kind.attempts)
     if not operation.ends_as:
         operation.error = error

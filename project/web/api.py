@@ -13,6 +13,7 @@ from ninja.errors import AuthenticationError, HttpError, ValidationError
 from ninja.pagination import LimitOffsetPagination
 from ninja.parser import Parser
 from ninja.security import APIKeyCookie, HttpBearer
+from ninja.signature import ViewSignature
 from pydantic import ConfigDict
 
 from project.accounts import tokens
@@ -89,6 +90,29 @@ def authenticated(view: Callable[..., HttpResponse]) -> Callable[..., HttpRespon
         return errors.document(request, _no_credentials())
 
     return guarded
+
+
+def refusing_unknown_parameters(view: Callable[..., Any]) -> Callable[..., Any]:
+    """Ignoring `?dry-run=true`, or `?dry_run=true` where there is no preview, would make a real change."""
+    parameters = ViewSignature("", view).models
+    in_query = (model for model in parameters if model.__ninja_param_source__ == "query")
+    named = {name for model in in_query for name in model.__ninja_flatten_map__}
+
+    @wraps(view)
+    def checked(request: HttpRequest, *args: Any, **kwargs: Any) -> Any:
+        if request.method not in ("GET", "HEAD"):
+            declared = named - set(request.resolver_match.kwargs if request.resolver_match else ())
+            for name, values in request.GET.lists():
+                if name not in declared:
+                    takes = ", ".join(f"`{each}`" for each in sorted(declared)) or "none"
+                    raise Invalid(
+                        f"Unknown query parameter `{name[:100]}`: this route takes {takes}. Nothing was done."
+                    )
+                if len(values) > 1 or not values[0]:
+                    raise Invalid(f"The query parameter `{name}` needs exactly one value. Nothing was done.")
+        return view(request, *args, **kwargs)
+
+    return checked
 
 
 class JsonParser(Parser):

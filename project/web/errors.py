@@ -6,8 +6,10 @@ from django.conf import settings
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.shortcuts import render
 from django.template.loader import render_to_string
+from django.utils.log import log_response
 
 from project.common.errors import BadRequest, Forbidden, Internal, NotFound, Problem, TooLarge, Unauthenticated
+from project.common.headlines import headline
 
 PROBLEM_JSON = "application/problem+json"
 
@@ -25,7 +27,16 @@ def fields(problem: Problem, path: str) -> dict[str, Any]:
 def document(request: HttpRequest, problem: Problem, **extra: Any) -> HttpResponse:
     body = {**fields(problem, request.path), **extra}
     headers = {"WWW-Authenticate": "Bearer"} if isinstance(problem, Unauthenticated) else {}
-    return JsonResponse(body, status=problem.status, content_type=PROBLEM_JSON, headers=headers)
+    response = JsonResponse(body, status=problem.status, content_type=PROBLEM_JSON, headers=headers)
+    return _logged(request, problem, response)
+
+
+def _logged(request: HttpRequest, problem: Problem, response: HttpResponse) -> HttpResponse:
+    """In place of Django's line, which names no cause. It logs a 500 itself, with the traceback."""
+    if problem.status > 500:
+        details = (request.method, request.path, problem.status, headline(str(problem)))
+        log_response("%s %s answered %d: %s", *details, response=response, request=request)
+    return response
 
 
 def is_api(request: HttpRequest) -> bool:
@@ -33,8 +44,10 @@ def is_api(request: HttpRequest) -> bool:
 
 
 def respond(request: HttpRequest, problem: Problem) -> HttpResponse:
-    if is_api(request):
-        return document(request, problem)
+    return document(request, problem) if is_api(request) else _logged(request, problem, _page(request, problem))
+
+
+def _page(request: HttpRequest, problem: Problem) -> HttpResponse:
     if "HX-Request" in request.headers:
         return render(request, "parts/problem.html", {"problem": problem}, status=problem.status)
     if problem.status != 500 and hasattr(request, "user") and request.user.is_authenticated:

@@ -2,6 +2,7 @@
 
 import re
 import shutil
+import time
 from functools import cache
 from pathlib import Path
 
@@ -9,10 +10,13 @@ from django.conf import settings
 
 from project.common.errors import Problem, Unavailable
 from project.live import notices
+from project.live.models import Notice
 from project.processes import children, tools
 
 # The first with `upgrade --take-ownership`.
 OLDEST = (3, 17)
+LOOK_AGAIN_SECONDS = 5
+_SOURCE = "helm"
 
 
 class HelmMissing(Unavailable):
@@ -52,9 +56,32 @@ def prepare() -> None:
             tools.ensure("helm")
             find()
     except Problem as problem:
-        notices.replace("helm", [notices.Condition("Releases cannot be changed without Helm", str(problem))])
+        _report(problem)
     else:
-        notices.replace("helm", [])
+        notices.replace(_SOURCE, [])
+
+
+def update_notice() -> None:
+    """A standing notice keeps its words, which may say why fetching failed."""
+    is_reported = Notice.objects.filter(key__startswith=f"{_SOURCE}|").exists()
+    try:
+        find()
+    except HelmMissing as problem:
+        if not is_reported:
+            _report(problem)
+    else:
+        if is_reported:
+            notices.replace(_SOURCE, [])
+
+
+def keep_looking() -> None:
+    while True:
+        time.sleep(LOOK_AGAIN_SECONDS)
+        update_notice()
+
+
+def _report(problem: Problem) -> None:
+    notices.replace(_SOURCE, [notices.Condition("Releases cannot be changed without Helm", str(problem))])
 
 
 def _usable(path: str) -> tuple[str, int]:

@@ -9,11 +9,13 @@ import re
 import tarfile
 import zlib
 from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from project.common import yaml
 from project.common.errors import Conflict, Invalid, TooLarge
+from project.common.trees import Tree
 from releases_app.helm import manifests
 from releases_app.helm.records import Damaged, Record
 
@@ -22,6 +24,7 @@ MAX_UNPACKED_BYTES = 100 << 20
 
 _UNREPEATABLE = re.compile(rb"\{\{[^}]*\b(rand[A-Z]\w+|uuidv4|now|gen[A-Z]\w+|htpasswd|bcrypt|shuffle)\b")
 _ALL_VALUES = re.compile(rb"\.Values(?![.\w])(?!\s+\")")
+_DEFAULTS = re.compile(r"(charts/[^/]+/)*values\.yaml")
 _LOOKUP = re.compile(rb"\blookup\b")
 
 
@@ -52,6 +55,18 @@ class Chart:
     def label(self) -> str:
         metadata = yaml.load_mapping(self.files["Chart.yaml"], "Chart.yaml")
         return f"{metadata.get('name')} {metadata.get('version')}"
+
+    @property
+    def defaults(self) -> list[Tree]:
+        """Its own values.yaml and those of its subcharts. One that cannot be read is for Helm to report."""
+        found = []
+        for name, content in self.files.items():
+            with suppress(Invalid):
+                if _DEFAULTS.fullmatch(name):
+                    found.append(yaml.load_mapping(content, name))
+                elif name.startswith("charts/") and name.endswith(".tgz"):
+                    found += unpack(content, name).defaults
+        return found
 
     @property
     def is_unrepeatable(self) -> bool:

@@ -6,8 +6,8 @@ accepts, and do so after the upgrade has happened.
 """
 
 import json
+import os
 import re
-import tempfile
 from collections.abc import Callable, Coroutine, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,6 +17,7 @@ import pyhelm3
 from django.conf import settings
 
 from project.clusters import access
+from project.common import scratch
 from project.common.errors import OnlyObserving, Problem, TooLarge
 from project.common.trees import Tree
 from project.processes import children
@@ -25,6 +26,12 @@ from releases_app.helm import binary, charts
 PREVIEW_TIMEOUT = 90
 # Helm's timeout holds for each of its phases apart: hooks before, applying, hooks after.
 CHANGE_TIMEOUT = 3 * settings.HELM_TIMEOUT + 60
+# Clients fall back on the pod's service account unless its variables are empty too.
+NO_CLUSTER = {
+    "KUBECONFIG": os.devnull,
+    **dict.fromkeys(("KUBERNETES_SERVICE_HOST", "KUBERNETES_SERVICE_PORT", "KUBERNETES_MASTER"), ""),
+    **dict.fromkeys(("HELM_KUBEAPISERVER", "HELM_KUBECONTEXT", "HELM_KUBETOKEN"), ""),
+}
 
 _PASSING_TROUBLE = re.compile(
     r"cluster unreachable|connection refused|connection reset|connection lost|i/o timeout|unexpected EOF|etcdserver:"
@@ -100,6 +107,29 @@ def _require_writing() -> None:
         raise OnlyObserving
 
 
+def render_offline(name: str, namespace: str, chart: charts.Chart, values: Tree) -> str:
+    """With Helm's built-in capabilities, and with `lookup` finding nothing. It needs no cluster and no database."""
+    path, _ = binary.find()
+
+    def start(arguments: list[str], stdin: bytes) -> bytes:
+        finished = children.run(
+            [path, *arguments],
+            name="Helm",
+            permit=children.Unconditional(),
+            timeout=PREVIEW_TIMEOUT,
+            env={**children.inherited_environment(), **NO_CLUSTER, "HELM_DEBUG": "false"},
+            stdin=stdin,
+        )
+        if finished.exit_code:
+            raise HelmFailed(finished)
+        return finished.stdout
+
+    command = _Command(start, (), ())
+    with scratch.folder() as folder:
+        _finish(command.template(name, chart.write_to(folder), values, namespace=namespace))
+    return command.stdout.decode(errors="replace")
+
+
 class Helm:
     """Runs Helm on one release."""
 
@@ -146,10 +176,10 @@ class Helm:
 
     def pull(self, address: str, version: str) -> bytes:
         """The archive at a URL or an `oci://` address."""
-        with tempfile.TemporaryDirectory(prefix="quarterdeck-") as folder:
+        with scratch.folder() as folder:
             options = [f"--destination={folder}", *([f"--version={version}"] if version else [])]
             _finish(self._command(PREVIEW_TIMEOUT).run(["pull", *options, "--", address]))
-            (archive,) = Path(folder).iterdir()
+            (archive,) = folder.iterdir()
             if archive.stat().st_size > charts.MAX_ARCHIVE_BYTES:
                 raise TooLarge(f"The chart archive is over the limit of {charts.MAX_ARCHIVE_BYTES >> 20} MiB.")
             return archive.read_bytes()

@@ -19,15 +19,21 @@ class Side:
     objects: Sequence[manifests.Rendered] = ()
     values: Tree = field(default_factory=dict)
     hooks: Sequence[Tree] = ()
+    defaults: Sequence[Tree] = ()  # the chart's, which may hold a password too
+    release: str = ""
 
     @classmethod
     def of(cls, record: Record | None) -> "Side":
-        return cls(record.objects, record.values, record.hooks) if record else cls()
+        if not record:
+            return cls()
+        return cls(record.objects, record.values, record.hooks, [record.defaults], record.header.name)
 
     def teach(self, masker: Masker) -> Masker:
         hook_secrets = (str(hook.get("manifest") or "") for hook in self.hooks if hook.get("kind") == "Secret")
         objects = [*self.objects, *(item for text in hook_secrets for item in manifests.parse(text, ""))]
-        return masker.learn_values(self.values).learn_objects(item.body for item in objects)
+        masker.learn_names(self.release, *(item.namespace for item in objects))
+        masker.learn_names(*(str(hook.get("name")) for hook in self.hooks))
+        return masker.learn_values(self.values, *self.defaults).learn_objects(item.body for item in objects)
 
 
 def compare(

@@ -77,7 +77,9 @@ def list_releases(
     request: ApiRequest, cluster: Path[str], namespace: str = "", status: str = "", q: str = ""
 ) -> QuerySet[Release]:
     """Every release in the cluster, by its highest revision."""
-    return queries.search(cluster, namespace=namespace, status=status, q=q)
+    found = queries.search(cluster, namespace=namespace, status=status, q=q)
+    queries.require_listed(cluster)
+    return found
 
 
 @router.get("/{namespace}/{name}", response=ReleaseOut)

@@ -8,7 +8,7 @@ from django.urls import reverse
 from django.utils import timezone
 
 from project.clusters import access
-from project.common.errors import Conflict, Problem
+from project.common.errors import Conflict, Problem, StalePlan
 from project.common.masking import Masker
 from project.common.trees import Tree, digest
 from project.kube.client import resource_path
@@ -101,9 +101,14 @@ def planned(run: Run, compute: Callable[[list[Header]], Tree]) -> Outcome:
     # A queued request must not reach a release that took this one's name, here or in another cluster.
     if history and not any(header.uid in run.request["known_records"] for header in history):
         raise Conflict(f"The release {release} was replaced after this change was requested.")
+    if history and _was_overtaken(run, history, current):
+        raise StalePlan(
+            f"This change is stale: someone else has changed {release} since its first attempt, and it would undo "
+            "that. Nothing was changed. Preview and request it again."
+        )
+    run.remember(inputs=current)  # before anything can fail, so that a retry knows what this attempt saw
     plan = compute(history)
     run.record_plan(plan)
-    run.remember(inputs=current)
     counts = [f"{count} to {action}" for action, count in plan["summary"].items() if count and action != "unchanged"]
     return Done(f"Objects: {', '.join(counts)}." if counts else "No object changes.")
 
@@ -128,6 +133,13 @@ def applied(run: Run, made: Callable[[list[Header]], Header | None], change: Cal
             raise Conflict("Helm reported success, but its revision is not recorded as deployed.")
     run.remember(revision=revision.revision)
     return Done(f"Revision {revision.revision} is deployed.")
+
+
+def _was_overtaken(run: Run, history: list[Header], current: dict[str, str]) -> bool:
+    """A request that names no plan takes the release as its first attempt finds it, and only so."""
+    if "inputs" in run.memo:
+        return bool(run.memo["inputs"] != current)
+    return run.step.attempts > 1 and store.last_deployed(history).uid not in run.request["known_records"]
 
 
 def _inputs_apart_from_own(run: Run, history: list[Header]) -> dict[str, str]:

@@ -10,7 +10,7 @@ from django.utils import timezone
 from project.accounts import audit
 from project.accounts.roles import Actor, Role
 from project.clusters import access
-from project.common.errors import NotFound
+from project.common.errors import Invalid, NotFound, Unavailable
 from project.common.masking import Masker
 from project.common.trees import Tree
 from project.storage import keys
@@ -33,10 +33,19 @@ def search(cluster: str, *, namespace: str = "", status: str = "", q: str = "") 
     if namespace := namespace.strip().lower():
         releases = releases.filter(namespace=namespace)
     if status := status.strip().lower():
+        if status not in (*STATUSES, "unknown"):
+            raise Invalid(f"`status` must be one of {', '.join(STATUSES)}.")
         releases = releases.exclude(damage="") if status == "damaged" else releases.filter(status=status)
     for word in q.split()[:10]:
         releases = releases.filter(Q(name__icontains=word) | Q(namespace__icontains=word) | Q(chart__icontains=word))
     return releases
+
+
+def require_listed(cluster: str) -> None:
+    """Before the first listing, an empty mirror does not mean an empty cluster."""
+    seen = access.get(cluster)
+    if not seen.listed_at:
+        raise Unavailable(f"The releases have not been read yet. {seen.error or 'Try again in a moment.'}")
 
 
 def troubled(cluster: str) -> QuerySet[Release]:
@@ -47,6 +56,7 @@ def troubled(cluster: str) -> QuerySet[Release]:
 def get(cluster: str, namespace: str, name: str) -> Release:
     ref = ReleaseRef(cluster, namespace, name)
     if not (release := search(cluster).filter(namespace=namespace, name=name).first()):
+        require_listed(cluster)
         raise NotFound(f"There is no release {ref} in the cluster {cluster}.")
     return release
 

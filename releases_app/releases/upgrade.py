@@ -1,12 +1,11 @@
 """Upgrading a release with new values, a new chart, or both."""
 
 import re
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
 
+from project.common import scratch
 from project.common.errors import TooLarge
 from project.common.masking import Masker
 from project.common.trees import Tree
@@ -42,10 +41,10 @@ class Upgrade:
 
     @contextmanager
     def deployment(self, masker: Masker) -> Iterator[commands.Deployment]:
-        plans.Side.of(self.base).teach(masker).learn_values(self.values)
-        with tempfile.TemporaryDirectory(prefix="quarterdeck-") as folder:
+        plans.Side.of(self.base).teach(masker).learn_values(self.values, *self.chart.defaults)
+        with scratch.folder() as folder:
             try:
-                yield commands.Deployment(self.chart.write_to(Path(folder)), self.values)
+                yield commands.Deployment(self.chart.write_to(folder), self.values)
             except commands.HelmFailed as failure:
                 self._explain(str(failure))
                 raise
@@ -75,7 +74,9 @@ def plan(request: Tree, history: list[Header], helm: commands.Helm, masker: Mask
     upgrade = Upgrade.resolve(request, history)
     with upgrade.deployment(masker) as deployment:
         rendering = helm.render(deployment, locked=history[-1].is_pending)
-    after = plans.Side(manifests.parse(rendering.manifest, request["namespace"]), upgrade.values)
+    after = plans.Side(
+        manifests.parse(rendering.manifest, request["namespace"]), upgrade.values, defaults=upgrade.chart.defaults
+    )
     notes = changes.notes_on(history) + cautions.printed_as_floats(upgrade.base, upgrade.values, rendering.manifest)
     if not upgrade.archive:
         charts.require_own(upgrade.base, manifests.only_in(upgrade.base.objects, after.objects))

@@ -1,5 +1,6 @@
 import base64
 import json
+import re
 
 import pytest
 
@@ -87,3 +88,66 @@ def test_masking_text_twice_changes_nothing_more(masker):
     once = masker.learn_values({"password": "secret"}).text("it is secret")
 
     assert masker.text(once) == once != "it is secret"
+
+
+@pytest.mark.parametrize(
+    ("values", "expected"),
+    [
+        ({"config": "user: bob\npassword: p w # old\nport: 1"}, {"config": "user: bob\npassword: * # old\nport: 1"}),
+        ({"config": "password: |\n  one\n  two\nport: 1"}, {"config": "password: |\n  *\nport: 1"}),
+        ({"config": '{"api_key": "a\\"b", "port": 1}'}, {"config": '{"api_key": "*", "port": 1}'}),
+        ({"config": "[db]\r\npassword = p w\r\nport = 1"}, {"config": "[db]\r\npassword = *\r\nport = 1"}),
+        ({"config": "port 1\nrequirepass pw\n"}, {"config": "port 1\nrequirepass *\n"}),
+        ({"db": "host=x password=pw user=bob"}, {"db": "host=x password=* user=bob"}),
+        ({"db": "Server=x;Pwd=p;w;Database=y"}, {"db": "Server=x;Pwd=*;Database=y"}),
+        ({"db": "jdbc:mysql://x/y?password=pw&ssl=true"}, {"db": "jdbc:mysql://x/y?password=*&ssl=true"}),
+        ({"extraArgs": ["--password=p w", "--port=1"]}, {"extraArgs": ["--password=*", "--port=1"]}),
+        ({"args": ["--token", "pw", "--port", "1"]}, {"args": ["--token", "*", "--port", "1"]}),
+        ({"run": "curl -H 'Authorization: Bearer abc'"}, {"run": "curl -H 'Authorization: *"}),
+        ({"run": "login --password pw host"}, {"run": "login --password * host"}),
+        ({"headers": {"Authorization": "Bearer x"}}, {"headers": {"Authorization": "*"}}),
+        ({"auth": "Bearer abc.123"}, {"auth": "Bearer *"}),
+        ({"slack": {"webhookUrl": "https://x/y"}}, {"slack": {"webhookUrl": "*"}}),
+        ({"url": "https://hooks.slack.com/services/T0/B0/x"}, {"url": "https://hooks.slack.com/services/*"}),
+        ({"existingPassword": "pw"}, {"existingPassword": "*"}),
+    ],
+)
+def test_secrets_inside_texts_are_masked_and_restored(masker, values, expected):
+    masked = masker.values(values)
+
+    assert json.loads(re.sub(r"<secret:\w+>", "*", json.dumps(masked))) == expected
+    assert masker.restore(masked) == values
+
+
+def test_ordinary_settings_that_resemble_secrets_stay_readable(masker):
+    values = {
+        "image": "external-secrets:1.0",
+        "authorization": {"mode": "Webhook"},
+        "existingSecretPasswordKey": "db",
+        "args": ["--tls-key=/etc/tls.key", "--password=$(PASSWORD)", "--use-token", "--token-file", "/token"],
+        "config": "password: ${PASSWORD}\ntoken: false\nsecretName: db\nnote: Basic authentication",
+    }
+
+    assert masker.values(values) == values
+
+
+@pytest.mark.parametrize("piece", ["password=", 'token:"', "a", " ", "://a:", "Bearer ", "existing", "pwd: |\n", "-"])
+def test_a_huge_repetitive_text_is_masked_and_restored(masker, piece):
+    """A quadratic search would not finish."""
+    values = {"text": piece * (500_000 // len(piece))}
+
+    assert masker.restore(masker.values(values)) == values
+
+
+def test_masking_values_twice_changes_nothing_more(masker):
+    once = masker.values({"secret": "shop-user", "urls": ["amqp://shop-user@mq", "amqp://shop-user:pw@mq?token=t"]})
+
+    assert masker.values(once["urls"]) == once["urls"]
+
+
+def test_a_secret_that_equals_a_name_is_masked_only_where_it_stands(masker):
+    secret = {"kind": "Secret", "stringData": {"user": "postgres", "other": "hunter2"}}
+    masker.learn_objects([secret, {"kind": "Service", "metadata": {"name": "postgres"}}])
+
+    assert re.fullmatch(r'Service "postgres": <secret:\w+>', masker.text('Service "postgres": hunter2'))
+    assert "postgres" not in json.dumps([masker.object(secret), masker.values({"password": "postgres"})])

@@ -98,3 +98,24 @@ def test_a_failed_revision_shows_no_secret_and_its_masked_values_can_be_correcte
 
     assert corrected["plan"]["from_revision"] == 1
     assert stored(shop) == ["new-hunter2", "new-licence", "546372"]
+
+
+def test_a_charts_default_password_is_masked_and_names_are_not(shop):
+    files = {
+        "Chart.yaml": SHOP["Chart.yaml"],
+        "values.yaml": "{auth: {password: old-hunter2}, port: 1}",
+        "templates/all.yaml": """
+            {apiVersion: v1, kind: Secret, metadata: {name: login},
+             stringData: {user: postgres, db: {{ .Release.Namespace }} }}
+            ---
+            {apiVersion: v1, kind: ConfigMap, metadata: {name: postgres},
+             data: {login: "{{ .Values.auth.password }} {{ .Values.port }}", home: {{ .Release.Namespace }} }}
+        """,
+    }
+    shop.install({}, files)
+
+    plan, manifest = shop.preview(values={"port": 2}), shop.api.get(f"{shop.path}/manifest")
+
+    assert_hidden(plan, manifest)
+    assert actions(plan) == {"postgres": "update"}
+    assert f"home: {shop.namespace}" in manifest["manifest"]

@@ -1,5 +1,7 @@
 import random
 
+import pytest
+
 from tests.releases.support import SHOP, actions, archive_of
 
 
@@ -12,6 +14,19 @@ def test_a_stale_plan_is_refused(shop):
     shop.upgrade_with_cli(greeting="ahoy")
     assert "the release changed since the preview" in shop.request(status=409, plan=plan)["detail"]
     assert shop.greeting == "ahoy"
+
+
+@pytest.mark.parametrize("fault", [{"refuse": "while planning"}, {"replicas": -1}])
+def test_a_retry_does_not_undo_what_someone_else_deployed_meanwhile(shop, fault):
+    shop.install()
+    failed = shop.fail(values={"greeting": "moin", **fault})
+    retry = f"/operations/{failed['id']}/retry"
+    assert "stale" not in shop.api.finished(shop.api.post(retry))["error"]
+    shop.upgrade_with_cli(greeting="ahoy")
+    before = shop.statuses()
+
+    assert "This change is stale" in shop.api.finished(shop.api.post(retry))["error"]
+    assert (shop.greeting, shop.statuses()) == ("ahoy", before)
 
 
 def test_bad_requests_name_their_cause_and_change_nothing(shop, publish):
@@ -33,7 +48,7 @@ def test_bad_requests_name_their_cause_and_change_nothing(shop, publish):
     assert shop.statuses() == ["deployed"]
 
 
-def test_a_failing_template_fails_at_once_and_changes_nothing(shop):
+def test_a_failing_template_fails_at_once_and_changes_nothing(shop, server):
     shop.install()
     values = {"greeting": "moin", "refuse": "unexpected EOF"}  # words that a lost connection also gives
 
@@ -42,6 +57,9 @@ def test_a_failing_template_fails_at_once_and_changes_nothing(shop):
     failed = shop.api.wait_for(f"/operations/{operation['id']}", timeout=20, state="failed")
 
     assert "refused: unexpected EOF" in failed["error"]
+    [logged] = [line for line in server.output.splitlines() if f"Operation {operation['id']} " in line]
+    assert "Helm failed: execution error at (shop/templates/settings.yaml" in logged
+    assert "unexpected EOF" not in logged
     assert [step["attempts"] for step in failed["steps"]] == [1, 0, 0]
     assert (shop.statuses(), shop.greeting) == (["deployed"], "hello")
 
@@ -58,7 +76,7 @@ def test_viewers_only_read_and_only_admins_reveal_or_name_a_chart(shop, server, 
         viewer.get(f"{shop.path}/{page}", 403, reveal=True)
         operator.get(f"{shop.path}/{page}", 403, reveal=True)
     operator.preview(f"{shop.path}/upgrade", {"chart": publish(archive_of(SHOP))}, 403)
-    assert operator.succeeded(operator.post(f"{shop.path}/upgrade"))["requested_by"].endswith("operator")
+    assert operator.succeeded(operator.post(f"{shop.path}/upgrade"))["requested_by"].startswith("token:operator#")
 
 
 def test_a_field_that_kubectl_took_over_is_named(shop):
