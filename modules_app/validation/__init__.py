@@ -1,0 +1,1 @@
+"""Checking a module tree with no cluster and no database."""
