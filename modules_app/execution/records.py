@@ -28,6 +28,7 @@ class Trigger:
     activation: str = "Lifecycle"  # or the type of its first context
     queue: str = MAIN_QUEUE
     is_retried: bool = True
+    is_webhook: bool = False  # its failure is not retried, and yet not an allowed one
     secret_bindings: list[str] = field(default_factory=list)
 
 
@@ -72,7 +73,8 @@ def _count(hook: Hook, record: HookRun, trigger: Trigger) -> None:
         counted = f"{metrics.ADDON}{'global' if hook.owner == Global.target else 'module'}_hook"
         timed = f"{counted}_run"
         labels |= {"activation": trigger.activation, **({"module": hook.owner_name} if hook.module_id else {})}
-    outcome = "success" if not record.error else "errors" if trigger.is_retried else "allowed_errors"
+    failure = "errors" if trigger.is_retried or trigger.is_webhook else "allowed_errors"
+    outcome = failure if record.error else "success"
     metrics.record(
         # All three exist from the first run on, so that `increase` sees the first error.
         *(

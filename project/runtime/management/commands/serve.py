@@ -69,6 +69,8 @@ class Command(BaseCommand):
                 import_module(loaded_once)
 
             services = [Service("web", partial(webserver.serve, listener), listener=listener)] if listener else []
+            if listener:
+                services += [Service(name, import_string(run)) for name, run in settings.WEB_SERVICES.items()]
             if "controller" in roles:
                 services.append(Service("controller", controller.serve, controller.release_lease))
             if "worker" in roles:

@@ -1,0 +1,1 @@
+"""The validating, mutating and conversion webhooks of plain shell-operator hooks."""
