@@ -6,10 +6,12 @@ from dataclasses import dataclass
 from django.db.models import F
 
 from modules_app.bindings import queues
+from modules_app.execution import records
 from modules_app.hooks.config import KUBERNETES
 from modules_app.hooks.contexts import SYNCHRONIZATION
 from modules_app.hooks.outputs import BindingChange
 from modules_app.models import Binding, Global, Hook, Owner, Task
+from modules_app.models.hooks import WATCHING
 from project.common.trees import Tree
 
 State = Binding.State
@@ -33,7 +35,7 @@ def activate(owner: Owner, family: str) -> None:
         for surplus in rows.values():
             changed = bool(surplus.delete())
     if changed:
-        queues.bindings_changed()
+        _changed()
 
 
 def change(hook: Hook, changes: Sequence[BindingChange]) -> None:
@@ -46,7 +48,7 @@ def change(hook: Hook, changes: Sequence[BindingChange]) -> None:
         if (binding.spec, binding.activated_as) != (spec, incarnation):
             binding.activated_as = incarnation
             _start(binding, spec)
-            queues.bindings_changed()
+            _changed()
 
 
 def _start(binding: Binding, spec: Tree) -> None:
@@ -77,6 +79,14 @@ def suspend(owner: Owner | None = None) -> None:
     replaced = [binding.id for binding in bindings if binding.synchronizes or binding.family != KUBERNETES]
     Task.objects.filter(binding__in=replaced).delete()
     bindings.update(state=State.IDLE, activated_as="", generation=F("generation") + 1, error="")
+    _changed()
+
+
+def _changed() -> None:
+    for hook in Hook.objects.filter(failed_in=WATCHING):  # its binding may be among those that are new or gone
+        hook.clear_error()
+        hook.save()
+        records.announce(hook.owner)
     queues.bindings_changed()
 
 

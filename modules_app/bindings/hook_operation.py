@@ -66,8 +66,10 @@ def _claim(run: Run, now: datetime) -> Hook | Outcome:
     flags = {id: (spec["allowFailure"], spec.get("waitForSynchronization")) for id, spec in specs.items()}
     keys = [(hook_id, _fold_key(type, flags.get(binding))) for _, binding, type, hook_id in waiting]
     own.update(operation=None)
-    taken = [waiting[index][0] for index in pacing.batch(keys, _batch_limit(hook))]
-    Task.objects.filter(id__in=taken).update(operation=run.operation)
+    taken = Task.objects.filter(id__in=[waiting[index][0] for index in pacing.batch(keys, _batch_limit(hook))])
+    ticks = taken.filter(type=contexts.SCHEDULE)
+    ticks.exclude(id__in=list(dict(ticks.order_by("-id").values_list("binding", "id")).values())).delete()
+    taken.update(operation=run.operation)
     if not run.operation.failures:
         prefix = metrics.SHELL if hook.owner == ShellFolder.target else metrics.ADDON
         waited = max((now - first.created_at).total_seconds(), 0)

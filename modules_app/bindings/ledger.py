@@ -15,6 +15,7 @@ from modules_app.hooks.metrics import Sample
 from modules_app.lifecycle import steps
 from modules_app.metrics import store as metrics
 from modules_app.models import Binding, Hook, ShellFolder, SnapshotEntry, Task
+from modules_app.models.hooks import WATCHING
 from project.common.errors import Invalid
 from project.common.trees import Tree, digest, require_portable
 from project.live import feed
@@ -41,7 +42,7 @@ class Ledger:
         self._labels = {"hook": binding.hook.name, "binding": binding.name, "queue": binding.spec["queue"]}
         self._started = time.monotonic()
         self._error = binding.error
-        self._is_listed = False
+        self._is_listed = binding.state == State.ACTIVE  # as when the watches start again after a database outage
         self._unfiltered: dict[Key, str] = {}  # objects whose latest change was dropped, with the reason
 
     def reconcile(self, kind: str, objects: Mapping[Key, Seen]) -> None:
@@ -85,11 +86,11 @@ class Ledger:
                 self._count(metrics.count(f"{self._prefix}{counter}", hook=binding.hook.name))
             if error != self._error:
                 state = {"state": State.FAILED} if error and not self._is_listed else {}
-                Binding.objects.filter(id=binding.id).update(error=error, **state)
-                hook, where = Hook.objects.get(id=binding.hook_id), f"watching {binding.name}"
-                if error:
-                    records.note_failure(hook, where, error, now, is_stuck=bool(counter))
-                elif hook.failed_in == where:
+                Binding.objects.filter(id=binding.id).update(error=error, is_stuck=bool(counter), **state)
+                hook = Hook.objects.get(id=binding.hook_id)
+                if error and (hook.failed_in == WATCHING or not hook.is_stuck):
+                    records.note_failure(hook, WATCHING, error, now, is_stuck=bool(counter))
+                elif hook.failed_in == WATCHING:
                     hook.clear_error()
                 hook.save()
                 self._state_changed()

@@ -86,6 +86,7 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 ("error", models.TextField(blank=True)),
+                ("is_stuck", models.BooleanField(default=False)),
                 ("kind", models.CharField(blank=True, max_length=253)),
                 ("has_snapshot", models.BooleanField(default=False)),
                 (

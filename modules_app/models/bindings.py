@@ -26,6 +26,7 @@ class Binding(models.Model):
     generation = models.PositiveIntegerField(default=0)  # fences the writes of a watch that is out of date
     state = models.CharField(max_length=12, choices=State, default=State.IDLE)
     error = models.TextField(blank=True)
+    is_stuck = models.BooleanField(default=False)  # the error concerns all of the snapshot, not one object
 
     kind = models.CharField(max_length=253, blank=True)  # as the cluster calls it
     has_snapshot = models.BooleanField(default=False)  # of this very spec, so that differences from it are events

@@ -13,6 +13,7 @@ from project.storage.fields import EncryptedField
 
 GLOBAL_TARGET = "global"
 SHELL_TARGET = "shell-hooks"
+WATCHING = "watching"  # where a hook fails whose binding does
 
 
 class Hook(models.Model):
@@ -26,7 +27,7 @@ class Hook(models.Model):
     tokens_full_at = models.DateTimeField(null=True)
 
     error = EncryptedField(default=str)
-    failed_in = models.CharField(max_length=300, blank=True)  # the binding, or `--config`
+    failed_in = models.CharField(max_length=300, blank=True)  # the binding, `--config` or WATCHING
     is_stuck = models.BooleanField(default=False)  # the failure holds something up, and is being retried
     failures = models.PositiveIntegerField(default=0)  # in a row
     failing_since = models.DateTimeField(null=True)
@@ -70,7 +71,11 @@ class Hook(models.Model):
         return [] if self.owner == SHELL_TARGET else [each for each in hook_config.WEBHOOKS if each in self.config]
 
     def clear_error(self) -> None:
-        self.error, self.failed_in, self.is_stuck, self.failures, self.failing_since = "", "", False, 0, None
+        """A binding that cannot be watched then comes back into view."""
+        if broken := self.id and self.bindings.exclude(error="").first():
+            self.error, self.failed_in, self.is_stuck = broken.error, WATCHING, broken.is_stuck
+        else:
+            self.error, self.failed_in, self.is_stuck, self.failures, self.failing_since = "", "", False, 0, None
 
 
 class HookRun(models.Model):

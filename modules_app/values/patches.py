@@ -74,12 +74,12 @@ def extend(kept: list[Tree], document: Tree, operations: list[Tree], source: str
     document = copy.deepcopy(document)
     by_path = {tuple(entry["path"]): entry for entry in kept if "append" not in entry}
     appends = [entry for entry in kept if "append" in entry]
-    earlier_appends = list(appends)
+    earlier_appends = [_bare(entry) for entry in appends]
     for operation in operations:
         appended: Tree = {"path": _parts(operation["path"])[:-1], "append": operation.get("value")}
         is_append = operation["op"] == "add" and operation["path"].endswith("/-")
         is_append = is_append and isinstance(_at(document, appended["path"]), list)
-        if is_append and appended in earlier_appends and appended in appends:
+        if is_append and appended in earlier_appends and appended in map(_bare, appends):
             earlier_appends.remove(appended)  # a hook that appends on every run means one item, not one more
             continue
         _apply_one(document, operation, source)
@@ -94,6 +94,11 @@ def extend(kept: list[Tree], document: Tree, operations: list[Tree], source: str
             entry = {"path": parts} if value is _ABSENT else {"path": parts, "set": copy.deepcopy(value)}
             by_path[tuple(parts)] = entry
     return [*by_path.values(), *appends]
+
+
+def _bare(append: Tree) -> Tree:
+    """Without whatever else the caller keeps with it."""
+    return {"path": append["path"], "append": append["append"]}
 
 
 def replay(document: Tree, kept: list[Tree]) -> Tree:

@@ -2,9 +2,11 @@
 
 import os
 import shlex
+import sys
 from pathlib import Path
 
 from django.conf import settings
+from django.db import connection
 
 from project.clusters import access
 from project.clusters.models import DEFAULT
@@ -38,10 +40,15 @@ def load(folder: Path) -> None:
 
 
 def write_shell_file() -> Path:
-    """Sourcing it points a shell's kubectl and Helm at the sandbox."""
+    """Sourcing it points a shell's kubectl, Helm and `quarterdeck` at the sandbox."""
     path: Path = settings.DATA_DIR / "sandbox.env"
     folders = shlex.quote(os.pathsep.join(_tool_folders()))
-    path.write_text(f'export KUBECONFIG={shlex.quote(str(settings.KUBECONFIG))}\nexport PATH={folders}:"$PATH"\n')
+    program = shlex.join([sys.executable, str(Path(sys.argv[0]).absolute())])
+    data = f"DATABASE_URL= QUARTERDECK_DATA_DIR={shlex.quote(str(settings.DATA_DIR))}"
+    lines = [f"export KUBECONFIG={shlex.quote(str(settings.KUBECONFIG))}", f'export PATH={folders}:"$PATH"']
+    if connection.vendor == "sqlite":
+        lines.append(f'quarterdeck() {{ {data} {program} "$@"; }}')
+    path.write_text("\n".join([*lines, ""]))
     return path
 
 

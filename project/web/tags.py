@@ -10,6 +10,7 @@ from django.utils import timezone
 from django.utils.html import escape, format_html, format_html_join
 from django.utils.safestring import SafeString, mark_safe
 
+from project.clusters.models import DEFAULT
 from project.common import yaml
 from project.operations.models import Operation
 
@@ -80,6 +81,13 @@ def caption(operation: Operation) -> str:
     """The one line that says most about it."""
     trouble = "" if operation.superseded_by_id else operation.error or operation.reason
     return str(trouble or operation.cause or f"Requested by {operation.requested_by}.")
+
+
+@register.filter
+def subject(target: str) -> str:
+    """`release:default/shop/web` reads as `release shop/web`."""
+    kind, _, name = target.partition(":")
+    return f"{kind} {name.removeprefix(f'{DEFAULT}/')}".strip()
 
 
 @register.filter

@@ -53,7 +53,7 @@ def test_modules_converge_follow_the_config_map_and_fail_alone(demo, visit):
     expect(page.locator("#step-beforeHelm")).to_contain_text("Looking for the bucket harbour-backups")
     with without_reload(page, "/modules/backups"):
         write_files(demo.examples, {hook: sound})
-        expect(page.locator("main .badge")).to_have_text("ready")
+        expect(page.locator("#status")).to_have_text("ready")
         expect(page.locator("#trouble")).to_have_count(0)
 
 
@@ -79,7 +79,7 @@ def test_a_release_from_the_helm_cli_is_upgraded_and_rolled_back(demo, visit):
     assert demo.cluster.config_map("shop", "storefront") == {"index.html": "Spring sale ⚓"}
     assert "example-key-123" in demo.cluster.helm("get", "values", "storefront", "-n", "shop")
 
-    link(page, "release:default/shop/storefront").click()
+    link(page, "release shop/storefront").click()
     link(page, "Roll back…").click()
     expect(page.locator(".removed").first).to_contain_text("Spring sale")
     button(page, "Roll back to revision 2").click()

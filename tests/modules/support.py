@@ -1,7 +1,10 @@
 """A module tree on disk with a real server on it, and hooks that write down what they were given."""
 
 import json
+from collections import defaultdict
 from textwrap import dedent
+
+from prometheus_client.parser import text_string_to_metric_families
 
 from tests.support.files import write_files
 from tests.support.waiting import eventually
@@ -12,6 +15,8 @@ printf '{"hook": "%s", "context": %s, "values": %s, "config": %s}' "${0##*/}" \\
   "$(show "$BINDING_CONTEXT_PATH")" "$(show "$VALUES_PATH")" "$(show "$CONFIG_VALUES_PATH")" > "$JOURNAL/.$$"
 mv "$JOURNAL/.$$" "$JOURNAL/$(date +%s%N)"
 """
+
+FAIL_UNTIL_FIXED = '[ -e "$TREE/fixed" ] || { echo "no route to the vault" >&2; exit 1; }\n'
 
 
 def hook(body="", **config):
@@ -122,3 +127,53 @@ class Platform:
 
     def order(self):
         return [(run["hook"], run["context"][0]["binding"]) for run in self.runs()]
+
+    def contexts(self, name):
+        """Every item that the hook was given, however they were batched."""
+        return [item for run in self.runs(name) for item in run["context"]]
+
+    def events(self, name):
+        return [
+            (item["watchEvent"], item["object"]["metadata"]["name"])
+            for item in self.contexts(name)
+            if "watchEvent" in item
+        ]
+
+    def put(self, name, labels=None, namespace=None, kind="configmaps", **data):
+        """Creates or changes an object for hooks to watch."""
+        path, api = f"/api/v1/namespaces/{namespace or self.namespace}/{kind}", self.cluster.api
+        body = {"metadata": {"name": name, "labels": {"watched": "yes"} if labels is None else labels}}
+        body["stringData" if kind == "secrets" else "data"] = data
+        return api.patch(f"{path}/{name}", body) if api.find(f"{path}/{name}") else api.create(path, body)
+
+    def delete(self, name):
+        self.cluster.api.delete(f"/api/v1/namespaces/{self.namespace}/configmaps/{name}")
+
+    def watching(self, name="things", **options):
+        """A binding for what `put` makes."""
+        here = {"nameSelector": {"matchNames": [self.namespace]}}
+        usual = {"kind": "ConfigMap", "namespace": here, "labelSelector": {"matchLabels": {"watched": "yes"}}}
+        return {"name": name, **usual, **options}
+
+    def hook(self, name):
+        return eventually(lambda: [each for each in self.api.get("/hooks")["items"] if each["name"].endswith(name)])[0]
+
+    def snapshot(self, hook_name, binding=0, api=None):
+        path = f"/bindings/{self.hook(hook_name)['bindings'][binding]['id']}/snapshot"
+        return {row["name"]: row["entry"] for row in (api or self.api).get(path, limit=1000)["items"]}
+
+    def queue(self, name, **expected):
+        def matching():
+            (found,) = [each for each in self.api.get("/queues")["items"] if each["id"].endswith(name)]
+            assert {field: found[field] for field in expected} == expected, found
+            return found
+
+        return eventually(matching)
+
+    def metrics(self, path="metrics"):
+        """Samples by name, as Prometheus' own parser reads them."""
+        found = defaultdict(list)
+        for line in self.api.http.get(f"{self.server.url}{path}").text.splitlines():
+            for family in text_string_to_metric_families("" if line.startswith("#") else line):
+                found[family.samples[0].name].append(family.samples[0])
+        return found

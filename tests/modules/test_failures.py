@@ -1,9 +1,7 @@
 """Whatever is wrong with one module stays with that module."""
 
-from tests.modules.support import chart, enabled, hook, sets
+from tests.modules.support import FAIL_UNTIL_FIXED, chart, enabled, hook, sets
 from tests.support.waiting import eventually
-
-FAIL_UNTIL_FIXED = '[ -e "$TREE/fixed" ] || { echo "no route to the vault" >&2; exit 1; }'
 
 
 def test_a_failing_hook_backs_off_alone_and_holds_only_what_requires_it(platform):
@@ -102,26 +100,46 @@ def test_each_kind_of_bad_module_names_its_cause(platform):
     platform.error_of("Bad_Name", "lower-case letters, digits and dashes")
 
 
-def test_helm_killed_in_a_module_upgrade_is_finished_after_a_restart(platform):
+def test_helm_killed_in_an_upgrade_or_an_uninstall_is_finished_after_a_restart(platform):
     gate = """---
 {{- if .Values.a.migrate }}
 apiVersion: batch/v1
 kind: Job
-metadata: {name: migrate, annotations: {helm.sh/hook: "pre-upgrade,pre-delete"}}
+metadata: {name: migrate, annotations: {helm.sh/hook: pre-upgrade}}
 spec:
   suspend: {{ empty (lookup "v1" "ConfigMap" .Release.Namespace "go-ahead") }}
   template: {spec: {restartPolicy: Never, containers: [{name: main, image: sandbox.test/busybox:1}]}}
 {{- end }}
+---
+apiVersion: batch/v1
+kind: Job
+metadata: {name: farewell, annotations: {helm.sh/hook: pre-delete}}
+spec:
+  suspend: true
+  template: {spec: {restartPolicy: Never, containers: [{name: main, image: sandbox.test/busybox:1}]}}
 """
+
+    def crash(command):
+        platform.server.processes(f"helm {command}")[-1].kill()
+        platform.server.kill()
+
     platform.start(chart("a", gate), enabled("a"))
     platform.module("a")
     platform.configure(a="migrate: true")
     eventually(lambda: platform.revisions("a")[-1] == "pending-upgrade")
-    helms = platform.server.processes("helm upgrade")
-    helms[-1].kill()
-    platform.server.kill()
+    crash("upgrade")
     platform.cluster.kubectl("create", "configmap", "go-ahead", "--namespace", platform.namespace)
     platform.server.start()
     eventually(lambda: platform.rendered("a")["a"] == {"migrate": True}, 90)
     platform.settle()
     assert platform.revisions("a") == ["superseded", "failed", "deployed"]
+
+    job = f"/apis/batch/v1/namespaces/{platform.namespace}/jobs/farewell"
+    platform.configure(aEnabled="false")
+    first = eventually(lambda: platform.cluster.api.find(job))["metadata"]["uid"]
+    crash("uninstall")
+    platform.server.start()
+    eventually(lambda: (platform.cluster.api.find(job) or {"metadata": {"uid": first}})["metadata"]["uid"] != first, 90)
+    platform.cluster.api.patch(job, {"spec": {"suspend": False}})
+    platform.module("a", "disabled")
+    assert platform.releases() == []

@@ -5,6 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from modules_app.values import patches
+from modules_app.values.layers import Layers, Origin
+from modules_app.values.schemas import Schemas
 from project.common.errors import Invalid
 
 
@@ -86,3 +88,14 @@ def test_replaying_what_is_kept_equals_applying_the_patches(candidates):
             continue
         accepted.append([operation])
     assert patches.replay(base, kept(base, *accepted)) == expected
+
+
+def test_an_appended_item_is_there_once_and_names_the_run_that_added_it():
+    layers = Layers("m", [{"source": "values.yaml", "values": {"list": ["a"], "other": 1}}], Schemas(), {}, [])
+    for run in (1, 2):
+        layers = layers.with_patch([add("/m/list/-", "b")], {}, "The patch", {"hook": "h", "run": run})
+    assert layers.values["list"] == ["a", "b"]
+    assert (layers.origin(("list",)), layers.origin(("other",))) == (
+        Origin("hook", "h", 1),
+        Origin("file", "values.yaml"),
+    )

@@ -62,7 +62,7 @@ class Api:
 
 class Server:
     def __init__(self, folder, arguments=(), environment=None, program=(sys.executable, MANAGE)):
-        self.folder, self._arguments, self._program = folder, arguments, program
+        self.folder, self.arguments, self._program = folder, arguments, program
         self.environment = {
             **os.environ,
             "QUARTERDECK_DATA_DIR": str(folder / "data"),
@@ -109,7 +109,7 @@ class Server:
         """A second start keeps the data folder and the address."""
         with self._log.open("ab") as log:
             seen = len(self.output)
-            command = [*self._program, "serve", "--bind", self._bind, *self._arguments]
+            command = [*self._program, "serve", "--bind", self._bind, *self.arguments]
             self.process = subprocess.Popen(command, env=self.environment, cwd=self.folder, stdout=log, stderr=log)
         greeting = re.compile(r"Quarterdeck is running(?: at (http://(\S+)/))?.*\n\n", re.DOTALL)
         eventually(lambda: greeting.search(self.output[seen:]) or self.process.poll() is not None, 120)

@@ -1,4 +1,4 @@
-{{- $page := printf "%s, %s" .Values.gateway.greeting .Values.global.domain }}
+{{- $page := printf "%s, %s. Routes: %s" .Values.gateway.greeting .Values.global.domain (join " " .Values.gateway.internal.routes) }}
 apiVersion: v1
 kind: ConfigMap
 metadata:
@@ -38,6 +38,11 @@ spec:
         - name: web
           image: {{ .Values.global.image }}
           command: [httpd, -f, -p, "8080", -h, /www]
+          env:
+            - name: LOG_LEVEL
+              value: {{ .Values.gateway.logging.level | quote }}
+            - name: ACCESS_LOG
+              value: {{ .Values.gateway.logging.access | quote }}
           volumeMounts:
             - name: page
               mountPath: /www
