@@ -1,9 +1,10 @@
 """One run of a hook for one request, outside the queues."""
 
 import logging
+import threading
 import time
-from collections.abc import Callable
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
 from typing import TypeVar
@@ -28,6 +29,8 @@ log = logging.getLogger(__name__)
 
 SNAPSHOT_CHECK_SECONDS = 0.1
 _Answer = TypeVar("_Answer")
+# SQLite lets waiting writers poll ever more rarely, so in a burst the earliest request could be the last to write.
+_turn_to_write = threading.RLock()
 
 
 class NoAnswer(Unavailable):
@@ -51,8 +54,10 @@ class Deadline:
         if self.left < -0.25:  # a running hook meets its own timeout first, whose message is the better one
             raise NoAnswer("The time for the request ran out.")
 
-    def writing(self) -> AbstractContextManager[datetime]:
-        return transactions.writing()
+    @contextmanager
+    def writing(self) -> Iterator[datetime]:
+        with _turn_to_write, transactions.writing() as now:
+            yield now
 
     def log(self, text: str) -> None:
         log.debug("%s", text)

@@ -118,7 +118,7 @@ def test_a_hook_that_fails_or_cannot_answer_admits_nothing(webhooks):
             f'[ "$VALIDATING_RESPONSE_PATH" ] || exit 0\n{DENY}', kubernetes=[watch], kubernetesValidating=[binding]
         )
     files |= webhooks.validating("hangs", "sleep 600", timeoutSeconds=2)
-    files |= webhooks.validating("optional", "sleep 600", timeoutSeconds=1, failurePolicy="Ignore")
+    files |= webhooks.validating("optional", "sleep 600", timeoutSeconds=2, failurePolicy="Ignore")
     files |= webhooks.validating("refused", ALLOW, matchConditions=[{"name": "bad", "expression": "1 +"}])
     known = webhooks.create("none", plural="secrets")[0]["metadata"]["name"]
     webhooks.start(files, **NO_MODULES)
