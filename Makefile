@@ -1,6 +1,8 @@
 PYTHON ?= $(shell for name in python3 python3.14 python3.13 python3.12 python3.11; do \
 	$$name -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$name && break; done)
 BIND ?= 127.0.0.1:8000
+# Tests spend much of their time waiting for a cluster, so even two cores keep three busy.
+JOBS ?= 3
 BIN := .venv/bin
 LOCK := $(BIN)/pip-compile --quiet --strip-extras --no-header --no-annotate --no-emit-options
 
@@ -16,7 +18,7 @@ setup: .venv/.runtime
 
 test: setup .venv/.development
 	@$(BIN)/python -m project.processes.tools helm3
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses $(JOBS) --dist loadfile $(ARGS)
 
 quick: .venv/.development
 	$(BIN)/pytest -m "not slow" $(ARGS)

@@ -5,7 +5,7 @@ import os
 import shutil
 import tempfile
 
-_AMBIENT = ("QUARTERDECK_", "ADDON_OPERATOR_", "SHELL_OPERATOR_", "HELM_", "KUBERNETES_")
+_AMBIENT = ("QUARTERDECK_", "ADDON_OPERATOR_", "SHELL_OPERATOR_", "HELM_", "KUBERNETES_", "VALIDATING_", "CONVERSION_")
 for name in list(os.environ):
     if name.startswith(_AMBIENT) and name != "QUARTERDECK_TOOLS_DIR":
         del os.environ[name]

@@ -174,7 +174,7 @@ class Mutating(WithSnapshots):
     label_selector: LabelSelector = LabelSelector()
     namespace: AdmissionNamespace = AdmissionNamespace()
     match_conditions: list[MatchCondition] = []
-    failure_policy: Annotated[str, _one_of("Fail", "Ignore")] = "Fail"
+    failure_policy: Annotated[str, _one_of("Fail", "Ignore")] = ""  # a setting has the default
     side_effects: Annotated[str, _one_of("None", "NoneOnDryRun")] = "None"
     timeout_seconds: StrictInt = Field(default=10, ge=1, le=30)
 

@@ -36,7 +36,7 @@ def settle(run: Run) -> list[str]:
     enabled: list[str] = []
     results: dict[str, Verdict | str] = {}
     for module in Module.objects.exclude(path=""):
-        if not module.problem and module.config_is_known:
+        if not module.is_unreadable and module.config_is_known:
             try:
                 results[module.name] = _decide(run, shared, module, hook_flags, enabled)
             except Problem as problem:

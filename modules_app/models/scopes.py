@@ -162,7 +162,12 @@ class Module(Scope):
     @property
     def is_held(self) -> bool:
         """Nothing is started for it, because what is wanted cannot be told."""
-        return bool(not self.path or self.problem or self.script_error or not self.config_is_known)
+        return bool(not self.path or self.is_unreadable or self.script_error or not self.config_is_known)
+
+    @property
+    def is_unreadable(self) -> bool:
+        """A module that the ConfigMap turns off needs no sound files."""
+        return bool(self.problem) and self.config_flag is not False
 
     @property
     def error(self) -> str:

@@ -55,9 +55,6 @@ def current() -> Desired:
     for left_out, other in known.clashes:
         detail = f"{other.name} of {other.hook.name} has the same name or path. Rename one of them."
         found.conditions.append(Condition(f"The webhook {left_out.name} of {left_out.hook.name} is left out", detail))
-    if found.admission and settings.WEBHOOK_FAILURE_POLICY != "Fail":
-        detail = "A binding without `failurePolicy` is registered with Fail. Write the policy in each binding."
-        found.conditions.append(Condition("VALIDATING_WEBHOOK_FAILURE_POLICY has no effect", detail, "warning"))
     return found
 
 
@@ -71,10 +68,11 @@ def pruned(value: Any) -> Any:
 def _entry(webhook: Webhook, client_config: Tree) -> Tree:
     """With the API server's defaults, so that it can be compared with what that returns."""
     binding = webhook.binding
-    same = ("name", "rules", "matchConditions", "failurePolicy", "sideEffects", "timeoutSeconds")
+    same = ("name", "rules", "matchConditions", "sideEffects", "timeoutSeconds")
     entry: Tree = pruned(
         {
             **{key: binding[key] for key in same},
+            "failurePolicy": binding["failurePolicy"] or settings.WEBHOOK_FAILURE_POLICY,
             "clientConfig": client_config,
             "objectSelector": binding["labelSelector"],
             "namespaceSelector": binding["namespace"]["labelSelector"],

@@ -143,3 +143,15 @@ spec:
     platform.cluster.api.patch(job, {"spec": {"suspend": False}})
     platform.module("a", "disabled")
     assert platform.releases() == []
+
+
+def test_a_module_whose_files_break_is_left_as_it_is_and_can_still_be_disabled(platform):
+    platform.start(chart("a"), enabled("a"))
+    platform.module("a")
+    platform.write({"modules/a/openapi/values.yaml": "type: [", "modules/a/templates/values.yaml": ""})
+    platform.error_of("a", "a/openapi/values.yaml, line 2")
+    platform.settle()
+    assert platform.revisions("a") == ["deployed"]
+    platform.configure(aEnabled="false")
+    platform.module("a", "failing", phase="Disabled")
+    assert platform.releases() == []

@@ -74,6 +74,16 @@ def test_modules_run_by_number_between_the_global_hooks(platform):
     ]
 
 
+def test_a_python_hook_runs_under_its_modules_venv_and_without_quarterdecks_secrets(platform):
+    interpreter = hook('env > "$TREE/environment"', beforeHelm=1).replace("\n", "\nshift\n", 1)
+    files = {"modules/a/hooks/venv/bin/python3": interpreter, "modules/a/hooks/deep/h.py": "#!/bin/false"}
+    platform.start(enabled("a"), files, TZ="Asia/Tokyo")
+    platform.module("a")
+    environment = (platform.folder / "environment").read_text().splitlines()
+    assert {f"PYTHONHOME={platform.folder}/modules/a/hooks/venv", "TZ=Asia/Tokyo"} < set(environment)
+    assert [line for line in environment if line.startswith(("QUARTERDECK_", "DJANGO_"))] == []
+
+
 def test_a_restart_runs_startup_hooks_again_but_makes_no_revision(platform):
     platform.start(chart("a"), enabled("a"), {"modules/a/hooks/start.sh": hook(sets("/a/x", 1), onStartup=1)})
     platform.module("a")

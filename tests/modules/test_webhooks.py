@@ -117,11 +117,11 @@ def test_a_hook_that_fails_or_cannot_answer_admits_nothing(webhooks):
         files[f"{case}.sh"] = hook(
             f'[ "$VALIDATING_RESPONSE_PATH" ] || exit 0\n{DENY}', kubernetes=[watch], kubernetesValidating=[binding]
         )
-    files |= webhooks.validating("hangs", "sleep 600", timeoutSeconds=2)
-    files |= webhooks.validating("optional", "sleep 600", timeoutSeconds=2, failurePolicy="Ignore")
+    files |= webhooks.validating("hangs", "sleep 600", timeoutSeconds=2, failurePolicy="Fail")
+    files |= webhooks.validating("optional", "sleep 600", timeoutSeconds=2)
     files |= webhooks.validating("refused", ALLOW, matchConditions=[{"name": "bad", "expression": "1 +"}])
     known = webhooks.create("none", plural="secrets")[0]["metadata"]["name"]
-    webhooks.start(files, **NO_MODULES)
+    webhooks.start(files, **NO_MODULES, VALIDATING_WEBHOOK_FAILURE_POLICY="ignore")
 
     webhooks.refused("seeing", "not today")
     (item,) = [run for run in webhooks.platform.runs("seeing.sh") if "review" in run["context"][0]][-1]["context"]
