@@ -103,8 +103,14 @@ class Settings:
     def in_maintenance(self) -> bool:
         return bool(self.keys.get(self.scope.key + MAINTENANCE_SUFFIX))
 
+    def unmasked(self, section: Tree) -> Tree:
+        """Puts the current secrets back into a section that was edited with them hidden."""
+        self._shown(self.plain)
+        restored: Tree = self.masker.restore(section) if self.masker else section
+        return restored
+
     def _shown(self, tree: Tree) -> Tree:
-        shown: Tree = self.masker.values(tree) if self.masker else tree
+        shown: Tree = self.masker.learn_secrets(self.scope.secrets_in(tree)).values(tree) if self.masker else tree
         return shown
 
 
@@ -122,7 +128,9 @@ class Change:
         planned_inputs = {**service.plan_inputs(scope), "the ConfigMap": self.current.version}
         before, after = self.current.config, _with(self.current.config, self.data)
         body = _effect(scope, after, masker)
-        body["values_diff"] = manifests.diff(*(masker.values(_readable(each, self.data)) for each in (before, after)))
+        sides = [_readable(each, self.data) for each in (before, after)]
+        masker.learn_secrets(scope.secrets_in(*(side.get(scope.key, {}) for side in sides)))
+        body["values_diff"] = manifests.diff(*map(masker.values, sides))
         if not self.data:
             body["notes"].insert(0, "The settings are the same as now.")
         return plans.keep(configuring.KIND, scope.target, {"data": self.data, "plan": body}, planned_inputs, body)
@@ -180,9 +188,7 @@ def changing(
 def _text(current: Settings, values: Tree | str) -> str | None:
     """What is typed is saved as typed, unless secrets have to be put back. An empty section has no key."""
     typed = yaml.load_mapping(values, SOURCE) if isinstance(values, str) else values
-    assert current.masker
-    current.masker.values(current.plain)
-    section = current.masker.restore(typed)
+    section = current.unmasked(typed)
     if isinstance(values, str) and digest(section) == digest(typed) and section:
         return values.removeprefix("\ufeff").replace("\r\n", "\n")
     if not current.error and digest(section) == digest(current.plain):

@@ -8,7 +8,8 @@ from modules_app import service
 from modules_app.bindings import queues
 from modules_app.execution import secrecy
 from modules_app.hooks.config import KUBERNETES
-from modules_app.models import Binding, Global, Hook, HookRun, ShellFolder, SnapshotEntry
+from modules_app.lifecycle import inputs
+from modules_app.models import Binding, Global, Hook, HookRun, Scope, ShellFolder, SnapshotEntry, owner_of
 from project.accounts.roles import Actor
 from project.common.errors import Conflict, NotFound
 from project.common.masking import Masker
@@ -50,6 +51,10 @@ def shown_run(actor: Actor, run_id: int, *, reveal: bool) -> HookRun:
     """A copy that must not be saved. What the hook printed was masked when it was recorded."""
     record = run(run_id)
     if masker := service.masker_unless(actor, record.owner, reveal=reveal):
+        masker.learn_secrets(record.secrets)
+        if isinstance(owner := owner_of(record.owner), Scope):  # some turn out to be secret only when Helm has run
+            masker.learn_secrets(inputs.secrets(Global.get(), owner))
+        record.output = masker.text(record.output)
         secrecy.learn_inputs(masker, record.inputs, record.secret_bindings)
         record.effects = secrecy.masked_effects(masker, record.effects)
         record.inputs = {

@@ -12,7 +12,7 @@ from modules_app.values.layers import Origin, leaves
 from modules_app.values.names import GLOBAL
 from project.accounts import audit
 from project.accounts.roles import Actor, Role
-from project.common.errors import Conflict, NotFound
+from project.common.errors import Conflict, Invalid, NotFound
 from project.common.masking import Masker
 from project.common.trees import Tree, digest, escape_pointer
 from project.operations import plans
@@ -63,8 +63,9 @@ def masker_unless(actor: Actor, target: str, *, reveal: bool) -> Masker | None:
 
 def values(actor: Actor, scope: Section, *, reveal: bool) -> Tree:
     """What its hooks get in `VALUES_PATH`."""
-    effective, masker = inputs.values(Global.get(), scope), masker_unless(actor, scope.target, reveal=reveal)
-    shown: Tree = masker.values(effective) if masker else effective
+    shared, masker = Global.get(), masker_unless(actor, scope.target, reveal=reveal)
+    effective = inputs.values(shared, scope)
+    shown: Tree = masker.learn_secrets(inputs.secrets(shared, scope)).values(effective) if masker else effective
     return shown
 
 
@@ -104,33 +105,42 @@ def plan_inputs(scope: Section) -> dict[str, str]:
     return {**release, "the module": digest(inputs.values(shared, scope), scope.files)}
 
 
-def preview_run(actor: Actor, name: str) -> Tree:
-    scope, masker = runnable(actor, name), keys.new_masker()
+def preview_run(actor: Actor, name: str, *, afresh: bool = False) -> Tree:
+    scope, masker = runnable(actor, name, afresh=afresh), keys.new_masker()
     planned_inputs = plan_inputs(scope)
     if isinstance(scope, Global):
         note = "Global beforeAll hooks run, then every enabled module, then afterAll. Only changes are applied."
         return plans.keep(converge.KIND, scope.target, {}, planned_inputs, previews.nothing(masker, note))
-    return plans.keep(running.KIND, scope.target, {}, planned_inputs, render(Global.get(), scope, masker, force=True))
+    body = render(Global.get(), scope, masker, force=True)
+    if afresh:
+        paths = sorted({"/".join(["", *entry["path"]]) for entry in scope.patches})
+        body["notes"].insert(
+            0, f"These values are forgotten, unless a hook sets them again: {', '.join(paths) or 'none'}."
+        )
+    return plans.keep(running.KIND, scope.target, {"afresh": afresh}, planned_inputs, body)
 
 
-def run(actor: Actor, name: str, plan: uuid.UUID | None = None) -> Operation:
+def run(actor: Actor, name: str, plan: uuid.UUID | None = None, *, afresh: bool = False) -> Operation:
     """Running `global` reloads all modules."""
     scope, cause = runnable(actor, name), f"Requested by {actor.name}."
     if plan:
         kept = plans.find(plan, converge.KIND if isinstance(scope, Global) else running.KIND, scope.target)
         plans.require_fresh(kept.inputs, plan_inputs(scope))
+        afresh = afresh or bool(kept.request.get("afresh"))
     with writing():
-        if isinstance(scope := runnable(actor, name), Module):
-            return running.request(Global.get(), scope, cause, force=True, actor=actor)
+        if isinstance(scope := runnable(actor, name, afresh=afresh), Module):
+            return running.request(Global.get(), scope, cause, force=True, afresh=afresh, actor=actor)
         converge.ask_for_reload()
         return converge.request(cause, actor)
 
 
-def runnable(actor: Actor, name: str) -> Section:
+def runnable(actor: Actor, name: str, *, afresh: bool = False) -> Section:
     actor.require(Role.OPERATOR, "run a module")
     if isinstance(module := section(name), Module):
         if module.is_held:
             raise Conflict(f"The module {name} cannot run: {module.error or 'its folder or its settings are missing.'}")
         if not module.enabled:
             raise Conflict(f"The module {name} is not enabled. {module.reason}")
+    elif afresh:
+        raise Invalid("Only a module can be run afresh. To forget a global hook's values, rename its file.")
     return module

@@ -71,8 +71,7 @@ def hook_metrics(request: HttpRequest) -> HttpResponse:
 def converge_status(request: HttpRequest) -> HttpResponse:
     """Under addon-operator's keys, which scripts that wait for a converge look for."""
     shared, pending = Global.get(), Operation.objects.unfinished().filter(kind__in=steps.CONVERGING).count()
-    has_converged = shared.converged_in == shared.epoch
-    if has_converged:
+    if shared.has_converged:
         status: dict[str, int] = {
             "STARTUP_CONVERGE_DONE": True,
             **({"CONVERGE_IN_PROGRESS": pending} if pending else {"CONVERGE_WAIT_TASK": True}),

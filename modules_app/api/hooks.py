@@ -154,5 +154,5 @@ def retry_queue(request: ApiRequest, id: str, body: HeadIn = HeadIn()) -> Status
 
 @router.post("/queues/{path:id}/skip", response={202: OperationOut})
 def skip_queue(request: ApiRequest, id: str, body: HeadIn = HeadIn()) -> Status[Operation]:
-    """Drops the tasks of the run at its head. The hook never sees them again."""
+    """Drops the tasks on which the run at its head first failed. The hook never sees them again."""
     return Status(202, inspection.steer_queue(request.auth, id, "skip", body.operation_id))

@@ -69,6 +69,10 @@ class PlannedIn(Strict):
     plan: uuid.UUID | None = Field(default=None, description="A preview's id. The change is refused if that is stale.")
 
 
+class RunIn(PlannedIn):
+    afresh: bool = Field(default=False, strict=True, description="Forget the hooks' patches, and start them again.")
+
+
 class SettingsIn(PlannedIn):
     values: dict[str, Any] | str | None = Field(default=None, description="The whole section: an object, or YAML.")
     enabled: bool | None = Field(default=None, strict=True)
@@ -124,11 +128,11 @@ def disable_module(request: ApiRequest, name: str, body: PlannedIn = PlannedIn()
 
 
 @router.post("/{name}/run", response=CHANGE_RESPONSES)
-def run_module(request: ApiRequest, name: str, body: PlannedIn = PlannedIn(), dry_run: bool = False) -> Status[Any]:
+def run_module(request: ApiRequest, name: str, body: RunIn = RunIn(), dry_run: bool = False) -> Status[Any]:
     """Runs its hooks and applies its chart again, which repairs drift. Running `global` reloads all modules."""
     if dry_run:
-        return Status(200, service.preview_run(request.auth, name))
-    return Status(202, OperationOut.from_orm(service.run(request.auth, name, body.plan)))
+        return Status(200, service.preview_run(request.auth, name, afresh=body.afresh))
+    return Status(202, OperationOut.from_orm(service.run(request.auth, name, body.plan, afresh=body.afresh)))
 
 
 @router.get("/{name}/drift", response=list[DriftOut])

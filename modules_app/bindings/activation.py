@@ -7,7 +7,7 @@ from django.db.models import F
 
 from modules_app.bindings import queues
 from modules_app.execution import records
-from modules_app.hooks.config import KUBERNETES
+from modules_app.hooks.config import KUBERNETES, ON_STARTUP
 from modules_app.hooks.contexts import SYNCHRONIZATION
 from modules_app.hooks.outputs import BindingChange
 from modules_app.models import Binding, Global, Hook, Owner, Task
@@ -26,6 +26,8 @@ class Obstacle:
 def activate(owner: Owner, family: str) -> None:
     epoch, changed = Global.current_epoch(), False
     for hook in Hook.objects.filter(owner=owner.target).prefetch_related("bindings"):
+        if hook.may_run and ON_STARTUP in hook.config and hook.started_as != hook.incarnation(epoch):
+            continue
         rows = {binding.position: binding for binding in hook.bindings.all() if binding.family == family}
         for position, spec in enumerate(hook.config.get(family, []) if hook.may_run else []):
             binding = rows.pop(position, None) or Binding(hook=hook, family=family, position=position)

@@ -39,7 +39,7 @@ def _run(run: Run) -> Outcome:
         running.execute(run, owner, hook, trigger, triggers.for_hook(run.operation, hook))
     except Problem as problem:
         if trigger.is_retried:
-            run.remember(failed_in=trigger.binding)
+            run.remember(**{"failed_in": trigger.binding, "first_failed_up_to": tasks[-1].id, **run.memo})
             raise
         run.log(str(problem))
         return Done("The hook failed, which its binding allows.")
@@ -114,7 +114,10 @@ def _on_settled(operation: Operation) -> None:
     if not operation.is_finished:
         feed.publish(queues.TOPIC)
         return
-    Task.objects.filter(operation=operation).delete()
+    tasks = Task.objects.filter(operation=operation)
+    if operation.state != State.SUCCEEDED and (last := operation.memo.get("first_failed_up_to")):
+        tasks.filter(id__gt=last).update(operation=None)  # retries took these in, and they may be sound
+    tasks.delete()
     # Whatever became of its tasks, their failure holds nothing up any more.
     stuck = Hook.objects.filter(id=operation.request["hook"], is_stuck=True)
     if operation.failures and (hook := stuck.filter(failed_in=operation.memo.get("failed_in", "")).first()):

@@ -109,7 +109,6 @@ def advance(lane: str) -> None:
     lanes = {lane: EXCLUSIVE, hooks_lane(owner): SHARED}
     if lane.startswith("main:"):
         lanes[places.ALL_MODULES_LANE if owner == Global.target else owner] = EXCLUSIVE
-        lanes |= {places.ALL_MODULES_LANE: SHARED} if task.hook.module_id else {}
     title, request = f"Run hook {task.hook.name}", {"lane": lane, "hook": task.hook_id}
     task.operation = operations.submit(
         kinds.named(KIND), target=owner, title=title, lanes=lanes, request=request, cause=f"{task.summary}."

@@ -139,7 +139,8 @@ class Effects:
 
     def _changed(self, before: Layers, after: Layers) -> None:
         self.invocation.masker.learn_values(after.document)
-        if paths := list(changed_paths(before.document, after.document)):
+        if self.scope and (paths := list(changed_paths(before.document, after.document))):
+            self.scope.note_secrets(self.invocation.masker)
             self.invocation.record.changed = sorted({*self.invocation.record.changed, *paths})[:1000]
             self.writer.log(f"Changed values: {', '.join(paths)}")
             if self.on_change:

@@ -12,6 +12,7 @@ from modules_app.hooks import outputs as hook_outputs
 from modules_app.hooks.outputs import Outputs
 from modules_app.hooks.process import Result
 from modules_app.models import Hook, HookRun
+from modules_app.values import secrets
 from project.common.errors import Problem
 from project.common.masking import Masker
 from project.common.trees import Tree
@@ -41,6 +42,7 @@ class Invocation:
         )
         self._printed = ""
         secrecy.learn_inputs(masker, self.inputs, trigger.secret_bindings)
+        self.record.secrets = secrets.still_known([], [values.get("values"), values.get("config_values")], masker)
 
     @contextmanager
     def recorded(

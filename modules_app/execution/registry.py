@@ -60,6 +60,8 @@ def forget(owner: Owner, names: set[str] | None = None) -> None:
         owner.refresh_from_db(fields=["patches"])
         owner.patches = [entry for entry in owner.patches if names and entry["by"]["hook"] not in names]
         owner.save(update_fields=["patches"])
+    if isinstance(owner, Global):
+        Global.objects.update(something_vanished=True)
     queues.bindings_changed()
     records.announce(owner.target)
 

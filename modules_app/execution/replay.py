@@ -64,7 +64,7 @@ def _replay(run: Run) -> kinds.Outcome:
     owner, hook = _on_disk(original)
     context = original.inputs["context"]
     trigger = Trigger("replay", context, original.trigger, queue="", secret_bindings=original.secret_bindings)
-    invocation = Invocation(hook, trigger, original.inputs, run.masker)
+    invocation = Invocation(hook, trigger, original.inputs, run.masker.learn_secrets(original.secrets))
     invocation.record.replay_of = original.id
     run.remember(started=True)
     # A hook that fails is what a replay is there to show, so the operation has still done its job.

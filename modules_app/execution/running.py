@@ -23,6 +23,7 @@ def execute(run: Run, owner: Owner, hook: Hook, trigger: Trigger, on_change: OnC
         scope.refresh_from_db()
         shared = Global.get()
         values = {"values": inputs.values(shared, scope), "config_values": inputs.config_values(shared, scope)}
+        run.masker.learn_secrets(inputs.secrets(shared, scope))
     invocation = Invocation(hook, trigger, values, run.masker)
     run.log(f"$ {hook.name}")
     with invocation.recorded(run.writing, run.operation):
@@ -32,14 +33,18 @@ def execute(run: Run, owner: Owner, hook: Hook, trigger: Trigger, on_change: OnC
 
 def run_binding(run: Run, owner: Owner, binding: str) -> Outcome:
     """In order, stopping at the first that fails."""
-    bound, epoch = registry.bound_to(owner, binding), Global.current_epoch()
+    bound = registry.bound_to(owner, binding)
     if not (hooks := [hook for hook in bound if hook.may_run]):
         return Skipped("Its hooks are not run while observing." if bound else "No hook is left to run.")
     for hook in hooks:
-        snapshots = Reader(hook)
-        context = contexts.for_lifecycle(hook.config, binding, snapshots.read)
-        execute(run, owner, hook, Trigger(binding, context, secret_bindings=snapshots.secret_bindings))
-        if binding == ON_STARTUP:
-            with run.writing():
-                Hook.objects.filter(id=hook.id).update(started_as=hook.incarnation(epoch))
+        run_bound(run, owner, hook, binding)
     return Done(", ".join(Path(hook.name).name for hook in hooks))
+
+
+def run_bound(run: Run, owner: Owner, hook: Hook, binding: str) -> None:
+    epoch, snapshots = Global.current_epoch(), Reader(hook)
+    context = contexts.for_lifecycle(hook.config, binding, snapshots.read)
+    execute(run, owner, hook, Trigger(binding, context, secret_bindings=snapshots.secret_bindings))
+    if binding == ON_STARTUP:
+        with run.writing():
+            Hook.objects.filter(id=hook.id).update(started_as=hook.incarnation(epoch))

@@ -38,7 +38,7 @@ def learn_entry(masker: Masker, entry: Tree) -> None:
     """Of a binding that watches Secrets. Its filter may have picked any part, so all of the result counts."""
     metadata = entry.get("object", {}).get("metadata", {})
     picked = [text for text in _texts(entry.get("filterResult")) if text not in metadata.values()]
-    masker.learn_values({"secret": picked})
+    masker.learn_secrets(picked)
     masker.learn_objects([entry.get("object", {}), {"kind": "Secret", "data": dict(enumerate(picked))}])
 
 

@@ -1,14 +1,19 @@
-"""A module's folder as a Helm chart."""
+"""A module's folder as a Helm chart, and the fingerprint by which an edit to the folder is noticed."""
 
-from pathlib import Path
+import hashlib
+from fnmatch import fnmatchcase
+from functools import lru_cache
+from pathlib import Path, PurePosixPath
 
 from modules_app.folders import files
 from project.common import yaml
 from project.common.errors import TooLarge
+from project.common.trees import digest
 from releases_app.helm.charts import MAX_UNPACKED_BYTES, Chart
 
 _NOT_IN_A_BARE_CHART = ("crds", "docs", "hooks", "images", "lib")
 _BARE_CHART_VERSION = "0.2.0"
+_READS_FILES = b".Files"
 
 
 def has_chart(folder: Path) -> bool:
@@ -17,18 +22,67 @@ def has_chart(folder: Path) -> bool:
 
 def read(folder: Path, name: str) -> Chart:
     """A copy in memory, so that what is fingerprinted is what Helm gets, even while the folder is being edited."""
-    is_bare = not (folder / "Chart.yaml").is_file()
-    paths = files.walk(folder, lambda name: name != "venv" and not (is_bare and name in _NOT_IN_A_BARE_CHART))
-    contents: dict[str, bytes] = {}
-    size = 0
-    for path in paths:
-        if (size := size + path.stat().st_size) > MAX_UNPACKED_BYTES:
-            raise TooLarge(f"{folder.name} is over {MAX_UNPACKED_BYTES >> 20} MiB, which is too large for a chart.")
-        contents[path.relative_to(folder).as_posix()] = path.read_bytes()
-    if is_bare:
-        contents["Chart.yaml"] = yaml.dump({"apiVersion": "v2", "name": name, "version": _BARE_CHART_VERSION}).encode()
-    chart = Chart(contents)
-    if chart.mentions(b".Files"):
-        return chart
-    # No template can see them, so editing a hook need not make a revision.
-    return Chart({name: data for name, data in contents.items() if not name.startswith("hooks/") and name != "enabled"})
+    paths = _paths(folder, with_hooks=_reads_files(folder))
+    if sum(path.stat().st_size for path in paths.values()) > MAX_UNPACKED_BYTES:
+        raise TooLarge(
+            f"{folder.name} is over {MAX_UNPACKED_BYTES >> 20} MiB. Put what Helm does not need in .helmignore."
+        )
+    contents = {name: path.read_bytes() for name, path in paths.items()}
+    bare = {"apiVersion": "v2", "name": name, "version": _BARE_CHART_VERSION}
+    return Chart({"Chart.yaml": yaml.dump(bare).encode(), **contents})
+
+
+def fingerprint(folder: Path) -> str:
+    """By content, so that a hook which writes the same file on every run causes no further run."""
+    paths = {
+        *files.defining_files(folder),
+        *(_paths(folder, with_hooks=False).values() if _reads_files(folder) else ()),
+    }
+    return digest([(str(path), _facts(path)[0], files.is_executable(path)) for path in sorted(paths)])
+
+
+def _reads_files(folder: Path) -> bool:
+    """If not, no template can see a hook, and editing one need not make a revision."""
+    return any(_facts(path)[1] for path in files.walk(folder / "templates"))
+
+
+def _facts(path: Path) -> tuple[str, bool]:
+    status = path.stat()
+    return _read_facts(path, status.st_ino, status.st_mtime_ns, status.st_size)
+
+
+@lru_cache(maxsize=50_000)
+def _read_facts(path: Path, *version: int) -> tuple[str, bool]:
+    with path.open("rb") as file:
+        reads_files = _READS_FILES in file.read(yaml.MAX_BYTES)
+        file.seek(0)
+        return hashlib.file_digest(file, "sha256").hexdigest(), reads_files
+
+
+def _paths(folder: Path, *, with_hooks: bool) -> dict[str, Path]:
+    is_bare, rules = not (folder / "Chart.yaml").is_file(), _ignore_rules(folder)
+    walked = files.walk(folder, lambda name: name != "venv" and not (is_bare and name in _NOT_IN_A_BARE_CHART))
+    return {
+        name: path
+        for path in walked
+        if not _is_ignored(PurePosixPath(name := path.relative_to(folder).as_posix()), rules)
+        if with_hooks or not (name.startswith("hooks/") or name == "enabled")
+    }
+
+
+def _ignore_rules(folder: Path) -> list[str]:
+    """Only to spare reading large files: Helm applies them again, so those with exceptions are left to it."""
+    text = path.read_text("utf-8-sig", "replace") if (path := folder / ".helmignore").is_file() else ""
+    rules = [rule for line in text.splitlines() if (rule := line.strip()) and not rule.startswith("#")]
+    return [] if any(rule.startswith("!") for rule in rules) else rules
+
+
+def _is_ignored(file: PurePosixPath, rules: list[str]) -> bool:
+    def matches(rule: str, path: PurePosixPath) -> bool:
+        patterns = rule.strip("/").split("/")
+        parts = path.parts if "/" in rule.rstrip("/") else path.parts[-1:]
+        return len(parts) == len(patterns) and all(map(fnmatchcase, parts, patterns))
+
+    return file.name != ".helmignore" and any(
+        matches(rule, path) for rule in rules for path in (file, *file.parents[:-1]) if path != file or rule[-1] != "/"
+    )

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from modules_app.folders import files, openapi
+from modules_app.folders import chart, files, openapi
 from modules_app.values.names import ENABLED_SUFFIX, GLOBAL, parse_flag, values_key
 from modules_app.values.schemas import Schemas
 from project.common.errors import Invalid
@@ -128,7 +128,7 @@ def _read_module(module: Found, root_values: Tree) -> None:
         raise Invalid(f"{folder}/module.yaml: `requires` must be a list of module names.")
     module.requires, module.repairs_drift = requires, parse_flag(repairs)
     module.schemas = openapi.load(module.path / "openapi", f"{folder}/openapi")
-    module.fingerprint = files.fingerprint(files.defining_files(module.path))
+    module.fingerprint = chart.fingerprint(module.path)
 
 
 def _section(values: Tree, key: str, source: str) -> Tree:

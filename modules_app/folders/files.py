@@ -11,7 +11,7 @@ from project.common.errors import Invalid
 from project.common.trees import Tree, digest
 
 _NOT_HOOKS = (".yaml", ".json", ".md", ".txt")
-# What a chart is made of. Anything else in a module's folder may be written by its hooks, and must not cause a run.
+# What a module is made of. Other files count only if its chart can read them.
 _DEFINING = ("values.yaml", "module.yaml", "enabled", "Chart.yaml", "values.schema.json", ".helmignore")
 _DEFINING_FOLDERS = ("templates", "charts", "files", "openapi", "crds")
 

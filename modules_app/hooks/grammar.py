@@ -245,6 +245,7 @@ class V0Event(Part):
     selector: LabelSelector = LabelSelector()
     object_name: Text = ""
     namespace_selector: V0Namespaces = V0Namespaces()
+    disable_debug: StrictBool = False  # without effect
     jq_filter: str = ""
     allow_failure: StrictBool = False
 

@@ -9,7 +9,7 @@ from django.conf import settings
 from django.db import close_old_connections
 
 from modules_app.execution import records, scripts
-from modules_app.folders import discovery, files
+from modules_app.folders import chart, discovery, files
 from modules_app.lifecycle import config_map, converge, places, shell_hooks, startup
 from modules_app.metrics import store as metrics
 from modules_app.models import Global, ShellFolder
@@ -82,11 +82,15 @@ def watch_folders() -> None:
         last = current
 
 
-def _fingerprint(listing: Callable[[], Iterable[Path]]) -> str:
+def _or_error(fingerprint: Callable[[], str]) -> str:
     try:
-        return files.fingerprint(listing())
+        return fingerprint()
     except (OSError, Problem) as error:
         return str(error)
+
+
+def _fingerprint(listing: Callable[[], Iterable[Path]]) -> str:
+    return _or_error(lambda: files.fingerprint(listing()))
 
 
 def _fingerprints() -> dict[str, str]:
@@ -97,7 +101,7 @@ def _fingerprints() -> dict[str, str]:
         found[f"{root}/values.yaml"] = _fingerprint(partial(root.glob, "values.yaml"))
         try:
             for folder in discovery.module_folders(root):
-                found[str(folder)] = _fingerprint(partial(files.defining_files, folder))
+                found[str(folder)] = _or_error(partial(chart.fingerprint, folder))
         except OSError as error:
             found[str(root)] = str(error)
     found["global hooks"] = _fingerprint(lambda: scripts.on_disk(Global()).values())

@@ -174,7 +174,7 @@ def _on_settled(operation: Operation) -> None:
         return
     shared = Global.get()
     Global.objects.update(converged_in=shared.epoch)
-    activation = "OperatorStartup" if shared.converged_in != shared.epoch else "ReloadAllModules"
+    activation = "OperatorStartup" if not shared.has_converged else "ReloadAllModules"
     seconds = (operation.finished_at - operation.started_at).total_seconds()
     metrics.record(
         metrics.count(f"{metrics.ADDON}convergence_seconds", seconds, activation=activation),

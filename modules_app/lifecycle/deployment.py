@@ -6,7 +6,7 @@ from contextlib import suppress
 from django.conf import settings
 
 from modules_app.folders.chart import has_chart
-from modules_app.lifecycle import places, previews
+from modules_app.lifecycle import inputs, places, previews
 from modules_app.lifecycle.desired import ADDON_OPERATOR_LABEL, Desired, Installed, is_a_modules
 from modules_app.metrics import store as metrics
 from modules_app.models import Global, Module
@@ -22,10 +22,16 @@ from releases_app.helm.records import Header, Record
 from releases_app.releases import changes, locks
 
 
+def _note_secrets(run: Run, module: Module) -> None:
+    for scope in (module, Global.get()):
+        scope.note_secrets(run.masker)
+
+
 def note_observed(run: Run, module: Module, plan: Tree) -> Outcome:
     counts = {action: count for action, count in plan["summary"].items() if count and action != "unchanged"}
     run.record_plan(plan)
     with run.writing():
+        _note_secrets(run, module)
         Module.objects.filter(id=module.id).update(would_change=counts)
         feed.publish(places.TOPIC, module.target)
     return Done("Only planned, since Quarterdeck is observing." if counts else "Nothing would change.")
@@ -45,9 +51,11 @@ def deploy(run: Run, module: Module, *, force: bool) -> Outcome:
         return history
     started = time.monotonic()
     desired = Desired.of(Global.get(), module, Installed.read(module.name, history))
-    run.masker.learn_values(desired.values)
+    run.masker.learn_values(desired.values).learn_secrets(inputs.secrets(Global.get(), module))
+    plans.Side.of(desired.installed.base if desired.installed else None).teach(run.masker)
     outcome = _unless_current(run, module, desired, force) or _upgrade(run, module, desired, history)
     with run.writing():
+        _note_secrets(run, module)
         seconds = time.monotonic() - started
         metrics.record(metrics.timing(f"{metrics.ADDON}module_helm_seconds", seconds, module=module.name))
     return outcome
@@ -91,7 +99,6 @@ def _is_same(run: Run, module: Module, desired: Desired, latest: Record) -> bool
         return True
     if desired.is_adopted_as_it_is and not desired.chart.uses_lookup:
         return True
-    plans.Side.of(latest).teach(run.masker)
     with desired.deployment() as deployment:
         rendering = changes.helm_for(run, places.release_of(module.name)).render(deployment)
     if is_same := desired.is_rendered_in(latest, rendering):
@@ -102,7 +109,6 @@ def _is_same(run: Run, module: Module, desired: Desired, latest: Record) -> bool
 
 def _upgrade(run: Run, module: Module, desired: Desired, history: list[Header]) -> Outcome:
     release, revision, started = places.release_of(module.name), locks.next_revision(history), time.monotonic()
-    plans.Side.of(desired.installed.base if desired.installed else None).teach(run.masker)
     labels = {
         **locks.stamp(run, history),
         records.MODULE_LABEL: module.name,

@@ -39,11 +39,12 @@ def await_binding(run: Run, binding: str) -> Outcome:
 
 
 def _load(run: Run) -> Outcome:
-    """A hook that has never answered may be the one that sets what every module needs, so all wait for it."""
-    for hook, problem in registry.load(run, Global.get()).items():
-        if not hook.config:
+    """A hook that has never answered may set what every module needs, so at a start all wait for it."""
+    shared = Global.get()
+    for hook, problem in registry.load(run, shared).items():
+        if not hook.config and not shared.has_converged:
             raise problem
-        run.log(f"{problem} Its last good configuration stays in force.")
+        run.log(f"{problem} The last good state stays in force.")
     return Done()
 
 

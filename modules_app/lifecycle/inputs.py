@@ -7,6 +7,7 @@ from project.common.trees import Tree, digest
 CONFIG = "Its section of the ConfigMap changed"
 START = "The controller started"
 RELOAD = "All modules were reloaded"
+PATCHED = "Its hooks changed its values"
 ENABLED_MODULES = "enabledModules"
 
 
@@ -14,6 +15,10 @@ def values(shared: Global, scope: Scope, enabled_modules: list[str] | None = Non
     """The content of `VALUES_PATH`, and a chart's values."""
     enabled = shared.enabled_modules if enabled_modules is None else enabled_modules
     return {scope.key: scope.values, GLOBAL: {**shared.values, ENABLED_MODULES: enabled}}
+
+
+def secrets(shared: Global, scope: Scope) -> list[str]:
+    return [*shared.secrets_in(), *scope.secrets_in()]
 
 
 def config_values(shared: Global, scope: Scope) -> Tree:
@@ -42,5 +47,6 @@ def of_run(shared: Global, module: Module) -> dict[str, str]:
         "The global settings changed": digest(shared.config_values),
         "The set of enabled modules changed": digest(shared.enabled_modules),
         CONFIG: of_config(module),
+        PATCHED: "",  # differs only if a run could not be requested at the time
         "Its files changed": digest(module.files, module.file_values, module.schemas),
     }

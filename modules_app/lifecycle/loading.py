@@ -43,6 +43,9 @@ def load(run: Run) -> Outcome:
             return Repeat(run.step.name, "A hook wrote to the ConfigMap meanwhile.")
         if not hook_files:
             registry.forget(shared)
+            shared.refresh_from_db()
+        if any(values.keys() - tree.root_values.get(root, {}).keys() for root, values in shared.root_values.items()):
+            shared.something_vanished = True
         settled_with = inputs.of_global_settings(shared)
         shared.root_values, shared.file_values = tree.root_values, tree.global_files
         shared.hook_files = files.fingerprint(hook_files.values()) if hook_files else ""
@@ -88,9 +91,10 @@ def _store_folders(tree: discovery.ModuleTree) -> None:
             module.problem = f"The folder {module.folder.parent} cannot be read."
         elif module.path:
             module.path = module.problem = ""
+            Global.objects.update(something_vanished=True)
             registry.forget(module)
             operations.withdraw("the controller, as the module's folder is gone", target=module.target)
-            Module.objects.filter(id=module.id).update(requested_with={}, operation=None)
+            Module.objects.filter(id=module.id).update(requested_with={}, operation=None, reason="Its folder is gone.")
         _save_if_changed(module, _FOUND_FIELDS, was)
     notices.replace(
         "module-folders",
@@ -102,7 +106,7 @@ def _store_folders(tree: discovery.ModuleTree) -> None:
 
 
 def _store_config(shared: Global, config: ConfigData) -> None:
-    shared.keys_vanished = shared.keys_vanished or bool(set(shared.config_keys) - config.data.keys())
+    shared.something_vanished = shared.something_vanished or bool(set(shared.config_keys) - config.data.keys())
     shared.config_keys = sorted(config.data)
     _read_section(shared, config, {})
     modules, hook_flags = list(Module.objects.all()), shared.layers.document

@@ -6,7 +6,7 @@ from django.conf import settings
 
 from modules_app.execution import scripts
 from modules_app.folders.chart import has_chart
-from modules_app.lifecycle import module_crds, places
+from modules_app.lifecycle import inputs, module_crds, places
 from modules_app.lifecycle.desired import Desired, Installed, is_a_modules
 from modules_app.models import Global, Hook, Module
 from project.clusters import access
@@ -37,7 +37,7 @@ def of_run(shared: Global, module: Module, helm: Helm, masker: Masker, *, force:
     history = places.release_of(module.name).history()
     installed = Installed.read(module.name, history)
     desired = _with_unknown_values(Desired.of(shared, module, installed), module, notes)
-    masker.learn_values(desired.values)
+    masker.learn_values(desired.values).learn_secrets(inputs.secrets(shared, module))
     with desired.deployment() as deployment:
         rendering = helm.render(deployment, locked=bool(history) and history[-1].is_pending)
     after = plans.Side(manifests.parse(rendering.manifest, places.namespace()), desired.values, rendering.hooks)

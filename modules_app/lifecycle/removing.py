@@ -30,11 +30,13 @@ def _prepare(run: Run, module: Module) -> Outcome:
     if plan := previews.of_removal(module.name, run.masker):
         run.record_plan(plan)
     if settings.OBSERVE and plan:
+        if skipped := [hook.name for hook in Global.get().hooks if not hook.may_run]:
+            plan["notes"].append(f"These global hooks were not run, and might enable it: {', '.join(skipped)}.")
         deployment.note_observed(run, module, plan)
         return Done("Only planned, since Quarterdeck is observing.", skip=steps.remaining(run))
     if not module.removal_is_asked and not run.operation.approved_by and not settings.OBSERVE:
         return Wait(
-            "Nobody asked for this: the module was found disabled, or the ConfigMap lost keys. "
+            "Nobody asked for this: the module was found disabled, or something that enabled it is gone. "
             f"Approve to uninstall it, or set {module.key}Enabled to true to keep it.",
             for_approval=True,
         )

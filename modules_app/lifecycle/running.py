@@ -2,11 +2,11 @@
 
 from django.conf import settings
 
-from modules_app.bindings.activation import Obstacle
+from modules_app.bindings import activation
 from modules_app.execution import registry, scripts
 from modules_app.execution.running import run_binding
 from modules_app.folders.chart import has_chart
-from modules_app.hooks.config import AFTER_HELM, BEFORE_HELM, ON_STARTUP
+from modules_app.hooks.config import AFTER_HELM, BEFORE_HELM, ON_STARTUP, ORDERED
 from modules_app.lifecycle import deployment, inputs, module_crds, steps, synchronizing
 from modules_app.models import Global, Module, Phase
 from project.accounts.roles import Actor
@@ -28,16 +28,23 @@ def request(
     cause: str,
     *,
     force: bool = False,
+    afresh: bool = False,
     actor: Actor | None = None,
     parent: Operation | None = None,
 ) -> Operation:
-    """`force` applies the chart even if nothing changed, which restores missing and edited objects."""
+    """`force` applies the chart even if nothing changed, which restores missing and edited objects.
+
+    `afresh` forgets what its hooks have patched, and runs `onStartup` and Synchronization again.
+    """
     has_started = module.requested_with.get(inputs.START) == str(shared.epoch)
     module.requested_with = inputs.of_run(shared, module)
     is_past_startup = has_started and module.phase in (Phase.CAN_RUN_HELM, Phase.READY)
     module.phase = Phase.CAN_RUN_HELM if is_past_startup else Phase.STARTUP
     replaced = Operation.objects.unfinished().filter(id=module.operation_id or 0, holds_lanes=False).first()
-    asked = {"force": force or bool(replaced and replaced.request.get("force"))}
+    asked = {
+        option: is_asked or bool(replaced and replaced.request.get(option) and not replaced.memo.get(option))
+        for option, is_asked in (("force", force), ("afresh", afresh))
+    }
     title = f"Run module {module.name}"
     return steps.submit(KIND, module, title=title, cause=cause, request=asked, actor=actor, parent=parent)
 
@@ -57,6 +64,13 @@ def _prepare(run: Run, module: Module) -> Outcome:
         return Wait(f"Waiting for {', '.join(missing)}, which it requires, to be enabled and ready.")
     module.layers.with_config(module.config_values, "The ConfigMap")  # it went unchecked while the module was off
     registry.load_all(run, module)
+    if run.request.get("afresh") and not run.memo.get("afresh"):
+        with run.writing():
+            Module.objects.filter(id=module.id).update(patches=[])
+            module.hooks.update(started_as="")
+            activation.suspend(module)
+            steps.set_phase(run, module, Phase.STARTUP)
+            run.remember(afresh=True)
     skipped = [name for name in (ON_STARTUP, BEFORE_HELM, AFTER_HELM) if not registry.bound_to(module, name)]
     skipped += [] if module_crds.are_due(module) else ["crds"]
     skipped += [] if has_chart(module.folder) or settings.OBSERVE else ["helm"]
@@ -65,7 +79,7 @@ def _prepare(run: Run, module: Module) -> Outcome:
 
 
 def _synchronize(run: Run, module: Module) -> Outcome:
-    def on_wait(obstacle: Obstacle) -> None:
+    def on_wait(obstacle: activation.Obstacle) -> None:
         steps.set_phase(run, module, Phase.WAIT_FOR_SYNCHRONIZATION)
         if obstacle.is_trouble:
             steps.end_turn(run.operation)
@@ -99,6 +113,9 @@ def _finish(run: Run, module: Module) -> Outcome:
     with run.writing():
         if _is_followed(run, module):
             return Skipped("Another run follows.")
+        for hook in module.hooks.filter(failed_in__in=ORDERED):  # such as a delete hook, of a removal that was undone
+            hook.clear_error()
+            hook.save()
         steps.set_phase(run, module, Phase.READY)
         operations.wake(kind=steps.RUN, steps__name="prepare", steps__state__in=("waiting", "running"))
     return Done()

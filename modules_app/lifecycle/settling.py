@@ -46,11 +46,11 @@ def settle(run: Run) -> list[str]:
             enabled.append(module.name)
     with run.writing():
         for module in Module.objects.filter(name__in=results):
-            _store(module, results[module.name], module.name in installed, shared.keys_vanished)
+            _store(module, results[module.name], module.name in installed, shared.something_vanished)
         _note_orphans(installed)
-        # A module that could not be decided still has to learn that keys vanished.
-        undecided = shared.keys_vanished and any(isinstance(result, str) for result in results.values())
-        Global.objects.update(enabled_modules=enabled, keys_vanished=undecided)
+        # A module that could not be decided still has to learn that something vanished.
+        undecided = shared.something_vanished and any(isinstance(result, str) for result in results.values())
+        Global.objects.update(enabled_modules=enabled, something_vanished=undecided)
         feed.publish(places.TOPIC)
     return enabled
 
@@ -76,7 +76,7 @@ def _decide(run: Run, shared: Global, module: Module, hook_flags: Tree, enabled_
     return Verdict(flag, answer, flag.reason if answer else storable(run.masker.text(veto), 500))
 
 
-def _store(module: Module, result: Verdict | str, is_installed: bool, keys_vanished: bool) -> None:
+def _store(module: Module, result: Verdict | str, is_installed: bool, something_vanished: bool) -> None:
     fields = ("enabled", "flag_source", "reason", "script_error", "removal_is_asked", "phase")
     was = [getattr(module, name) for name in fields]
     if isinstance(result, str):
@@ -84,7 +84,10 @@ def _store(module: Module, result: Verdict | str, is_installed: bool, keys_vanis
         metrics.record(metrics.count(f"{metrics.ADDON}modules_discover_errors_total"))
     else:
         asked = enabling.removal_is_asked(
-            was_enabled=module.enabled, earlier_source=module.flag_source, flag=result.flag, keys_vanished=keys_vanished
+            was_enabled=module.enabled,
+            earlier_source=module.flag_source,
+            flag=result.flag,
+            something_vanished=something_vanished,
         )
         if not result.enabled and (module.phase != Phase.DISABLED or (is_installed and _is_newly_seen(module))):
             module.phase = Phase.DELETING

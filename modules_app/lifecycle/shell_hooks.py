@@ -3,14 +3,14 @@
 from django.urls import reverse
 
 from modules_app.execution import records, registry, scripts
-from modules_app.execution.running import run_binding
+from modules_app.execution.running import run_bound
 from modules_app.hooks.config import ON_STARTUP
 from modules_app.lifecycle import steps, synchronizing
 from modules_app.models import ShellFolder
 from project.common.errors import Problem
 from project.operations import kinds
 from project.operations import service as operations
-from project.operations.kinds import Done, Outcome, Wait
+from project.operations.kinds import Done, Outcome, Skipped, Wait
 from project.operations.lanes import EXCLUSIVE
 from project.operations.models import Operation
 from project.operations.run import Run
@@ -28,13 +28,23 @@ def request(cause: str) -> Operation:
 
 
 def _load(run: Run) -> Outcome:
-    """A hook that cannot be loaded holds up no other. The last step fails for it."""
+    """A hook that cannot be loaded or started holds up no other. The last step fails for it."""
     problems = registry.load(run, ShellFolder())
     run.remember(problems=[str(problem) for problem in problems.values()])
     with run.writing():
         bells.ring(LOADED_BELL)
     count = ShellFolder().hooks.count()
     return Done(f"{count} hook{'' if count == 1 else 's'}.")
+
+
+def _start(run: Run) -> Outcome:
+    hooks = [hook for hook in registry.bound_to(ShellFolder(), ON_STARTUP) if hook.may_run]
+    for hook in hooks:
+        try:
+            run_bound(run, ShellFolder(), hook, ON_STARTUP)
+        except Problem as problem:
+            run.remember(problems=[*run.memo["problems"], str(problem)])
+    return Done(", ".join(hook.name for hook in hooks)) if hooks else Skipped("No hook is left to run.")
 
 
 def _synchronize(run: Run) -> Outcome:
@@ -56,12 +66,12 @@ KIND = kinds.register(
             kinds.StepKind(
                 ON_STARTUP,
                 "onStartup hooks",
-                lambda run: run_binding(run, ShellFolder(), ON_STARTUP),
+                _start,
                 timeout=scripts.STEP_TIMEOUT,
                 retry_from="load",
             ),
             kinds.StepKind(steps.SYNCHRONIZE, synchronizing.TITLE, _synchronize),
-            kinds.StepKind("check", "Check that every hook was loaded", _check, retry_from="load"),
+            kinds.StepKind("check", "Check that every hook has started", _check, retry_from="load"),
         ),
         page=lambda operation: reverse("hooks"),
         converges=True,

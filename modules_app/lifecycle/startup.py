@@ -41,7 +41,9 @@ def _start() -> None:
     lacks_namespace = bool((settings.MODULES_DIR or settings.GLOBAL_HOOKS_DIR) and not settings.MODULES_NAMESPACE)
     with writing():
         notices.replace("module-settings", [notices.Condition("Modules are not run", missing)] * lacks_namespace)
-        Global.objects.filter(id=Global.get().id).update(epoch=F("epoch") + 1, is_settled=False)
+        if Global.get().is_observing:  # what it took to be enabled must not make an uninstall look asked for
+            Module.objects.update(enabled=None, removal_is_asked=False)
+        Global.objects.update(epoch=F("epoch") + 1, is_settled=False, is_observing=settings.OBSERVE)
         Module.objects.update(would_change=None)
         activation.suspend()
         if places.is_configured():

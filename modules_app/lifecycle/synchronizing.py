@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from modules_app.bindings import activation
 from modules_app.hooks.config import KUBERNETES, SCHEDULE
-from modules_app.models import Binding, Module, Owner
+from modules_app.models import Binding, Global, Module, Owner
 from project.operations.kinds import Done, Outcome, Skipped, Wait
 from project.operations.run import Run
 
@@ -19,6 +19,8 @@ def step(run: Run, owner: Owner, on_wait: Callable[[activation.Obstacle], None] 
         obstacle = activation.obstacle(owner)
         if not obstacle or not isinstance(owner, Module):  # other hooks do not depend on one another
             activation.activate(owner, SCHEDULE)
+        if obstacle and obstacle.is_trouble and isinstance(owner, Global) and owner.has_converged:
+            return Done(f"{obstacle.reason} The last good global values stay in force.")
         if obstacle:
             on_wait(obstacle)
             return Wait(obstacle.reason, RECHECK_SECONDS)

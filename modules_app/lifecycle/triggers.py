@@ -1,7 +1,7 @@
 """What follows when a schedule or an event has a hook change values. It runs in the transaction of that change."""
 
 from modules_app.execution.effects import OnChange
-from modules_app.lifecycle import converge, running, steps
+from modules_app.lifecycle import converge, inputs, running, steps
 from modules_app.models import Global, Hook, Module, Phase
 from modules_app.values.names import GLOBAL
 from project.operations.models import Operation
@@ -21,7 +21,12 @@ def for_hook(operation: Operation, hook: Hook) -> OnChange:
 
 def _rerun(module: Module, cause: str, parent: Operation) -> None:
     is_still_to_come = module.phase in (Phase.STARTUP, Phase.WAIT_FOR_SYNCHRONIZATION)
-    if module.enabled and not module.is_held and not is_still_to_come:
+    if not module.enabled or is_still_to_come:
+        return
+    if module.is_held:
+        module.requested_with[inputs.PATCHED] = "while it was held"
+        module.save(update_fields=["requested_with"])
+    else:
         running.request(Global.get(), module, cause, parent=parent)
 
 

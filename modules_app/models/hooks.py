@@ -99,6 +99,7 @@ class HookRun(models.Model):
 
     inputs = EncryptedField(default=dict)  # empty if they were too large to keep
     secret_bindings = models.JSONField(default=list)  # those that watch Secrets
+    secrets = EncryptedField(default=list)  # among the values that it was given
     output = EncryptedField(default=str)
     effects = EncryptedField(default=dict)
     changed = EncryptedField(default=list)  # paths of the values

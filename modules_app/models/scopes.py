@@ -7,9 +7,11 @@ from django.urls import reverse
 
 from modules_app.hooks.config import Place
 from modules_app.models.hooks import GLOBAL_TARGET, SHELL_TARGET, Hook
+from modules_app.values import secrets
 from modules_app.values.layers import Layers
 from modules_app.values.names import GLOBAL, values_key
 from modules_app.values.schemas import Schemas
+from project.common.masking import Masker
 from project.common.trees import Tree
 from project.operations.models import Operation, State
 from project.storage.fields import EncryptedField
@@ -35,6 +37,9 @@ class Scope(models.Model):
     config_is_known = models.BooleanField(default=False)
     config_error = EncryptedField(default=str)
     patches = EncryptedField(default=list)
+    met_in_secrets = EncryptedField(
+        default=list
+    )  # those of its values that a hook took from a Secret, or Helm put in one
 
     class Meta:
         abstract = True
@@ -51,6 +56,24 @@ class Scope(models.Model):
     def values(self) -> Tree:
         return self.layers.values
 
+    def secrets_in(self, *sections: Tree) -> list[str]:
+        """Beyond those that a masker knows by their names. Without sections, in its own."""
+        layers = self.layers
+        schemas = (layers.schemas.config, layers.schemas.values)
+        trees = sections or (layers.values, layers.config, layers.inherited)
+        return [
+            *self.met_in_secrets,
+            *(text for it in schemas for tree in trees for text in secrets.by_schema(it, tree)),
+        ]
+
+    def note_secrets(self, masker: Masker) -> None:
+        """Inside a transaction."""
+        self.refresh_from_db()
+        known = secrets.still_known(self.met_in_secrets, [self.values, self.config_values], masker)
+        if known != self.met_in_secrets:
+            self.met_in_secrets = known
+            self.save(update_fields=["met_in_secrets"])
+
 
 class Global(Scope):
     """The single row for what all modules share."""
@@ -64,12 +87,13 @@ class Global(Scope):
     reloads_served = models.PositiveIntegerField(default=0)
     reloaded_with = models.CharField(max_length=40, blank=True)  # a fingerprint of the last reload's inputs
     is_settled = models.BooleanField(default=False)  # `beforeAll` has seen the current global settings
+    is_observing = models.BooleanField(default=False)  # whether the last controller to start was
     converged_in = models.PositiveIntegerField(default=0)  # the last epoch in which a converge succeeded
     root_values = EncryptedField(default=dict)
     hook_files = models.CharField(max_length=40, blank=True)  # a fingerprint; empty if there are none
     enabled_modules = models.JSONField(default=list)
     config_keys = models.JSONField(default=list)
-    keys_vanished = models.BooleanField(default=False)  # since the enabled set was last settled
+    something_vanished = models.BooleanField(default=False)  # since the enabled set was last settled
     config_writes = models.PositiveIntegerField(default=0)  # by hooks; tells a reader that its copy is out of date
 
     def get_absolute_url(self) -> str:
@@ -82,6 +106,11 @@ class Global(Scope):
     @classmethod
     def current_epoch(cls) -> int:
         return cls.objects.values_list("epoch", flat=True).first() or 1
+
+    @property
+    def has_converged(self) -> bool:
+        """Since the controller started."""
+        return self.converged_in == self.epoch
 
     @property
     def key(self) -> str:

@@ -23,15 +23,20 @@ def decide(*opinions: tuple[bool | None, str]) -> Flag:
     return next((Flag(value, source) for value, source in reversed(opinions) if value is not None), Flag(False))
 
 
-def removal_is_asked(*, was_enabled: bool | None, earlier_source: str, flag: Flag, keys_vanished: bool) -> bool:
+def _rank(source: str) -> int:
+    """Nothing, a root's values.yaml, a module's, a global hook, the ConfigMap."""
+    return {"": 0, "values.yaml": 1, GLOBAL_HOOK: 3, CONFIG_MAP: 4}.get(source, 2)
+
+
+def removal_is_asked(*, was_enabled: bool | None, earlier_source: str, flag: Flag, something_vanished: bool) -> bool:
     """For a module that is disabled now. If nobody asked, uninstalling it waits for approval.
 
-    `was_enabled` is None at first sight. `keys_vanished` says that the ConfigMap has just lost keys, which can also
-    disable a module in a roundabout way: through a hook, or an `enabled` script that looks for another module.
+    `was_enabled` is None at first sight. `something_vanished` says that ConfigMap keys, values, a module or a global
+    hook have just gone. That can disable a module in a roundabout way, through a hook or an `enabled` script.
     """
     if was_enabled is None:
         return False
     if flag == Flag(False, CONFIG_MAP):
         return was_enabled or earlier_source != CONFIG_MAP
-    lost_its_flag = earlier_source == CONFIG_MAP and flag.source != CONFIG_MAP
-    return was_enabled and not keys_vanished and not lost_its_flag
+    lost_its_flag = _rank(flag.source) < _rank(earlier_source)
+    return was_enabled and not something_vanished and not lost_its_flag

@@ -74,6 +74,7 @@ def extend(kept: list[Tree], document: Tree, operations: list[Tree], source: str
     document = copy.deepcopy(document)
     by_path = {tuple(entry["path"]): entry for entry in kept if "append" not in entry}
     appends = [entry for entry in kept if "append" in entry]
+    removed_before = {path for path, entry in by_path.items() if "set" not in entry}
     earlier_appends = [_bare(entry) for entry in appends]
     for operation in operations:
         appended: Tree = {"path": _parts(operation["path"])[:-1], "append": operation.get("value")}
@@ -82,6 +83,9 @@ def extend(kept: list[Tree], document: Tree, operations: list[Tree], source: str
         if is_append and appended in earlier_appends and appended in map(_bare, appends):
             earlier_appends.remove(appended)  # a hook that appends on every run means one item, not one more
             continue
+        target = _parts(operation["path"])
+        if operation["op"] == "remove" and tuple(target) in removed_before and _at(document, target) is _ABSENT:
+            continue  # as when `onStartup` runs again, and its patch from the last start is still in force
         _apply_one(document, operation, source)
         if is_append:
             appends.append(appended)

@@ -67,10 +67,13 @@ def drift_page(request: PageRequest, name: str) -> HttpResponse:
 @require_http_methods(["GET", "HEAD", "POST"])
 def run(request: PageRequest, name: str) -> HttpResponse:
     actor, module = request.user.actor, service.runnable(request.user.actor, name)
+    afresh = "afresh" in request.GET
     if request.method == "POST":
         plan = None if "unpreviewed" in request.POST else plan_id(request)
-        return go_to(request, service.run(actor, name, plan).get_absolute_url())
+        return go_to(request, service.run(actor, name, plan, afresh=afresh).get_absolute_url())
     try:
-        return render(request, "modules/run.html", {"module": module, "plan": service.preview_run(actor, name)})
+        return render(
+            request, "modules/run.html", {"module": module, "plan": service.preview_run(actor, name, afresh=afresh)}
+        )
     except Problem as problem:  # the chart may need values that its hooks have not set yet
         return render(request, "modules/run.html", {"module": module, "problem": problem})

@@ -63,6 +63,13 @@ class Masker:
                     self._remember(value)
         return self
 
+    def learn_secrets(self, texts: Iterable[str]) -> "Masker":
+        return self.learn_values({"secret": list(texts)})
+
+    def knows(self, text: str) -> bool:
+        """Whether it has learnt all of this text as a secret."""
+        return text in self._searched and text not in self._names
+
     def forget_searched(self) -> "Masker":
         """To mask other values exactly as a new masker would, while `restore` still knows the earlier ones."""
         self._searched, self._names = set(), set()

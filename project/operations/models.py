@@ -103,6 +103,10 @@ class Operation(models.Model):
         return bool(self.error)
 
     @property
+    def waits_because(self) -> str:
+        return self.reason or (f"Waiting for a free worker in the {self.pool} pool." if self.pool else "")
+
+    @property
     def can_retry(self) -> bool:
         return self.is_backing_off or (self.state in (State.FAILED, State.CANCELLED) and not self.superseded_by_id)
 

@@ -1,11 +1,16 @@
 """Hands operations to workers when their lanes are free. Everything here runs inside `writing()`."""
 
+from datetime import timedelta
+
+from django.utils import timezone
+
 from project.live import feed
 from project.operations import kinds, lanes, queue
 from project.operations.models import Operation, State, Step, StepState
 
 TOPIC = "operations"
 TIMER_BELL = "timers"
+SLOW_AFTER = timedelta(seconds=10)  # in one step
 
 
 def announce(operation: Operation) -> None:
@@ -36,8 +41,11 @@ def admit() -> None:
     queued = list(Operation.objects.filter(state=State.QUEUED, holds_lanes=False).values_list("id", "lanes", "reason"))
     if not queued:
         return
-    holding = Operation.objects.unfinished().filter(holds_lanes=True).values_list("id", "lanes")
-    blockers = lanes.blockers((lanes.Claim(*row) for row in holding), (lanes.Claim(*row[:2]) for row in queued))
+    holders = Operation.objects.unfinished().filter(holds_lanes=True)
+    under_way = Step.objects.filter(operation__in=holders, state__in=(StepState.RUNNING, StepState.WAITING))
+    slow = set(under_way.filter(started_at__lt=timezone.now() - SLOW_AFTER).values_list("operation", flat=True))
+    holding = (lanes.Claim(holder, held, holder in slow) for holder, held in holders.values_list("id", "lanes"))
+    blockers = lanes.blockers(holding, (lanes.Claim(*row[:2]) for row in queued))
     for operation_id, _, shown_reason in sorted(queued):
         if (blocker := blockers[operation_id]) is None:
             operation = Operation.objects.brief().get(id=operation_id)

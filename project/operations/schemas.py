@@ -25,7 +25,7 @@ class OperationOut(Schema):
     target: str
     title: str
     state: State
-    reason: str = Field(description="Why it waits, or was cancelled.")
+    reason: str = Field(validation_alias="waits_because", description="Why it waits, or was cancelled.")
     error: str = Field(description="Empty unless it failed or is about to be retried.")
     cause: str
     requested_by: str = Field(description="Empty for the controller.")

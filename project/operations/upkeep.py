@@ -29,10 +29,9 @@ def tick() -> float:
         while abandoned := unfinished.filter(lease_until__lte=now).first():
             why = f"The worker {abandoned.worker} was lost in the middle of this step."
             transitions.interrupt(abandoned, why, now, crashed=True)
-        if due := list(unfinished.brief().filter(state=State.WAITING, wake_at__lte=now)):
-            for operation in due:
-                scheduling.make_ready(operation)
-            scheduling.admit()
+        for operation in list(unfinished.brief().filter(state=State.WAITING, wake_at__lte=now)):
+            scheduling.make_ready(operation)
+        scheduling.admit()  # also if none was due, since a holder may have become slow
         upcoming = unfinished.aggregate(Min("wake_at"), Min("lease_until")).values()
     return float(min([LONGEST_SLEEP_SECONDS, *((at - now).total_seconds() for at in upcoming if at)]))
 

@@ -79,7 +79,7 @@ def current(url_name: str, section: str) -> SafeString:
 @register.filter
 def caption(operation: Operation) -> str:
     """The one line that says most about it."""
-    trouble = "" if operation.superseded_by_id else operation.error or operation.reason
+    trouble = "" if operation.superseded_by_id else operation.error or operation.waits_because
     return str(trouble or operation.cause or f"Requested by {operation.requested_by}.")
 
 

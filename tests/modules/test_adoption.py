@@ -119,8 +119,10 @@ def test_observing_shows_what_would_change_and_writes_nothing(platform, cluster)
 
     platform.server.stop()
     platform.server.arguments = ()
+    platform.write({"global-hooks/veto": hook(sets("/changedEnabled", False), onStartup=1)})
     platform.server.start()
-    platform.module("dropped", "needs approval")
-    for name in ("fresh", "changed", "same"):
+    for name in ("dropped", "changed"):
+        platform.module(name, "needs approval")
+    for name in ("fresh", "same"):
         platform.module(name, would_change=None)
-    assert [len(platform.revisions(name)) for name in ("same", "changed", "fresh")] == [1, 2, 1]
+    assert [len(platform.revisions(name)) for name in ("same", "changed", "fresh")] == [1, 1, 1]

@@ -149,3 +149,31 @@ def test_an_edit_between_the_request_and_the_write_is_kept(platform):
     platform.server.start()
     assert "Someone else changed m in the ConfigMap" in platform.api.finished(change)["error"]
     assert platform.config == {"m": "replicas: 3"}
+
+
+def test_values_under_innocent_names_are_masked_once_they_are_known_to_be_secret(platform):
+    secrets = {"uri": "taken-from-a-secret", "licence": "marked-in-the-schema", "motto": "put-into-a-secret"}
+    platform.put("login", kind="secrets", uri=secrets["uri"])
+    platform.configure(m=f"licence: {secrets['licence']}\nmotto: {secrets['motto']}\ncolour: crimson")
+    binding = platform.watching(kind="Secret", jqFilter=".data.uri | @base64d")
+    template = "{apiVersion: v1, kind: Secret, metadata: {name: m}, stringData: {a: '{{ .Values.m.motto }}'} }"
+    platform.start(
+        enabled("m"),
+        {
+            "modules/m/hooks/copy": hook(sets("/m/uri", secrets["uri"]), kubernetes=[binding]),
+            "modules/m/hooks/other": hook(beforeHelm=1),
+            "modules/m/templates/secret.yaml": template,
+            "modules/m/openapi/config-values.yaml": "properties: {licence: {format: password}, motto: {}, colour: {}}",
+        },
+    )
+    platform.module("m")
+    operator = platform.server.api_as("operator")
+    settings = operator.get("/modules/m/settings")
+    edited = {"values": {**settings["values"], "colour": "navy"}}
+    paths = [f"/hook-runs/{run['id']}" for run in operator.get("/hook-runs")["items"]]
+    paths += ["/modules/m/values", f"/operations/{platform.module('m')['operation_id']}"]
+    shown = json.dumps([settings, operator.preview("/modules/m/settings", edited), *map(operator.get, paths)])
+    assert "crimson" in shown
+    assert [text for text in secrets.values() if text in shown] == []
+    operator.succeeded(operator.post("/modules/m/settings", edited))
+    assert platform.api.get("/modules/m/values", reveal=True)["values"]["m"] == {**secrets, "colour": "navy"}

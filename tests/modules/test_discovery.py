@@ -1,6 +1,6 @@
 import pytest
 
-from modules_app.folders import discovery, files
+from modules_app.folders import chart, discovery, files
 from modules_app.values.names import values_key
 from tests.support.files import write_files
 
@@ -53,3 +53,20 @@ def test_requirements_must_exist_and_not_go_in_a_circle(tmp_path):
     assert "nobody, which is not a module" in modules["c"].problem
     assert "must be a list" in modules["d"].problem
     assert modules["e"].problem == ""
+
+
+def test_a_chart_leaves_out_what_is_ignored_and_its_data_files_count_only_if_it_reads_them(tmp_path):
+    ignored = ("images/a/big", "deep/x.tmp", "top", "docs/a.md")
+    kept = ("Chart.yaml", "templates/a.yaml", "deep/top", "deep/images", "docs/more/a.md", "board.json")
+    rules = b"\xef\xbb\xbf# large\r\nimages/\r\n*.tmp\r\n/top\r\ndocs/*.md\r\n"
+    write_files(tmp_path, {**dict.fromkeys((*ignored, *kept, "hooks/h"), ""), ".helmignore": rules})
+    assert set(chart.read(tmp_path, "m").files) == {*kept, ".helmignore"}
+
+    def notices(files):
+        before = chart.fingerprint(tmp_path)
+        return chart.fingerprint(write_files(tmp_path, files)) != before
+
+    assert not notices({"board.json": "1"})
+    assert notices({"templates/a.yaml": '{{ .Files.Get "board.json" }}'})
+    assert notices({"board.json": "2"})
+    assert not notices({"board.json": "2", "deep/x.tmp": "3"})

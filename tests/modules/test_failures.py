@@ -155,3 +155,33 @@ def test_a_module_whose_files_break_is_left_as_it_is_and_can_still_be_disabled(p
     platform.configure(aEnabled="false")
     platform.module("a", "failing", phase="Disabled")
     assert platform.releases() == []
+
+
+def test_enabling_a_module_again_ends_a_removal_whose_hook_fails(platform):
+    hooks = {"modules/a/hooks/bye": hook("exit 1", beforeDeleteHelm=1)}
+    platform.start(chart("a"), enabled("a"), hooks)
+    platform.module("a")
+    platform.configure(aEnabled="false")
+    platform.error_of("a", "a/hooks/bye exited with code 1")
+    platform.configure(aEnabled="true")
+    platform.module("a", hook_errors={})
+    assert platform.revisions("a") == ["deployed"]
+
+
+def test_a_hanging_hook_and_bad_global_hooks_hold_up_no_other_module(platform):
+    hangs = hook('while [ -e "$TREE/hang" ]; do sleep 0.2; done', beforeHelm=1)
+    clock = hook(schedule=[{"crontab": "* * * * * *"}])
+    platform.start(enabled("a", "b"), chart("b"), {"modules/2-a/hooks/hangs": hangs, "global-hooks/clock": clock})
+    platform.module("a")
+    platform.module("b")
+    platform.write({"hang": ""})
+    platform.api.post("/modules/a/run")
+    eventually(lambda: len(platform.runs("hangs")) == 2)
+    eventually(lambda: "Behind" in (platform.queue("main:global")["operation"] or {}).get("reason", ""))
+    platform.api.succeeded(platform.api.post("/modules/b/run"))
+
+    (platform.folder / "hang").unlink()
+    platform.write({"global-hooks/mute": "#!/bin/sh", "global-hooks/blind": hook(kubernetes=[{"kind": "NoSuchKind"}])})
+    eventually(lambda: platform.hook("mute")["error"] and platform.hook("blind")["error"])
+    platform.configure(b="size: 2")
+    eventually(lambda: platform.rendered("b")["b"] == {"size": 2})

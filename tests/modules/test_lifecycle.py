@@ -3,7 +3,7 @@ import shutil
 import pytest
 
 from project.common import yaml
-from tests.modules.support import chart, enabled, hook, sets
+from tests.modules.support import chart, enabled, hook, sets, writes
 from tests.support.cluster import helm_binary
 from tests.support.waiting import eventually
 
@@ -85,7 +85,9 @@ def test_a_python_hook_runs_under_its_modules_venv_and_without_quarterdecks_secr
 
 
 def test_a_restart_runs_startup_hooks_again_but_makes_no_revision(platform):
-    platform.start(chart("a"), enabled("a"), {"modules/a/hooks/start.sh": hook(sets("/a/x", 1), onStartup=1)})
+    script = sets("/a/x", 1) + writes("VALUES_JSON_PATCH_PATH", {"op": "remove", "path": "/a/legacy"})
+    files = {"modules/a/hooks/start.sh": hook(script, onStartup=1), "modules/a/values.yaml": "a: {legacy: 1}"}
+    platform.start(chart("a"), enabled("a"), files)
     platform.module("a")
     platform.server.stop()
     platform.server.start()
@@ -93,6 +95,15 @@ def test_a_restart_runs_startup_hooks_again_but_makes_no_revision(platform):
     platform.settle()
     assert platform.runs()[1]["values"]["a"] == {"x": 1}
     assert platform.revisions("a") == ["deployed"]
+
+    platform.write({"modules/a/hooks/start.sh": hook(onStartup=1, kubernetes=[platform.watching()])})
+    eventually(lambda: len(platform.runs()) == 4)
+    platform.settle()
+    plan = platform.api.preview("/modules/a/run", {"afresh": True})
+    assert "/a/legacy, /a/x" in plan["notes"][0]
+    platform.api.succeeded(platform.api.post("/modules/a/run", {"plan": plan["id"]}))
+    assert platform.rendered("a")["a"] == {"legacy": 1}
+    assert platform.order()[4:] == [("start.sh", "onStartup"), ("start.sh", "things")]
 
 
 def test_enabled_scripts_see_earlier_modules_and_can_only_veto(platform):
@@ -166,6 +177,30 @@ def test_an_uninstall_that_nobody_asked_for_waits_for_approval(platform, tmp_pat
     platform.module("b", "orphan")
     platform.settle()
     assert platform.releases() == ["b", "stranger"]
+
+
+def test_a_bad_checkout_uninstalls_nothing(platform, tmp_path):
+    needs_base = '#!/bin/sh\n(grep -q \'"base"\' "$VALUES_PATH" && echo true || echo false) > "$MODULE_ENABLED_RESULT"'
+    names = ["dependent", "flagged", "rooted"]
+    platform.start(
+        enabled("rooted"),
+        *map(chart, names),
+        {
+            "modules/0-base/values.yaml": "baseEnabled: true",
+            "modules/dependent/values.yaml": "dependentEnabled: true",
+            "modules/dependent/enabled": needs_base,
+            "modules/flagged/values.yaml": "flaggedEnabled: false",
+            "global-hooks/flag": hook(sets("/flaggedEnabled", True), onStartup=1),
+        },
+    )
+    platform.settle()
+    shutil.rmtree(tmp_path / "modules/0-base")
+    platform.module("dependent", "needs approval")
+    (tmp_path / "global-hooks/flag").chmod(0o644)
+    (tmp_path / "modules/values.yaml").unlink()
+    platform.module("flagged", "needs approval")
+    platform.module("rooted", "needs approval")
+    assert platform.releases() == names
 
 
 def test_a_run_by_hand_is_previewed_and_restores_a_deleted_object(platform):

@@ -39,7 +39,7 @@ def test_a_stuck_task_holds_its_queue_only_and_can_be_retried_or_skipped(platfor
         {
             "modules/a/hooks/picky": hook(REFUSES_POISON, kubernetes=binding(queue="shared/work")),
             "modules/b/hooks/behind": hook(
-                kubernetes=binding(queue="shared/work", nameSelector={"matchNames": ["next"]})
+                kubernetes=binding(queue="shared/work", nameSelector={"matchNames": ["last"]})
             ),
             "modules/b/hooks/beside": hook(kubernetes=binding()),
             "modules/b/hooks/careless": hook(REFUSES_POISON, kubernetes=binding(allowFailure=True)),
@@ -57,18 +57,25 @@ def test_a_stuck_task_holds_its_queue_only_and_can_be_retried_or_skipped(platfor
         lambda: platform.events("beside") == platform.events("careless") == [("Added", "poison"), ("Added", "next")]
     )
     platform.module("b", hook_errors={})
-    assert [task["summary"].split("/")[-1] for task in platform.queue("shared/work", length=3)["tasks"]] == [
-        "poison was added",
-        *["next was added"] * 2,
-    ]
+    platform.queue("shared/work", length=2)
+    platform.put("last")
+    waiting = [task["summary"].split("/")[-1] for task in platform.queue("shared/work", length=4)["tasks"]]
+    assert waiting == [f"{name} was added" for name in ("poison", "next", "last", "last")]
     assert platform.runs("behind") == []
 
+    platform.api.post(f"/operations/{head['id']}/resume")
+    eventually(lambda: len(platform.runs("picky")[-1]["context"]) >= 2)
+    platform.queue("shared/work", status="retrying")
     skip = "/queues/queue:shared/work/skip"
     platform.server.api_as("viewer").post(skip, status=403)
     platform.api.post(skip, {"operation_id": head["id"] + 1000}, 409)
     platform.api.post(skip, {"operation_id": head["id"]})
     platform.queue("shared/work", length=0)
-    assert platform.events("picky")[-1] == platform.events("behind")[0] == ("Added", "next")
+    assert platform.events("picky")[-2:] == [("Added", "next"), ("Added", "last")]
+    assert (
+        "/next was" in platform.api.get("/hook-runs", hook="a/hooks/picky", state="succeeded")["items"][-1]["trigger"]
+    )
+    assert platform.events("behind") == [("Added", "last")]
     platform.module("a", error="")
 
     platform.delete("poison")
@@ -133,6 +140,7 @@ def test_plain_shell_operator_hooks_need_no_modules_and_fail_alone(platform, tmp
             "shell/sub/watcher": hook('pwd > "$TREE/cwd"', onStartup=1, kubernetes=[platform.watching()]),
             "shell/clock": hook(configVersion=None, schedule=[{"crontab": "* * * * * *"}]),
             "shell/broken": "#!/bin/sh\necho 'kubernetes: ['",
+            "shell/unwell": hook(FAIL_UNTIL_FIXED, onStartup=0, kubernetes=[platform.watching()]),
             "shell/lib/shared": "#!/bin/sh\nexit 1",
         },
         SHELL_OPERATOR_HOOKS_DIR=tmp_path / "shell",
@@ -145,14 +153,20 @@ def test_plain_shell_operator_hooks_need_no_modules_and_fail_alone(platform, tmp
     assert platform.contexts("clock")[0] == {"binding": "schedule"}
     assert platform.runs("watcher")[0]["values"] is None
     assert (tmp_path / "cwd").read_text().strip() == str(tmp_path / "shell/sub")
-    assert [each["name"] for each in platform.api.get("/hooks")["items"]] == ["broken", "clock", "sub/watcher"]
+    assert [each["name"] for each in platform.api.get("/hooks")["items"]] == [
+        "broken",
+        "clock",
+        "sub/watcher",
+        "unwell",
+    ]
+    assert {item["binding"] for item in platform.contexts("unwell")} == {"onStartup"}
     assert "The answer of broken to --config, line 2" in platform.hook("broken")["error"]
     successes = platform.metrics()["shell_operator_hook_run_success_total"]
     assert {"hook": "sub/watcher", "binding": "things", "queue": "main"} in [sample.labels for sample in successes]
 
     (tmp_path / "shell/clock").unlink()
-    platform.write({"shell/broken": hook(onStartup=1)})
+    platform.write({"shell/broken": hook(onStartup=1), "fixed": ""})
     eventually(lambda: platform.runs("broken"))
     platform.settle()
-    assert [each["name"] for each in platform.api.get("/hooks")["items"]] == ["broken", "sub/watcher"]
+    assert [each["name"] for each in platform.api.get("/hooks")["items"]] == ["broken", "sub/watcher", "unwell"]
     assert len(platform.runs("watcher")) == 3

@@ -2,7 +2,7 @@
 
 import json
 
-from tests.modules.support import chart, enabled, hook, sets
+from tests.modules.support import FAIL_UNTIL_FIXED, chart, enabled, hook, sets
 from tests.support.custom_kinds import CRDS, definition
 from tests.support.waiting import eventually
 
@@ -37,6 +37,19 @@ def test_an_event_that_changes_values_runs_its_module_and_no_other(platform):
     assert platform.operations(kind="module.run")[0]["cause"] == "a/hooks/colours changed /a/colours."
     assert platform.revisions("a") == ["superseded", "deployed"]
     assert len(platform.runs("bystander")) == 1
+
+    platform.write(
+        {"modules/a/enabled": f'#!/bin/sh\n{FAIL_UNTIL_FIXED}echo true > "$MODULE_ENABLED_RESULT"', "fixed": ""}
+    )
+    eventually(lambda: platform.operations(kind="module.run")[0]["cause"] == "Its files changed.")
+    platform.settle()
+    (platform.folder / "fixed").unlink()
+    platform.configure(b="size: 2")
+    platform.error_of("a", "no route")
+    platform.delete("one")
+    eventually(lambda: platform.api.get("/modules/a/values")["values"]["a"] == {"colours": ["blue"]})
+    platform.write({"fixed": ""})
+    eventually(lambda: platform.rendered("a")["a"] == {"colours": ["blue"]})
 
 
 def test_global_hooks_reload_everything_and_can_enable_modules(platform):

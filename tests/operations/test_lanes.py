@@ -76,3 +76,9 @@ def test_a_pause_asked_for_during_a_step_also_passes_to_the_newer_request(engine
     older = engine.submit(engine.kind(paused_meanwhile), supersede_key="run")
     newer = engine.run(engine.kind(), supersede_key="run")
     assert (fresh(older).status, newer.state) == ("superseded", "paused")
+
+
+def test_shared_claims_pass_an_exclusive_one_only_while_a_shared_holder_is_slow():
+    queued = [Claim(2, {"all": True}), Claim(3, {"all": False}), Claim(4, {"all": True})]
+    assert blockers([Claim(1, {"all": False})], queued) == {2: 1, 3: 2, 4: 1}
+    assert blockers([Claim(1, {"all": False}, is_slow=True)], queued) == {2: 1, 3: None, 4: 1}
