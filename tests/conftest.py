@@ -55,10 +55,14 @@ def namespace(cluster):
 
 @pytest.fixture(scope="session")
 def migrated_data(tmp_path_factory):
-    """A data folder to copy, which saves each server its migrations."""
+    """A data folder to copy, which saves each server its migrations and a token for each role."""
     folder = tmp_path_factory.mktemp("migrated")
     environment = {**os.environ, "QUARTERDECK_DATA_DIR": str(folder)}
     subprocess.run([sys.executable, MANAGE, "migrate", "-v0"], env=environment, check=True)
+    for role in ("viewer", "operator", "admin"):
+        with (folder / f"{role}.token").open("w") as printed:
+            command = [sys.executable, MANAGE, "token", role, "--role", role]
+            subprocess.run(command, env=environment, stdout=printed, check=True)
     return folder
 
 

@@ -12,6 +12,8 @@ for name in list(os.environ):
 for name in ("DATABASE_URL", "REDIS_URL", "MODULES_DIR", "GLOBAL_HOOKS_DIR", "UNNUMBERED_MODULES_ORDER"):
     os.environ.pop(name, None)
 
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each of a hundred servers would compile the project again
+
 _folder, _owner = tempfile.mkdtemp(prefix="quarterdeck-tests-"), os.getpid()
 atexit.register(lambda: os.getpid() == _owner and shutil.rmtree(_folder, ignore_errors=True))
 os.environ |= {

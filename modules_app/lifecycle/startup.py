@@ -8,7 +8,7 @@ from django.db.models import F
 from modules_app.bindings import activation
 from modules_app.execution import registry
 from modules_app.lifecycle import config_map, converge, places, shell_hooks
-from modules_app.models import Global, Module, ShellFolder
+from modules_app.models import Global, Module, Phase, ShellFolder
 from project.common.errors import Problem
 from project.common.trees import Tree
 from project.live import notices
@@ -41,8 +41,8 @@ def _start() -> None:
     lacks_namespace = bool((settings.MODULES_DIR or settings.GLOBAL_HOOKS_DIR) and not settings.MODULES_NAMESPACE)
     with writing():
         notices.replace("module-settings", [notices.Condition("Modules are not run", missing)] * lacks_namespace)
-        if Global.get().is_observing:  # what it took to be enabled must not make an uninstall look asked for
-            Module.objects.update(enabled=None, removal_is_asked=False)
+        if Global.get().is_observing:  # nothing that it concluded was carried out, so modules are met afresh
+            Module.objects.update(enabled=None, removal_is_asked=False, phase=Phase.DISABLED, requested_with={})
         Global.objects.update(epoch=F("epoch") + 1, is_settled=False, is_observing=settings.OBSERVE)
         Module.objects.update(would_change=None)
         activation.suspend()

@@ -10,14 +10,15 @@ from project.operations.models import Operation, Plan
 from tests.operations.support import scripted
 
 
-def test_tidying_keeps_the_newest_operations_and_all_unfinished_ones(engine, settings, monkeypatch):
+def test_tidying_keeps_the_newest_operations_of_each_kind_and_all_unfinished_ones(engine, settings, monkeypatch):
     settings.KEEP_OPERATIONS = 2
     monkeypatch.setattr(upkeep, "DELETE_BATCH", 2)
     waiting = engine.run(engine.kind(scripted(Wait("Later."))))
-    finished = [engine.run(engine.kind()) for _ in range(5)]
-    child = engine.run(engine.kind(), parent=finished[0])
+    rare, frequent = engine.run(engine.kind()), engine.kind()
+    finished = [engine.run(frequent) for _ in range(5)]
+    child = engine.run(frequent, parent=finished[0])
     upkeep.tidy()
-    assert list(Operation.objects.all()) == [child, finished[-1], waiting]
+    assert list(Operation.objects.all()) == [child, finished[-1], rare, waiting]
 
 
 def test_a_plan_is_found_only_for_its_own_change_and_until_it_expires(engine):

@@ -9,7 +9,7 @@ import pytest
 
 from tests.support.processes import is_gone
 from tests.support.proxy import Proxy, write_kubeconfig
-from tests.support.server import MANAGE
+from tests.support.server import MANAGE, Api
 from tests.support.waiting import eventually
 
 SMALL = {"QUARTERDECK_HOOK_WORKERS": 1, "QUARTERDECK_HELM_WORKERS": 1}
@@ -35,7 +35,9 @@ def is_ready(server):
 
 
 def test_a_token_made_while_it_runs_works_at_once(server):
-    assert server.api.get("/clusters")["count"] == 1
+    api = Api(server.url, server.command("token", "late", "--role", "viewer").splitlines()[-1])
+    assert api.get("/modules")["count"] == 0
+    api.post("/operations/1/cancel", status=403)
 
 
 def test_a_missing_helm_is_a_notice(server):

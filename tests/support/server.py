@@ -97,7 +97,10 @@ class Server:
         return self.api_as("admin")
 
     def api_as(self, role):
-        return Api(self.url, self.command("token", role, "--role", role).splitlines()[-1])
+        prepared = self.folder / "data" / f"{role}.token"
+        is_prepared = prepared.exists() and "DATABASE_URL" not in self.environment
+        printed = prepared.read_text() if is_prepared else self.command("token", role, "--role", role)
+        return Api(self.url, printed.splitlines()[-1])
 
     def command(self, *arguments):
         command = [*self._program, *arguments]
