@@ -21,6 +21,7 @@ KIND = "hook.run"
 TOPIC = "queues"
 BELL = "bindings"
 MAX_WAITING_EVENTS = 20_000  # of one binding
+COUNTED_EVERY = 1000
 SHOWN_TASKS = 20
 HELD_UP = ("retrying", "paused")
 
@@ -69,7 +70,7 @@ def add(binding: Binding, tasks: Sequence[Task]) -> None:
     if not tasks:
         return
     Task.objects.bulk_create(tasks, batch_size=500)
-    if (tasks[-1].id // 1000 != (last.id if last else 0) // 1000) and binding.family == KUBERNETES:
+    if (tasks[-1].id // COUNTED_EVERY != (last.id if last else 0) // COUNTED_EVERY) and binding.family == KUBERNETES:
         _shed(binding)  # counting is too slow to do for every event
     feed.publish(TOPIC)
     advance(binding.lane)
@@ -80,7 +81,7 @@ def _shed(binding: Binding) -> None:
     if (count := waiting.count()) <= MAX_WAITING_EVENTS:
         return
     if binding.synchronizes:
-        waiting.delete()
+        binding.tasks.filter(operation=None).delete()
         synchronization(binding).save()
         return
     waiting.filter(id__lt=waiting.values_list("id", flat=True)[count - MAX_WAITING_EVENTS]).delete()
