@@ -58,6 +58,8 @@ def _repair(module: Module, found: list[Tree]) -> None:
     repairs_edits = settings.REPAIR_DRIFT if module.repairs_drift is None else module.repairs_drift
     if settings.OBSERVE or not (due := [each for each in found if repairs_edits or each["state"] != "edited"]):
         return
+    if due[0]["state"].startswith(("pending-", "uninstalling")) and found != module.drift:
+        return  # someone's Helm is probably still at work
     with writing():
         current = Module.objects.filter(id=module.id, operation=module.operation_id).first()
         if not current or not is_at_rest(current):

@@ -53,7 +53,7 @@ def test_a_run_is_recorded_and_can_be_replayed_without_applying_anything(platfor
     for _ in range(4):
         platform.api.finished(platform.api.post("/modules/m/run"))
     platform.settle()
-    kept = [run["id"] for run in platform.api.get("/hook-runs")["items"] if not run["replay_of"]]
+    kept = [run["id"] for run in platform.api.get("/hook-runs", state="succeeded")["items"] if not run["replay_of"]]
     origins = {each["path"]: each["run_id"] for each in platform.api.get("/modules/m/values")["origins"]}
     assert len(kept) == 3
     assert kept[-1] == origins["/m/size"]

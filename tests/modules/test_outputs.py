@@ -66,9 +66,8 @@ def test_schemas_fill_in_defaults_and_guard_patches_helm_and_the_config_map(plat
         "/global/x": ("hook", "x"),
         "/global/enabledModules": ("quarterdeck", "Quarterdeck"),
     }
-    assert platform.api.get(f"/hook-runs/{origins['/m/internal/address']['run_id']}")["changed"] == [
-        "/m/internal/address"
-    ]
+    effects = platform.api.get(f"/hook-runs/{origins['/m/internal/address']['run_id']}")["effects"]
+    assert effects["values_patch"] == [{"op": "add", "path": "/m/internal/address", "value": "10.0.0.1"}]
 
     platform.configure(m="replicas: 0")
     platform.error_of("m", "key m: m.replicas must be at least 1")
@@ -169,7 +168,7 @@ def test_a_python_hook_switches_its_own_bindings_and_reports_its_failure_in_a_st
                 ctx.bindings.update("widgets", kind="Widget", api_version="{group}/v1")
             else:
                 ctx.bindings.disable("widgets")
-            names = [each.filter_result for each in ctx.snapshots["widgets"]]
+            names = [each.filter_result for each in ctx.snapshots["widgets"] if ctx.snapshots["crd"]]
             ctx.values.set("m.internal.widgets", names)
             if "bent" in names:
                 where = {{"namespace": "{here}", "api_version": "{group}/v1"}}

@@ -1,4 +1,4 @@
-from datetime import datetime
+from datetime import datetime, timedelta
 from itertools import pairwise
 
 from tests.modules.support import FAIL_UNTIL_FIXED, chart, enabled, hook
@@ -128,9 +128,11 @@ def test_a_rate_limit_spaces_runs_and_folds_what_waits(platform):
     eventually(lambda: len(platform.events("h")) == 3)
     platform.put("d")
     eventually(lambda: len(platform.events("h")) == 4)
-    starts = [datetime.fromisoformat(run["started_at"]) for run in platform.api.get("/hook-runs")["items"]]
-    assert len(starts) >= 3
-    assert all((later - earlier).total_seconds() > 1 for later, earlier in pairwise(starts))
+    runs = platform.api.get("/hook-runs")["items"]
+    assert len(runs) >= 3
+    for later, earlier in pairwise(runs):
+        allowed = platform.api.get(f"/operations/{earlier['operation_id']}")["started_at"]  # no later than its token
+        assert datetime.fromisoformat(later["started_at"]) - datetime.fromisoformat(allowed) > timedelta(seconds=1.99)
 
 
 def test_plain_shell_operator_hooks_need_no_modules_and_fail_alone(platform, tmp_path):

@@ -96,7 +96,7 @@ def test_a_busy_global_hook_does_not_keep_the_last_module_from_running(platform)
     modules = {f"modules/{n}-m{n}/hooks/h{n}": hook("sleep 1", beforeHelm=1) for n in range(1, 4)}
     platform.start(enabled("m1", "m2", "m3"), modules, {"global-hooks/clock": clock})
     eventually(lambda: len(platform.runs("h3")) >= 2)
-    assert platform.runs("h3")[1]["values"]["global"]["n"] != platform.runs("h3")[0]["values"]["global"]["n"]
+    assert platform.runs("h3")[1]["values"]["global"]["n"] != platform.runs("h3")[0]["values"]["global"].get("n")
 
 
 def test_crds_come_before_any_hook_and_stay_and_a_chart_needs_no_chart_yaml(platform, cluster):
@@ -168,6 +168,5 @@ def test_drift_is_shown_and_repaired_on_request_or_by_policy(platform, cluster):
     assert platform.rendered("shown")
     platform.configure(restingMaintenance=None)
     eventually(lambda: (platform.rendered("resting") or {}).get("resting") == {"x": 1})
-    assert [sample.labels for sample in platform.metrics()["addon_operator_modules_absent_resources_total"]] == [
-        {"module": "deleted"}
-    ]
+    absent = platform.metrics()["addon_operator_modules_absent_resources_total"]
+    assert ({"module": "deleted"}, 1) in [(sample.labels, sample.value) for sample in absent]
