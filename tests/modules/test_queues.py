@@ -139,7 +139,9 @@ def test_plain_shell_operator_hooks_need_no_modules_and_fail_alone(platform, tmp
     platform.put("thing")
     platform.start(
         {
-            "shell/sub/watcher": hook('pwd > "$TREE/cwd"', onStartup=1, kubernetes=[platform.watching()]),
+            "shell/sub/watcher": hook(
+                '[ -e "$TREE/cwd" ] || pwd > "$TREE/cwd"', onStartup=1, kubernetes=[platform.watching()]
+            ),
             "shell/clock": hook(configVersion=None, schedule=[{"crontab": "* * * * * *"}]),
             "shell/broken": "#!/bin/sh\necho 'kubernetes: ['",
             "shell/unwell": hook(FAIL_UNTIL_FIXED, onStartup=0, kubernetes=[platform.watching()]),
