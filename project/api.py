@@ -21,6 +21,9 @@ from project.web.api import (
     authenticated,
     refusing_unknown_parameters,
 )
+from releases_app.catalog.api import router as catalog
+from releases_app.inspection.api import router as inspection
+from releases_app.registries.api import router as registries
 from releases_app.releases.api import router as releases
 
 DESCRIPTION = (
@@ -59,5 +62,8 @@ api.add_router("/modules", modules)
 api.add_router("", hooks)
 api.add_router("/clusters", clusters)
 api.add_router("/clusters/{cluster}/releases", releases)
+api.add_router("/clusters/{cluster}/releases/{namespace}/{name}", inspection)
+api.add_router("", catalog)
+api.add_router("/registries", registries)
 api.add_router("/operations", operations)
 api.add_router("/notices", notices)

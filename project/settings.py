@@ -31,11 +31,13 @@ except OSError as error:
 # Cluster, Helm and modules
 
 KUBECONFIG = env.text("KUBECONFIG") or None
+NAMESPACES = env.items("QUARTERDECK_NAMESPACES")
 SANDBOX_PODS = env.text("QUARTERDECK_SANDBOX_PODS", default="auto").lower()
 HELM_BINARY = env.text("QUARTERDECK_HELM")
 HELM_TIMEOUT = env.seconds("HELM_TIMEOUT", "20m")
 HELM_HISTORY_MAX = env.integer("HELM_HISTORY_MAX", default=10)
 STUCK_AFTER = env.seconds("QUARTERDECK_STUCK_AFTER", "30m")
+REPOSITORY_INTERVAL = env.seconds("QUARTERDECK_REPOSITORY_INTERVAL", "1h")
 MODULES_DIR = env.text("ADDON_OPERATOR_MODULES_DIR", "MODULES_DIR")
 GLOBAL_HOOKS_DIR = env.text("ADDON_OPERATOR_GLOBAL_HOOKS_DIR", "GLOBAL_HOOKS_DIR")
 MODULES_NAMESPACE = env.text("ADDON_OPERATOR_NAMESPACE")
@@ -98,6 +100,9 @@ CONTROLLER_TASKS = [
     "project.common.scratch.keep_sweeping",
     "releases_app.helm.binary.keep_looking",
     "releases_app.releases.mirror.watch_releases",
+    "releases_app.releases.workloads.watch_workloads",
+    "releases_app.catalog.upkeep.keep_fresh",
+    "releases_app.registries.upkeep.keep_renewing",
     "modules_app.lifecycle.controller.watch_config_map",
     "modules_app.lifecycle.controller.watch_folders",
     "modules_app.lifecycle.controller.keep_ticking",
@@ -161,6 +166,9 @@ INSTALLED_APPS = [
     "project.live",
     "project.operations",
     "project.runtime",
+    "releases_app.catalog",
+    "releases_app.inspection",
+    "releases_app.registries",
     "releases_app.releases",
     "modules_app",
     "modules_app.webhooks",

@@ -20,6 +20,8 @@ ICONS = """
     circle-minus circle-x clock copy eye eye-off flask-conical globe info key-round layout-dashboard loader-circle
     log-out package pause play power rotate-ccw rotate-cw scroll-text ship-wheel skip-forward sun-moon
     triangle-alert unplug user users webhook x
+    container download file-diff heart-pulse library lock-open plus refresh-cw server shield-check test-tube trash-2
+    upload workflow wrench
 """
 
 

@@ -81,3 +81,10 @@ class Internal(Problem):
     status = 500
     code = "internal"
     title = "Quarterdeck ran into an unexpected error"
+
+
+def root_cause(error: BaseException) -> str:
+    """Libraries wrap a refused connection in several layers that add nothing."""
+    while cause := error.__cause__ or error.__context__:
+        error = cause
+    return getattr(error, "strerror", None) or str(error) or type(error).__name__

@@ -27,6 +27,24 @@ def merge(*layers: Tree) -> Tree:
     return merged
 
 
+def at(tree: Any, *path: str) -> Any:
+    """None if anything on the way is missing or no mapping."""
+    for key in path:
+        tree = tree.get(key) if isinstance(tree, dict) else None
+    return tree
+
+
+def mapping_at(tree: Any, *path: str) -> Tree:
+    found = at(tree, *path)
+    return found if isinstance(found, dict) else {}
+
+
+def mappings_at(tree: Any, *path: str) -> list[Tree]:
+    """The mappings in the list there."""
+    found = at(tree, *path)
+    return [item for item in found if isinstance(item, dict)] if isinstance(found, list) else []
+
+
 def digest(*parts: Any) -> str:
     """A fingerprint that is short enough for a label value."""
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:40]

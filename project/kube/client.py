@@ -14,7 +14,7 @@ import urllib3
 from kubernetes.client import ApiClient
 from kubernetes.client.exceptions import ApiException
 
-from project.common.errors import OnlyObserving
+from project.common.errors import OnlyObserving, root_cause
 from project.kube import credentials
 from project.kube.errors import ApiError, Unreachable
 
@@ -123,7 +123,7 @@ class KubeClient:
         try:
             yield
         except (urllib3.exceptions.HTTPError, ApiException, OSError) as error:
-            raise Unreachable(f"Cannot reach the cluster at {self.server}: {_root_cause(error)}") from error
+            raise Unreachable(f"Cannot reach the cluster at {self.server}: {root_cause(error)}") from error
         except (json.JSONDecodeError, UnicodeDecodeError) as error:
             raise self._not_kubernetes() from error
 
@@ -149,9 +149,3 @@ class KubeClient:
                 return self._not_kubernetes()
             message = body[:200].decode(errors="replace")
         return ApiError(status, f"The cluster answered {status}: {message}")
-
-
-def _root_cause(error: BaseException) -> str:
-    while cause := error.__cause__ or error.__context__:
-        error = cause
-    return getattr(error, "strerror", None) or str(error) or type(error).__name__

@@ -20,8 +20,19 @@ MAX_SHOWN_CHARACTERS = 200_000
 
 # Colour never stands alone: each tone has its own icon, and the word is always shown.
 _TONES = {
-    "good": ("ready", "deployed", "succeeded", "connected", "create", "success", "active"),
-    "bad": ("failing", "failed", "error", "damaged", "unreachable", "retrying", "delete", "missing"),
+    "good": ("ready", "deployed", "succeeded", "connected", "create", "success", "active", "healthy"),
+    "bad": (
+        "failing",
+        "failed",
+        "error",
+        "damaged",
+        "unreachable",
+        "retrying",
+        "delete",
+        "missing",
+        "unhealthy",
+        "stuck",
+    ),
     "warn": (
         "warning",
         "needs approval",
@@ -32,8 +43,20 @@ _TONES = {
         "drifted",
         "edited",
         "would change",
+        "stale",
+        "degraded",
     ),
-    "busy": ("running", "converging", "removing", "cancelling", "connecting", "uninstalling", "update", "listing"),
+    "busy": (
+        "running",
+        "converging",
+        "removing",
+        "cancelling",
+        "connecting",
+        "uninstalling",
+        "update",
+        "listing",
+        "progressing",
+    ),
     "wait": ("waiting", "queued", "pending-install", "pending-upgrade", "pending-rollback"),
 }
 _TONE_OF = {word: tone for tone, words in _TONES.items() for word in words}

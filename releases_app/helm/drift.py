@@ -2,10 +2,9 @@
 
 import json
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 from project.common.masking import Masker
-from project.common.trees import Tree
+from project.common.trees import Tree, mapping_at
 from project.kube import discovery
 from project.kube.client import APPLY_PATCH, MERGE_PATCH, KubeClient
 from project.kube.errors import ApiError
@@ -50,7 +49,7 @@ def find(client: KubeClient, objects: Sequence[Rendered], masker: Masker, *, con
 def _read(client: KubeClient, objects: Sequence[Rendered]) -> Iterator[tuple[Rendered, str, Tree | None]]:
     # Of an object that is rendered twice, the later is in force.
     for item in {item.identity: item for item in objects}.values():
-        if not item.name or "helm.sh/hook" in _mapping(item.body, "metadata", "annotations"):
+        if not item.name or "helm.sh/hook" in mapping_at(item.body, "metadata", "annotations"):
             continue
         try:
             path = discovery.resolve(client, item.kind, item.api_version).path(item.namespace, item.name)
@@ -78,23 +77,17 @@ def _dry_run(client: KubeClient, path: str, item: Rendered, wanted: Tree) -> Tre
 
 def _may_vanish(item: Rendered) -> bool:
     """Whether the cluster removes it once it has finished. Nothing is left to tell that from a deletion."""
-    spec = _mapping(item.body, "spec")
+    spec = mapping_at(item.body, "spec")
     if (item.api_version, item.kind) == ("batch/v1", "Job"):
         return spec.get("ttlSecondsAfterFinished") is not None
     return (item.api_version, item.kind) == ("v1", "Pod") and spec.get("restartPolicy") in ("Never", "OnFailure")
 
 
 def _scale_target(autoscaler: Rendered) -> tuple[str, str, str]:
-    target = _mapping(autoscaler.body, "spec", "scaleTargetRef")
+    target = mapping_at(autoscaler.body, "spec", "scaleTargetRef")
     return str(target.get("kind")), autoscaler.namespace, str(target.get("name"))
 
 
 def _entry(item: Rendered, state: str, paths: list[str], diff: str, masker: Masker) -> Tree:
     masked_paths = [masker.text(path) for path in paths]
     return {**item.summary(), "name": masker.text(item.name), "state": state, "paths": masked_paths, "diff": diff}
-
-
-def _mapping(tree: Any, *path: str) -> Tree:
-    for key in path:
-        tree = tree.get(key) if isinstance(tree, dict) else None
-    return tree if isinstance(tree, dict) else {}

@@ -8,7 +8,7 @@ from typing import Any
 
 from project.common import yaml
 from project.common.masking import Masker
-from project.common.trees import Tree, digest
+from project.common.trees import Tree, at, digest
 
 MAX_MANIFEST_BYTES = 64 << 20
 # Comparing lines takes quadratic time at worst.
@@ -35,7 +35,7 @@ class Rendered:
 
     @property
     def name(self) -> str:
-        return str(_at(self.body, "metadata", "name") or "")
+        return str(at(self.body, "metadata", "name") or "")
 
     @property
     def identity(self) -> tuple[str, str, str, str]:
@@ -43,16 +43,10 @@ class Rendered:
 
     @property
     def is_kept(self) -> bool:
-        return str(_at(self.body, "metadata", "annotations", "helm.sh/resource-policy")).strip().lower() == "keep"
+        return str(at(self.body, "metadata", "annotations", "helm.sh/resource-policy")).strip().lower() == "keep"
 
     def summary(self) -> Tree:
         return {"api_version": self.api_version, "kind": self.kind, "namespace": self.namespace, "name": self.name}
-
-
-def _at(tree: Any, *path: str) -> Any:
-    for key in path:
-        tree = tree.get(key) if isinstance(tree, dict) else None
-    return tree
 
 
 def parse(manifest: str, namespace: str) -> list[Rendered]:
@@ -60,9 +54,9 @@ def parse(manifest: str, namespace: str) -> list[Rendered]:
     for text in _SEPARATOR.split(manifest):
         source = found[1] if (found := _SOURCE.search(text)) else ""
         for document in yaml.load_all(text, source or "The manifest", MAX_MANIFEST_BYTES):
-            is_list = str(_at(document, "kind")).endswith("List") and isinstance(_at(document, "items"), list)
+            is_list = str(at(document, "kind")).endswith("List") and isinstance(at(document, "items"), list)
             objects += [
-                Rendered(body, str(_at(body, "metadata", "namespace") or namespace), source)
+                Rendered(body, str(at(body, "metadata", "namespace") or namespace), source)
                 for body in (document["items"] if is_list else [document])
                 if isinstance(body, dict) and body
             ]
@@ -103,7 +97,7 @@ def changes(before: Sequence[Rendered], after: Sequence[Rendered], masker: Maske
             continue
         item = becomes or old[identity]
         action = "create" if not was else "update" if becomes else "keep" if was.is_kept else "delete"
-        templates = [digest(_at(side.body, "spec", "template")) for side in (was, becomes) if side]
+        templates = [digest(at(side.body, "spec", "template")) for side in (was, becomes) if side]
         shown = (masker.object(side.body) if side else None for side in (was, becomes))
         found.append(
             {

@@ -13,12 +13,13 @@ from functools import cached_property
 from typing import Any
 
 from project.common.errors import Problem
-from project.common.trees import Tree
+from project.common.trees import Tree, at
 from releases_app.helm import manifests
 
 SELECTORS = {"labelSelector": "owner=helm", "fieldSelector": "type=helm.sh/release.v1"}
 MAX_RECORD_BYTES = 64 << 20
 NAME = re.compile(r"[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*")
+LOCKED = ("pending-install", "pending-upgrade", "pending-rollback", "uninstalling")
 GOOD = ("deployed", "superseded")
 
 # Labels of our own. Helm copies a release's labels to later revisions whoever makes those, so the stamp names the
@@ -27,6 +28,9 @@ STAMP_LABEL = "quarterdeck.io/written-by"
 CHART_LABEL = "quarterdeck.io/chart"
 INPUTS_LABEL = "quarterdeck.io/inputs"
 MODULE_LABEL = "quarterdeck.io/module"
+REPOSITORY_LABEL = "quarterdeck.io/repository"
+# Flux puts these on every object of a release.
+FLUX_LABELS = ("helm.toolkit.fluxcd.io/namespace", "helm.toolkit.fluxcd.io/name")
 
 _ROLLBACK = re.compile(r"Rollback to ([0-9]{1,9})")
 _SECRET_NAME = re.compile(r"sh\.helm\.release\.v1\.(.+)\.v([0-9]{1,9})")
@@ -57,6 +61,15 @@ class Header:
     @property
     def is_pending(self) -> bool:
         return self.status.startswith("pending-")
+
+    @property
+    def is_locked(self) -> bool:
+        return self.status in LOCKED
+
+    @property
+    def repository(self) -> str:
+        """Where Quarterdeck last took the release's chart from. Someone may have used another since."""
+        return "" if (name := self.labels.get(REPOSITORY_LABEL, "")) == "none" else name
 
     @property
     def stamped_revision(self) -> str:
@@ -123,6 +136,17 @@ class Record:
     @cached_property
     def objects(self) -> list[manifests.Rendered]:
         return manifests.parse(self.manifest, self.header.namespace)
+
+    @property
+    def flux(self) -> str:
+        """The `namespace/name` of the HelmRelease that Flux made this revision for, if it did."""
+        if FLUX_LABELS[1] in self.manifest:
+            with suppress(Problem):
+                marks = {
+                    tuple(at(item.body, "metadata", "labels", key) for key in FLUX_LABELS) for item in self.objects
+                }
+                return min(("/".join(map(str, mark)) for mark in marks if all(mark)), default="")
+        return ""
 
     def info(self, field: str) -> str:
         return str(self._mapping(self.payload, "info").get(field) or "")

@@ -10,8 +10,8 @@ from project.operations.schemas import CHANGE_RESPONSES, OperationOut
 from project.web.api import ApiRequest, Paging, Strict
 from releases_app.helm.store import ReleaseRef
 from releases_app.releases import queries, service
+from releases_app.releases.contents import Contents
 from releases_app.releases.models import Release, Revision
-from releases_app.releases.queries import Contents
 
 router = Router(tags=["releases"])
 
@@ -40,14 +40,6 @@ class ManifestOut(Schema):
     revision: int
     manifest: str
     notes: str
-
-
-class ResourceOut(Schema):
-    api_version: str
-    kind: str
-    namespace: str
-    name: str
-    source: str
 
 
 class UpgradeIn(Strict):
@@ -92,15 +84,6 @@ def get_release(request: ApiRequest, cluster: Path[str], namespace: str, name: s
 def get_history(request: ApiRequest, cluster: Path[str], namespace: str, name: str) -> QuerySet[Revision]:
     """Newest first."""
     return queries.get(cluster, namespace, name).history
-
-
-@router.get("/{namespace}/{name}/resources", response=list[ResourceOut])
-@paginate(Paging)
-def get_resources(
-    request: ApiRequest, cluster: Path[str], namespace: str, name: str, revision: int | None = None
-) -> list[dict[str, Any]]:
-    """The objects in a revision's manifest."""
-    return Contents.read(request.auth, queries.get(cluster, namespace, name), revision, reveal=False).resources
 
 
 @router.get("/{namespace}/{name}/values", response=ValuesOut)

@@ -82,6 +82,8 @@ class Mirror:
             revision=header.revision,
             status=header.status,
             module=header.labels.get(records.MODULE_LABEL, ""),
+            repository=header.repository,
+            writer=header.writer,
             updated_at=header.touched_at,
             uid=header.uid,
             resource_version=header.resource_version,
@@ -94,7 +96,9 @@ class Mirror:
         row.chart, row.chart_version, row.app_version = (
             storable(str(record.chart_metadata.get(field) or ""), 200) for field in ("name", "version", "appVersion")
         )
-        row.description, row.updated_at = storable(_description(record), 2000), record.deployed_at
+        row.description, row.flux = storable(_description(record), 2000), storable(record.flux, 320)
+        if not header.is_locked:  # a lock's age tells whether it is stuck
+            row.updated_at = record.deployed_at
         return row
 
     def _store(self, rows: dict[RevisionKey, Revision | None]) -> None:

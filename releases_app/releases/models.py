@@ -23,6 +23,9 @@ class Summary(models.Model):
     updated_at = models.DateTimeField()
     module = models.CharField(max_length=63, blank=True)
     damage = models.TextField(blank=True)
+    flux = models.TextField(blank=True, default="")  # the HelmRelease that manages it
+    repository = models.CharField(max_length=63, blank=True, default="")
+    writer = models.CharField(max_length=63, blank=True, default="")  # the uid of the operation that made it
 
     class Meta:
         abstract = True
@@ -72,3 +75,4 @@ class ChartArchive(models.Model):
     digest = models.CharField(max_length=40, primary_key=True)
     content = EncryptedField(default=str)  # base64
     created_at = models.DateTimeField(default=timezone.now)
+    expires_at = models.DateTimeField(null=True)  # only of one that was looked at, but never deployed or uploaded

@@ -1,23 +1,14 @@
 """Reading releases, for pages and the API alike."""
 
-from dataclasses import dataclass
 from datetime import timedelta
-from functools import cached_property
 
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
-from project.accounts import audit
-from project.accounts.roles import Actor, Role
 from project.clusters import access
 from project.common.errors import Invalid, NotFound, Unavailable
-from project.common.masking import Masker
-from project.common.trees import Tree
-from project.storage import keys
-from releases_app.helm import manifests
-from releases_app.helm.plans import Side
-from releases_app.helm.records import Record
 from releases_app.helm.store import ReleaseRef
+from releases_app.releases.contents import Contents as Contents
 from releases_app.releases.models import Release
 
 STATUSES = (
@@ -59,39 +50,3 @@ def get(cluster: str, namespace: str, name: str) -> Release:
         require_listed(cluster)
         raise NotFound(f"There is no release {ref} in the cluster {cluster}.")
     return release
-
-
-@dataclass(frozen=True)
-class Contents:
-    """One revision as a person may see it."""
-
-    record: Record
-    revealed: bool = False
-
-    @classmethod
-    def read(cls, actor: Actor, release: Release, revision: int | None, *, reveal: bool) -> "Contents":
-        if reveal:
-            actor.require(Role.ADMIN, "reveal secrets")
-            audit.record(actor, "release.reveal", release.ref.key)
-        return cls(release.ref.read(release.revision if revision is None else revision), reveal)
-
-    @cached_property
-    def masker(self) -> Masker:
-        return Side.of(self.record).teach(keys.new_masker())
-
-    @property
-    def values(self) -> Tree:
-        values: Tree = self.record.values if self.revealed else self.masker.values(self.record.values)
-        return values
-
-    @property
-    def manifest(self) -> str:
-        return self.record.manifest if self.revealed else manifests.render(self.record.objects, self.masker)
-
-    @property
-    def notes(self) -> str:
-        return self.record.info("notes") if self.revealed else self.masker.text(self.record.info("notes"))
-
-    @property
-    def resources(self) -> list[Tree]:
-        return [{**item.summary(), "source": item.source} for item in self.record.objects]

@@ -14,8 +14,8 @@ from project.operations import service as operations
 from project.web.pages import PageRequest, go_to, number, page_of, plan_id
 from releases_app.helm import store
 from releases_app.releases import queries, service
+from releases_app.releases.contents import Contents
 from releases_app.releases.models import Release
-from releases_app.releases.queries import Contents
 
 RECENT_OPERATIONS = 8
 DRAWN_REVISIONS = 30

@@ -1,0 +1,2 @@
+def keep_fresh() -> None:
+    return

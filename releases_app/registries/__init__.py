@@ -1,0 +1,1 @@
+"""Image registries, and the pull secrets that pods need for them."""

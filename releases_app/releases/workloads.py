@@ -1,0 +1,2 @@
+def watch_workloads() -> None:
+    return
