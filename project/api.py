@@ -25,6 +25,7 @@ from releases_app.catalog.api import router as catalog
 from releases_app.inspection.api import router as inspection
 from releases_app.registries.api import router as registries
 from releases_app.releases.api import router as releases
+from releases_app.releases.listing_api import router as listing
 
 DESCRIPTION = (
     "Send `Authorization: Bearer TOKEN`. Lists answer `{items, count}` and take `limit` and `offset`. A change answers "
@@ -61,6 +62,7 @@ api.add_decorator(refusing_unknown_parameters)
 api.add_router("/modules", modules)
 api.add_router("", hooks)
 api.add_router("/clusters", clusters)
+api.add_router("", listing)
 api.add_router("/clusters/{cluster}/releases", releases)
 api.add_router("/clusters/{cluster}/releases/{namespace}/{name}", inspection)
 api.add_router("", catalog)

@@ -8,6 +8,7 @@ from project.accounts import views as accounts
 from project.api import api
 from project.operations import views as operations
 from project.web import errors
+from releases_app.releases import listing
 from releases_app.releases import views as releases
 
 api_urls = api.urls
@@ -39,7 +40,7 @@ urlpatterns = [
     path("hooks/runs/<int:run_id>/replay", hooks.replay_run, name="hook-replay"),
     path("hooks/snapshots/<int:binding_id>", hooks.snapshot_page, name="hook-snapshot"),
     path("hooks/<int:hook_id>", hooks.hook_page, name="hook"),
-    path("releases", releases.release_list, name="releases"),
+    path("releases", listing.release_list, name="releases"),
     path("releases/<cluster>/<namespace>/<name>", releases.release_page, name="release"),
     path("releases/<cluster>/<namespace>/<name>/", include(release_pages)),
     path("releases/<cluster>/<namespace>/<name>/", include("releases_app.inspection.urls")),

@@ -1,34 +1,19 @@
 import uuid
-from datetime import datetime
 from typing import Any
 
-from django.db.models import QuerySet
 from ninja import Field, Path, Router, Schema, Status
-from ninja.pagination import paginate
 
 from project.operations.schemas import CHANGE_RESPONSES, OperationOut
-from project.web.api import ApiRequest, Paging, Strict
+from project.web.api import ApiRequest, Strict
 from releases_app.helm.store import ReleaseRef
 from releases_app.releases import queries, service
 from releases_app.releases.contents import Contents
-from releases_app.releases.models import Release, Revision
+from releases_app.releases.listing_api import ReleaseOut as ReleaseOut
+from releases_app.releases.listing_api import get_history as get_history
+from releases_app.releases.listing_api import get_release as get_release
+from releases_app.releases.listing_api import list_releases as list_releases
 
 router = Router(tags=["releases"])
-
-
-class ReleaseOut(Schema):
-    cluster: str = Field(validation_alias="cluster_id")
-    namespace: str
-    name: str
-    revision: int
-    status: str
-    chart: str
-    chart_version: str
-    app_version: str
-    description: str
-    updated_at: datetime
-    module: str = Field(description="The module that manages it, if any.")
-    damage: str = Field(description="Why its record cannot be read, if it cannot.")
 
 
 class ValuesOut(Schema):
@@ -61,29 +46,6 @@ class RollbackIn(Strict):
 
 def _answer(change: service.Change, dry_run: bool) -> Status[Any]:
     return Status(200, change.preview()) if dry_run else Status(202, OperationOut.from_orm(change.submit()))
-
-
-@router.get("", response=list[ReleaseOut])
-@paginate(Paging)
-def list_releases(
-    request: ApiRequest, cluster: Path[str], namespace: str = "", status: str = "", q: str = ""
-) -> QuerySet[Release]:
-    """Every release in the cluster, by its highest revision."""
-    found = queries.search(cluster, namespace=namespace, status=status, q=q)
-    queries.require_listed(cluster)
-    return found
-
-
-@router.get("/{namespace}/{name}", response=ReleaseOut)
-def get_release(request: ApiRequest, cluster: Path[str], namespace: str, name: str) -> Release:
-    return queries.get(cluster, namespace, name)
-
-
-@router.get("/{namespace}/{name}/history", response=list[ReleaseOut])
-@paginate(Paging)
-def get_history(request: ApiRequest, cluster: Path[str], namespace: str, name: str) -> QuerySet[Revision]:
-    """Newest first."""
-    return queries.get(cluster, namespace, name).history
 
 
 @router.get("/{namespace}/{name}/values", response=ValuesOut)

@@ -7,7 +7,6 @@ from django.shortcuts import render
 from django.views.decorators.http import require_http_methods, require_safe
 
 from project.accounts.roles import Role
-from project.clusters.models import DEFAULT
 from project.common import yaml
 from project.common.errors import Problem
 from project.operations import service as operations
@@ -15,23 +14,11 @@ from project.web.pages import PageRequest, go_to, number, page_of, plan_id
 from releases_app.helm import store
 from releases_app.releases import queries, service
 from releases_app.releases.contents import Contents
+from releases_app.releases.listing import release_list as release_list
 from releases_app.releases.models import Release
 
 RECENT_OPERATIONS = 8
 DRAWN_REVISIONS = 30
-
-
-@require_safe
-def release_list(request: PageRequest) -> HttpResponse:
-    filters = {name: request.GET.get(name, "") for name in ("namespace", "status", "q")}
-    everything = queries.search(DEFAULT)
-    context = {
-        "page": page_of(request, queries.search(DEFAULT, **filters)),
-        "filters": filters,
-        "namespaces": everything.order_by("namespace").values_list("namespace", flat=True).distinct(),
-        "statuses": queries.STATUSES,
-    }
-    return render(request, "releases/list.html", context)
 
 
 def _page(request: PageRequest, template: str, release: Release, **context: Any) -> HttpResponse:
