@@ -1,7 +1,7 @@
 """Reaching a cluster by its name.
 
-The kubeconfig's context is remembered at first use. Otherwise a `kubectl config use-context` in another terminal would
-send the next Helm run to another cluster than the one on the screen.
+For `default`, the kubeconfig's context is remembered at first use. Otherwise a `kubectl config use-context` in another
+terminal would send the next Helm run to another cluster than the one on the screen.
 """
 
 import json
@@ -10,44 +10,71 @@ import time
 
 from django.conf import settings
 
-from project.clusters.models import DEFAULT, Cluster
-from project.common.errors import NotFound
+from project.clusters import handover, reachability
+from project.clusters.models import DEFAULT, Cluster, Credentials
+from project.common.errors import Forbidden, NotFound
+from project.common.trees import Tree
 from project.kube import credentials
 from project.kube.client import KubeClient
+from project.storage.transactions import storable
 
-# Clients are rebuilt this often, so that renewed credentials are picked up.
+# Clients are rebuilt this often, so that a renewed kubeconfig file is picked up.
 CLIENT_LIFETIME_SECONDS = 60
 
-_clients: dict[tuple[str | None, str], tuple[float, KubeClient]] = {}
+_clients: dict[str, tuple[object, float, KubeClient]] = {}
 os.register_at_fork(after_in_child=_clients.clear)
 
 
 def get(name: str) -> Cluster:
-    if name != DEFAULT:
-        raise NotFound(f"There is no cluster named {name!r}.")
-    return Cluster.objects.get_or_create(name=name)[0]
+    if name == DEFAULT:
+        return Cluster.objects.get_or_create(name=name)[0]
+    if not (cluster := Cluster.objects.filter(name=storable(name)).first()):
+        raise _unknown(name)
+    return cluster
+
+
+def every() -> list[Cluster]:
+    """`default` first."""
+    return [get(DEFAULT), *Cluster.objects.exclude(name=DEFAULT)]
 
 
 def context(name: str) -> str:
     """The kubeconfig context; empty for the pod's own service account."""
-    cluster = get(name)
-    if not cluster.context and (current := credentials.current_context(settings.KUBECONFIG)):
-        Cluster.objects.filter(name=name, context="").update(context=current)
-        cluster.refresh_from_db()
-    return cluster.context
+    return _context(get(name))
 
 
 def client(name: str, *, fresh: bool = False) -> KubeClient:
-    key = (settings.KUBECONFIG, context(name))
-    cached = _clients.get(key)
-    if fresh or not cached or time.monotonic() - cached[0] > CLIENT_LIFETIME_SECONDS:
-        cached = _clients[key] = (time.monotonic(), KubeClient(*key, read_only=settings.OBSERVE))
-    return cached[1]
+    """Fails fast as `require_reachable` does, unless it is to be `fresh`: watches ask for that, and can wait."""
+    cluster = get(name)
+    if not fresh:
+        _require_reachable(cluster)
+    return _client(cluster, fresh=fresh)
+
+
+def require_reachable(name: str) -> None:
+    """Raises the transient `Unreachable` within about a second if the cluster is marked so and still does not answer."""
+    _require_reachable(get(name))
+
+
+def require_namespace(name: str, namespace: str) -> None:
+    """A release outside the watched namespaces could be changed, but would never be seen."""
+    cluster = get(name)
+    if not cluster.covers(namespace):
+        watched = f"Only these are watched: {', '.join(cluster.watched_namespaces)}."
+        raise Forbidden(f"The namespace {namespace} is out of reach in the cluster {name}. {cluster.note or watched}")
+
+
+def home_namespaces(name: str) -> list[str]:
+    cluster = get(name)
+    return credentials.home_namespaces(_kubeconfig(cluster), _context(cluster))
 
 
 def child_environment(name: str) -> dict[str, str]:
     """What points Helm, and kubectl in a hook, at this cluster."""
-    pinned = context(name)
+    cluster = get(name)
+    if not cluster.is_default:
+        return handover.environment(name, _stored_kubeconfig(name))
+    pinned = _context(cluster)
     if not pinned:
         return {}
     files = credentials.location(settings.KUBECONFIG)
@@ -58,3 +85,39 @@ def child_environment(name: str) -> dict[str, str]:
         draft.write_text(json.dumps({"apiVersion": "v1", "kind": "Config", "current-context": pinned}))
         files = f"{draft.replace(choice)}{os.pathsep}{files}"
     return {"KUBECONFIG": files, "HELM_KUBECONTEXT": pinned}
+
+
+def _unknown(name: str) -> NotFound:
+    return NotFound(f"There is no cluster named {name!r}.")
+
+
+def _context(cluster: Cluster) -> str:
+    if cluster.is_default and not cluster.context and (current := credentials.current_context(settings.KUBECONFIG)):
+        Cluster.objects.filter(name=DEFAULT, context="").update(context=current)
+        cluster.refresh_from_db()
+    return cluster.context
+
+
+def _stored_kubeconfig(name: str) -> Tree:
+    if not (stored := Credentials.objects.filter(cluster=name).first()):
+        raise _unknown(name)
+    kubeconfig: Tree = stored.kubeconfig
+    return kubeconfig
+
+
+def _kubeconfig(cluster: Cluster) -> str | Tree | None:
+    return settings.KUBECONFIG if cluster.is_default else _stored_kubeconfig(cluster.name)
+
+
+def _client(cluster: Cluster, *, fresh: bool) -> KubeClient:
+    source = (settings.KUBECONFIG, _context(cluster), cluster.generation)
+    cached = _clients.get(cluster.name)
+    if fresh or not cached or cached[0] != source or time.monotonic() - cached[1] > CLIENT_LIFETIME_SECONDS:
+        built = KubeClient(_kubeconfig(cluster), cluster.context, read_only=settings.OBSERVE)
+        cached = _clients[cluster.name] = (source, time.monotonic(), built)
+    return cached[2]
+
+
+def _require_reachable(cluster: Cluster) -> None:
+    if cluster.error:
+        reachability.require(cluster, lambda: _client(cluster, fresh=True))

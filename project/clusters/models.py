@@ -1,4 +1,7 @@
 from django.db import models
+from django.urls import reverse
+
+from project.storage.fields import EncryptedField
 
 DEFAULT = "default"
 
@@ -7,7 +10,7 @@ class Cluster(models.Model):
     """What was last seen of a cluster."""
 
     name = models.CharField(max_length=63, primary_key=True)
-    context = models.TextField(blank=True)  # of the kubeconfig, fixed when `serve` starts
+    context = models.TextField(blank=True)  # of the kubeconfig; for `default`, fixed when `serve` starts
     server = models.TextField(blank=True)
     version = models.CharField(max_length=100, blank=True)
     error = models.TextField(blank=True)
@@ -15,6 +18,11 @@ class Cluster(models.Model):
     listed_at = models.DateTimeField(null=True)
     is_sandbox = models.BooleanField(default=False)
     simulated_reason = models.TextField(blank=True)
+    # New with each change of credentials or namespaces, so that what was built on the old ones can tell.
+    generation = models.CharField(max_length=32, blank=True, default="")
+    namespaces = models.JSONField(default=list)  # as an admin named them; none means all
+    fallback_namespace = models.CharField(max_length=63, blank=True, default="")  # where "all" was refused
+    unread = models.JSONField(default=dict)  # why each namespace cannot be read, while others can
 
     class Meta:
         ordering = ["name"]
@@ -22,3 +30,39 @@ class Cluster(models.Model):
     @property
     def status(self) -> str:
         return "unreachable" if self.error else "connected" if self.listed_at else "connecting"
+
+    def get_absolute_url(self) -> str:
+        return reverse("cluster", args=[self.name])
+
+    @property
+    def is_default(self) -> bool:
+        return self.name == DEFAULT
+
+    @property
+    def watched_namespaces(self) -> list[str]:
+        """Empty for all."""
+        return self.namespaces or ([self.fallback_namespace] if self.fallback_namespace else [])
+
+    @property
+    def note(self) -> str:
+        if not self.fallback_namespace:
+            return ""
+        where = "in QUARTERDECK_NAMESPACES" if self.is_default else "in the cluster's settings"
+        return (
+            f"The credentials of {self.name} may not list releases in all namespaces, so only "
+            f"{self.fallback_namespace} is watched. Name others {where}."
+        )
+
+    def covers(self, namespace: str) -> bool:
+        return not self.watched_namespaces or namespace in self.watched_namespaces
+
+    def is_stale(self, namespace: str) -> bool:
+        """Whether what the mirror holds of this namespace is only what was last seen."""
+        return bool(self.error) or namespace in self.unread or not self.covers(namespace)
+
+
+class Credentials(models.Model):
+    """Apart from the cluster's row, which every page reads. `default` has none."""
+
+    cluster = models.OneToOneField(Cluster, models.CASCADE, primary_key=True)
+    kubeconfig = EncryptedField(default=dict)

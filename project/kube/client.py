@@ -43,7 +43,7 @@ def resource_path(api_version: str, plural: str, namespace: str = "", name: str 
 class KubeClient:
     """Safe to share between threads, but not across a fork. `None` means the ambient credentials."""
 
-    def __init__(self, kubeconfig: str | None, context: str = "", *, read_only: bool = False) -> None:
+    def __init__(self, kubeconfig: str | Object | None, context: str = "", *, read_only: bool = False) -> None:
         configuration = credentials.load(kubeconfig, context)
         configuration.retries = False  # callers retry with back-off; the default repeats a timed-out request 4 times
         configuration.keep_alive = True
@@ -53,6 +53,15 @@ class KubeClient:
 
     def get(self, path: str, query: Query | None = None, accept: str = JSON) -> Object:
         return self._json("GET", path, query=query, accept=accept)
+
+    def version(self, timeout: float = CONNECT_TIMEOUT) -> str:
+        """The cheapest sign of life. Empty from a server that answers, but not to these credentials."""
+        try:
+            return str(self._json("GET", "/version", read_timeout=timeout).get("gitVersion", ""))
+        except ApiError as error:
+            if error.http_status in (403, 429):
+                return ""
+            raise
 
     def find(self, path: str) -> Object | None:
         """The object, or None only if the server says that it does not exist."""
@@ -112,7 +121,8 @@ class KubeClient:
                 body=body,
                 auth_settings=["BearerToken"],
             )
-            answer = self._api.call_api(*request, _request_timeout=(CONNECT_TIMEOUT, read_timeout))
+            timeouts = (min(CONNECT_TIMEOUT, read_timeout), read_timeout)
+            answer = self._api.call_api(*request, _request_timeout=timeouts)
             response: urllib3.HTTPResponse = answer.response
             if response.status >= 300:
                 raise self._refusal(path, response.status, response.data)

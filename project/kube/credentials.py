@@ -1,6 +1,9 @@
 """Finding the kubeconfig or the pod's service account. A kubeconfig of `None` means the usual places."""
 
+import base64
+import json
 import os
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
@@ -9,7 +12,10 @@ from kubernetes.client import Configuration
 
 from project.common import yaml
 from project.common.errors import Invalid
+from project.common.trees import Tree, at, mappings_at
 from project.kube.errors import Unreachable
+
+_POD_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
 
 
 @cache
@@ -48,8 +54,12 @@ def current_context(kubeconfig: str | None) -> str:
     return str(next(filter(None, named)))
 
 
-def load(kubeconfig: str | None, context: str = "") -> Configuration:
+def load(kubeconfig: str | Tree | None, context: str = "") -> Configuration:
+    """`kubeconfig` is a location, or a document that `project.clusters.kubeconfigs` has rebuilt."""
     configuration = Configuration()
+    if isinstance(kubeconfig, dict):
+        config.load_kube_config_from_dict(kubeconfig, client_configuration=configuration, persist_config=False)
+        return configuration
     current = current_context(kubeconfig)
     try:
         if current:
@@ -61,3 +71,32 @@ def load(kubeconfig: str | None, context: str = "") -> Configuration:
         reason = str(error).partition("\n")[0] or type(error).__name__
         raise Unreachable(f"{source} cannot be used: {reason}") from None
     return configuration
+
+
+def home_namespaces(kubeconfig: str | Tree | None, context: str = "") -> list[str]:
+    """Where credentials that are refused elsewhere are likely to work, best guess first."""
+    token = load(kubeconfig, context).api_key.get("BearerToken", "")
+    found = [_context_namespace(kubeconfig, context), _account_namespace(token), "default"]
+    return list(dict.fromkeys(filter(None, found)))
+
+
+def _context_namespace(kubeconfig: str | Tree | None, context: str) -> str:
+    if isinstance(kubeconfig, dict):
+        return str(at(mappings_at(kubeconfig, "contexts")[0], "context", "namespace") or "")
+    with suppress(OSError, config.ConfigException):
+        if not context:
+            return _POD_NAMESPACE.read_text().strip()
+        for entry in config.list_kube_config_contexts(location(kubeconfig))[0]:
+            if entry.get("name") == context:
+                return str(at(entry, "context", "namespace") or "")
+    return ""
+
+
+def _account_namespace(token: str) -> str:
+    """A service account's token is a JWT whose subject is `system:serviceaccount:NAMESPACE:NAME`."""
+    with suppress(ValueError, IndexError):
+        claims = json.loads(base64.urlsafe_b64decode(token.split(".")[1] + "=="))
+        match str(at(claims, "sub")).split(":"):
+            case ["system", "serviceaccount", namespace, _]:
+                return namespace
+    return ""
