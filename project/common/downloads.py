@@ -1,20 +1,31 @@
 """Requests to the servers that an admin has named: chart repositories, registries and token services."""
 
+import base64
+import io
+import re
 import tempfile
 import time
 from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
 from urllib.parse import urlsplit
 
 import requests
 import urllib3
+from cryptography import x509
+from cryptography.hazmat.primitives.serialization import Encoding
+from requests.utils import DEFAULT_CA_BUNDLE_PATH
 
 from project.common.errors import Invalid, Problem, TooLarge, Unavailable, root_cause
 
 CONNECT_SECONDS = 5
 SILENCE_SECONDS = 20
 DEADLINE_SECONDS = 60
+MAX_CA_CHARACTERS = 512 << 10
+
+_CERTIFICATE = re.compile(r"-BEGINCERTIFICATE-+([A-Za-z0-9+/=]+)-+ENDCERTIFICATE-")
 
 
 class Refused(Problem):
@@ -36,6 +47,7 @@ class Answer:
     status: int
     headers: Mapping[str, str]
     body: bytes
+    url: str = ""  # after any redirects
 
 
 def shown(url: str) -> str:
@@ -55,6 +67,42 @@ def require_address(url: str, field: str, schemes: tuple[str, ...] = ("https", "
         raise Invalid(f"{field} must not hold a user name or password.")
 
 
+def origin(url: str) -> tuple[str, str, int]:
+    parts = urlsplit(url)
+    return parts.scheme, parts.hostname or "", parts.port or (80 if parts.scheme == "http" else 443)
+
+
+def certificates(text: str, field: str) -> str:
+    """The certificates in pasted text, as clean PEM. Indentation, lost line breaks and text around them do no harm."""
+    if "PRIVATE KEY" in text:
+        raise Invalid(f"{field} holds a private key. Give only the certificate.")
+    if len(text) > MAX_CA_CHARACTERS:
+        raise TooLarge(f"{field} is larger than the limit of {MAX_CA_CHARACTERS >> 10} KiB.")
+    bodies = _CERTIFICATE.findall(words := "".join(text.replace("\ufeff", "").split()))
+    try:
+        found = [x509.load_der_x509_certificate(base64.b64decode(body)) for body in bodies]
+    except (ValueError, x509.InvalidVersion):
+        found = []
+    if words and (not found or len(found) != words.count("BEGINCERTIFICATE")):
+        raise Invalid(f"{field} must be whole PEM certificates, each from `-----BEGIN CERTIFICATE-----` to its end.")
+    return "".join(each.public_bytes(Encoding.PEM).decode() for each in found)
+
+
+class _Session(requests.Session):
+    """Sends only the credentials that it was given, where requests would add those in ~/.netrc."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.auth = lambda request: request
+        self.max_redirects = 10
+        # requests would read the body of a redirect, however long.
+        self.hooks["response"].append(lambda response, **_: response.close() if response.is_redirect else None)
+
+    def rebuild_auth(self, prepared_request: requests.PreparedRequest, response: requests.Response) -> None:
+        if self.should_strip_auth(response.url, prepared_request.url):  # type: ignore[no-untyped-call]
+            prepared_request.headers.pop("Authorization", None)
+
+
 def fetch(
     url: str,
     *,
@@ -63,19 +111,27 @@ def fetch(
     headers: Mapping[str, str] | None = None,
     form: Mapping[str, str] | None = None,
     ca: str = "",
+    verbatim: bool = False,
+    into: IO[bytes] | None = None,
+    seconds: float | None = None,
 ) -> Answer:
-    """A GET, or with `form` a POST. Credentials do not follow a redirect to another host. `ca` is PEM text."""
-    deadline, body = time.monotonic() + DEADLINE_SECONDS, bytearray()
+    """A GET, or with `form` a POST. Credentials do not follow a redirect to another host.
+
+    `ca` is PEM text, trusted besides the public authorities. `verbatim` is for an archive, which some servers label
+    as compressed in transit. With `into`, the body goes there instead of into the answer.
+    """
+    seconds = seconds or DEADLINE_SECONDS
+    deadline, body, size = time.monotonic() + seconds, io.BytesIO(), 0
     with ExitStack() as stack:
         if ca:
-            trusted = stack.enter_context(tempfile.NamedTemporaryFile("w", buffering=1))
-            print(ca, file=trusted)
+            trusted = stack.enter_context(tempfile.NamedTemporaryFile("w", buffering=1, encoding="utf-8"))
+            print(ca, Path(DEFAULT_CA_BUNDLE_PATH).read_text("utf-8"), sep="\n", file=trusted)
         try:
-            response = requests.request(
+            response = stack.enter_context(_Session()).request(
                 "GET" if form is None else "POST",
                 url,
                 data=form,
-                headers=headers,
+                headers={**({"Accept-Encoding": "identity"} if verbatim else {}), **(headers or {})},
                 auth=(login[0].encode(), login[1].encode()) if login else None,  # type: ignore[arg-type]
                 verify=trusted.name if ca else True,
                 timeout=(CONNECT_SECONDS, SILENCE_SECONDS),
@@ -83,15 +139,16 @@ def fetch(
                 stream=True,
             )
             stack.enter_context(response)
-            while chunk := response.raw.read1(1 << 16, decode_content=True):
-                body += chunk
-                if len(body) > limit:
+            while chunk := response.raw.read1(1 << 16, decode_content=not verbatim):
+                if (size := size + len(chunk)) > limit:
                     raise TooLarge(f"{shown(url)} is larger than the limit of {limit / (1 << 20):g} MiB.")
                 if time.monotonic() > deadline:
-                    raise Unavailable(f"{shown(url)} did not finish answering within {DEADLINE_SECONDS} s.")
-        except (requests.RequestException, urllib3.exceptions.HTTPError) as error:
+                    raise Unavailable(f"{shown(url)} did not finish answering within {seconds:g} s.")
+                (body if into is None else into).write(chunk)
+        # A malformed redirect is a ValueError.
+        except (requests.RequestException, urllib3.exceptions.HTTPError, ValueError) as error:
             raise Unavailable(f"Cannot reach {shown(url)}: {root_cause(error)}.") from None
-    answer = Answer(response.status_code, response.headers, bytes(body))
+    answer = Answer(response.status_code, response.headers, body.getvalue(), response.url)
     if answer.status >= 300:
         raise Refused(url, answer)
     return answer

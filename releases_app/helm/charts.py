@@ -2,30 +2,34 @@
 
 import base64
 import binascii
-import gzip
-import io
+import json
 import math
 import re
-import tarfile
-import zlib
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path, PurePosixPath
+from functools import cached_property
+from pathlib import Path
+from typing import Any
 
 from project.common import yaml
 from project.common.errors import Conflict, Invalid, TooLarge
-from project.common.trees import Tree
-from releases_app.helm import manifests
+from project.common.trees import Tree, require_portable
+from releases_app.helm import manifests, tarballs
 from releases_app.helm.records import Damaged, Record
 
 MAX_ARCHIVE_BYTES = 20 << 20
-MAX_UNPACKED_BYTES = 100 << 20
+MAX_UNPACKED_BYTES = tarballs.MAX_UNPACKED_BYTES
+MAX_NESTING = 10
 
 _UNREPEATABLE = re.compile(rb"\{\{[^}]*\b(rand[A-Z]\w+|uuidv4|now|gen[A-Z]\w+|htpasswd|bcrypt|shuffle)\b")
 _ALL_VALUES = re.compile(rb"\.Values(?![.\w])(?!\s+\")")
 _DEFAULTS = re.compile(r"(charts/[^/]+/)*values\.yaml")
 _LOOKUP = re.compile(rb"\blookup\b")
+# Helm passes over what starts with `_` or `.` in charts/.
+_PACKED_SUBCHART = re.compile(r"(charts/[^/_.][^/]*/)*charts/[^/_.][^/]*\.tgz")
+_DIRECT_SUBCHART = re.compile(r"charts/[^/_.][^/]*(\.tgz|/Chart\.yaml)")
+_READMES = ("readme.md", "readme.txt", "readme")
 
 
 class SourceNeeded(Conflict):
@@ -40,6 +44,21 @@ class SourceNeeded(Conflict):
         )
 
 
+class NotInstallable(Invalid):
+    code = "chart-not-installable"
+    title = "The chart cannot be installed"
+
+
+@dataclass(frozen=True)
+class Dependency:
+    name: str
+    version: str
+    repository: str
+    condition: str
+    alias: str
+    included: bool
+
+
 @dataclass(frozen=True)
 class Chart:
     files: dict[str, bytes]  # by path inside the chart
@@ -51,10 +70,82 @@ class Chart:
             path.write_bytes(content)
         return folder
 
+    @cached_property
+    def metadata(self) -> Tree:
+        return yaml.load_mapping(self.files["Chart.yaml"], "Chart.yaml")
+
+    def fact(self, field: str) -> str:
+        """A text field of Chart.yaml."""
+        return _text(self.metadata.get(field))
+
+    @property
+    def name(self) -> str:
+        return self.fact("name")
+
+    @property
+    def version(self) -> str:
+        return self.fact("version")
+
     @property
     def label(self) -> str:
-        metadata = yaml.load_mapping(self.files["Chart.yaml"], "Chart.yaml")
-        return f"{metadata.get('name')} {metadata.get('version')}"
+        return f"{self.name} {self.version}"
+
+    @property
+    def is_deprecated(self) -> bool:
+        return self.metadata.get("deprecated") is True
+
+    @property
+    def readme(self) -> str:
+        by_lower_name = {name.lower(): content for name, content in self.files.items()}
+        return next((_decoded(by_lower_name[name]) for name in _READMES if name in by_lower_name), "")
+
+    @property
+    def values_text(self) -> str:
+        """With its comments, and with nothing masked."""
+        return _decoded(self.files.get("values.yaml", b""))
+
+    @cached_property
+    def schema(self) -> Tree | None:
+        if not (text := self.files.get("values.schema.json", b"").strip()):
+            return None
+        try:
+            schema = json.loads(text)
+        except RecursionError:
+            raise TooLarge("values.schema.json is nested too deeply.") from None
+        except ValueError as error:
+            raise Invalid(f"values.schema.json is not JSON: {error}.") from None
+        if isinstance(schema, bool):
+            return {} if schema else {"not": {}}
+        if not isinstance(schema, dict):
+            raise Invalid("values.schema.json must hold a JSON object.")
+        require_portable(schema, "values.schema.json")
+        return schema
+
+    @cached_property
+    def dependencies(self) -> list[Dependency]:
+        """Helm lets requirements.yaml replace the list in Chart.yaml, and finds a subchart by its name alone."""
+        requirements = yaml.load_mapping(self.files.get("requirements.yaml", b""), "requirements.yaml")
+        declared = (requirements if "dependencies" in requirements else self.metadata).get("dependencies") or []
+        if not isinstance(declared, list) or not all(isinstance(each, dict) for each in declared):
+            raise Invalid("The chart's `dependencies` must be a list of mappings, each with a `name`.")
+        included = set(self._subchart_names()) if declared else set()
+        return [
+            Dependency(
+                **{field: _text(each.get(field)) for field in ("name", "version", "repository", "condition", "alias")},
+                included=_text(each.get("name")) in included,
+            )
+            for each in declared
+        ]
+
+    def require_installable(self) -> None:
+        """Helm checks the type only when it installs, so an upgrade to a library chart would delete every object."""
+        if (kind := self.fact("type")) not in ("", "application"):
+            raise NotInstallable(f"{self.label} is a {kind} chart. Only application charts can be installed.")
+        if missing := list(dict.fromkeys(each.name for each in self.dependencies if not each.included)):
+            raise NotInstallable(
+                f"{self.label} declares dependencies that are missing from its charts/ folder: {', '.join(missing)}. "
+                "Package it again with `helm package --dependency-update`."
+            )
 
     @property
     def defaults(self) -> list[Tree]:
@@ -64,7 +155,7 @@ class Chart:
             with suppress(Invalid):
                 if _DEFAULTS.fullmatch(name):
                     found.append(yaml.load_mapping(content, name))
-                elif name.startswith("charts/") and name.endswith(".tgz"):
+                elif _PACKED_SUBCHART.fullmatch(name):
                     found += unpack(content, name).defaults
         return found
 
@@ -90,30 +181,29 @@ class Chart:
         sizes = sorted((len(text), name) for name, text in self.files.items() if not name.startswith("charts/"))
         return ", ".join(f"{name} ({math.ceil(size / 1024):,} KiB)" for size, name in sizes[:-4:-1])
 
+    def _subchart_names(self) -> Iterable[str]:
+        for name, content in self.files.items():
+            if _DIRECT_SUBCHART.fullmatch(name):
+                described = unpack(content, name).files["Chart.yaml"] if name.endswith(".tgz") else content
+                yield _text(yaml.load_mapping(described, name).get("name"))
+
     def _templates(self) -> Iterable[bytes]:
         for name, content in self.files.items():
-            if "charts" in name.split("/") and name.endswith(".tgz"):
+            if _PACKED_SUBCHART.fullmatch(name):
                 yield from unpack(content, name)._templates()
             elif "templates" in name.split("/") or name.endswith("values.yaml"):  # values may go through `tpl`
                 yield content
 
 
-def _is_inside(name: str) -> bool:
-    path = PurePosixPath(name)
-    return bool(path.parts) and not path.is_absolute() and ".." not in path.parts and "\0" not in name
+def _text(value: Any) -> str:
+    """Helm too reads `version: 1.10` as a number first, and so as "1.1"."""
+    if value is None or isinstance(value, dict | list):
+        return ""
+    return value.strip() if isinstance(value, str) else json.dumps(value)
 
 
-def _unwritable(names: Collection[str]) -> str:
-    """Why these files cannot be written into one folder, if they cannot."""
-    for name in names:
-        path = PurePosixPath(name)
-        if not _is_inside(name):
-            return f"a path that leads outside the chart: {name!r}"
-        if len(name) > 1000 or any(len(part.encode(errors="replace")) > 255 for part in path.parts):
-            return f"a path that is too long: {name[:60]!r}"
-        if clash := next((parent for parent in map(str, path.parents) if parent in names), None):
-            return f"{clash!r} as both a file and a folder"
-    return ""
+def _decoded(content: bytes) -> str:
+    return content.decode(json.detect_encoding(content), "replace").replace("\r\n", "\n")
 
 
 def _loaded(files: dict[str, bytes]) -> Chart:
@@ -122,26 +212,18 @@ def _loaded(files: dict[str, bytes]) -> Chart:
 
 
 def unpack(archive: bytes, source: str) -> Chart:
-    files = {}
-    try:
-        plain = gzip.GzipFile(fileobj=io.BytesIO(archive)).read(MAX_UNPACKED_BYTES + 1)
-        if len(plain) > MAX_UNPACKED_BYTES:
-            raise TooLarge(f"{source} unpacks to over {MAX_UNPACKED_BYTES >> 20} MiB.")
-        with tarfile.open(fileobj=io.BytesIO(plain), mode="r:") as tar:
-            for member in tar:
-                if not member.isreg() or member.issparse() or not (content := tar.extractfile(member)):
-                    continue
-                if not _is_inside(member.name):
-                    raise Invalid(f"{source} holds a path that leads outside the chart: {member.name!r}.")
-                files["/".join(PurePosixPath(member.name).parts[1:])] = content.read()
-    except (OSError, EOFError, zlib.error, tarfile.TarError) as error:
-        raise Invalid(f"{source} is not a chart archive: {error}.") from None
-    if "Chart.yaml" not in files:
-        raise Invalid(f"{source} is not a chart archive: it has no Chart.yaml.")
-    files.pop("", None)
-    if flaw := _unwritable(files):
-        raise Invalid(f"{source} holds {flaw}.")
-    return _loaded(files)
+    return _loaded(_checked_files(archive, source, tarballs.Budget(source), 0))
+
+
+def _checked_files(archive: bytes, source: str, budget: tarballs.Budget, depth: int) -> dict[str, bytes]:
+    """Helm will unpack the subcharts too, so they are paid for from the same budget."""
+    if depth > MAX_NESTING:
+        raise TooLarge(f"{budget.source} has subchart archives nested more than {MAX_NESTING} levels deep.")
+    files = tarballs.read(archive, source, budget)
+    for name, content in files.items():
+        if _PACKED_SUBCHART.fullmatch(name):
+            _checked_files(content, f"{budget.source} has a subchart {name!r} that", budget, depth + 1)
+    return files
 
 
 def rebuild(record: Record) -> Chart:
@@ -152,7 +234,7 @@ def rebuild(record: Record) -> Chart:
         files = {entry["name"]: base64.b64decode(entry.get("data") or "") for entry in entries}
         if schema := chart.get("schema"):
             files["values.schema.json"] = base64.b64decode(schema)
-        if flaw := _unwritable(files):
+        if flaw := tarballs.unwritable(files):
             raise Damaged(f"{where} holds {flaw}.")
         subcharts = _subcharts(record, files)
     except (KeyError, TypeError, AttributeError, binascii.Error):

@@ -1,18 +1,48 @@
+"""Chart archives in the database, by digest."""
+
 import base64
 import hashlib
+from datetime import timedelta
 
 from project.storage.transactions import writing
 from releases_app.helm import charts
 from releases_app.releases.models import ChartArchive
 
+# Longer than a plan lasts, so that a plan never outlives its chart.
+UNUSED_KEPT_FOR = timedelta(days=2)
+_RENEWED_AFTER = timedelta(hours=1)
+DIGEST_LENGTH = 40
 
-def keep(archive: bytes) -> str:
-    """Returns its digest. What is not a chart is refused."""
-    charts.unpack(archive, "The download")
-    digest = hashlib.sha256(archive).hexdigest()[:40]
-    with writing():
-        ChartArchive.objects.get_or_create(digest=digest, defaults={"content": base64.b64encode(archive).decode()})
+
+def keep(archive: bytes, source: str = "The download") -> str:
+    """Returns its digest. What is not a chart is refused. It expires unless it is pinned."""
+    charts.unpack(archive, source)
+    digest = hashlib.sha256(archive).hexdigest()[:DIGEST_LENGTH]
+    content = base64.b64encode(archive).decode()
+    with writing() as now:
+        if not renew(digest):
+            ChartArchive.objects.create(digest=digest, content=content, expires_at=now + UNUSED_KEPT_FOR)
     return digest
+
+
+def renew(digest: str) -> bool:
+    """Puts off its expiry, and says whether it is still there."""
+    kept = ChartArchive.objects.filter(digest=digest)
+    with writing() as now:
+        kept.filter(expires_at__lt=now + UNUSED_KEPT_FOR - _RENEWED_AFTER).update(expires_at=now + UNUSED_KEPT_FOR)
+        return kept.exists()
+
+
+def pin(digest: str) -> None:
+    """Keeps it for good."""
+    with writing():
+        ChartArchive.objects.filter(digest=digest, expires_at__isnull=False).update(expires_at=None)
+
+
+def prune() -> None:
+    for digest in list(ChartArchive.objects.filter(expires_at__isnull=False).values_list("digest", flat=True)):
+        with writing() as now:
+            ChartArchive.objects.filter(digest=digest, expires_at__lt=now).only("digest").delete()
 
 
 def find(digest: str) -> charts.Chart | None:

@@ -1,0 +1,41 @@
+"""An address with the settings for reaching it, and the rules for where its credentials may go."""
+
+import ipaddress
+from dataclasses import dataclass, field, replace
+from urllib.parse import urlsplit
+
+from project.common import downloads
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    url: str
+    login: tuple[str, str] | None = field(default=None, repr=False)
+    ca: str = ""
+    plain_http: bool | None = None  # for oci://; None where nobody chose
+    pass_credentials: bool = False
+
+    @property
+    def origin(self) -> tuple[str, str, int]:
+        scheme = "http://" if self.plain_http else "https://"
+        return downloads.origin(self.url.replace("oci://", scheme, 1) if self.url.startswith("oci://") else self.url)
+
+    @property
+    def is_loopback(self) -> bool:
+        _, host, _ = self.origin
+        try:
+            return host == "localhost" or ipaddress.ip_address(host).is_loopback
+        except ValueError:
+            return False
+
+    def covers(self, address: str) -> bool:
+        mine, theirs = urlsplit(self.url), urlsplit(address)
+        is_below = f"{theirs.path}/".startswith(f"{mine.path}/") and ".." not in theirs.path.split("/")
+        return is_below and downloads.origin(self.url) == downloads.origin(address)
+
+    def at(self, address: str) -> "Endpoint":
+        """These settings for an address that its index names, with the login only where that may go."""
+        here = replace(self, url=address, plain_http=self.origin[0] == "http")
+        if here.origin == self.origin:
+            return here
+        return replace(self, url=address, plain_http=None, login=self.login if self.pass_credentials else None)
