@@ -1,0 +1,60 @@
+from typing import Any
+
+from django.contrib import messages
+from django.http import HttpResponse, QueryDict
+from django.shortcuts import redirect, render
+from django.urls import reverse
+from django.views.decorators.http import require_http_methods, require_POST
+
+from project.common.errors import Forbidden, NotFound, Problem
+from project.web.pages import PageRequest, go_to, page_of
+from releases_app.registries import fields, service
+
+
+@require_http_methods(["GET", "HEAD", "POST"])
+def registry_list(request: PageRequest) -> HttpResponse:
+    if request.method == "POST":
+        registry = service.create(request.user.actor, request.POST.get("name", ""), _typed(request.POST))
+        messages.success(request, "Added. Releases get its pull secret with their next install or upgrade.")
+        return go_to(request, reverse("registry", args=[registry.name]))
+    return render(request, "registries/list.html", {"page": page_of(request, service.listed(request.user.actor))})
+
+
+@require_http_methods(["GET", "HEAD", "POST"])
+def registry_page(request: PageRequest, name: str) -> HttpResponse:
+    if request.method == "POST":
+        service.change(request.user.actor, name, _typed(request.POST))
+        messages.success(request, "Saved.")
+        return go_to(request, reverse("registry", args=[name]))
+    registry = service.get(request.user.actor, name)
+    context = {"registry": registry, "page": page_of(request, registry.placements.all())}
+    return render(request, "registries/detail.html", context)
+
+
+@require_POST
+def renew(request: PageRequest, name: str) -> HttpResponse:
+    try:
+        registry = service.renew_now(request.user.actor, name)
+    except (Forbidden, NotFound):
+        raise
+    except Problem as problem:
+        messages.error(request, str(problem))
+    else:
+        messages.success(request, "The token is renewed." if registry.uses_oauth else "The Secrets are being checked.")
+    return redirect("registry", name)
+
+
+@require_POST
+def delete(request: PageRequest, name: str) -> HttpResponse:
+    messages.success(request, service.delete(request.user.actor, name).detail)
+    return redirect("registries")
+
+
+def _typed(form: QueryDict) -> dict[str, Any]:
+    """The form also sends the fields of the login that is not chosen. A blank credential keeps the stored one."""
+    hidden = ("password",) if form.get("login") == "oauth" else fields.OAUTH
+    typed: dict[str, Any] = {field: "" if field in hidden else form.get(field, "") for field in fields.EDITABLE}
+    for field in fields.SCOPES:
+        typed[field] = typed[field].replace(",", " ").split()
+    kept = [field for field in fields.CREDENTIALS if field not in hidden and not typed[field].strip()]
+    return {field: value for field, value in typed.items() if field not in kept}
