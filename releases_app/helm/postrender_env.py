@@ -145,10 +145,12 @@ class _Merge:
                     needed.add(origin)
                 else:  # nothing can have defined it, so it was plain text
                     pending.append((f"$({piece.name})", origin))
+            elif piece.target in self._kept[piece.name]:  # but hidden from here by a later entry
+                needed.add(origin)
             elif (inner := self._entries[piece.target].pieces) is not None:
                 pending += [(each, piece.target) for each in reversed(inner)]
             else:
-                needed.add(origin if piece.target in self._kept[piece.name] else piece.target)
+                needed.add(piece.target)
         return {**entry.body, "value": "".join(text)}
 
     def _still_reads(self, reference: _Reference, index: int) -> bool:
