@@ -11,7 +11,7 @@ from project.accounts import audit
 from project.accounts.roles import Actor, Role
 from project.clusters.models import DEFAULT, Cluster
 from project.common.errors import Conflict, Invalid, NotFound, OnlyObserving
-from project.storage.transactions import storable, writing
+from project.storage.transactions import writing
 from releases_app.registries import fields, renewal, reporting
 from releases_app.registries.models import Registry
 
@@ -28,7 +28,7 @@ def listed(actor: Actor) -> QuerySet[Registry]:
 
 
 def get(actor: Actor, name: str) -> Registry:
-    if not (registry := listed(actor).filter(name=storable(name)).first()):
+    if not (registry := listed(actor).filter(name=name).first()):
         raise NotFound(f"There is no image registry named {name[:100]!r}.")
     return registry
 
