@@ -5,7 +5,9 @@ from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
 
 from django.conf import settings
+from django.template.loader import render_to_string
 
+from project.common.errors import Problem, TooLarge
 from project.web import errors
 
 Message = Mapping[str, Any]
@@ -13,19 +15,27 @@ Receive = Callable[[], Awaitable[Message]]
 Send = Callable[[Message], Awaitable[None]]
 Application = Callable[..., Awaitable[None]]
 
+UPLOAD_PAGE = "/charts/uploads"
+UPLOAD_ROUTES = (UPLOAD_PAGE, "/api/v1/charts/uploads")
+MAX_UPLOAD_BYTES = 20 << 20
+_FORM_BYTES = 64 << 10  # what a multipart form adds to its file
+
 
 def with_body_limit(application: Application) -> Application:
     async def limited(scope: dict[str, Any], receive: Receive, send: Send) -> None:
         received = 0
+        path = scope["path"].removeprefix(scope.get("root_path", ""))
+        is_upload = scope["method"] == "POST" and path in UPLOAD_ROUTES
+        limit = MAX_UPLOAD_BYTES + _FORM_BYTES if is_upload else settings.DATA_UPLOAD_MAX_MEMORY_SIZE
 
         async def counting() -> Message:
             nonlocal received
             message = await receive()
             received += len(message.get("body", b""))
-            if received <= settings.DATA_UPLOAD_MAX_MEMORY_SIZE:
+            if received <= limit:
                 return message
-            body = json.dumps(errors.fields(errors.body_too_large(), scope["path"])).encode()
-            headers = [(b"content-type", errors.PROBLEM_JSON.encode()), (b"content-length", b"%d" % len(body))]
+            kind, body = _refusal(_upload_too_large() if is_upload else errors.body_too_large(), path)
+            headers = [(b"content-type", kind.encode()), (b"content-length", b"%d" % len(body))]
             await send({"type": "http.response.start", "status": 413, "headers": headers})
             await send({"type": "http.response.body", "body": body})
             return {"type": "http.disconnect"}
@@ -33,3 +43,14 @@ def with_body_limit(application: Application) -> Application:
         await application(scope, counting, send)
 
     return limited
+
+
+def _upload_too_large() -> Problem:
+    return TooLarge(f"The chart archive is over the limit of {MAX_UPLOAD_BYTES >> 20} MiB.")
+
+
+def _refusal(problem: Problem, path: str) -> tuple[str, bytes]:
+    """A person can pick a file that is too large, and should get a page."""
+    if path == UPLOAD_PAGE:
+        return "text/html; charset=utf-8", render_to_string("problem_alone.html", {"problem": problem}).encode()
+    return errors.PROBLEM_JSON, json.dumps(errors.fields(problem, path)).encode()
