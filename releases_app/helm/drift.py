@@ -1,67 +1,124 @@
 """Objects of a release that were deleted or edited behind Helm's back."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache
 
+from project.common.errors import Problem
 from project.common.masking import Masker
-from project.common.trees import Tree, mapping_at
+from project.common.trees import Tree, at, mapping_at, mappings_at
 from project.kube import discovery
-from project.kube.client import APPLY_PATCH, MERGE_PATCH, KubeClient
+from project.kube.client import APPLY_PATCH, MERGE_PATCH, KubeClient, resource_path
 from project.kube.errors import ApiError
-from releases_app.helm import comparison, manifests
+from releases_app.helm import comparison, live, manifests
+from releases_app.helm.live import Observed
 from releases_app.helm.manifests import Rendered
 
+EXEMPTION = "helm.toolkit.fluxcd.io/driftDetection"
+
 _DRY_RUN = {"dryRun": "All", "fieldManager": "quarterdeck-drift"}
+_AUTOSCALER = ("kube-controller-manager", "scale")  # as it appears among an object's field managers
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One object against its manifest."""
+
+    item: Rendered
+    state: str  # unchanged, edited, missing or unknown
+    live: Tree | None = None
+    problem: Problem | None = None
+    is_autoscaled: bool = False
+    # The fields that the manifest sets: as they are, and as they should be.
+    seen: Tree | None = None
+    wanted: Tree | None = None
+
+    @property
+    def has_drifted(self) -> bool:
+        return self.state in ("edited", "missing")
+
+    def entry(self, masker: Masker) -> Tree:
+        paths = comparison.differences(self.wanted, self.seen) if self.state == "edited" else ()
+        sides = (side and masker.object(comparison.shown(side)) for side in (self.seen, self.wanted))
+        shown = {"paths": [masker.text(path) for path in paths], "diff": manifests.diff(*sides)}
+        return {**self.item.summary(), "state": self.state, **shown}
 
 
 def missing(client: KubeClient, objects: Sequence[Rendered]) -> list[Rendered]:
-    expected = [item for item in objects if not _may_vanish(item)]
-    return [item for item, _, live in _read(client, expected) if live is None]
+    expected = [item for item in _in_force(objects) if not live.may_vanish(item)]
+    return [each.item for each in map(_certain, live.read(client, expected)) if each.is_absent]
 
 
 def find(client: KubeClient, objects: Sequence[Rendered], masker: Masker, *, confirm: bool = True) -> list[Tree]:
-    """One entry for each object that has drifted. `confirm` has the server check each suspect in a dry run."""
-    observed = list(_read(client, objects))
-    masker.learn_objects(body for item, _, live in observed for body in (item.body, live) if body)
-    autoscaled = {_scale_target(item) for item in objects if item.kind == "HorizontalPodAutoscaler"}
-    entries = []
-    for item, path, live in observed:
-        wanted = comparison.claimed(item.body)
-        if live is None:
-            if not _may_vanish(item):
-                entries.append(_entry(item, "missing", [], manifests.diff(None, masker.object(item.body)), masker))
-            continue
-        if (item.kind, item.namespace, item.name) in autoscaled and isinstance(wanted.get("spec"), dict):
-            wanted["spec"].pop("replicas", None)
-        seen = comparison.view(wanted, live, lenient=False)
-        if not any(comparison.differences(wanted, seen)):
-            continue
-        if confirm and (repaired := _dry_run(client, path, item, wanted)):
+    """One entry for each object that has drifted. An object that cannot be read is an error."""
+    observed = [_certain(each) for each in live.read(client, compared(objects))]
+    findings = _judge_all(client, observed, objects, masker, confirm)
+    return [{**each.entry(masker), "name": masker.text(each.item.name)} for each in findings if each.has_drifted]
+
+
+def survey(
+    client: KubeClient, objects: Sequence[Rendered], masker: Masker, only: Sequence[Rendered] | None = None
+) -> list[Finding]:
+    """A finding for each compared object of a release, or for `only` these. One that cannot be read is unknown."""
+    observed = live.read(client, compared(objects if only is None else only))
+    return _judge_all(client, observed, objects, masker, confirm=True)
+
+
+def compared(objects: Sequence[Rendered]) -> list[Rendered]:
+    return [item for item in _in_force(objects) if not is_exempt(item)]
+
+
+def is_exempt(item: Rendered) -> bool:
+    return any(at(item.body, "metadata", field, EXEMPTION) == "disabled" for field in ("annotations", "labels"))
+
+
+def _in_force(objects: Sequence[Rendered]) -> list[Rendered]:
+    """Of an object that is rendered twice, the later is in force."""
+    return [item for item in {item.identity: item for item in objects}.values() if item.name and not live.is_hook(item)]
+
+
+def _certain(observed: Observed) -> Observed:
+    if isinstance(observed.problem, discovery.UnknownKind):
+        return Observed(observed.item)
+    if observed.problem:
+        raise observed.problem
+    return observed
+
+
+def _judge_all(
+    client: KubeClient, observed: list[Observed], objects: Sequence[Rendered], masker: Masker, confirm: bool
+) -> list[Finding]:
+    masker.learn_objects(body for each in observed for body in (each.item.body, each.live) if body)
+    is_autoscaled = _autoscaling(client, objects)
+    return live.in_parallel(lambda each: _judge(client, each, is_autoscaled(each), confirm), observed)
+
+
+def _judge(client: KubeClient, observed: Observed, is_autoscaled: bool, confirm: bool) -> Finding:
+    """`confirm` has the server check a suspect in a dry run."""
+    item, present = observed.item, observed.live
+    if observed.problem:
+        return Finding(item, "unknown", problem=observed.problem)
+    if present is None:
+        return Finding(item, "unchanged") if live.may_vanish(item) else Finding(item, "missing", wanted=item.body)
+    wanted = comparison.claimed(item.body)
+    if is_autoscaled:
+        wanted["spec"].pop("replicas")
+    seen = comparison.view(wanted, present, lenient=False)
+    if any(comparison.differences(wanted, seen)):
+        if confirm and (repaired := _dry_run(client, item, wanted)):
             wanted = comparison.view(wanted, repaired, lenient=False)
         else:
-            seen = comparison.view(wanted, live, lenient=True)
-        if paths := list(comparison.differences(wanted, seen)):
-            diff = manifests.diff(*(masker.object(comparison.shown(side)) for side in (seen, wanted)))
-            entries.append(_entry(item, "edited", paths, diff, masker))
-    return entries
+            seen = comparison.view(wanted, present, lenient=True)
+        if any(comparison.differences(wanted, seen)):
+            return Finding(item, "edited", present, is_autoscaled=is_autoscaled, seen=seen, wanted=wanted)
+    return Finding(item, "unchanged", present, is_autoscaled=is_autoscaled)
 
 
-def _read(client: KubeClient, objects: Sequence[Rendered]) -> Iterator[tuple[Rendered, str, Tree | None]]:
-    # Of an object that is rendered twice, the later is in force.
-    for item in {item.identity: item for item in objects}.values():
-        if not item.name or "helm.sh/hook" in mapping_at(item.body, "metadata", "annotations"):
-            continue
-        try:
-            path = discovery.resolve(client, item.kind, item.api_version).path(item.namespace, item.name)
-        except discovery.UnknownKind:
-            yield item, "", None
-        else:
-            yield item, path, client.find(path)
-
-
-def _dry_run(client: KubeClient, path: str, item: Rendered, wanted: Tree) -> Tree | None:
+def _dry_run(client: KubeClient, item: Rendered, wanted: Tree) -> Tree | None:
     """What the object would be with the manifest applied again, or None if the server will not say."""
     body = {**wanted, "metadata": {**wanted["metadata"], "name": item.name}}
+    path = live.path_of(client, item)
     # An apply refuses unknown fields and repeated items, both of which Helm 3 lets through.
     for content_type, query in ((APPLY_PATCH, {**_DRY_RUN, "force": "true"}), (MERGE_PATCH, _DRY_RUN)):
         try:
@@ -75,19 +132,34 @@ def _dry_run(client: KubeClient, path: str, item: Rendered, wanted: Tree) -> Tre
     return None
 
 
-def _may_vanish(item: Rendered) -> bool:
-    """Whether the cluster removes it once it has finished. Nothing is left to tell that from a deletion."""
-    spec = mapping_at(item.body, "spec")
-    if (item.api_version, item.kind) == ("batch/v1", "Job"):
-        return spec.get("ttlSecondsAfterFinished") is not None
-    return (item.api_version, item.kind) == ("v1", "Pod") and spec.get("restartPolicy") in ("Never", "OnFailure")
+def _autoscaling(client: KubeClient, objects: Sequence[Rendered]) -> Callable[[Observed], bool]:
+    """Whether an autoscaler, the release's or any other, has changed the replicas that a manifest sets."""
+    own = {_scale_target(item.body, item.namespace) for item in objects if item.kind == "HorizontalPodAutoscaler"}
+
+    @cache
+    def targets_in(namespace: str) -> set[tuple[str, str, str]] | None:
+        try:
+            found = client.items(resource_path("autoscaling/v1", "horizontalpodautoscalers", namespace))
+        except ApiError as error:
+            if error.http_status in (403, 404):
+                return None
+            raise
+        return {_scale_target(autoscaler, namespace) for autoscaler in found}
+
+    def is_autoscaled(observed: Observed) -> bool:
+        item = observed.item
+        if not observed.live or at(item.body, "spec", "replicas") in (None, at(observed.live, "spec", "replicas")):
+            return False
+        if (target := (item.kind, item.namespace, item.name)) in own:
+            return True
+        if (targets := targets_in(item.namespace)) is not None:
+            return target in targets
+        writers = mappings_at(observed.live, "metadata", "managedFields")
+        return any((each.get("manager"), each.get("subresource")) == _AUTOSCALER for each in writers)
+
+    return is_autoscaled
 
 
-def _scale_target(autoscaler: Rendered) -> tuple[str, str, str]:
-    target = mapping_at(autoscaler.body, "spec", "scaleTargetRef")
-    return str(target.get("kind")), autoscaler.namespace, str(target.get("name"))
-
-
-def _entry(item: Rendered, state: str, paths: list[str], diff: str, masker: Masker) -> Tree:
-    masked_paths = [masker.text(path) for path in paths]
-    return {**item.summary(), "name": masker.text(item.name), "state": state, "paths": masked_paths, "diff": diff}
+def _scale_target(autoscaler: Tree, namespace: str) -> tuple[str, str, str]:
+    target = mapping_at(autoscaler, "spec", "scaleTargetRef")
+    return str(target.get("kind")), namespace, str(target.get("name"))
