@@ -1,3 +1,14 @@
-from django.urls import URLPattern
+from django.urls import path
 
-urlpatterns: list[URLPattern] = []
+from releases_app.inspection import views
+
+urlpatterns = [
+    path("objects", views.object_list, name="release-objects"),
+    path("objects/<kind>/<object_name>", views.object_page, name="release-object"),
+    path("objects/<kind>/<object_name>/logs", views.log_page, name="release-object-logs"),
+    path("computed-values", views.computed_values_page, name="release-values-computed"),
+    path("hooks", views.hooks_page, name="release-hooks"),
+    path("compare", views.compare_page, name="release-compare"),
+    path("drift", views.drift_page, name="release-drift"),
+    path("repair", views.repair_page, name="release-drift-repair"),
+]

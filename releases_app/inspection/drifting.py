@@ -1,0 +1,172 @@
+"""A release against the cluster: the report, and the plan to repair it."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from project.common.errors import Conflict, Problem
+from project.common.masking import Masker
+from project.common.trees import Tree, at, digest
+from project.kube.client import KubeClient
+from project.kube.errors import Unreachable
+from project.storage import keys
+from releases_app.helm import drift, live, manifests, records, store
+from releases_app.helm.drift import Finding
+from releases_app.helm.records import Header, Record
+from releases_app.helm.store import ReleaseRef
+from releases_app.inspection import objects, restoring, secrecy
+from releases_app.releases import changes
+
+_ON_RECREATING = {
+    "Job": "will run again",
+    "PersistentVolumeClaim": "comes back without its data, unless its volume was retained and can be bound again",
+}
+
+
+def report(release: ReleaseRef) -> Tree:
+    """Against the last deployed revision."""
+    client, history = objects.reach(release.cluster), release.existing_history()
+    if (deployed := store.last_deployed(history)).status != "deployed":
+        raise Conflict(f"The release {release} has no deployed revision to compare the cluster with.")
+    record, masker = release.read(deployed.revision), secrecy.masker_for(release, history)
+    findings = drift.survey(client, record.objects, masker)
+    items = [
+        {**each.entry(masker), "reason": masker.text(str(each.problem or ""))}
+        for each in findings
+        if each.state != "unchanged"
+    ]
+    return {
+        "revision": deployed.revision,
+        "drifted": any(each.has_drifted for each in findings),
+        "compared": sum(each.state != "unknown" for each in findings),
+        "items": items,
+        "count": len(items),
+        "exempt": [item.summary() for item in record.objects if drift.is_exempt(item)],
+        "repair_refusal": repair_refusal(release, history),
+    }
+
+
+def repair_refusal(release: ReleaseRef, history: list[Header]) -> str:
+    if not history:
+        return f"The release {release} no longer exists."
+    if (newest := history[-1]).status == "deployed":
+        return ""
+    advice = "Wait for that change, or recover the release." if newest.is_locked else "Upgrade or roll back first."
+    return f"The release {release} cannot be repaired while revision {newest.revision} is {newest.status}. {advice}"
+
+
+def key_of(item: manifests.Rendered) -> str:
+    return "/".join(item.identity)
+
+
+def fingerprint(finding: Finding) -> str:
+    """Of the drift alone, since a live object's status and version change all the time."""
+    return digest(finding.state, keys.new_masker().object(finding.seen or {}))
+
+
+@dataclass(frozen=True)
+class Survey:
+    """What a repair would work on, as the cluster has it now."""
+
+    release: ReleaseRef
+    client: KubeClient
+    history: list[Header]
+    record: Record
+    findings: list[Finding]
+
+    @classmethod
+    def take(cls, release: ReleaseRef, only: Sequence[str] | None, masker: Masker) -> "Survey":
+        """`only` holds keys. The masker learns the release's secrets."""
+        client, history = objects.reach(release.cluster), release.history()
+        if refusal := repair_refusal(release, history):
+            raise Conflict(refusal)
+        record = release.read(history[-1].revision)
+        secrecy.teach(masker, release, history)
+        wanted = set(only or ())
+        chosen = None if only is None else [item for item in record.objects if key_of(item) in wanted]
+        findings = drift.survey(client, record.objects, masker, chosen)
+        if passing := next((each.problem for each in findings if isinstance(each.problem, Unreachable)), None):
+            raise passing
+        return cls(release, client, history, record, findings)
+
+    @property
+    def due(self) -> list[Finding]:
+        return [each for each in self.findings if each.has_drifted and not restoring.other_release(each, self.release)]
+
+    @property
+    def fingerprints(self) -> dict[str, str]:
+        return {key_of(each.item): fingerprint(each) for each in self.due}
+
+    @property
+    def inputs(self) -> dict[str, str]:
+        return {**changes.inputs(self.history), "the drift": digest(self.fingerprints)}
+
+    def plan(self, masker: Masker) -> Tree:
+        due, notes = self.due, self._notes()
+        planned = []
+        for finding, outcome in zip(due, live.in_parallel(self._rehearse, due), strict=True):
+            if isinstance(outcome, Problem):
+                notes.append(f"The cluster may refuse {finding.item.kind} {finding.item.name}. {outcome}")
+            planned.append(_change(finding, None if isinstance(outcome, Problem) else outcome, masker))
+        counts = Counter(change["action"] for change in planned)
+        return {
+            "from_revision": self.record.header.revision,
+            "summary": {
+                **{action: counts[action] for action in ("create", "update", "delete", "keep")},
+                "restart": sum(change["restarts"] for change in planned),
+                "unchanged": sum(each.state == "unchanged" for each in self.findings),
+            },
+            "changes": planned,
+            "values_diff": "",
+            "hooks": [],
+            "notes": [masker.text(note) for note in notes],
+        }
+
+    def _rehearse(self, finding: Finding) -> Tree | Problem:
+        try:
+            return restoring.rehearse(self.client, finding, self.release)
+        except Unreachable:
+            raise
+        except Problem as refusal:
+            return refusal
+
+    def _notes(self) -> list[str]:
+        notes = []
+        if module := self.record.header.labels.get(records.MODULE_LABEL):
+            notes.append(f"The module {module} manages this release. This restores what it last deployed.")
+        if flux := self.record.flux:
+            notes.append(f"Flux manages this release, as the HelmRelease {flux}. This restores what it last deployed.")
+        for finding in self.findings:
+            name = f"{finding.item.kind} {finding.item.name}"
+            if finding.problem:
+                notes.append(f"{name} is left alone, because it could not be read. {finding.problem}")
+            elif finding.has_drifted and (other := restoring.other_release(finding, self.release)):
+                notes.append(f"{name} is left alone, because it now belongs to the release {other}.")
+            elif finding.has_drifted and finding.is_autoscaled:
+                notes.append(f"The replicas of {name} are left to its autoscaler.")
+            elif finding.state == "missing" and finding.item.kind in _ON_RECREATING:
+                notes.append(f"{name} {_ON_RECREATING[finding.item.kind]}.")
+        return notes
+
+
+def _change(finding: Finding, rehearsed: Tree | None, masker: Masker) -> Tree:
+    """The server's own result shows all that changes, also what has to go to make room for the manifest's fields."""
+    if finding.live and rehearsed:
+        before, after = (_comparable(side) for side in (finding.live, rehearsed))
+        diff = manifests.diff(masker.object(before), masker.object(after))
+    else:
+        before, after, diff = finding.seen or {}, finding.wanted or {}, finding.entry(masker)["diff"]
+    is_rolled = at(before, "spec", "template") != at(after, "spec", "template")
+    return {
+        **finding.item.summary(),
+        "action": "update" if finding.live else "create",
+        "restarts": bool(finding.live) and finding.item.kind in manifests.WORKLOADS and is_rolled,
+        "diff": diff,
+    }
+
+
+def _comparable(obj: Tree) -> Tree:
+    shown = secrecy.tidied(obj)
+    for field in ("generation", "resourceVersion"):
+        shown["metadata"].pop(field, None)
+    return {field: value for field, value in shown.items() if field != "status"}

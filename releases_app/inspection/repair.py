@@ -1,0 +1,151 @@
+"""Repairing drift. Helm does not run and no revision is added: the stored manifest is written back as it is."""
+
+import uuid
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from project.accounts.roles import Actor, Role
+from project.common.errors import Conflict, Invalid, Problem, StalePlan
+from project.common.trees import Tree
+from project.kube.errors import ApiError, Unreachable
+from project.operations import kinds, plans
+from project.operations import service as operations
+from project.operations.lanes import EXCLUSIVE
+from project.operations.models import Operation
+from project.operations.run import Run
+from project.storage import keys
+from releases_app.helm import drift
+from releases_app.helm.drift import Finding
+from releases_app.helm.records import Header
+from releases_app.helm.store import ReleaseRef
+from releases_app.inspection import drifting, objects, restoring
+from releases_app.inspection.drifting import Survey
+from releases_app.inspection.objects import ObjectName
+from releases_app.releases import changes
+
+# A controller that updates an object's status makes a write of ours miss.
+WRITE_ATTEMPTS = 5
+RESTORE_TIMEOUT = 900
+
+
+@dataclass(frozen=True)
+class Repair:
+    """A checked request. Previewing it and submitting it lead to the same plan function."""
+
+    actor: Actor
+    release: ReleaseRef
+    request: Tree
+
+    def preview(self) -> Tree:
+        masker = keys.new_masker()
+        survey = Survey.take(self.release, self.request["objects"], masker)
+        return plans.keep(KIND, self.release.key, self.request, survey.inputs, survey.plan(masker))
+
+    def submit(self) -> Operation:
+        target, title = self.release.key, f"Repair {self.release}"
+        lanes = {target: EXCLUSIVE}
+        return operations.submit(KIND, target=target, title=title, lanes=lanes, request=self.request, actor=self.actor)
+
+
+def repairing(
+    actor: Actor, release: ReleaseRef, *, only: Sequence[ObjectName] | None = None, plan: uuid.UUID | None = None
+) -> Repair:
+    actor.require(Role.OPERATOR, "repair a release")
+    objects.reach(release.cluster)
+    history = release.existing_history()
+    if refusal := drifting.repair_refusal(release, history):
+        raise Conflict(refusal)
+    chosen = None if only is None else _keys(release, history[-1], only)
+    where = {"cluster": release.cluster, "namespace": release.namespace, "name": release.name}
+    if plan is None:
+        return Repair(actor, release, {**where, "objects": chosen, "known_record": history[-1].uid})
+    kept = plans.find(plan, KIND, release.key)
+    if chosen not in (None, kept.request["objects"]):
+        raise StalePlan("The plan is stale: it was not previewed with these `objects`. Preview again.")
+    plans.require_fresh(kept.inputs, Survey.take(release, kept.request["objects"], keys.new_masker()).inputs)
+    return Repair(actor, release, {**kept.request, "planned_inputs": kept.inputs})
+
+
+def _keys(release: ReleaseRef, newest: Header, names: Sequence[ObjectName]) -> list[str]:
+    if not names:
+        raise Invalid("Name at least one object to repair.")
+    rendered = release.read(newest.revision).objects
+    chosen = [name.among(rendered, release) for name in names]
+    if exempt := next(filter(drift.is_exempt, chosen), None):
+        raise Invalid(f"{exempt.kind} {exempt.name} is exempt from drift detection, so it is not repaired.")
+    return sorted({drifting.key_of(item) for item in chosen})
+
+
+def _plan_step(run: Run) -> kinds.Outcome:
+    release = changes.release_of(run.request)
+    survey = Survey.take(release, run.request["objects"], run.masker)
+    plans.require_fresh(run.request.get("planned_inputs", {}), survey.inputs)
+    # A queued request must not reach a release that took this one's name.
+    if all(header.uid != run.request["known_record"] for header in survey.history):
+        raise Conflict(f"The release {release} was replaced after this repair was requested.")
+    run.record_plan(survey.plan(run.masker))
+    run.remember(inputs=changes.inputs(survey.history), due=survey.fingerprints)
+    if not survey.due:
+        return kinds.Done("There is nothing to repair.", skip=("restore",))
+    return kinds.Done(f"Objects to restore: {len(survey.due)}.")
+
+
+def _restore_step(run: Run) -> kinds.Outcome:
+    """An object stays due until all its writes are done, also if the first of them has removed the drift."""
+    survey = Survey.take(changes.release_of(run.request), list(run.memo["due"]), run.masker)
+    plans.require_fresh(run.memo["inputs"], changes.inputs(survey.history))
+    for finding in survey.findings:
+        _require_as_planned(run, survey, finding)
+    refusals: dict[str, Problem] = {}
+    for finding in survey.findings:
+        name, key = f"{finding.item.kind} {finding.item.name}", drifting.key_of(finding.item)
+        try:
+            _restore(run, survey, finding)
+        except (Conflict, Unreachable):
+            raise
+        except Problem as refusal:  # the others are still worth repairing
+            refusals[name] = refusal
+        else:
+            run.log(f"Restored {name}.")
+            run.remember(due={other: seen for other, seen in run.memo["due"].items() if other != key})
+    if refusals:
+        failure = Problem(" ".join(f"{name} was not restored. {refusal}" for name, refusal in refusals.items()))
+        failure.transient = any(refusal.transient for refusal in refusals.values())
+        raise failure
+    return kinds.Done("Every planned object is as the release has it.")
+
+
+def _restore(run: Run, survey: Survey, finding: Finding) -> None:
+    for attempts_left in reversed(range(WRITE_ATTEMPTS)):
+        if finding.problem:
+            raise finding.problem
+        if not (finding.live or finding.has_drifted):  # it has finished and was removed since
+            return
+        run.check()
+        try:
+            restoring.restore(survey.client, finding, survey.release)
+            return
+        except ApiError as error:
+            if error.http_status != 409 or not attempts_left:
+                raise
+        [finding] = drift.survey(survey.client, survey.record.objects, run.masker, [finding.item])
+        _require_as_planned(run, survey, finding)
+
+
+def _require_as_planned(run: Run, survey: Survey, finding: Finding) -> None:
+    is_other = finding.has_drifted and drifting.fingerprint(finding) != run.memo["due"][drifting.key_of(finding.item)]
+    if is_other or restoring.other_release(finding, survey.release):
+        name = f"{finding.item.kind} {finding.item.name}"
+        raise StalePlan(f"The plan is stale: {name} was changed again after it was made. Preview again.")
+
+
+KIND = kinds.register(
+    kinds.Kind(
+        "release.repair",
+        steps=(
+            kinds.StepKind("plan", "Compare with the cluster and plan", _plan_step, kinds.HELM_POOL, RESTORE_TIMEOUT),
+            kinds.StepKind("restore", "Restore the objects", _restore_step, kinds.HELM_POOL, RESTORE_TIMEOUT),
+        ),
+        page=changes.page,
+    )
+)

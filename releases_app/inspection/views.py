@@ -1,0 +1,160 @@
+import re
+from collections import Counter
+from collections.abc import Callable
+from typing import Any
+from urllib.parse import quote, urlencode
+
+from django.http import HttpResponse
+from django.shortcuts import render
+from django.views.decorators.http import require_http_methods, require_safe
+
+from project.common import yaml
+from project.common.errors import Forbidden, Invalid, Problem
+from project.common.trees import Tree
+from project.web.pages import PageRequest, go_to, number, page_of, plan_id
+from releases_app.inspection import drifting, objects, pods, repair, revisions
+from releases_app.inspection.objects import ObjectName
+from releases_app.releases import queries
+from releases_app.releases.contents import Contents
+from releases_app.releases.models import Release
+
+WORST_FIRST = ("missing", "unhealthy", "degraded", "progressing", "unknown", "healthy", "absent")
+TAILS = (100, pods.DEFAULT_TAIL, 2000, pods.MAX_TAIL)
+
+_TERMINAL_CODE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
+
+
+def _page(request: PageRequest, template: str, release: Release, read: Callable[[], Tree], **more: Any) -> HttpResponse:
+    """A failure is shown inside the page, whose tabs and choices lead on, and which recovers as it refreshes."""
+    context, status = {"release": release, **more}, 200
+    try:
+        context |= read()
+    except Forbidden:
+        raise
+    except Problem as problem:
+        context["problem"], status = problem, problem.status if problem.status < 500 else 200
+    return render(request, f"inspection/{template}.html", context, status=status)
+
+
+def _linked(release: Release, row: Tree) -> Tree:
+    """With the address of its page, in two parts so that `/logs` can go between them."""
+    path = "/".join(quote(row[field], safe="") for field in ("kind", "name"))
+    query = urlencode({"object_namespace": row["namespace"], "api_version": row["api_version"]})
+    return {**row, "path": f"{release.get_absolute_url()}/objects/{path}", "query": query}
+
+
+def _inspected(request: PageRequest, release: Release, kind: str, name: str) -> objects.Inspected:
+    place = (request.GET.get(field, "") for field in ("object_namespace", "api_version"))
+    return objects.Inspected(release.ref, ObjectName(kind, name, *place))
+
+
+def _contents(request: PageRequest, release: Release) -> Contents:
+    revision = number(request.GET.get("revision"), "revision")
+    return Contents.read(request.user.actor, release, revision, reveal="reveal" in request.GET)
+
+
+def _revision_choice(request: PageRequest, release: Release) -> Tree:
+    revision = number(request.GET.get("revision"), "revision") or release.revision
+    return {"revision": revision, "revealed": "reveal" in request.GET}
+
+
+@require_safe
+def object_list(request: PageRequest, **where: str) -> HttpResponse:
+    release, words = queries.get(**where), request.GET.get("q", "").lower().split()
+
+    def read() -> Tree:
+        rows = sorted(objects.listing(release.ref, with_hooks=True), key=lambda row: WORST_FIRST.index(row["health"]))
+        counts = Counter(row["health"] for row in rows)
+        found = [row for row in rows if all(word in "{kind} {name} {health}".format(**row).lower() for word in words)]
+        page = page_of(request, found)
+        return {"counts": list(counts.items()), "page": page, "rows": [_linked(release, row) for row in page]}
+
+    return _page(request, "objects", release, read)
+
+
+@require_safe
+def object_page(request: PageRequest, kind: str, object_name: str, **where: str) -> HttpResponse:
+    release = queries.get(**where)
+
+    def read() -> Tree:
+        return {"object": _linked(release, _inspected(request, release, kind, object_name).describe())}
+
+    return _page(request, "object", release, read)
+
+
+@require_safe
+def log_page(request: PageRequest, kind: str, object_name: str, **where: str) -> HttpResponse:
+    release, asked = queries.get(**where), request.GET
+    tail = number(asked.get("tail"), "tail") or pods.DEFAULT_TAIL
+
+    def read() -> Tree:
+        inspected = _inspected(request, release, kind, object_name)
+        context: Tree = {"object": _linked(release, inspected.item.summary())}
+        context["pods"] = [pod["metadata"]["name"] for pod in inspected.its_pods]
+        try:
+            context["containers"] = pods.containers_of(inspected.pod(asked.get("pod", "")))
+            log = inspected.log(
+                asked.get("pod", ""), asked.get("container", ""), previous="previous" in asked, tail=tail
+            )
+        except Problem as problem:  # another pod or container may have one
+            return {**context, "no_log": problem}
+        return {**context, "log": {**log, "log": _TERMINAL_CODE.sub("", log["log"])}}
+
+    return _page(request, "logs", release, read, tail=tail, tails=sorted({*TAILS, tail}))
+
+
+@require_safe
+def computed_values_page(request: PageRequest, **where: str) -> HttpResponse:
+    release = queries.get(**where)
+
+    def read() -> Tree:
+        values = revisions.computed_values(_contents(request, release))
+        return {"text": yaml.dump(values, sort_keys=True) if values else ""}
+
+    return _page(request, "computed_values", release, read, **_revision_choice(request, release))
+
+
+@require_safe
+def hooks_page(request: PageRequest, **where: str) -> HttpResponse:
+    release = queries.get(**where)
+
+    def read() -> Tree:
+        return {"hooks": [_linked(release, hook) for hook in revisions.hooks(_contents(request, release))]}
+
+    return _page(request, "hooks", release, read, **_revision_choice(request, release))
+
+
+@require_safe
+def compare_page(request: PageRequest, **where: str) -> HttpResponse:
+    release = queries.get(**where)
+    start, end = (number(request.GET.get(name), name) for name in ("from", "to"))
+    end = end or release.revision
+    start = start or next((each.revision for each in release.history if each.revision < end), end)
+    return _page(
+        request, "compare", release, lambda: {"diff": revisions.diff(release.ref, start, end)}, start=start, end=end
+    )
+
+
+@require_safe
+def drift_page(request: PageRequest, **where: str) -> HttpResponse:
+    release = queries.get(**where)
+    return _page(request, "drift", release, lambda: {"drift": drifting.report(release.ref)})
+
+
+@require_http_methods(["GET", "HEAD", "POST"])
+def repair_page(request: PageRequest, **where: str) -> HttpResponse:
+    actor, release = request.user.actor, queries.get(**where)
+    if request.method == "POST":
+        return go_to(request, repair.repairing(actor, release.ref, plan=plan_id(request)).submit().get_absolute_url())
+
+    def read() -> Tree:
+        only = [_object_name(text) for text in request.GET.getlist("object")] or None
+        return {"plan": repair.repairing(actor, release.ref, only=only).preview()}
+
+    return _page(request, "repair", release, read)
+
+
+def _object_name(text: str) -> ObjectName:
+    if len(parts := text.split("/", 3)) < 2:
+        raise Invalid("`object` must be a kind and a name, such as Deployment/web.")
+    return ObjectName(*parts)
