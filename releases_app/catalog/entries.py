@@ -9,6 +9,7 @@ from releases_app.catalog import ordering
 MAX_VERSIONS = 5000  # of one chart
 
 NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._+-]{0,249}")
+_UNSTORABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
 class Entry(TypedDict, total=False):
@@ -27,7 +28,7 @@ Entries = dict[str, Entry]  # by version, newest first
 def line(value: Any, limit: int) -> str:
     """Someone else's text, made fit for one cell of a table in either database."""
     words = " ".join(str(value)[: limit * 2].split()) if isinstance(value, str | int | float) else ""
-    return (words if words.isprintable() else "".join(filter(str.isprintable, words)))[:limit]
+    return _UNSTORABLE.sub("", words)[:limit]
 
 
 def described(metadata: Mapping[str, Any]) -> Entry:

@@ -20,6 +20,7 @@ from releases_app.helm.charts import Chart, Dependency
 
 _CODE = re.compile(r"`[^`]+`")
 _COMMENT = re.compile(r"(?<!\S)#.*")
+_SETTING = re.compile(r"[#\s-]*+[\w.-]++\s*+[:=]")
 _FACTS = {"App version": "appVersion", "Kubernetes": "kubeVersion", "Home": "home"}
 _SAMPLES = ("default", "const", "examples", "enum")
 
@@ -94,7 +95,7 @@ class Shown:
 
     def _comment(self, text: str) -> str:
         """A setting that is commented out may hold a secret. A sentence about one does not."""
-        return str(self._masker.values(text)) if re.fullmatch(r"[#\s-]*\S+(\s+\S+)?\s*", text) else text
+        return str(self._masker.values(text)) if _SETTING.match(text) or "://" in text else text
 
     def _masked_schema(self, schema: Any, path: tuple[str, ...]) -> Any:
         """Masks each sample as it would be masked at its place in the values."""
