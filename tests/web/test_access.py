@@ -19,7 +19,8 @@ def every_path(patterns=None, prefix="/"):
 
 @pytest.mark.parametrize("path", sorted(set(every_path()) - {"/login", "/^api/", "/api/v1/"}))
 def test_nothing_is_open_without_a_login(db, client, path):
-    answers = [response for response in (client.get(path), client.post(path)) if response.status_code != 405]
+    tried = (client.get(path), client.post(path), client.delete(path))
+    answers = [response for response in tried if response.status_code != 405]
     assert answers
     for response in answers:
         assert response.status_code == 401 or response.headers.get("Location", "").startswith("/login")
