@@ -58,7 +58,7 @@ def _deployment(obj: Tree) -> Health:
     if at(obj, "spec", "paused") is True and (old > 0 or updated < wanted):
         return Health(PROGRESSING, f"The rollout is paused with {updated} of {wanted} updated.")
     if old > 0:
-        return Health(PROGRESSING, f"{updated} of {wanted} updated, {old} old still running. {refusal}")
+        return Health(PROGRESSING, f"{updated} of {wanted} updated, {old} old left. {refusal}")
     # This reason stays from the end of one rollout to the start of the next, whatever happens to the pods.
     has_settled = progress.get("reason") in ("NewReplicaSetAvailable", "DeploymentPaused")
     starting = not has_settled if progress else _is_new(obj)
