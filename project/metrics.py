@@ -22,6 +22,7 @@ from project.clusters.models import Cluster
 from project.operations.models import UNFINISHED, Operation
 from project.runtime.models import Instance
 from project.web.api import authenticated
+from releases_app.releases import queries
 from releases_app.releases.models import Release
 
 
@@ -36,12 +37,21 @@ class _State(Collector):
     def collect(self) -> Iterator[Metric]:
         is_active = Instance.objects.filter(controller_until__gt=timezone.now()).exists()
         yield _gauge("controller_up", "Whether a controller holds the lease.", [], {(): is_active})
-        reachable = {(cluster.name,): int(cluster.status == "connected") for cluster in Cluster.objects.all()}
+        clusters = list(Cluster.objects.all())
+        reachable = {(cluster.name,): int(cluster.status == "connected") for cluster in clusters}
         yield _gauge("cluster_up", "Whether the cluster is being watched.", ["cluster"], reachable)
+        unread = {(cluster.name,): len(cluster.unread) for cluster in clusters}
+        yield _gauge("cluster_unread_namespaces", "Named namespaces that cannot be read.", ["cluster"], unread)
         statuses = Counter((module.name, module.status) for module in modules.modules())
         yield _gauge("module_status", "1 for each module's current status.", ["module", "status"], {**statuses})
         releases = Release.objects.order_by().values_list("cluster", "status").annotate(Count("id"))
         yield _gauge("releases", "Helm releases.", ["cluster", "status"], {row[:2]: row[2] for row in releases})
+        healths = Release.objects.exclude(health="").order_by().values_list("cluster", "health").annotate(Count("id"))
+        by_health = {row[:2]: row[2] for row in healths}
+        yield _gauge("release_health", "Releases that have workloads.", ["cluster", "health"], by_health)
+        stuck = Counter(queries.stuck().values_list("cluster"))
+        by_cluster = {labels: stuck[labels] for labels in reachable}
+        yield _gauge("releases_stuck", "Releases that were left locked.", ["cluster"], by_cluster)
         states = dict(Operation.objects.unfinished().order_by().values_list("state").annotate(Count("id")))
         unfinished = {(state.value,): states.get(state, 0) for state in UNFINISHED}
         yield _gauge("operations", "Operations that have not finished.", ["state"], unfinished)

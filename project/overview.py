@@ -5,7 +5,8 @@ from functools import cached_property
 from typing import Any
 
 from django.conf import settings
-from django.db.models import Count, Q
+from django.db.models import Count, Q, Value
+from django.db.models.functions import Concat
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.utils import timezone
@@ -14,12 +15,15 @@ from django.views.decorators.http import require_safe
 from modules_app import service as modules
 from modules_app.models import Hook, Module
 from project.clusters import access
-from project.clusters.models import DEFAULT, Cluster
+from project.clusters.models import Cluster
+from project.kube.health import UNHEALTHY
 from project.live.models import Notice
 from project.operations import service as operations
 from project.operations.models import UNFINISHED, Operation, State
 from project.runtime.models import Instance
+from releases_app.helm.records import LOCKED
 from releases_app.releases import queries as releases
+from releases_app.releases.models import Release
 
 LISTED = 6
 
@@ -39,7 +43,25 @@ class Situation:
 
     @cached_property
     def cluster(self) -> Cluster:
-        return access.get(DEFAULT)
+        return self.clusters[0]
+
+    @cached_property
+    def clusters(self) -> list[Cluster]:
+        """`default` first."""
+        return access.every()
+
+    @cached_property
+    def lost_clusters(self) -> list[Cluster]:
+        return [cluster for cluster in self.clusters if cluster.error]
+
+    @cached_property
+    def connected_clusters(self) -> int:
+        return sum(cluster.status == "connected" for cluster in self.clusters)
+
+    @property
+    def clusters_status(self) -> str:
+        is_connected = self.connected_clusters == len(self.clusters)
+        return "unreachable" if self.lost_clusters else "connected" if is_connected else "connecting"
 
     @cached_property
     def modules(self) -> list[Module]:
@@ -59,7 +81,7 @@ class Situation:
 
     @cached_property
     def troubled_releases(self) -> int:
-        return releases.troubled(DEFAULT).count()
+        return releases.troubled().count()
 
     @cached_property
     def active_operations(self) -> int:
@@ -71,6 +93,7 @@ class Situation:
 
     def troubles(self) -> list[Trouble]:
         found = [Trouble(notice.level, "Setup", notice.title, notice.detail) for notice in Notice.objects.all()]
+        found += [trouble for cluster in self.clusters for trouble in _cluster_troubles(cluster)]
         found += [_module_trouble(module) for module in self.troubled_modules]
         covered = [module.operation_id for module in self.troubled_modules if module.operation_id]
         errors = {module.error for module in self.troubled_modules}
@@ -81,11 +104,29 @@ class Situation:
             if operation.needs_approval or operation.error not in ("", *errors):
                 detail, url = operation.error or operation.reason, operation.get_absolute_url()
                 found.append(Trouble(operation.status, "Operation", operation.title, detail, url, "Open"))
-        for release in releases.troubled(DEFAULT).order_by("-updated_at")[:LISTED]:
-            detail, url = release.damage or release.description, release.get_absolute_url()
-            title = f"{release.namespace}/{release.name}"
-            found.append(Trouble(release.shown_status, "Release", title, detail, url, "See its history"))
-        return found
+        newest = releases.complete(releases.troubled().order_by("-updated_at")[:LISTED])
+        return found + [_release_trouble(release, len(self.clusters) > 1) for release in newest]
+
+
+def _cluster_troubles(cluster: Cluster) -> list[Trouble]:
+    url = cluster.get_absolute_url()
+    if cluster.error:
+        return [Trouble(cluster.status, "Cluster", cluster.name, cluster.error, url, "Open")]
+    if cluster.unread:
+        detail = f"The releases in {', '.join(sorted(cluster.unread))} cannot be read."
+        return [Trouble("stale", "Cluster", cluster.name, detail, url, "Find the cause")]
+    return []
+
+
+def _release_trouble(release: Release, names_cluster: bool) -> Trouble:
+    title = f"{release.namespace}/{release.name}" + (f" in {release.cluster_id}" if names_cluster else "")
+    status, detail, action = release.shown_status, release.damage or release.description, "See its history"
+    if status == "stuck":
+        detail, action = f"Revision {release.revision} is still {release.status}, which blocks upgrades.", "Review"
+    elif release.health == UNHEALTHY and status in ("deployed", *LOCKED):
+        status, detail, action = release.health, release.health_reason, "Find the cause"
+    detail = f"As last seen: {detail}" if release.stale else detail
+    return Trouble(status, "Release", title, detail, release.get_absolute_url(), action)
 
 
 def _module_trouble(module: Module) -> Trouble:
@@ -110,10 +151,10 @@ def overview(request: HttpRequest) -> HttpResponse:
         "ready_modules": sum(module.status == "ready" for module in now.modules),
         "disabled_modules": sum(module.status == "disabled" for module in now.modules),
         "enabled_modules": sum(bool(module.enabled) for module in now.modules),
-        **releases.search(DEFAULT).aggregate(
+        **releases.search(None).aggregate(
             releases=Count("id"),
             deployed_releases=Count("id", filter=Q(status="deployed", damage="")),
-            namespaces=Count("namespace", distinct=True),
+            namespaces=Count(Concat("cluster_id", Value("/"), "namespace"), distinct=True),
         ),
         "active": operations.search().unfinished().order_by("id")[:LISTED],
         "recent": operations.notable(operations.search())

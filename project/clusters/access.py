@@ -52,7 +52,7 @@ def client(name: str, *, fresh: bool = False) -> KubeClient:
 
 
 def require_reachable(name: str) -> None:
-    """Raises the transient `Unreachable` within about a second if the cluster is marked so and still does not answer."""
+    """Raises the transient `Unreachable`, within about a second, if it is marked so and still does not answer."""
     _require_reachable(get(name))
 
 

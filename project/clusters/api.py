@@ -1,11 +1,11 @@
 from datetime import datetime
 
-from ninja import Field, Router, Schema
+from ninja import Field, Router, Schema, Status
 from ninja.pagination import paginate
 
-from project.clusters import access
-from project.clusters.models import DEFAULT, Cluster
-from project.web.api import ApiRequest, Paging
+from project.clusters import access, service
+from project.clusters.models import Cluster
+from project.web.api import ApiRequest, Paging, Strict
 
 router = Router(tags=["clusters"])
 
@@ -19,14 +19,55 @@ class ClusterOut(Schema):
     stale_since: datetime | None = Field(description="Since when lists show what was last seen.")
     is_sandbox: bool
     simulated_reason: str = Field(description="Why the sandbox only simulates pods, if it does.")
+    context: str = Field(description="The kubeconfig's context.")
+    namespaces: list[str] = Field(description="Those that were named. None means all.")
+    fallback_namespace: str = Field(description="The only one watched, if none was named and all were refused.")
+    note: str = Field(description="The fallback, in words.")
+    unread: dict[str, str] = Field(description="Why each namespace cannot be read, while others can.")
+
+
+class ClusterIn(Strict):
+    name: str
+    kubeconfig: str = Field(description="As text, with no exec, auth provider or file path. It is never shown again.")
+    context: str | None = Field(default=None, description="By default the kubeconfig's current one.")
+    namespaces: list[str] | None = Field(default=None, description="Those to watch. By default all.")
+
+
+class ClusterChangeIn(Strict):
+    kubeconfig: str | None = Field(default=None, description="Left out, the credentials stay.")
+    context: str | None = Field(default=None, description="Of the new kubeconfig. By default its current one.")
+    namespaces: list[str] | None = Field(default=None, description="Left out, they stay. An empty list means all.")
 
 
 @router.get("", response=list[ClusterOut])
 @paginate(Paging)
 def list_clusters(request: ApiRequest) -> list[Cluster]:
-    return [access.get(DEFAULT)]
+    return access.every()
 
 
 @router.get("/{cluster}", response=ClusterOut)
 def get_cluster(request: ApiRequest, cluster: str) -> Cluster:
     return access.get(cluster)
+
+
+@router.post("", response={201: ClusterOut})
+def register_cluster(request: ApiRequest, body: ClusterIn) -> Status[Cluster]:
+    """Answers before the cluster is asked. Its `status` then tells whether it can be reached."""
+    context, namespaces = body.context or "", body.namespaces or ()
+    return Status(
+        201, service.register(request.auth, body.name, body.kubeconfig, context=context, namespaces=namespaces)
+    )
+
+
+@router.patch("/{cluster}", response=ClusterOut)
+def change_cluster(request: ApiRequest, cluster: str, body: ClusterChangeIn) -> Cluster:
+    return service.change(
+        request.auth, cluster, kubeconfig=body.kubeconfig, context=body.context or "", namespaces=body.namespaces
+    )
+
+
+@router.delete("/{cluster}", response={204: None})
+def remove_cluster(request: ApiRequest, cluster: str) -> Status[None]:
+    """Forgets the cluster and its credentials. Nothing in it is touched."""
+    service.remove(request.auth, cluster)
+    return Status(204, None)

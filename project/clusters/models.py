@@ -27,12 +27,12 @@ class Cluster(models.Model):
     class Meta:
         ordering = ["name"]
 
+    def get_absolute_url(self) -> str:
+        return reverse("cluster", args=[self.name])
+
     @property
     def status(self) -> str:
         return "unreachable" if self.error else "connected" if self.listed_at else "connecting"
-
-    def get_absolute_url(self) -> str:
-        return reverse("cluster", args=[self.name])
 
     @property
     def is_default(self) -> bool:
@@ -52,6 +52,11 @@ class Cluster(models.Model):
             f"The credentials of {self.name} may not list releases in all namespaces, so only "
             f"{self.fallback_namespace} is watched. Name others {where}."
         )
+
+    @property
+    def unread_reasons(self) -> list[tuple[str, str]]:
+        """For templates, where `unread.items` would find a namespace named `items`."""
+        return sorted(self.unread.items())
 
     def covers(self, namespace: str) -> bool:
         return not self.watched_namespaces or namespace in self.watched_namespaces

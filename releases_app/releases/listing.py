@@ -4,19 +4,26 @@ from django.http import HttpResponse
 from django.shortcuts import render
 from django.views.decorators.http import require_safe
 
-from project.clusters.models import DEFAULT
+from project.clusters import access
 from project.web.pages import PageRequest, page_of
 from releases_app.releases import queries
 
 
 @require_safe
 def release_list(request: PageRequest) -> HttpResponse:
-    filters = {name: request.GET.get(name, "") for name in ("namespace", "status", "q")}
-    everything = queries.search(DEFAULT)
+    filters = {name: request.GET.get(name, "") for name in ("namespace", "status", "health", "q", "sort")}
+    chosen, clusters = request.GET.get("cluster", "").strip(), access.every()
+    page = page_of(request, queries.search(chosen or None, **filters))
+    shown = [cluster for cluster in clusters if chosen in ("", cluster.name)]
     context = {
-        "page": page_of(request, queries.search(DEFAULT, **filters)),
-        "filters": filters,
-        "namespaces": everything.order_by("namespace").values_list("namespace", flat=True).distinct(),
+        "page": page,
+        "releases": queries.complete(page.object_list),
+        "filters": {**filters, "cluster": chosen},
+        "cluster_names": [cluster.name for cluster in clusters] if len(clusters) > 1 else [],
+        "clusters": shown,
+        "is_read": any(cluster.listed_at for cluster in shown),
+        "namespaces": queries.search(None).order_by("namespace").values_list("namespace", flat=True).distinct(),
         "statuses": queries.STATUSES,
+        "healths": queries.HEALTH_FILTERS,
     }
     return render(request, "releases/list.html", context)

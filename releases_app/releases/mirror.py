@@ -3,23 +3,25 @@
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import partial
+from operator import attrgetter
 
-from django.db import close_old_connections
-
-from project.clusters import access, status
-from project.clusters.models import DEFAULT
+from project.clusters import access, contact, terms
+from project.clusters.contact import ALL, Coverage
+from project.clusters.terms import Term
 from project.common.errors import Problem
 from project.common.trees import Tree
+from project.kube.client import METADATA_LIST, KubeClient, resource_path
 from project.kube.watch import Event, Watch
 from project.live import feed
 from project.operations import service as operations
 from project.storage import keys
-from project.storage.transactions import storable, writing
+from project.storage.transactions import storable
 from releases_app.helm import records
 from releases_app.helm.plans import Side
-from releases_app.releases.models import Release, Revision, Summary
+from releases_app.releases import queries, rating
+from releases_app.releases.models import Release, Revision, Summary, Workload, WorkloadListing
 
-TOPIC = "releases"
+TOPIC = rating.TOPIC
 # A record can be a megabyte, so this bounds the memory that a listing takes.
 PAGE_SIZE = 100
 
@@ -30,22 +32,70 @@ _SUMMARY = [field.name for field in Summary._meta.fields if field.name not in _I
 
 
 def watch_releases() -> None:
-    watch_for(DEFAULT).run()
+    terms.keep_following(_follow, attrgetter("generation", "namespaces"), _StuckAlarm().check)
 
 
-def watch_for(cluster: str) -> Watch:
-    connect = partial(access.client, cluster, fresh=True)
-    return Watch(connect, "/api/v1/secrets", records.SELECTORS, Mirror(cluster), PAGE_SIZE)
+def watch_for(cluster: str, namespace: str = ALL, coverage: Coverage | None = None) -> Watch:
+    coverage = coverage or Coverage(Term(access.get(cluster)), [namespace])
+    mirror = Mirror(cluster, namespace, coverage)
+    return Watch(coverage.term.connect, _path(namespace), records.SELECTORS, mirror, PAGE_SIZE)
+
+
+def _path(namespace: str) -> str:
+    return resource_path("v1", "secrets", namespace)
+
+
+def _probe(client: KubeClient, namespace: str) -> None:
+    # With the selectors, the server would read on until it found a match. They make no difference to what is allowed.
+    client.get(_path(namespace), {"limit": 1}, METADATA_LIST)
+
+
+def _follow(term: Term) -> None:
+    _forget_unwanted(term)
+    contact.keep(term, _probe, partial(watch_for, term.cluster.name))
+
+
+def _forget_unwanted(term: Term) -> None:
+    """What was read at another address, or in a namespace that an admin has since left out."""
+    cluster = term.cluster
+    with term.writing():
+        if not cluster.listed_at:
+            tables = (Release, Revision, Workload, WorkloadListing)
+            deleted = [table.objects.filter(cluster=cluster).delete()[0] for table in tables]
+        elif cluster.namespaces:
+            rows = (Release.objects.filter(cluster=cluster), Revision.objects.filter(cluster=cluster))
+            deleted = [each.exclude(namespace__in=cluster.namespaces).delete()[0] for each in rows]
+        else:
+            return
+        if any(deleted):
+            feed.publish(feed.EVERYTHING)
+
+
+class _StuckAlarm:
+    """A release gets stuck by the passing of time, which no watch reports to the pages that show it."""
+
+    def __init__(self) -> None:
+        self._stuck: set[str] = set()
+
+    def check(self) -> None:
+        stuck = {release.key for release in queries.stuck().only("cluster", "namespace", "name")}
+        if changed := stuck ^ self._stuck:
+            feed.publish(TOPIC, *changed)
+        self._stuck = stuck
 
 
 class Mirror:
-    def __init__(self, cluster: str) -> None:
-        self._cluster = cluster
-        self._revisions = Revision.objects.filter(cluster=cluster)
+    """Of one namespace, or of all."""
+
+    def __init__(self, cluster: str, namespace: str = ALL, coverage: Coverage | None = None) -> None:
+        self._cluster, self._namespace = cluster, namespace
+        self._coverage = coverage or Coverage(Term(access.get(cluster)), [namespace])
+        self._revisions = Revision.objects.filter(cluster=cluster, **({"namespace": namespace} if namespace else {}))
 
     def listed(self, pages: Iterator[list[Tree]]) -> None:
-        rows = self._revisions.values_list("namespace", "name", "revision", "uid", "resource_version")
-        unseen = {row[:3]: row[3:] for row in rows}
+        with terms.briefly_connected():
+            rows = self._revisions.values_list("namespace", "name", "revision", "uid", "resource_version")
+            unseen = {row[:3]: row[3:] for row in rows}
         for page in pages:
             self._store(
                 {
@@ -58,8 +108,7 @@ class Mirror:
         gone = list(unseen)
         for start in range(0, len(gone), PAGE_SIZE):
             self._store(dict.fromkeys(gone[start : start + PAGE_SIZE]))
-        client = access.client(self._cluster)
-        status.reached(self._cluster, client.server, client.get("/version").get("gitVersion", ""))
+        self._coverage.listed(self._namespace)
 
     def changed(self, events: list[Event]) -> None:
         latest = {_key(header): (header, event) for event in events if (header := records.header(event.object))}
@@ -71,8 +120,7 @@ class Mirror:
         )
 
     def failed(self, problem: Problem) -> None:
-        close_old_connections()
-        status.lost(self._cluster, problem)
+        self._coverage.failed(self._namespace, problem)
 
     def _row(self, header: records.Header, secret: Tree) -> Revision:
         row = Revision(
@@ -97,6 +145,8 @@ class Mirror:
             storable(str(record.chart_metadata.get(field) or ""), 200) for field in ("name", "version", "appVersion")
         )
         row.description, row.flux = storable(_description(record), 2000), storable(record.flux, 320)
+        if header.status != "superseded":
+            row.workloads = rating.declared(record)
         if not header.is_locked:  # a lock's age tells whether it is stuck
             row.updated_at = record.deployed_at
         return row
@@ -105,7 +155,7 @@ class Mirror:
         """None deletes."""
         if not rows:
             return
-        with writing():
+        with self._coverage.term.writing():
             for (namespace, name, revision), row in rows.items():
                 if row is None:
                     self._revisions.filter(namespace=namespace, name=name, revision=revision).delete()
@@ -117,6 +167,7 @@ class Mirror:
             )
             releases = {key[:2] for key in rows}
             self._summarise(releases)
+            rating.update(self._cluster, releases)
             targets = [f"release:{self._cluster}/{namespace}/{name}" for namespace, name in releases]
             feed.publish(TOPIC, *targets)
             operations.wake(lanes__has_any_keys=targets)

@@ -26,6 +26,12 @@ class Summary(models.Model):
     flux = models.TextField(blank=True, default="")  # the HelmRelease that manages it
     repository = models.CharField(max_length=63, blank=True, default="")
     writer = models.CharField(max_length=63, blank=True, default="")  # the uid of the operation that made it
+    workloads = models.JSONField(default=list)  # kind, namespace and name of those in its manifest, unless superseded
+
+    # Only a release has these. `queries.complete` sets them, since they change with no change of the row.
+    stuck = False
+    newer_version = ""
+    newer_chart = ""
 
     class Meta:
         abstract = True
@@ -35,8 +41,17 @@ class Summary(models.Model):
         return ReleaseRef(self.cluster_id, self.namespace, self.name)
 
     @property
+    def key(self) -> str:
+        """As `ref.key`, but also for a record whose name Helm would refuse."""
+        return f"release:{self.cluster_id}/{self.namespace}/{self.name}"
+
+    @property
     def shown_status(self) -> str:
-        return "damaged" if self.damage else self.status
+        return "damaged" if self.damage else "stuck" if self.stuck else self.status
+
+    @property
+    def stale(self) -> bool:
+        return self.cluster.is_stale(self.namespace)
 
 
 class Revision(Summary):
@@ -57,6 +72,9 @@ class Revision(Summary):
 class Release(Summary):
     """A copy of its highest revision, whatever that one's status."""
 
+    health = models.CharField(max_length=20, blank=True, default="")  # empty without workloads
+    health_reason = models.TextField(blank=True, default="")
+
     class Meta:
         ordering = ["namespace", "name"]
         constraints = [models.UniqueConstraint(fields=["cluster", "namespace", "name"], name="one_row_per_release")]
@@ -67,6 +85,37 @@ class Release(Summary):
     @property
     def history(self) -> models.QuerySet[Revision]:
         return Revision.objects.filter(cluster=self.cluster_id, namespace=self.namespace, name=self.name)
+
+
+class Workload(models.Model):
+    """A Deployment, StatefulSet or DaemonSet that says which release it belongs to."""
+
+    cluster = models.ForeignKey(Cluster, models.CASCADE)
+    kind = models.CharField(max_length=20)
+    namespace = models.CharField(max_length=63)
+    name = models.CharField(max_length=253)
+    release_namespace = models.CharField(max_length=63)
+    release_name = models.CharField(max_length=253)
+    health = models.CharField(max_length=20)
+    health_reason = models.TextField(blank=True)
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["cluster", "kind", "namespace", "name"], name="one_row_per_workload")
+        ]
+        indexes = [models.Index(fields=["cluster", "release_namespace", "release_name"], name="workloads_of_release")]
+
+
+class WorkloadListing(models.Model):
+    """How the last listing of one kind went. Only one without an error proves that a workload is missing."""
+
+    cluster = models.ForeignKey(Cluster, models.CASCADE)
+    kind = models.CharField(max_length=20)
+    namespace = models.CharField(max_length=63, blank=True)  # empty for all
+    error = models.TextField(blank=True)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["cluster", "kind", "namespace"], name="one_row_per_listing")]
 
 
 class ChartArchive(models.Model):

@@ -1,52 +1,114 @@
-"""Reading releases, for pages and the API alike."""
+"""Reading releases, for pages and the API alike. A cluster of None means all."""
 
+from collections.abc import Iterable
 from datetime import timedelta
+from typing import Any
 
-from django.db.models import Q, QuerySet
+from django.conf import settings
+from django.db.models import Case, F, Q, QuerySet, TextField, Value, When
+from django.db.models.functions import Concat
 from django.utils import timezone
 
 from project.clusters import access
 from project.common.errors import Invalid, NotFound, Unavailable
+from project.kube.health import STATES as HEALTHS
+from project.kube.health import UNHEALTHY
+from project.operations.models import Operation
+from releases_app.catalog import newer
+from releases_app.helm import records
 from releases_app.helm.store import ReleaseRef
 from releases_app.releases.contents import Contents as Contents
 from releases_app.releases.models import Release
 
 STATUSES = (
-    *("deployed", "failed", "pending-install", "pending-upgrade", "pending-rollback"),
+    *("deployed", "failed", "stuck", "pending-install", "pending-upgrade", "pending-rollback"),
     *("uninstalling", "uninstalled", "superseded", "damaged"),
 )
+NO_HEALTH = "none"
+HEALTH_FILTERS = (*HEALTHS, NO_HEALTH)
+SORTS: dict[str, Any] = {
+    **{field: F(field) for field in ("name", "namespace", "status", "revision", "chart")},
+    "cluster": F("cluster_id"),
+    "updated": F("updated_at"),
+    "health": Case(*(When(health=state, then=-rank) for rank, state in enumerate(HEALTHS)), default=1),  # worst first
+}
 # Helm's own default timeout. A revision that is pending for less is ordinary work in progress.
 PENDING_PATIENCE = timedelta(minutes=5)
 
 
-def search(cluster: str, *, namespace: str = "", status: str = "", q: str = "") -> QuerySet[Release]:
-    releases = Release.objects.filter(cluster=access.get(cluster))
+def search(
+    cluster: str | None, *, namespace: str = "", status: str = "", q: str = "", health: str = "", sort: str = ""
+) -> QuerySet[Release]:
+    """Pass the rows that are shown through `complete`."""
+    releases = Release.objects.select_related("cluster")
+    if cluster is not None:
+        releases = releases.filter(cluster=access.get(cluster))
     if namespace := namespace.strip().lower():
         releases = releases.filter(namespace=namespace)
     if status := status.strip().lower():
-        if status not in (*STATUSES, "unknown"):
-            raise Invalid(f"`status` must be one of {', '.join(STATUSES)}.")
-        releases = releases.exclude(damage="") if status == "damaged" else releases.filter(status=status)
+        releases = releases.filter(_having_status(status))
+    if health := health.strip().lower():
+        if health not in HEALTH_FILTERS:
+            raise Invalid(f"`health` must be one of {', '.join(HEALTH_FILTERS)}.")
+        releases = releases.filter(health="" if health == NO_HEALTH else health)
     for word in q.split()[:10]:
         releases = releases.filter(Q(name__icontains=word) | Q(namespace__icontains=word) | Q(chart__icontains=word))
-    return releases
+    return releases.order_by(*_order(sort.strip().lower()), "namespace", "name", "cluster_id")
 
 
-def require_listed(cluster: str) -> None:
-    """Before the first listing, an empty mirror does not mean an empty cluster."""
+def complete(releases: Iterable[Release]) -> list[Release]:
+    """Sets `stuck`, `newer_version` and `newer_chart`, in a fixed number of queries."""
+    rows, stuck_ids = list(releases), set(stuck().values_list("id", flat=True))
+    for release in rows:
+        release.stuck = release.id in stuck_ids
+    newer.annotate(rows)
+    return rows
+
+
+def require_listed(cluster: str, namespace: str = "") -> None:
+    """Where nothing has been read, an empty mirror does not mean an empty cluster."""
     seen = access.get(cluster)
     if not seen.listed_at:
         raise Unavailable(f"The releases have not been read yet. {seen.error or 'Try again in a moment.'}")
+    if namespace:
+        access.require_namespace(cluster, namespace)
+    if namespace in seen.unread:
+        raise Unavailable(f"The releases in {namespace} cannot be read. {seen.unread[namespace]}")
 
 
-def troubled(cluster: str) -> QuerySet[Release]:
-    overdue = ~Q(status__in=("deployed", "uninstalled")) & Q(updated_at__lt=timezone.now() - PENDING_PATIENCE)
-    return Release.objects.filter(Q(status="failed") | ~Q(damage="") | overdue, cluster=cluster)
+def stuck() -> QuerySet[Release]:
+    patience = min(PENDING_PATIENCE, timedelta(seconds=settings.STUCK_AFTER))
+    holding = Operation.objects.unfinished().filter(holds_lanes=True).values_list("lanes", flat=True)
+    lane = Concat(
+        Value("release:"), "cluster_id", Value("/"), "namespace", Value("/"), "name", output_field=TextField()
+    )
+    overdue = Release.objects.filter(status__in=records.LOCKED, updated_at__lt=timezone.now() - patience)
+    return overdue.alias(lane=lane).exclude(lane__in={name for lanes in holding for name in lanes}).order_by()
+
+
+def troubled(cluster: str | None = None) -> QuerySet[Release]:
+    ordinary = Q(status__in=("deployed", "uninstalled", *records.LOCKED))
+    odd = ~ordinary & Q(updated_at__lt=timezone.now() - PENDING_PATIENCE)
+    return search(cluster).filter(Q(status="failed") | ~Q(damage="") | Q(health=UNHEALTHY) | Q(id__in=stuck()) | odd)
 
 
 def get(cluster: str, namespace: str, name: str) -> Release:
     ref = ReleaseRef(cluster, namespace, name)
     if not (release := search(cluster).filter(namespace=namespace, name=name).first()):
-        require_listed(cluster)
+        require_listed(cluster, namespace)
         raise NotFound(f"There is no release {ref} in the cluster {cluster}.")
-    return release
+    return complete([release])[0]
+
+
+def _having_status(status: str) -> Q:
+    if status not in (*STATUSES, "unknown"):
+        raise Invalid(f"`status` must be one of {', '.join(STATUSES)}.")
+    return Q(id__in=stuck()) if status == "stuck" else ~Q(damage="") if status == "damaged" else Q(status=status)
+
+
+def _order(sort: str) -> list[Any]:
+    if not sort:
+        return []
+    if (by := SORTS.get(sort.removeprefix("-"))) is None:
+        raise Invalid(f"`sort` must be one of {', '.join(SORTS)}, with `-` in front for the reverse order.")
+    return [by.desc() if sort.startswith("-") else by.asc()]

@@ -1,0 +1,135 @@
+"""The controller's work on each cluster, started and ended as clusters come, change and go.
+
+Every cluster has threads of its own, so one that hangs delays no other. A thread may sit in a request long after it was
+told to stop, so nothing waits for it. It is kept from writing instead.
+"""
+
+import logging
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from datetime import datetime
+from functools import partial
+
+from django.db import connection
+
+from project.clusters import access, status
+from project.clusters.models import Cluster
+from project.kube.client import KubeClient
+from project.kube.watch import Watch
+from project.storage import bells
+from project.storage.transactions import writing
+
+log = logging.getLogger(__name__)
+
+LOOK_AGAIN_SECONDS = 5.0
+
+_connections = threading.BoundedSemaphore(4)
+# Loading the kubeconfig of `default` may run its exec plugin, and other clusters must not wait for that.
+_default_logins = threading.BoundedSemaphore(4)
+
+
+class Ended(BaseException):
+    """Not an `Exception`, so that a watch lets it through instead of trying again."""
+
+
+@contextmanager
+def briefly_connected() -> Iterator[None]:
+    """There are four watches for each cluster or namespace, far more than PostgreSQL has connections for."""
+    with _connections, closing(connection):
+        yield
+
+
+class Term:
+    """Work on one cluster, for as long as its credentials and namespaces stay as they are."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        self.cluster = cluster
+        self.ended = threading.Event()
+        self._lock = threading.Lock()
+        self._stops: set[Callable[[], None]] = set()
+
+    def connect(self) -> KubeClient:
+        with self._loading_credentials():
+            return access.client(self.cluster.name, fresh=True)
+
+    def home_namespaces(self) -> list[str]:
+        with self._loading_credentials():
+            return access.home_namespaces(self.cluster.name)
+
+    @contextmanager
+    def writing(self) -> Iterator[datetime]:
+        with briefly_connected(), writing() as now:
+            unchanged = Cluster.objects.filter(name=self.cluster.name, generation=self.cluster.generation)
+            if self.ended.is_set() or not unchanged.exists():
+                raise Ended
+            yield now
+
+    def start(self, work: Callable[[], None]) -> None:
+        threading.Thread(target=self._run, args=[work], name=f"cluster {self.cluster.name}", daemon=True).start()
+
+    def watch(self, watch: Watch) -> None:
+        self._at_end(watch.stop)
+        self.start(watch.run)
+
+    @contextmanager
+    def part(self) -> Iterator["Term"]:
+        """A term that ends with the block, or with this one."""
+        part = Term(self.cluster)
+        self._at_end(part.end)
+        try:
+            yield part
+        finally:
+            part.end()
+            with self._lock:
+                self._stops.discard(part.end)
+
+    def end(self) -> None:
+        with self._lock:
+            self.ended.set()
+            stops, self._stops = self._stops, set()
+        for stop in stops:
+            stop()
+
+    @contextmanager
+    def _loading_credentials(self) -> Iterator[None]:
+        with _default_logins if self.cluster.is_default else _connections, closing(connection):
+            yield
+
+    def _at_end(self, stop: Callable[[], None]) -> None:
+        with self._lock:
+            if self.ended.is_set():
+                raise Ended
+            self._stops.add(stop)
+
+    def _run(self, work: Callable[[], None]) -> None:
+        try:
+            work()
+        except Ended:
+            pass
+        except Exception:
+            log.exception("Following the cluster %s failed and starts again", self.cluster.name)
+        finally:
+            self.end()
+
+
+def keep_following(
+    work: Callable[[Term], None], basis: Callable[[Cluster], object], each_round: Callable[[], None] = lambda: None
+) -> None:
+    """Runs `work` for each cluster whose `basis` is not None, and starts it anew whenever that changes."""
+    terms: dict[str, Term] = {}
+    with closing(bells.listen(status.BELL)) as bell:
+        try:
+            while True:
+                wanted = {cluster.name: cluster for cluster in access.every() if basis(cluster) is not None}
+                for name, term in list(terms.items()):
+                    if name not in wanted or basis(wanted[name]) != basis(term.cluster) or term.ended.is_set():
+                        terms.pop(name).end()
+                for name in wanted.keys() - terms.keys():
+                    term = terms[name] = Term(wanted[name])
+                    term.start(partial(work, term))
+                each_round()
+                bell.wait(LOOK_AGAIN_SECONDS)
+        finally:
+            for term in terms.values():
+                term.end()

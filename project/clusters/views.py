@@ -1,0 +1,39 @@
+"""The forms are sent by htmx, so a refused kubeconfig stays in the browser and never has to be sent back."""
+
+from django.contrib import messages
+from django.http import HttpResponse
+from django.shortcuts import render
+from django.urls import reverse
+from django.views.decorators.http import require_http_methods, require_POST
+
+from project.clusters import access, service
+from project.web.pages import PageRequest, go_to
+
+
+@require_http_methods(["GET", "HEAD", "POST"])
+def cluster_list(request: PageRequest) -> HttpResponse:
+    if request.method == "POST":
+        fields = {field: request.POST.get(field, "") for field in ("name", "kubeconfig", "context", "namespaces")}
+        return go_to(request, service.register(request.user.actor, **fields).get_absolute_url())
+    return render(request, "clusters/list.html", {"clusters": access.every()})
+
+
+@require_http_methods(["GET", "HEAD", "POST"])
+def cluster_page(request: PageRequest, name: str) -> HttpResponse:
+    if request.method == "POST":
+        form = request.POST
+        kubeconfig = form.get("kubeconfig") if form.get("kubeconfig", "").strip() else None
+        context, namespaces = form.get("context", ""), form.get("namespaces")
+        changed = service.change(
+            request.user.actor, name, kubeconfig=kubeconfig, context=context, namespaces=namespaces
+        )
+        messages.success(request, "Saved.")
+        return go_to(request, changed.get_absolute_url())
+    return render(request, "clusters/detail.html", {"cluster": access.get(name)})
+
+
+@require_POST
+def remove(request: PageRequest, name: str) -> HttpResponse:
+    service.remove(request.user.actor, name)
+    messages.success(request, f"The cluster {name} is forgotten. Nothing in it was touched.")
+    return go_to(request, reverse("clusters"))
