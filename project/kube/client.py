@@ -133,7 +133,9 @@ class KubeClient:
         try:
             yield
         except (urllib3.exceptions.HTTPError, ApiException, OSError) as error:
-            raise Unreachable(f"Cannot reach the cluster at {self.server}: {root_cause(error)}") from error
+            cause = root_cause(error).rstrip(".")
+            cause = "The request timed out" if cause.endswith("timed out") else cause  # in any of four wordings
+            raise Unreachable(f"Cannot reach the cluster at {self.server}: {cause}.") from error
         except (json.JSONDecodeError, UnicodeDecodeError) as error:
             raise self._not_kubernetes() from error
 

@@ -22,6 +22,7 @@ def test_a_silent_cluster_is_stale_and_holds_up_no_other(
     here = Release(cluster, api, namespace, tmp_path).install()
     there = release_in(edge, other, api, new_namespace(), tmp_path).install()
     api.wait_for(there.path, health="healthy", stale=False)
+    stranded = f"/operations/{there.fail(values={'refuse': 'now'})['id']}"
 
     with proxy.swallowing():
         assert api.wait_for(edge, status="unreachable")["stale_since"]
@@ -29,8 +30,12 @@ def test_a_silent_cluster_is_stale_and_holds_up_no_other(
         assert (row["status"], row["health"], row["stale"]) == ("deployed", "healthy", True)
         assert "Cannot reach the cluster" in api.get(f"{there.path}/values", 503)["detail"]
         there.preview(status=503)
+        api.http.post(f"{stranded}/retry").raise_for_status()
+        assert "Cannot reach the cluster" in api.wait_for(stranded, state="waiting")["error"]
+        assert api.http.delete(edge).status_code == 409
         here.apply(values={"greeting": "meanwhile"})
         api.wait_for(here.path, revision=2, stale=False)
+        api.http.post(f"{stranded}/cancel").raise_for_status()
         there.upgrade_with_cli(greeting="unseen")
 
     api.wait_for(there.path, revision=2, stale=False)
