@@ -42,8 +42,8 @@ def reached(name: str, server: str, version: str, unread: dict[str, Problem] | N
 def lost(name: str, problem: Problem) -> None:
     error = storable(str(problem))
     with writing() as now:
-        cluster = Cluster.objects.filter(name=name).first()
-        if cluster and cluster.error != error:
+        cluster, _ = Cluster.objects.get_or_create(name=name)
+        if cluster.error != error:
             log.warning("Cluster %s: %s", name, error)
             cluster.error, cluster.stale_since, cluster.unread = error, cluster.stale_since or now, {}
             cluster.save(update_fields=["error", "stale_since", "unread"])
