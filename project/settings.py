@@ -101,6 +101,7 @@ CONTROLLER_TASKS = [
     "releases_app.helm.binary.keep_looking",
     "releases_app.releases.mirror.watch_releases",
     "releases_app.releases.workloads.watch_workloads",
+    "releases_app.releases.recovery.keep_unlocking",
     "releases_app.catalog.upkeep.keep_fresh",
     "releases_app.registries.upkeep.keep_renewing",
     "modules_app.lifecycle.controller.watch_config_map",

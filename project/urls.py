@@ -8,7 +8,7 @@ from project.accounts import views as accounts
 from project.api import api
 from project.operations import views as operations
 from project.web import errors
-from releases_app.releases import listing
+from releases_app.releases import change_views, listing
 from releases_app.releases import views as releases
 
 api_urls = api.urls
@@ -18,8 +18,11 @@ for route in api_urls[0]:
 release_pages = [
     path("values", releases.values_page, name="release-values"),
     path("manifest", releases.manifest_page, name="release-manifest"),
-    path("upgrade", releases.upgrade, name="release-upgrade"),
-    path("rollback", releases.roll_back, name="release-rollback"),
+    path("upgrade", change_views.upgrade, name="release-upgrade"),
+    path("rollback", change_views.roll_back, name="release-rollback"),
+    path("uninstall", change_views.uninstall, name="release-uninstall"),
+    path("recover", change_views.recover, name="release-recover"),
+    path("test", change_views.test, name="release-test"),
 ]
 
 urlpatterns = [
@@ -41,6 +44,9 @@ urlpatterns = [
     path("hooks/snapshots/<int:binding_id>", hooks.snapshot_page, name="hook-snapshot"),
     path("hooks/<int:hook_id>", hooks.hook_page, name="hook"),
     path("releases", listing.release_list, name="releases"),
+    path("releases/install", change_views.install, name="release-install"),
+    path("releases/about-chart", change_views.chart_about, name="release-chart-about"),
+    path("releases/check-values", change_views.check_values, name="release-check-values"),
     path("releases/<cluster>/<namespace>/<name>", releases.release_page, name="release"),
     path("releases/<cluster>/<namespace>/<name>/", include(release_pages)),
     path("releases/<cluster>/<namespace>/<name>/", include("releases_app.inspection.urls")),

@@ -11,6 +11,7 @@ VENDOR = Path(__file__).resolve().parents[1] / "static" / "vendor"
 FILES = {
     "htmx.org@2.0.11": ["dist/htmx.min.js"],
     "idiomorph@0.8.0": ["dist/idiomorph.min.js"],
+    "prismjs@1.30.0": ["components/prism-core.min.js", "components/prism-yaml.min.js"],
     "@fontsource-variable/inter@5.3.2": ["files/inter-latin-wght-normal.woff2"],
     "@fontsource-variable/jetbrains-mono@5.3.1": ["files/jetbrains-mono-latin-wght-normal.woff2"],
 }

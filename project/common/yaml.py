@@ -8,7 +8,7 @@ import base64
 import json
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import Any
@@ -190,6 +190,28 @@ def load_mapping(text: str | bytes, source: str) -> Tree:
             found = "a list" if isinstance(document, list) else "a single value"
             raise Invalid(f"{source} must be a mapping of `key: value` lines, not {found}.")
     return merge(*documents)
+
+
+def locate(text: str, paths: Iterable[Sequence[str]]) -> list[tuple[int, int] | None]:
+    """Line and column of each path, or of as much of it as there is. `load_all` must have accepted the text."""
+    documents = list(yaml.compose_all(text, yaml.CSafeLoader))
+    places = []
+    for path in paths:
+        marks = max((list(_marks_along(document, path)) for document in reversed(documents)), key=len, default=[])
+        places.append((marks[-1].line + 1, marks[-1].column + 1) if marks else None)
+    return places
+
+
+def _marks_along(node: Any, path: Sequence[str]) -> Iterator[Any]:
+    for step in path:
+        if isinstance(node, yaml.MappingNode):
+            children = {key.value: (key, value) for key, value in node.value}
+        else:
+            children = {str(index): (item, item) for index, item in enumerate(node.value) if not isinstance(item, str)}
+        if step not in children:
+            return
+        start, node = children[step]
+        yield start.start_mark
 
 
 class _Dumper(yaml.SafeDumper):

@@ -59,6 +59,15 @@ class ChangeOut(Schema):
     diff: str = Field(description="A unified diff, with secrets masked.")
 
 
+class RefusalOut(Schema):
+    api_version: str
+    kind: str
+    namespace: str
+    name: str
+    reason: str = Field(description="conflict, invalid or forbidden.")
+    message: str
+
+
 class PlanOut(Schema):
     id: str = Field(description="Send it as `plan` to apply exactly this.")
     kind: str
@@ -72,6 +81,8 @@ class PlanOut(Schema):
     values_diff: str
     hooks: list[dict[str, str]] = Field(description="The chart's hooks that will run.")
     notes: list[str] = Field(description="Warnings, and what the plan cannot know.")
+    refusals: list[RefusalOut] = Field(default=[], description="What a strict server-side dry run refuses.")
+    pull_secrets: list[str] = Field(default=[], description="As namespace/name. They are kept outside the release.")
 
 
 CHANGE_RESPONSES = {200: PlanOut, 202: OperationOut}

@@ -15,6 +15,7 @@ log = logging.getLogger(__name__)
 
 # A step that takes its worker down every time must not do so for ever.
 MAX_CRASHES = 5
+_FIRST_CAUSE = "\nThe first attempt failed differently: "
 
 
 def drop_lease(operation: Operation) -> None:
@@ -65,7 +66,7 @@ def fail(operation: Operation, step: Step, error: str, transient: bool, now: dat
     log.warning("Operation %d (%s) failed at “%s”: %s", operation.id, operation.title, step.title, headline(error))
     tries_again = (kind.converges and not operation.ends_as) or (transient and operation.failures < kind.attempts)
     if not operation.ends_as:
-        operation.error = error
+        operation.error = error if kind.converges else _with_first_cause(error, operation.error)
     elif not tries_again:
         operation.error = f"{operation.error} The clean-up failed: {error}".strip()
     if not tries_again:
@@ -75,6 +76,12 @@ def fail(operation: Operation, step: Step, error: str, transient: bool, now: dat
         rewind(operation, earlier, keep=step)
     delay = backoff.delay(operation.failures)
     _rest(operation, f"Attempt {operation.failures} failed.", delay, not kind.converges, now)
+
+
+def _with_first_cause(error: str, earlier: str) -> str:
+    """Later attempts often fail only because the first one did."""
+    first = earlier.rpartition(_FIRST_CAUSE)[2]
+    return error if first in ("", error) else f"{error}{_FIRST_CAUSE}{first}"
 
 
 def interrupt(operation: Operation, why: str, now: datetime, *, crashed: bool) -> None:

@@ -107,6 +107,11 @@ def caption(operation: Operation) -> str:
 
 
 @register.filter
+def has_conflicts(plan: dict[str, Any]) -> bool:
+    return any(refusal["reason"] == "conflict" for refusal in plan.get("refusals", ()))
+
+
+@register.filter
 def subject(target: str) -> str:
     """`release:default/shop/web` reads as `release shop/web`."""
     kind, _, name = target.partition(":")

@@ -13,7 +13,7 @@ from project.storage.transactions import writing
 from releases_app.catalog import entries, oci, oci_listing, ordering, refreshing
 from releases_app.catalog.endpoints import Endpoint
 from releases_app.catalog.models import Copy, Listing, Repository
-from releases_app.helm import charts
+from releases_app.helm import charts, commands
 from releases_app.releases import archives
 
 _SCHEMES = ("https", "http", "oci")
@@ -127,10 +127,20 @@ def _fetch_address(address: str, version: str) -> Fetched:
         # Asked first, because nothing else would notice that an address now holds another archive.
         if problem.transient and version and (kept := _copy(None, key, version)):
             return Fetched(kept, origin)
-        raise
+        if repository or not (isinstance(problem, downloads.Refused) and problem.answer.status in (401, 403)):
+            raise
+        archive = _pull_as_logged_in(address, version, problem)
     is_version = ordering.parse(version) is not None  # a tag may be any word
     chart = _require_identity(archive, source, reference.name if reference else "", version if is_version else "")
     return Fetched(_keep(archive, None, key, chart.version), origin)
+
+
+def _pull_as_logged_in(address: str, version: str, refusal: Problem) -> bytes:
+    """With what `helm registry login` or `helm repo add` has stored for the user that Quarterdeck runs as."""
+    try:
+        return commands.pull(address, version, plain_http=Endpoint(address).is_loopback)
+    except commands.HelmFailed:
+        raise refusal from None
 
 
 def _covering(address: str) -> Repository | None:

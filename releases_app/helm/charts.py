@@ -25,6 +25,7 @@ MAX_NESTING = 10
 _UNREPEATABLE = re.compile(rb"\{\{[^}]*\b(rand[A-Z]\w+|uuidv4|now|gen[A-Z]\w+|htpasswd|bcrypt|shuffle)\b")
 _ALL_VALUES = re.compile(rb"\.Values(?![.\w])(?!\s+\")")
 _DEFAULTS = re.compile(r"(charts/[^/]+/)*values\.yaml")
+_CRD_FILE = re.compile(r"(charts/[^/]+/)*crds/.+")
 _LOOKUP = re.compile(rb"\blookup\b")
 # Helm passes over what starts with `_` or `.` in charts/.
 _PACKED_SUBCHART = re.compile(r"(charts/[^/_.][^/]*/)*charts/[^/_.][^/]*\.tgz")
@@ -166,6 +167,11 @@ class Chart:
     @property
     def uses_lookup(self) -> bool:
         return any(_LOOKUP.search(text) for text in self._templates())
+
+    @property
+    def has_crds(self) -> bool:
+        packed = (unpack(content, name) for name, content in self.files.items() if _PACKED_SUBCHART.fullmatch(name))
+        return any(map(_CRD_FILE.fullmatch, self.files)) or any(subchart.has_crds for subchart in packed)
 
     def mentions(self, word: bytes) -> bool:
         return any(word in text for text in self._templates())

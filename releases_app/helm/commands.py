@@ -9,6 +9,7 @@ import json
 import os
 import re
 from collections.abc import Callable, Coroutine, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -21,11 +22,12 @@ from project.common import scratch
 from project.common.errors import OnlyObserving, Problem, TooLarge
 from project.common.trees import Tree
 from project.processes import children
-from releases_app.helm import binary, charts
+from releases_app.helm import binary, charts, manifests, postrender, postrenderer, records
 
 PREVIEW_TIMEOUT = 90
 # Helm's timeout holds for each of its phases apart: hooks before, applying, hooks after.
 CHANGE_TIMEOUT = 3 * settings.HELM_TIMEOUT + 60
+_PHASE_TIMEOUT = f"{settings.HELM_TIMEOUT:f}s"
 # Clients fall back on the pod's service account unless its variables are empty too.
 NO_CLUSTER = {
     "KUBECONFIG": os.devnull,
@@ -51,7 +53,8 @@ class HelmFailed(Problem):
 
     def __init__(self, finished: children.Finished) -> None:
         stderr = finished.stderr.decode(errors="replace").strip()
-        message = re.split(r"(?m)^Error: ", stderr, maxsplit=1)[-1].removeprefix("UPGRADE FAILED: ")
+        message = re.split(r"(?m)^Error: ", stderr, maxsplit=1)[-1]
+        message = re.sub(r"^(UPGRADE|INSTALLATION) FAILED: ", "", message)
         message = message.replace("Use --debug flag to render out invalid YAML", "").strip()
         super().__init__(
             f"Helm failed: {message}" if message and finished.exit_code > 0 else f"Helm {finished.ending}."
@@ -64,6 +67,7 @@ class HelmFailed(Problem):
 class Rendering:
     manifest: str
     hooks: Sequence[Tree] = ()
+    record_bytes: int = 0  # where known
 
 
 @dataclass(frozen=True)
@@ -76,11 +80,13 @@ class Deployment:
     take_ownership: bool = False
     force_conflicts: bool = False
     skip_crds: bool = False
+    is_install: bool = False
+    post_render: postrender.Rules | None = None
 
 
 class _Command(pyhelm3.Command):  # type: ignore[misc]
     def __init__(self, start: Callable[[list[str], bytes], bytes], add: Sequence[str], drop: Sequence[str]) -> None:
-        super().__init__(default_timeout=f"{settings.HELM_TIMEOUT:f}s", history_max_revisions=settings.HELM_HISTORY_MAX)
+        super().__init__(default_timeout=_PHASE_TIMEOUT, history_max_revisions=settings.HELM_HISTORY_MAX)
         self._start, self._add, self._drop = start, add, drop
         self.stdout = b""
 
@@ -90,6 +96,15 @@ class _Command(pyhelm3.Command):  # type: ignore[misc]
         stdin = _UNSAFE_IN_YAML.sub(lambda match: f"\\u{ord(match[0]):04x}", values).encode()
         self.stdout = self._start([*arguments, *self._add], stdin)
         return self.stdout
+
+    async def install(
+        self, name: str, namespace: str, what: Deployment, description: str, force_conflicts: bool
+    ) -> Any:
+        """pyhelm3 has only `upgrade --install`. After an interrupted install, that would skip the install hooks."""
+        command = ["install", name, what.chart, "--replace", f"--namespace={namespace}", f"--timeout={_PHASE_TIMEOUT}"]
+        command += ["--output=json", "--values=-", f"--description={description}"]
+        command += ["--force-conflicts"] if force_conflicts else []
+        return json.loads(await self.run(command, json.dumps(what.values).encode()))
 
 
 def _finish(call: Coroutine[Any, Any, Any]) -> Any:
@@ -107,8 +122,7 @@ def _require_writing() -> None:
         raise OnlyObserving
 
 
-def render_offline(name: str, namespace: str, chart: charts.Chart, values: Tree) -> str:
-    """With Helm's built-in capabilities, and with `lookup` finding nothing. It needs no cluster and no database."""
+def _without_cluster() -> _Command:
     path, _ = binary.find()
 
     def start(arguments: list[str], stdin: bytes) -> bytes:
@@ -124,10 +138,30 @@ def render_offline(name: str, namespace: str, chart: charts.Chart, values: Tree)
             raise HelmFailed(finished)
         return finished.stdout
 
-    command = _Command(start, (), ())
+    return _Command(start, (), ())
+
+
+def render_offline(name: str, namespace: str, chart: charts.Chart, values: Tree) -> str:
+    """With Helm's built-in capabilities, and with `lookup` finding nothing. It needs no cluster and no database."""
+    command = _without_cluster()
     with scratch.folder() as folder:
         _finish(command.template(name, chart.write_to(folder), values, namespace=namespace))
     return command.stdout.decode(errors="replace")
+
+
+def pull(address: str, version: str, *, plain_http: bool = False) -> bytes:
+    """The archive at a URL or an `oci://` address."""
+    with scratch.folder() as folder:
+        options = [
+            f"--destination={folder}",
+            f"--plain-http={plain_http}",
+            *([f"--version={version}"] if version else []),
+        ]
+        _finish(_without_cluster().run(["pull", *options, "--", address]))
+        (archive,) = folder.iterdir()
+        if archive.stat().st_size > charts.MAX_ARCHIVE_BYTES:
+            raise TooLarge(f"The chart archive is over the limit of {charts.MAX_ARCHIVE_BYTES >> 20} MiB.")
+        return archive.read_bytes()
 
 
 class Helm:
@@ -141,68 +175,90 @@ class Helm:
         permit: children.Permit | None = None,
         log: Callable[[str], None] = lambda line: None,
     ) -> None:
-        self._path, self._major = binary.find()
+        self._path, self.major = binary.find()
         self._environment = {**children.inherited_environment(), **access.child_environment(cluster)}
         # The mirror, the unlocking and the previews all read Secrets, whatever the environment prefers.
         self._environment |= {"HELM_DRIVER": "secret", "HELM_DEBUG": "false"}
-        self._namespace, self._name = namespace, name
+        self._cluster, self._namespace, self._name = cluster, namespace, name
         self._permit = permit or children.Unconditional()
         self._log = log
 
     def upgrade(self, deployment: Deployment, labels: Mapping[str, str], description: str) -> None:
         _require_writing()
         pairs = ",".join(f"{key}={value}" for key, value in labels.items())
-        self._install_or_upgrade(deployment, CHANGE_TIMEOUT, f"--labels={pairs}", description=description)
+        self._deploy(deployment, CHANGE_TIMEOUT, f"--labels={pairs}", description=description)
 
     def render(self, deployment: Deployment, *, locked: bool = False) -> Rendering:
         """With the cluster's capabilities and `lookup` results, and without changing anything."""
         if not locked:
-            release = self._install_or_upgrade(deployment, PREVIEW_TIMEOUT, "--dry-run=server")
-            return Rendering(release.get("manifest", ""), release.get("hooks") or ())
+            release = self._deploy(deployment, PREVIEW_TIMEOUT, "--dry-run=server")
+            return Rendering(release.get("manifest", ""), release.get("hooks") or (), records.stored_size(release))
         # Helm refuses even a dry run while a revision is pending.
-        validate = ["--validate"] if self._major == 3 else []
-        command = self._command(PREVIEW_TIMEOUT, "--dry-run=server", *validate)
-        options = {"namespace": self._namespace, "is_upgrade": True, "no_hooks": True}
-        _finish(command.template(self._name, deployment.chart, deployment.values, **options))
-        return Rendering(command.stdout.decode(errors="replace"))
+        return self._template(deployment, "--dry-run=server", *(["--validate"] if self.major == 3 else []))
 
-    def rollback(self, revision: int) -> None:
+    def render_before_crds(self, deployment: Deployment) -> Rendering:
+        """A dry run skips the chart's CRDs, and then fails on objects of their kinds. Here `lookup` finds nothing."""
+        client = access.client(self._cluster)
+        groups = client.get("/apis").get("groups") or []
+        served = [version["groupVersion"] for group in groups for version in group["versions"]]
+        options = [f"--kube-version={client.get('/version')['gitVersion']}", f"--api-versions={','.join(served)}"]
+        return self._template(deployment, *options)
+
+    def rollback(self, revision: int, *, force_conflicts: bool = False) -> None:
         _require_writing()
-        _finish(self._command(CHANGE_TIMEOUT).rollback(self._name, revision, namespace=self._namespace))
+        command = self._command(CHANGE_TIMEOUT, *(["--force-conflicts"] if force_conflicts else []))
+        _finish(command.rollback(self._name, revision, namespace=self._namespace))
 
-    def uninstall(self) -> None:
+    def uninstall(self, *, keep_history: bool = False) -> None:
         _require_writing()
-        _finish(self._command(CHANGE_TIMEOUT).uninstall(self._name, namespace=self._namespace))
+        _finish(
+            self._command(CHANGE_TIMEOUT).uninstall(self._name, namespace=self._namespace, keep_history=keep_history)
+        )
 
-    def pull(self, address: str, version: str) -> bytes:
-        """The archive at a URL or an `oci://` address."""
-        with scratch.folder() as folder:
-            options = [f"--destination={folder}", *([f"--version={version}"] if version else [])]
-            _finish(self._command(PREVIEW_TIMEOUT).run(["pull", *options, "--", address]))
-            (archive,) = folder.iterdir()
-            if archive.stat().st_size > charts.MAX_ARCHIVE_BYTES:
-                raise TooLarge(f"The chart archive is over the limit of {charts.MAX_ARCHIVE_BYTES >> 20} MiB.")
-            return archive.read_bytes()
-
-    def _install_or_upgrade(self, deployment: Deployment, timeout: float, *extra: str, description: str = "") -> Tree:
-        command = self._command(timeout, *extra, drop=() if deployment.may_install else ("--install",))
-        release: Tree = _finish(
-            command.install_or_upgrade(
-                self._name,
-                deployment.chart,
-                deployment.values,
-                namespace=self._namespace,
-                create_namespace=False,
-                reset_values=True,  # or empty values would bring the old ones back
-                take_ownership=deployment.take_ownership,
-                force_conflicts=deployment.force_conflicts and self._major >= 4,
-                skip_crds=deployment.skip_crds,
-                description=description,
+    def test(self) -> None:
+        _require_writing()
+        _finish(
+            self._command(CHANGE_TIMEOUT).run(
+                ["test", self._name, "--namespace", self._namespace, "--timeout", _PHASE_TIMEOUT]
             )
         )
+
+    def pull(self, address: str, version: str) -> bytes:
+        return pull(address, version)
+
+    def _template(self, deployment: Deployment, *extra: str) -> Rendering:
+        command = self._command(PREVIEW_TIMEOUT, *extra)
+        options = {"namespace": self._namespace, "is_upgrade": not deployment.is_install}
+        _finish(command.template(self._name, deployment.chart, deployment.values, **options))
+        return Rendering(*manifests.split_hooks(command.stdout.decode(errors="replace")))
+
+    def _deploy(self, deployment: Deployment, timeout: float, *extra: str, description: str = "") -> Tree:
+        rules, forces = deployment.post_render, deployment.force_conflicts and self.major >= 4
+        plain: tuple[list[str], dict[str, str]] = [], {}
+        with postrenderer.attached(rules, self._namespace, self.major) if rules else nullcontext(plain) as attached:
+            drop = () if deployment.may_install else ("--install",)
+            command = self._command(timeout, *extra, *attached[0], drop=drop, environment=attached[1])
+            if deployment.is_install:
+                call = command.install(self._name, self._namespace, deployment, description, force_conflicts=forces)
+            else:
+                call = command.install_or_upgrade(
+                    self._name,
+                    deployment.chart,
+                    deployment.values,
+                    namespace=self._namespace,
+                    create_namespace=False,
+                    reset_values=True,  # or empty values would bring the old ones back
+                    take_ownership=deployment.take_ownership,
+                    force_conflicts=forces,
+                    skip_crds=deployment.skip_crds,
+                    description=description,
+                )
+            release: Tree = _finish(call)
         return release
 
-    def _command(self, timeout: float, *add: str, drop: Sequence[str] = ()) -> _Command:
+    def _command(
+        self, timeout: float, *add: str, drop: Sequence[str] = (), environment: Mapping[str, str] | None = None
+    ) -> _Command:
         def start(arguments: list[str], stdin: bytes) -> bytes:
             self._log(f"$ helm {' '.join(arguments)}")
             finished = children.run(
@@ -210,7 +266,7 @@ class Helm:
                 name="Helm",
                 permit=self._permit,
                 timeout=timeout,
-                env=self._environment,
+                env={**self._environment, **(environment or {})},
                 stdin=stdin,
             )
             if finished.exit_code:

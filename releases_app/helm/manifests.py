@@ -63,6 +63,25 @@ def parse(manifest: str, namespace: str) -> list[Rendered]:
     return objects
 
 
+def of_hooks(hooks: Sequence[Tree], namespace: str, event: str) -> list[Rendered]:
+    """The objects that a change of this kind creates as hooks."""
+    fired = (hook for hook in hooks if {f"pre-{event}", f"post-{event}"} & set(hook.get("events") or ()))
+    return [item for hook in fired for item in parse(str(hook.get("manifest") or ""), namespace)]
+
+
+def split_hooks(output: str) -> tuple[str, list[Tree]]:
+    """Parts what `helm template` prints into the manifest and the hooks, as a release record has them."""
+    documents, hooks = [], []
+    for text in _SEPARATOR.split(output):
+        item = next(iter(parse(text, "")), None) if "helm.sh/hook" in text else None
+        if item and (events := at(item.body, "metadata", "annotations", "helm.sh/hook")):
+            fired = [event.strip().lower() for event in str(events).split(",")]
+            hooks.append({"kind": item.kind, "name": item.name, "path": item.source, "manifest": text, "events": fired})
+        else:
+            documents.append(text)
+    return "---".join(documents), hooks
+
+
 def render(objects: Sequence[Rendered], masker: Masker | None = None) -> str:
     return "".join(
         "---\n"

@@ -59,3 +59,9 @@ def compare(
         ],
         "notes": list(notes),
     }
+
+
+def without_changes(objects: int, notes: Sequence[str]) -> Tree:
+    """The plan of an operation that leaves every object of the release as it is."""
+    summary = {**dict.fromkeys(("create", "update", "delete", "keep", "restart"), 0), "unchanged": objects}
+    return {"summary": summary, "changes": [], "values_diff": "", "hooks": [], "notes": list(notes)}

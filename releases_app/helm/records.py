@@ -17,6 +17,7 @@ from project.common.trees import Tree, at
 from releases_app.helm import manifests
 
 SELECTORS = {"labelSelector": "owner=helm", "fieldSelector": "type=helm.sh/release.v1"}
+MAX_SECRET_BYTES = 1 << 20
 MAX_RECORD_BYTES = 64 << 20
 NAME = re.compile(r"[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*")
 LOCKED = ("pending-install", "pending-upgrade", "pending-rollback", "uninstalling")
@@ -87,7 +88,9 @@ def header(secret: Tree) -> Header | None:
     if not (named := _SECRET_NAME.fullmatch(metadata["name"])) or named[2] != str(int(named[2])):
         return None
     labels = metadata.get("labels") or {}
-    touched_at = datetime.fromisoformat(metadata["creationTimestamp"])
+    # Helm may write a record again with its old `modifiedAt`, as when it starts to uninstall. The server notes that.
+    written = (entry["time"] for entry in metadata.get("managedFields") or () if entry.get("time"))
+    touched_at = max(map(datetime.fromisoformat, (metadata["creationTimestamp"], *written)))
     with suppress(ValueError, OverflowError, OSError):
         touched_at = max(touched_at, datetime.fromtimestamp(int(labels.get("modifiedAt", "")), UTC))
     return Header(
@@ -116,6 +119,14 @@ class Record:
         return self._mapping(self.chart, "metadata")
 
     @property
+    def chart_label(self) -> str:
+        return f"{self.chart_metadata.get('name')} {self.chart_metadata.get('version')}"
+
+    @property
+    def is_server_side(self) -> bool:
+        return self.payload.get("apply_method") == "ssa"
+
+    @property
     def values(self) -> Tree:
         """As supplied, without the chart's defaults."""
         return self._mapping(self.payload, "config")
@@ -132,6 +143,10 @@ class Record:
     def hooks(self) -> list[Tree]:
         hooks = self.payload.get("hooks")
         return [hook for hook in hooks if isinstance(hook, dict)] if isinstance(hooks, list) else []
+
+    @property
+    def tests(self) -> list[Tree]:
+        return [hook for hook in self.hooks if "test" in (hook.get("events") or [])]
 
     @cached_property
     def objects(self) -> list[manifests.Rendered]:
@@ -198,6 +213,11 @@ def _payload(data: str) -> Any:
     if len(raw) > MAX_RECORD_BYTES:
         raise ValueError(f"it unpacks to over {MAX_RECORD_BYTES >> 20} MiB")
     return json.loads(raw)
+
+
+def stored_size(payload: Tree) -> int:
+    """Close to what Helm would put into the Secret."""
+    return len(gzip.compress(json.dumps(payload, separators=(",", ":"), ensure_ascii=False).encode(), 6)) * 4 // 3
 
 
 def marked_failed(secret: Tree, why: str, now: datetime, manifest: str | None = None) -> Tree:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from django.utils import timezone
 
 from project.clusters import access
-from project.common.errors import Conflict, NotFound
+from project.common.errors import Conflict, Invalid, NotFound
 from project.common.trees import Tree
 from project.kube.client import METADATA_LIST, resource_path
 from releases_app.helm import records
@@ -35,6 +35,17 @@ class ReleaseRef:
         if not all(len(part) <= 63 and records.NAME.fullmatch(part) for part in (self.namespace, self.name)):
             raise NotFound(f"There is no release {self}: names hold only lower-case letters, digits, `-` and `.`.")
 
+    @classmethod
+    def new(cls, cluster: str, namespace: str, name: str) -> "ReleaseRef":
+        """For names that someone has just typed."""
+        namespace, name = namespace.strip(), name.strip()
+        rule = "lower-case letters, digits and `-`, and starts and ends with a letter or digit"
+        if len(name) > 53 or not records.NAME.fullmatch(name):
+            raise Invalid(f"A release's name has 1 to 53 {rule}.")
+        if len(namespace) > 63 or "." in namespace or not records.NAME.fullmatch(namespace):
+            raise Invalid(f"A namespace has 1 to 63 {rule}.")
+        return cls(cluster, namespace, name)
+
     def __str__(self) -> str:
         return f"{self.namespace}/{self.name}"
 
@@ -42,6 +53,16 @@ class ReleaseRef:
     def key(self) -> str:
         """Its lane, its operations' target and its live topic."""
         return f"release:{self.cluster}/{self}"
+
+    def reference(self, header: Header) -> Tree:
+        """What an Event about this revision points to."""
+        return {
+            "apiVersion": "v1",
+            "kind": "Secret",
+            "namespace": self.namespace,
+            "name": header.secret_name,
+            "uid": header.uid,
+        }
 
     def history(self) -> list[Header]:
         """Empty only if the cluster says that there is no such release."""

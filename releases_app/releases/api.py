@@ -6,7 +6,7 @@ from ninja import Field, Path, Router, Schema, Status
 from project.operations.schemas import CHANGE_RESPONSES, OperationOut
 from project.web.api import ApiRequest, Strict
 from releases_app.helm.store import ReleaseRef
-from releases_app.releases import queries, service
+from releases_app.releases import listing_api, queries, service
 from releases_app.releases.contents import Contents
 from releases_app.releases.listing_api import ReleaseOut as ReleaseOut
 from releases_app.releases.listing_api import get_history as get_history
@@ -14,6 +14,9 @@ from releases_app.releases.listing_api import get_release as get_release
 from releases_app.releases.listing_api import list_releases as list_releases
 
 router = Router(tags=["releases"])
+
+_CHART = "`repository/name`, or for admins a chart archive's URL or an oci:// address."
+_FORCE = "Under Helm 4, take over fields that another manager has changed."
 
 
 class ValuesOut(Schema):
@@ -27,21 +30,37 @@ class ManifestOut(Schema):
     notes: str
 
 
-class UpgradeIn(Strict):
+class PlannedIn(Strict):
+    plan: uuid.UUID | None = Field(default=None, description="A preview's id. The change is refused if that is stale.")
+
+
+class InstallIn(PlannedIn):
+    namespace: str = Field(description="It is created if it is missing.")
+    name: str
+    chart: str | None = Field(default=None, description=_CHART)
+    version: str | None = Field(default=None, description="By default the newest stable one.")
+    values: dict[str, Any] | str | None = Field(default=None, description="An object, or YAML text.")
+
+
+class UpgradeIn(PlannedIn):
     values: dict[str, Any] | str | None = Field(
         default=None,
         description="All the release's values, as an object or YAML text. Left out, the current ones stay.",
     )
-    chart: str | None = Field(default=None, description="For admins: a chart archive's URL, or an oci:// address.")
+    chart: str | None = Field(default=None, description=_CHART)
     version: str | None = None
-    plan: uuid.UUID | None = Field(default=None, description="A preview's id. The change is refused if that is stale.")
+    force_conflicts: bool | None = Field(default=None, strict=True, description=_FORCE)
 
 
-class RollbackIn(Strict):
+class RollbackIn(PlannedIn):
     revision: int | None = Field(
         default=None, ge=0, strict=True, description="By default the last earlier one that deployed."
     )
-    plan: uuid.UUID | None = None
+    force_conflicts: bool | None = Field(default=None, strict=True, description=_FORCE)
+
+
+class UninstallIn(PlannedIn):
+    keep_history: bool | None = Field(default=None, strict=True, description="Keep the records, for a later rollback.")
 
 
 def _answer(change: service.Change, dry_run: bool) -> Status[Any]:
@@ -90,6 +109,7 @@ def upgrade_release(
         values=body.values,
         chart=body.chart or "",
         version=body.version or "",
+        force_conflicts=body.force_conflicts,
         plan=body.plan,
     )
     return _answer(change, dry_run)
@@ -105,4 +125,61 @@ def roll_back_release(
     dry_run: bool = False,
 ) -> Status[Any]:
     release = ReleaseRef(cluster, namespace, name)
-    return _answer(service.rolling_back(request.auth, release, revision=body.revision or None, plan=body.plan), dry_run)
+    change = service.rolling_back(
+        request.auth, release, revision=body.revision or None, force_conflicts=body.force_conflicts, plan=body.plan
+    )
+    return _answer(change, dry_run)
+
+
+@router.post("/{namespace}/{name}/uninstall", response=CHANGE_RESPONSES)
+def uninstall_release(
+    request: ApiRequest,
+    cluster: Path[str],
+    namespace: str,
+    name: str,
+    body: UninstallIn = UninstallIn(),
+    dry_run: bool = False,
+) -> Status[Any]:
+    """It waits for approval if it would delete stored data."""
+    release = ReleaseRef(cluster, namespace, name)
+    return _answer(service.uninstalling(request.auth, release, keep_history=body.keep_history, plan=body.plan), dry_run)
+
+
+@router.post("/{namespace}/{name}/recover", response=CHANGE_RESPONSES)
+def recover_release(
+    request: ApiRequest,
+    cluster: Path[str],
+    namespace: str,
+    name: str,
+    body: PlannedIn = PlannedIn(),
+    dry_run: bool = False,
+) -> Status[Any]:
+    """Marks a pending or uninstalling revision failed. Asking for it confirms that its writer is gone."""
+    return _answer(service.recovering(request.auth, ReleaseRef(cluster, namespace, name), plan=body.plan), dry_run)
+
+
+@router.post("/{namespace}/{name}/test", response=CHANGE_RESPONSES)
+def test_release(
+    request: ApiRequest,
+    cluster: Path[str],
+    namespace: str,
+    name: str,
+    body: PlannedIn = PlannedIn(),
+    dry_run: bool = False,
+) -> Status[Any]:
+    """Runs the chart's tests. Their output is in the operation's log."""
+    return _answer(service.testing(request.auth, ReleaseRef(cluster, namespace, name), plan=body.plan), dry_run)
+
+
+# ninja serves one path from one router only, and this path lists too.
+@listing_api.router.post(listing_api.IN_CLUSTER, response=CHANGE_RESPONSES)
+def install_release(request: ApiRequest, cluster: Path[str], body: InstallIn, dry_run: bool = False) -> Status[Any]:
+    change = service.installing(
+        request.auth,
+        ReleaseRef.new(cluster, body.namespace, body.name),
+        chart=body.chart or "",
+        version=body.version or "",
+        values=body.values,
+        plan=body.plan,
+    )
+    return _answer(change, dry_run)

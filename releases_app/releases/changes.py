@@ -1,9 +1,10 @@
-"""What upgrades and rollbacks have in common: the steps around Helm, and the check for a stale plan."""
+"""What all changes to a release have in common: the steps around Helm, and the check for a stale plan."""
 
 import re
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 
+from django.db.models import QuerySet
 from django.urls import reverse
 from django.utils import timezone
 
@@ -17,22 +18,30 @@ from project.operations import plans
 from project.operations.kinds import Done, Outcome, Repeat, StepKind, Wait
 from project.operations.models import Operation
 from project.operations.run import Run
-from releases_app.helm import records, store
+from releases_app.helm import postrender, records, store
 from releases_app.helm.commands import Helm, HelmFailed
 from releases_app.helm.manifests import Rendered
 from releases_app.helm.plans import Side
-from releases_app.helm.records import Header
+from releases_app.helm.records import Header, Record
 from releases_app.helm.store import ReleaseRef
-from releases_app.releases import locks
+from releases_app.registries import pull_secrets
+from releases_app.releases import foresight, locks
 from releases_app.releases.models import Revision
 
 MIRROR_PATIENCE_SECONDS = 5
+PLAN_TIMEOUT = 300  # it may download a chart, and it sends each object as a dry run
+# Keys of a plan that are not shown: more inputs that it rests on, and notes for the later steps.
+INPUTS, MEMO = "_inputs", "_memo"
 
 _API_VERSION = re.compile(r"([a-z0-9][-.a-z0-9]*/)?[a-z0-9]+")
 
 
 def release_of(request: Tree) -> ReleaseRef:
     return ReleaseRef(request["cluster"], request["namespace"], request["name"])
+
+
+def address(release: ReleaseRef) -> Tree:
+    return {"cluster": release.cluster, "namespace": release.namespace, "name": release.name}
 
 
 def page(operation: Operation) -> str:
@@ -50,12 +59,9 @@ def inputs(history: list[Header]) -> dict[str, str]:
 
 
 def notes_on(history: list[Header]) -> list[str]:
-    latest, notes = history[-1], []
-    if latest.is_pending:
-        notes.append(f"Revision {latest.revision} is {latest.status}. This change waits until that lock is gone.")
-    if module := latest.labels.get(records.MODULE_LABEL):
-        notes.append(f"The module {module} manages this release, and its next run will undo this change.")
-    return notes
+    if (latest := history[-1]).is_locked:
+        return [f"Revision {latest.revision} is {latest.status}. This change waits until that lock is gone."]
+    return []
 
 
 def notes_on_apis(release: ReleaseRef, objects: Iterable[Rendered]) -> list[str]:
@@ -91,16 +97,20 @@ def masked(masker: Masker, compute: Callable[[], Tree]) -> Tree:
         raise
 
 
-def planned(run: Run, compute: Callable[[list[Header]], Tree]) -> Outcome:
+def planned(run: Run, compute: Callable[[list[Header]], Tree], *, finishes_uninstall: bool = False) -> Outcome:
     """The first step: the same plan as the preview's, from the release as it is now."""
     release = release_of(run.request)
-    if isinstance(history := locks.clear(run, release), Wait):
+    access.require_reachable(release.cluster)
+    if isinstance(history := locks.clear(run, release, finishes_uninstall=finishes_uninstall), Wait):
         return history
     current = _inputs_apart_from_own(run, history)
     plans.require_fresh(run.request.get("planned_inputs", {}), current)
     # A queued request must not reach a release that took this one's name, here or in another cluster.
-    if history and not any(header.uid in run.request["known_records"] for header in history):
-        raise Conflict(f"The release {release} was replaced after this change was requested.")
+    if history and not any(
+        header.uid in run.request["known_records"] or locks.is_own(run, header) for header in history
+    ):
+        happened = "replaced" if run.request["known_records"] else "installed by someone else"
+        raise Conflict(f"The release {release} was {happened} after this change was requested.")
     if history and _was_overtaken(run, history, current):
         raise StalePlan(
             f"This change is stale: someone else has changed {release} since its first attempt, and it would undo "
@@ -108,19 +118,57 @@ def planned(run: Run, compute: Callable[[list[Header]], Tree]) -> Outcome:
         )
     run.remember(inputs=current)  # before anything can fail, so that a retry knows what this attempt saw
     plan = compute(history)
+    more_inputs, memo = plan.pop(INPUTS, {}), plan.pop(MEMO, {})
+    if not run.operation.needs_cleanup:  # or its own first attempt may have changed them
+        plans.require_fresh(run.request.get("planned_inputs", {}), more_inputs)
+    run.remember(**memo)
     run.record_plan(plan)
+    foresight.require_no_conflict(plan)
     counts = [f"{count} to {action}" for action, count in plan["summary"].items() if count and action != "unchanged"]
     return Done(f"Objects: {', '.join(counts)}." if counts else "No object changes.")
+
+
+def as_planned(run: Run, *, finishes_uninstall: bool = False) -> list[Header] | Wait | Repeat:
+    """The history, if the release is unlocked and still as the plan found it."""
+    release = release_of(run.request)
+    if isinstance(history := locks.clear(run, release, finishes_uninstall=finishes_uninstall), Wait):
+        return history
+    if _inputs_apart_from_own(run, history) != run.memo["inputs"]:
+        return Repeat("plan", "The release changed after the plan was made.")
+    return history
+
+
+def stamped_by(run: Run) -> Callable[[list[Header]], Header | None]:
+    return lambda history: next(
+        (each for each in history if locks.is_own(run, each) and each.status in records.GOOD), None
+    )
+
+
+def pull_secrets_named_in(release: ReleaseRef, record: Record) -> list[str]:
+    """A stored manifest is not post-rendered again, but the Secrets that it names may be gone."""
+    rules = postrender.Rules(pull_secrets.rules(release.cluster))
+    texts = [record.manifest, *(str(hook.get("manifest")) for hook in record.hooks)] if rules.pull_secrets else []
+    needed = ((text, pair) for text in texts for pair in postrender.apply(text, release.namespace, rules).secrets)
+    return sorted({"/".join(pair) for text, pair in needed if pair[1] in text})
+
+
+def ensure_pull_secrets(run: Run, release: ReleaseRef, *, after_helm: bool = False) -> None:
+    """Those in a namespace that the chart itself creates have to wait for Helm."""
+    plan = run.operation.plan
+    coming = {each["name"] for each in plan["changes"] if (each["kind"], each["action"]) == ("Namespace", "create")}
+    pairs = (entry.partition("/")[::2] for entry in plan.get("pull_secrets", ()))
+    if due := [pair for pair in pairs if (pair[0] in coming - {release.namespace}) == after_helm]:
+        run.check()
+        pull_secrets.ensure(release.cluster, due, run.log)
 
 
 def applied(run: Run, made: Callable[[list[Header]], Header | None], change: Callable[[list[Header]], None]) -> Outcome:
     """The second step. `made` finds the revision that an earlier attempt completed, and `change` runs Helm."""
     release = release_of(run.request)
+    access.require_reachable(release.cluster)
     if not (revision := made(release.history())):
-        if isinstance(history := locks.clear(run, release), Wait):
+        if not isinstance(history := as_planned(run), list):
             return history
-        if _inputs_apart_from_own(run, history) != run.memo["inputs"]:
-            return Repeat("plan", "The release changed after the plan was made.")
         run.require_cleanup()
         try:
             change(history)
@@ -131,6 +179,7 @@ def applied(run: Run, made: Callable[[list[Header]], Header | None], change: Cal
             raise
         if not (revision := made(release.history())):
             raise Conflict("Helm reported success, but its revision is not recorded as deployed.")
+    ensure_pull_secrets(run, release, after_helm=True)
     run.remember(revision=revision.revision)
     return Done(f"Revision {revision.revision} is deployed.")
 
@@ -146,15 +195,21 @@ def _inputs_apart_from_own(run: Run, history: list[Header]) -> dict[str, str]:
     return inputs([header for header in history if not locks.is_own(run, header)])
 
 
-def _confirm(run: Run) -> Outcome:
-    """So that whoever sees the operation succeed also sees the new revision in lists."""
-    release, revision = release_of(run.request), run.memo["revision"]
-    mirrored = Revision.objects.filter(cluster=release.cluster, namespace=release.namespace, name=release.name)
-    if mirrored.filter(revision=revision, status__in=records.GOOD).exists():
+def mirrored(run: Run) -> QuerySet[Revision]:
+    return Revision.objects.filter(**address(release_of(run.request)))
+
+
+def once_listed(run: Run, is_listed: bool) -> Outcome:
+    """So that whoever sees the operation succeed also sees its outcome in lists."""
+    if is_listed:
         return Done()
     if (since := run.step.waiting_since) and (timezone.now() - since).total_seconds() >= MIRROR_PATIENCE_SECONDS:
-        return Done("The watch is behind, so lists may show the old revision for a while.")
-    return Wait(f"Waiting for the watch to report revision {revision}.", MIRROR_PATIENCE_SECONDS, keep_lanes=True)
+        return Done("The watch is behind, so lists may show the old state for a while.")
+    return Wait("Waiting for the watch to report the change.", MIRROR_PATIENCE_SECONDS, keep_lanes=True)
+
+
+def _confirm(run: Run) -> Outcome:
+    return once_listed(run, mirrored(run).filter(revision=run.memo["revision"], status__in=records.GOOD).exists())
 
 
 CONFIRM = StepKind("confirm", "See it in the release list", _confirm)

@@ -4,7 +4,7 @@ from django.utils import timezone
 
 from project.clusters.models import Cluster
 from project.storage.fields import EncryptedField
-from releases_app.helm.records import GOOD
+from releases_app.helm.records import GOOD, LOCKED
 from releases_app.helm.store import ReleaseRef
 
 
@@ -35,6 +35,10 @@ class Summary(models.Model):
 
     class Meta:
         abstract = True
+
+    @property
+    def is_locked(self) -> bool:
+        return self.status in LOCKED
 
     @property
     def ref(self) -> ReleaseRef:

@@ -5,10 +5,10 @@ from project.common.masking import Masker
 from project.common.trees import Tree
 from project.operations import kinds
 from project.operations.run import Run
-from releases_app.helm import commands, plans, records
+from releases_app.helm import binary, commands, manifests, plans, records
 from releases_app.helm.records import Header, Record
 from releases_app.helm.store import ReleaseRef
-from releases_app.releases import changes, locks
+from releases_app.releases import changes, foresight, locks, owners
 
 
 def target_revision(release: ReleaseRef, history: list[Header], asked: int | None) -> int:
@@ -24,23 +24,40 @@ def target_revision(release: ReleaseRef, history: list[Header], asked: int | Non
 
 def _sides(request: Tree, history: list[Header]) -> tuple[Record, Record]:
     release = changes.release_of(request)
-    changes.require_installed(release, history, not_in=("uninstalling",))
+    changes.require_installed(release, history, not_in=())
     return release.read(history[-1].revision), release.read(request["revision"])
 
 
+def _is_server_side(target: Record) -> bool:
+    """Helm 4 applies a rollback the way that its target was applied."""
+    return target.is_server_side and binary.find()[1] >= 4
+
+
 def plan(request: Tree, history: list[Header], masker: Masker) -> Tree:
-    current, target = _sides(request, history)
-    notes = changes.notes_on(history)
+    release, (current, target) = changes.release_of(request), _sides(request, history)
+    notes = changes.notes_on(history) + owners.of(release, history).notes
     if target.header.status not in (*records.GOOD, "uninstalled"):
         notes.append(f"Revision {target.header.revision} was never deployed: its status is {target.header.status}.")
     before = plans.Side.of(None if current.header.status == "uninstalled" else current)
-    notes += changes.notes_on_apis(changes.release_of(request), [*before.objects, *target.objects])
-    return {
+    notes += changes.notes_on_apis(release, [*before.objects, *target.objects])
+    body = {
         "from_revision": current.header.revision,
         "to_revision": target.header.revision,
-        "chart": f"{target.chart_metadata.get('name')} {target.chart_metadata.get('version')}",
+        "chart": target.chart_label,
+        "pull_secrets": changes.pull_secrets_named_in(release, target),
         **plans.compare(before, plans.Side.of(target), masker, hooks=target.hooks, event="rollback", notes=notes),
     }
+    foresight.rehearse(
+        body,
+        release,
+        before.objects,
+        target.objects,
+        manifests.of_hooks(target.hooks, release.namespace, "rollback"),
+        masker,
+        server_side=_is_server_side(target),
+        force_conflicts=bool(request.get("force_conflicts")),
+    )
+    return body
 
 
 def _plan_step(run: Run) -> kinds.Outcome:
@@ -56,10 +73,12 @@ def _apply_step(run: Run) -> kinds.Outcome:
         return next((header for header in deployed if release.read(header.revision).replayed_revision == target), None)
 
     def change(history: list[Header]) -> None:
-        for record in _sides(run.request, history):
+        for record in (sides := _sides(run.request, history)):
             plans.Side.of(record).teach(run.masker)
+        changes.ensure_pull_secrets(run, release)
+        forces = bool(run.request.get("force_conflicts")) and _is_server_side(sides[1])
         run.remember(rollback_revisions=[*run.memo.get("rollback_revisions", ()), locks.next_revision(history)])
-        changes.helm_for(run, release).rollback(target)
+        changes.helm_for(run, release).rollback(target, force_conflicts=forces)
 
     return changes.applied(run, made, change)
 
@@ -68,7 +87,7 @@ KIND = kinds.register(
     kinds.Kind(
         "release.rollback",
         steps=(
-            kinds.StepKind("plan", "Check the release and plan", _plan_step, kinds.HELM_POOL),
+            kinds.StepKind("plan", "Check the release and plan", _plan_step, kinds.HELM_POOL, changes.PLAN_TIMEOUT),
             kinds.StepKind("apply", "Roll back with Helm", _apply_step, kinds.HELM_POOL, commands.CHANGE_TIMEOUT + 60),
             changes.CONFIRM,
         ),

@@ -1,18 +1,16 @@
 """Previewing and requesting changes to a release."""
 
-import json
 import threading
 import uuid
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from urllib.parse import urlsplit
 
 from project.accounts.roles import Actor, Role
-from project.common import yaml
-from project.common.errors import Invalid, StalePlan, TooLarge, Unavailable
+from project.clusters import access
+from project.common.errors import Conflict, Invalid, StalePlan, Unavailable
 from project.common.masking import Masker
-from project.common.trees import Tree, digest, require_portable
+from project.common.trees import Tree, digest
 from project.operations import kinds, plans
 from project.operations import service as operations
 from project.operations.lanes import EXCLUSIVE
@@ -20,13 +18,30 @@ from project.operations.models import Operation
 from project.storage import keys
 from releases_app.helm.commands import Helm
 from releases_app.helm.plans import Side
-from releases_app.helm.records import Damaged, Header
+from releases_app.helm.records import Header
 from releases_app.helm.store import ReleaseRef
-from releases_app.releases import archives, changes, rollback, upgrade
+from releases_app.releases import (
+    archives,
+    changes,
+    chart_choice,
+    chart_tests,
+    install,
+    locks,
+    owners,
+    recovery,
+    rollback,
+    supplied,
+    targets,
+    uninstall,
+    upgrade,
+)
 
 # Each preview starts Helm in the web process.
 _previews = threading.BoundedSemaphore(4)
 PREVIEW_QUEUE_SECONDS = 20
+
+# What a request calls the fields that it is compared with its plan by.
+_FIELD_NAMES = dict.fromkeys(("archive", "repository", "source"), "chart")
 
 
 @dataclass(frozen=True)
@@ -43,17 +58,22 @@ class Change:
     def preview(self) -> Tree:
         masker = keys.new_masker()
         body = limited(lambda: changes.masked(masker, lambda: self.compute(masker)))
-        target = changes.release_of(self.request).key
-        return plans.keep(self.kind, target, self.request, changes.inputs(self.history), body)
+        body.pop(changes.MEMO, None)
+        inputs = {**changes.inputs(self.history), **body.pop(changes.INPUTS, {})}
+        return plans.keep(self.kind, changes.release_of(self.request).key, self.request, inputs, body)
 
     def submit(self) -> Operation:
-        target = changes.release_of(self.request).key
+        release = changes.release_of(self.request)
+        if archive := self.request.get("archive"):
+            archives.pin(archive)
+        is_harmless = self.kind in (recovery.KIND, chart_tests.KIND)
         return operations.submit(
             self.kind,
-            target=target,
+            target=release.key,
             title=self.title,
-            lanes={target: EXCLUSIVE},
+            lanes=recovery.lanes(release) if self.kind is recovery.KIND else {release.key: EXCLUSIVE},
             request={**self.request, "known_records": [header.uid for header in self.history]},
+            cause="" if is_harmless else owners.of(release, self.history).warning,
             actor=self.actor,
         )
 
@@ -67,6 +87,30 @@ def limited(preview: Callable[[], Tree]) -> Tree:
         _previews.release()
 
 
+def installing(
+    actor: Actor,
+    release: ReleaseRef,
+    *,
+    chart: str = "",
+    version: str = "",
+    values: Tree | str | None = None,
+    plan: uuid.UUID | None = None,
+) -> Change:
+    actor.require(Role.OPERATOR, "install a release")
+    access.require_namespace(release.cluster, release.namespace)
+    access.require_reachable(release.cluster)
+    parsed = None if values is None else supplied.parse(values)
+    install.require_free(release, history := release.history())
+    if not chart.strip() and not plan:
+        raise Invalid("`chart` is needed: `repository/name`, or for admins an archive's URL or an oci:// address.")
+    choice = chart_choice.named(actor, chart, version)
+    unmasked, origins = supplied.unmask(parsed, release, history, choice.defaults)
+    request = _request(install.KIND, release, history, {"values": unmasked, **choice.fields}, plan)
+    name = install.resolve(request).chart.name if request["archive"] else ""  # refuses now what would be refused later
+    compute = _rendering(install.plan, request, history, origins, choice, supplied.locating(values, name))
+    return Change(actor, install.KIND, f"Install {release}", request, history, compute)
+
+
 def upgrading(
     actor: Actor,
     release: ReleaseRef,
@@ -74,87 +118,122 @@ def upgrading(
     values: Tree | str | None = None,
     chart: str = "",
     version: str = "",
+    force_conflicts: bool | None = None,
     plan: uuid.UUID | None = None,
 ) -> Change:
     actor.require(Role.OPERATOR, "upgrade a release")
-    parsed = None if values is None else _parse_values(values)
-    history = release.existing_history()
-    unmasked, origins = _unmask(parsed, release, history)
-    asked = {
-        "values": unmasked,
-        "archive": _fetch(actor, release, chart.strip(), version.strip()) if chart.strip() else None,
-    }
-    request = _request(upgrade.KIND, release, history, asked, plan)
-    resolved = upgrade.Upgrade.resolve(request, history)  # refuses now what would be refused later
-    if version.strip() not in ("", found := resolved.chart.label.rpartition(" ")[2]):
-        raise Invalid(
-            f"The chart has version {found}, not {version}. For another version, name its address in `chart`."
-        )
-
-    def compute(masker: Masker) -> Tree:
-        for origin in origins:  # or a preview would show an older secret that was moved under an ordinary name
-            origin.teach(masker)
-        return upgrade.plan(request, history, Helm(release.cluster, release.namespace, release.name), masker)
-
+    parsed = None if values is None else supplied.parse(values)
+    history = _changeable_history(release)
+    choice = chart_choice.named(actor, chart, version)
+    if not chart.strip() and not plan:
+        choice = chart_choice.recorded(actor, release, history, version)
+    unmasked, origins = supplied.unmask(parsed, release, history, choice.defaults)
+    asked = {"values": unmasked, **choice.fields, "force_conflicts": force_conflicts}
+    request, name = _request(upgrade.KIND, release, history, asked, plan), ""
+    if not request.get("source"):
+        resolved = upgrade.Upgrade.resolve(request, history).chart  # refuses now what would be refused later
+        chart_choice.require_version(resolved, version)
+        name = resolved.name
+    compute = _rendering(upgrade.plan, request, history, origins, choice, supplied.locating(values, name))
     return Change(actor, upgrade.KIND, f"Upgrade {release}", request, history, compute)
 
 
 def rolling_back(
-    actor: Actor, release: ReleaseRef, *, revision: int | None = None, plan: uuid.UUID | None = None
+    actor: Actor,
+    release: ReleaseRef,
+    *,
+    revision: int | None = None,
+    force_conflicts: bool | None = None,
+    plan: uuid.UUID | None = None,
 ) -> Change:
     actor.require(Role.OPERATOR, "roll back a release")
-    history = release.existing_history()
+    history = _changeable_history(release)
     asked = None if plan and revision is None else rollback.target_revision(release, history, revision)
-    request = _request(rollback.KIND, release, history, {"revision": asked}, plan)
+    request = _request(rollback.KIND, release, history, {"revision": asked, "force_conflicts": force_conflicts}, plan)
     title = f"Roll back {release} to revision {request['revision']}"
     return Change(actor, rollback.KIND, title, request, history, lambda masker: rollback.plan(request, history, masker))
+
+
+def uninstalling(
+    actor: Actor, release: ReleaseRef, *, keep_history: bool | None = None, plan: uuid.UUID | None = None
+) -> Change:
+    actor.require(Role.OPERATOR, "uninstall a release")
+    history = _history(release)
+    asked = {"keep_history": keep_history if plan else bool(keep_history)}
+    request = _request(uninstall.KIND, release, history, asked, plan)
+    uninstall.require_something_left(request, history)
+    title = f"Uninstall {release}"
+    return Change(
+        actor, uninstall.KIND, title, request, history, lambda masker: uninstall.plan(request, history, masker)
+    )
+
+
+def recovering(actor: Actor, release: ReleaseRef, *, plan: uuid.UUID | None = None) -> Change:
+    """Asking for it is the person's word that the writer is gone."""
+    actor.require(Role.OPERATOR, "recover a release")
+    history = _history(release)
+    lock = recovery.fingerprint(recovery.locked_revision(release, history))
+    if plan and plans.find(plan, recovery.KIND, release.key).request["lock"] != lock:
+        raise StalePlan("The plan is stale: the release was written since the preview, so its writer may be alive.")
+    request = _request(recovery.KIND, release, history, {"lock": lock}, plan)
+    return Change(
+        actor, recovery.KIND, f"Recover {release}", request, history, lambda _: recovery.plan(release, history)
+    )
+
+
+def testing(actor: Actor, release: ReleaseRef, *, plan: uuid.UUID | None = None) -> Change:
+    actor.require(Role.OPERATOR, "test a release")
+    history = _changeable_history(release)
+    chart_tests.tested_revision(release, history)
+    request = _request(chart_tests.KIND, release, history, {}, plan)
+    return Change(
+        actor, chart_tests.KIND, f"Test {release}", request, history, lambda _: chart_tests.plan(request, history)
+    )
+
+
+def _history(release: ReleaseRef) -> list[Header]:
+    access.require_namespace(release.cluster, release.namespace)
+    access.require_reachable(release.cluster)
+    return release.existing_history()
+
+
+def _changeable_history(release: ReleaseRef) -> list[Header]:
+    """Waiting makes sense for a pending revision, but an uninstall that is alive leaves nothing to change."""
+    history = _history(release)
+    if (newest := history[-1]).status == "uninstalling" and not locks.is_abandoned(newest):
+        raise Conflict(f"The release {release} is uninstalling. If that is stuck, recover it or uninstall it again.")
+    return history
+
+
+def _rendering(
+    plan: Callable[[Tree, list[Header], Helm, Masker], Tree],
+    request: Tree,
+    history: list[Header],
+    origins: list[Side],
+    choice: chart_choice.Choice,
+    locating: AbstractContextManager[None],
+) -> Callable[[Masker], Tree]:
+    def compute(masker: Masker) -> Tree:
+        if choice.trouble:
+            raise choice.trouble
+        for origin in origins:  # or a preview would show an older secret that was moved under an ordinary name
+            origin.teach(masker)
+        with locating:
+            return plan(request, history, Helm(request["cluster"], request["namespace"], request["name"]), masker)
+
+    return compute
 
 
 def _request(kind: kinds.Kind, release: ReleaseRef, history: list[Header], asked: Tree, plan: uuid.UUID | None) -> Tree:
     """A named plan supplies what the request leaves out, and must agree with the rest."""
     if plan is None:
-        return {"cluster": release.cluster, "namespace": release.namespace, "name": release.name, **asked}
+        return {**changes.address(release), **asked}
     kept = plans.find(plan, kind, release.key)
     for field, value in asked.items():
-        if value is not None and digest(value) != digest(kept.request[field]):
-            name = "chart" if field == "archive" else field
+        planned = kept.request.get(field)
+        is_left_out = value is None or (value is False and not planned)
+        if not is_left_out and digest(value) != digest(planned):
+            name = _FIELD_NAMES.get(field, field)
             raise StalePlan(f"The plan is stale: it was not previewed with this `{name}`. Preview again.")
-    plans.require_fresh(kept.inputs, changes.inputs(history))
+    plans.require_fresh(kept.inputs, {**changes.inputs(history), **targets.registry_inputs(release.cluster)})
     return {**kept.request, "planned_inputs": kept.inputs}
-
-
-def _parse_values(values: Tree | str) -> Tree:
-    if isinstance(values, str):
-        return yaml.load_mapping(values, "Values")
-    require_portable(values, "Values")
-    if len(json.dumps(values, ensure_ascii=False)) > yaml.MAX_BYTES:
-        raise TooLarge(f"Values are larger than the limit of {yaml.MAX_BYTES >> 20} MiB.")
-    return values
-
-
-def _unmask(values: Tree | None, release: ReleaseRef, history: list[Header]) -> tuple[Tree | None, list[Side]]:
-    """Puts back the secrets that were masked while editing, and says which revisions were read to find them."""
-    masker, unread = keys.new_masker(), list(history)
-    read: list[Side] = []
-    while True:
-        try:
-            return masker.restore(values), read
-        except Invalid:
-            if not unread:
-                raise
-        with suppress(Damaged):
-            read.append(side := Side.of(release.read(unread.pop().revision)))
-            side.teach(masker.forget_searched()).values(side.values)
-
-
-def _fetch(actor: Actor, release: ReleaseRef, address: str, version: str) -> str:
-    if not address.startswith(("http://", "https://", "oci://")) or not (address + version).isprintable():
-        raise Invalid("`chart` must be the URL of a chart archive, or an oci:// address.")
-    actor.require(Role.ADMIN, "name a chart's address")
-    try:
-        has_login = urlsplit(address).username is not None
-    except ValueError as error:
-        raise Invalid(f"`chart` is not a valid address: {error}.") from None
-    if has_login:
-        raise Invalid("`chart` must not hold a user name or password, which would show in the process list.")
-    return archives.keep(Helm(release.cluster, release.namespace, release.name).pull(address, version))

@@ -30,7 +30,9 @@ document.addEventListener("click", async ({ target }) => {
   await navigator.clipboard?.writeText(source.textContent);
 });
 
-document.addEventListener("htmx:afterSwap", ({ detail }) => detail.target.scrollIntoView({ block: "nearest" }));
+document.addEventListener("htmx:afterSwap", ({ detail }) => {
+  if (!detail.requestConfig.elt.matches("[data-stays]")) detail.target.scrollIntoView({ block: "nearest" });
+});
 document.addEventListener("htmx:sendError", ({ detail }) => {
   detail.target.replaceChildren(document.getElementById("no-answer").content.cloneNode(true));
 });

@@ -63,6 +63,12 @@ def test_an_error_goes_once_its_step_has_succeeded(engine):
     assert errors == [""]
 
 
+def test_the_first_cause_outlasts_later_ones(engine):
+    operation = engine.run(engine.kind(scripted(*map(Unavailable, ("first", "second", "third"))), attempts=3))
+    engine.after_timers(operation)
+    assert engine.after_timers(operation).error == "third\nThe first attempt failed differently: first"
+
+
 def test_attempts_are_bounded(engine):
     operation = engine.run(engine.kind(scripted(Unavailable("down")), attempts=3))
     assert [engine.after_timers(operation).state for _ in range(3)] == ["waiting", "failed", "failed"]

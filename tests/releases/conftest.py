@@ -1,26 +1,39 @@
 import shutil
 import threading
-from functools import partial
+from contextlib import ExitStack
+from functools import cache, partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
 from tests.releases.support import Release
+from tests.support.cluster import helm_binary
 from tests.support.server import Server
 
 
 @pytest.fixture
 def major():
-    """Of the Helm that both the server and the CLI use."""
+    """Of the Helm that both the server and the CLI use. A test for both is parametrized with it."""
     return 4
 
 
 @pytest.fixture(scope="package")
-def server(cluster, tmp_path_factory, migrated_data):
-    folder = tmp_path_factory.mktemp("server")
-    shutil.copytree(migrated_data, folder / "data")
-    with Server(folder, environment={"KUBECONFIG": cluster.kubeconfig}) as running:
-        yield running
+def server_with(cluster, tmp_path_factory, migrated_data):
+    with ExitStack() as stack:
+
+        @cache
+        def start(major):
+            folder = tmp_path_factory.mktemp("server")
+            shutil.copytree(migrated_data, folder / "data")
+            environment = {"KUBECONFIG": cluster.kubeconfig, "QUARTERDECK_HELM": helm_binary(major)}
+            return stack.enter_context(Server(folder, environment=environment))
+
+        yield start
+
+
+@pytest.fixture
+def server(server_with, major):
+    return server_with(major)
 
 
 @pytest.fixture

@@ -8,11 +8,14 @@ import tarfile
 from contextlib import suppress
 from textwrap import dedent
 
+import pytest
+
 from project.kube.errors import ApiError
 from tests.support.files import write_files
 from tests.support.waiting import eventually
 
 RELEASES = "/clusters/default/releases"
+BOTH_HELMS = pytest.mark.parametrize("major", [3, 4], ids="helm{}".format)
 START_SECONDS = "sandbox.quarterdeck.io/start-seconds"
 
 SHOP = {
@@ -89,6 +92,15 @@ class Release:
         self.helm("install", self.chart, "--values=-", *flags, input=json.dumps(values or {}))
         self.api.wait_for(self.path, revision=1, status="deployed")
         return self
+
+    def offer(self, files=SHOP):
+        """Uploads the chart, and returns a request to install it."""
+        self.api.http.delete("/charts/uploads/shop/1.0.0")  # another test's
+        answer = self.api.http.post(
+            "/charts/uploads", content=archive_of(files), headers={"Content-Type": "application/gzip"}
+        )
+        assert answer.is_success, answer.text
+        return {"namespace": self.namespace, "name": self.name, "chart": "uploads/shop", "version": "1.0.0"}
 
     def helm(self, verb, *arguments, input=None):
         command = [*verb.split(), self.name, *arguments, "--namespace", self.namespace]

@@ -1,22 +1,9 @@
 """The core paths, under each major version of Helm."""
 
-import pytest
-
-from tests.releases.support import RELEASES, actions
-from tests.support.cluster import helm_binary
+from tests.releases.support import BOTH_HELMS, RELEASES, actions
 from tests.support.waiting import eventually
 
-
-@pytest.fixture(scope="module", params=[3, 4], ids="helm{}".format)
-def major(request):
-    return request.param
-
-
-@pytest.fixture(scope="module")
-def server(server, cluster, serve_for_module, major):
-    if major == 4:
-        return server
-    return serve_for_module(KUBECONFIG=cluster.kubeconfig, QUARTERDECK_HELM=helm_binary(major))
+pytestmark = BOTH_HELMS
 
 
 def test_a_release_is_previewed_upgraded_and_rolled_back_and_the_cli_carries_on(shop):

@@ -79,16 +79,39 @@ def test_viewers_only_read_and_only_admins_reveal_or_name_a_chart(shop, server, 
     assert operator.succeeded(operator.post(f"{shop.path}/upgrade"))["requested_by"].startswith("token:operator#")
 
 
-def test_a_field_that_kubectl_took_over_is_named(shop):
-    shop.install()
+@pytest.mark.parametrize("verb", ["upgrade", "rollback"])
+def test_a_field_that_kubectl_took_over_is_named_and_taken_back_only_by_choice(shop, verb):
+    shop.install().upgrade_with_cli(greeting="moin")
     shop.cluster.kubectl("scale", "deployment/web", "--replicas=1", "--namespace", shop.namespace)
 
-    error = shop.fail(values={"greeting": "moin"})["error"]
+    (refusal,) = shop.preview(verb)["refusals"]
+    error = shop.fail(verb)["error"]
 
+    assert (refusal["reason"], refusal["kind"], refusal["name"]) == ("conflict", "Deployment", "web")
     for part in ("conflict", f"{shop.namespace}/web", ".spec.replicas", '"kubectl"'):
         assert part in error
-    assert shop.statuses() == ["deployed", "failed"]
-    shop.apply(values={"replicas": 1})
+    assert shop.statuses() == ["superseded", "deployed"]
+    assert shop.preview(values={"replicas": 1})["refusals"] == []
+
+    plan = shop.preview(verb, force_conflicts=True)
+    assert plan["refusals"] == []
+    assert "takes over fields of Deployment" in plan["notes"][0]
+    shop.apply(verb, plan=plan["id"])
+    assert shop.cluster.api.get(f"/apis/apps/v1/namespaces/{shop.namespace}/deployments/web")["spec"]["replicas"] == 0
+
+
+def test_a_plan_is_stale_once_what_the_chart_looks_up_has_changed(shop):
+    lookup = """
+        {{- $banner := lookup "v1" "ConfigMap" .Release.Namespace "banner" }}
+        {apiVersion: v1, kind: ConfigMap, metadata: {name: copy}, data: {{ $banner.data | default dict | toJson }} }
+    """
+    shop.install(files={**SHOP, "templates/copy.yaml": lookup})
+    plan = shop.preview()["id"]
+    shop.cluster.api.patch(f"/api/v1/namespaces/{shop.namespace}/configmaps/banner", {"data": {"new": "yes"}})
+
+    assert "what the chart looks up changed" in shop.fail(plan=plan)["error"]
+    shop.apply(plan=shop.preview()["id"])
+    assert shop.config_map("copy") == {"new": "yes"}
 
 
 def test_a_number_that_helm_would_print_as_a_float_is_pointed_out(shop):
@@ -104,8 +127,10 @@ def test_a_chart_too_large_for_helms_record_names_its_largest_files(shop, publis
     shop.install()
     heavy = archive_of({**SHOP, "files/blob.bin": random.Random(1).randbytes(1 << 20)})
 
+    (refusal,) = shop.preview(chart=publish(heavy))["refusals"]
     error = shop.fail(chart=publish(heavy))["error"]
 
+    assert refusal["message"] in error
     assert "1 MiB" in error
     assert "files/blob.bin (1,024 KiB)" in error
     assert shop.statuses() == ["deployed"]

@@ -1,0 +1,156 @@
+"""The pages that preview a change to a release, and then request it."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from django.http import HttpResponse
+from django.shortcuts import render
+from django.views.decorators.http import require_http_methods, require_POST, require_safe
+
+from project.accounts.roles import Role
+from project.clusters import access
+from project.clusters.models import DEFAULT
+from project.common import yaml
+from project.common.errors import Problem
+from project.web.pages import PageRequest, go_to, number, plan_id
+from releases_app.catalog import sources
+from releases_app.helm import store
+from releases_app.helm.store import ReleaseRef
+from releases_app.releases import archives, changes, queries, service, supplied
+from releases_app.releases.contents import Contents
+from releases_app.releases.models import Release
+from releases_app.releases.upgrade import Upgrade
+
+OFFERED_VERSIONS = 100
+
+form_page = require_http_methods(["GET", "HEAD", "POST"])
+
+
+def _submit(request: PageRequest, change: Callable[..., service.Change], release: ReleaseRef) -> HttpResponse:
+    operation = change(request.user.actor, release, plan=plan_id(request)).submit()
+    return go_to(request, operation.get_absolute_url())
+
+
+def _edited(request: PageRequest) -> dict[str, Any]:
+    form = request.POST
+    return {"values": form.get("values"), "chart": form.get("chart", ""), "version": form.get("version", "")}
+
+
+@form_page
+def install(request: PageRequest) -> HttpResponse:
+    actor = request.user.actor
+    actor.require(Role.OPERATOR, "install a release")
+    if request.method != "POST":
+        chart = request.GET.get("chart", "")
+        context = {
+            "clusters": access.every(),
+            "namespaces": Release.objects.order_by("namespace").values_list("namespace", flat=True).distinct(),
+            "suggested_name": chart.rpartition("/")[2].lower(),
+            **_about(request, chart, request.GET.get("version", "")),
+        }
+        return render(request, "releases/install.html", context)
+    form = request.POST
+    release = ReleaseRef.new(form.get("cluster", DEFAULT), form.get("namespace", ""), form.get("name", ""))
+    if "plan" in form:
+        return _submit(request, service.installing, release)
+    plan = service.installing(actor, release, **_edited(request)).preview()
+    return render(
+        request, "parts/plan_to_apply.html", {"plan": plan, "verb": "Install", "hidden": changes.address(release)}
+    )
+
+
+@form_page
+def upgrade(request: PageRequest, **where: str) -> HttpResponse:
+    actor, release, form = request.user.actor, queries.get(**where), request.POST
+    actor.require(Role.OPERATOR, "upgrade a release")
+    if "plan" in form:
+        return _submit(request, service.upgrading, release.ref)
+    if request.method == "POST":
+        plan = service.upgrading(
+            actor, release.ref, force_conflicts="force_conflicts" in form, **_edited(request)
+        ).preview()
+        if (opened_at := form.get("revision")) != str(plan["from_revision"]):
+            moved_on = f"The editor was filled from revision {opened_at}, and {plan['from_revision']} is deployed now."
+            plan["notes"].insert(0, f"{moved_on} Check that you undo nobody's change.")
+        return render(request, "parts/plan_to_apply.html", {"plan": plan, "verb": "Upgrade"})
+    history = release.ref.existing_history()
+    base = Contents.read(actor, release, store.last_deployed(history).revision, reveal=False)
+    context = {
+        "release": release,
+        "values": yaml.dump(base.values) if base.values else "",
+        "revision": base.record.header.revision,
+        "can_conflict": base.record.is_server_side,
+        "offered": [f"{repository}/{release.chart}" for repository in sources.offering(release.chart)],
+        "versions": sources.versions(release.repository, release.chart)[:OFFERED_VERSIONS],
+    }
+    if chart := request.GET.get("chart", ""):
+        context |= _about(request, chart, request.GET.get("version", ""))
+    else:
+        with suppress(Problem):  # a preview says why there is no chart
+            context["chart"] = Upgrade.resolve(
+                {**changes.address(release.ref), "values": None, "archive": ""}, history
+            ).chart
+    return render(request, "releases/upgrade.html", context)
+
+
+@require_safe
+def chart_about(request: PageRequest) -> HttpResponse:
+    """What is shown beside the editor, once another chart or version is chosen."""
+    chart = request.GET.get("chart", "").strip() or request.GET.get("recorded", "")
+    return render(request, "releases/about.html", _about(request, chart, request.GET.get("version", "")))
+
+
+def _about(request: PageRequest, chart: str, version: str) -> dict[str, Any]:
+    context: dict[str, Any] = {"chosen": chart, "version": version}
+    if not chart or "://" in chart:  # a mere link must not make the server fetch an address
+        return context
+    try:
+        context["chart"] = archives.find(sources.fetch(request.user.actor, chart, version).digest)
+    except Problem as problem:
+        context["problem"] = problem
+    repository, _, name = chart.strip().partition("/")
+    return {**context, "versions": sources.versions(repository, name)[:OFFERED_VERSIONS]}
+
+
+@require_POST
+def check_values(request: PageRequest) -> HttpResponse:
+    """The editor asks while someone types. A mistake comes back as a problem, with its line and column."""
+    request.user.actor.require(Role.OPERATOR, "edit values")
+    supplied.parse(request.POST.get("values", ""))
+    return HttpResponse(status=204)
+
+
+def _confirmed(
+    request: PageRequest, where: dict[str, str], template: str, change: Callable[..., service.Change], **options: Any
+) -> HttpResponse:
+    """A change with nothing to edit: the page is its preview."""
+    release = queries.get(**where)
+    if request.method == "POST":
+        return _submit(request, change, release.ref)
+    plan = change(request.user.actor, release.ref, **options).preview()
+    return render(request, f"releases/{template}.html", {"release": release, "plan": plan, **options})
+
+
+@form_page
+def roll_back(request: PageRequest, **where: str) -> HttpResponse:
+    options = {
+        "revision": number(request.GET.get("revision"), "revision"),
+        "force_conflicts": "force_conflicts" in request.GET,
+    }
+    return _confirmed(request, where, "rollback", service.rolling_back, **options)
+
+
+@form_page
+def uninstall(request: PageRequest, **where: str) -> HttpResponse:
+    return _confirmed(request, where, "uninstall", service.uninstalling, keep_history="keep_history" in request.GET)
+
+
+@form_page
+def recover(request: PageRequest, **where: str) -> HttpResponse:
+    return _confirmed(request, where, "recover", service.recovering)
+
+
+@form_page
+def test(request: PageRequest, **where: str) -> HttpResponse:
+    return _confirmed(request, where, "test", service.testing)

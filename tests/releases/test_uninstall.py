@@ -1,0 +1,80 @@
+from tests.releases.support import BOTH_HELMS, RELEASES, SHOP, actions
+from tests.support.waiting import eventually
+
+CLAIM = """
+    apiVersion: v1
+    kind: PersistentVolumeClaim
+    metadata: {name: data, annotations: {{ .Values.annotations | default dict | toJson }} }
+    spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}
+"""
+
+
+@BOTH_HELMS
+def test_a_kept_history_brings_a_release_back_and_an_erased_one_is_gone(shop):
+    shop.install({"greeting": "ahoy"})
+    plan = shop.preview("uninstall", keep_history=True)
+    assert actions(plan) == dict.fromkeys(("banner", "settings", "web"), "delete")
+    assert "`keep_history`" in shop.request("uninstall", 409, plan=plan["id"], keep_history=False)["detail"]
+
+    shop.apply("uninstall", plan=plan["id"])
+    assert (shop.api.get(shop.path)["status"], shop.config_map()) == ("uninstalled", None)
+    assert "uninstalled already" in shop.request("uninstall", 409, keep_history=True)["detail"]
+    shop.apply("rollback", revision=1)
+    assert shop.greeting == "ahoy"
+
+    shop.apply("uninstall", keep_history=True)
+    shop.api.succeeded(shop.api.post(RELEASES, shop.offer()))
+    assert (shop.api.get(shop.path)["revision"], shop.greeting) == (3, "hello")
+
+    shop.apply("uninstall")
+    shop.api.get(shop.path, 404)
+    assert (shop.cluster.api.items(shop.secrets), shop.config_map()) == ([], None)
+
+
+def test_deleting_a_volume_waits_for_approval_unless_the_chart_keeps_it(shop):
+    claim = f"/api/v1/namespaces/{shop.namespace}/persistentvolumeclaims/data"
+    shop.install({"annotations": {"helm.sh/resource-policy": "keep"}}, {**SHOP, "templates/data.yaml": CLAIM})
+    assert actions(shop.preview("uninstall"))["data"] == "keep"
+    shop.apply("uninstall")
+    assert "deletionTimestamp" not in shop.cluster.api.get(claim)["metadata"]
+
+    shop.install()
+    operation = shop.request("uninstall")
+    waiting = shop.api.wait_for(f"/operations/{operation['id']}", needs_approval=True)
+
+    assert "PersistentVolumeClaim data" in waiting["reason"]
+    assert shop.statuses() == ["deployed"]
+    shop.api.succeeded(shop.api.post(f"/operations/{operation['id']}/approve"))
+    eventually(lambda: not shop.cluster.api.find(claim))
+
+
+def test_an_approval_does_not_reach_a_release_that_took_the_name_meanwhile(shop):
+    shop.install(files={**SHOP, "templates/data.yaml": CLAIM})
+    operation = shop.request("uninstall")
+    shop.api.wait_for(f"/operations/{operation['id']}", needs_approval=True)
+    shop.helm("uninstall")
+    eventually(lambda: not shop.cluster.api.items(f"/api/v1/namespaces/{shop.namespace}/persistentvolumeclaims"))
+    shop.install()
+
+    assert "was replaced" in shop.api.finished(shop.api.post(f"/operations/{operation['id']}/approve"))["error"]
+    assert shop.statuses() == ["deployed"]
+
+
+@BOTH_HELMS
+def test_an_uninstall_is_finished_after_sigkill_and_unlocked_after_a_cancel(shop, server):
+    shop.install({"hold": "pre-delete"})
+    operation = shop.request("uninstall")
+    eventually(shop.held_pods)
+    assert shop.statuses() == ["uninstalling"]
+    assert f"Operation {operation['id']} is changing" in shop.request("recover", 409)["detail"]
+
+    shop.api.finished(shop.api.post(f"/operations/{operation['id']}/cancel"))
+    assert (shop.statuses(), shop.greeting) == (["failed"], "hello")
+
+    shop.api.post(f"/operations/{operation['id']}/retry")
+    eventually(lambda: shop.statuses() == ["uninstalling"])
+    for helm in server.processes("helm uninstall"):
+        if helm.name() == "helm":
+            helm.kill()
+    assert shop.let_finish(operation)["state"] == "succeeded"
+    assert (shop.cluster.api.items(shop.secrets), shop.config_map()) == ([], None)
