@@ -22,6 +22,7 @@ from project.web.api import (
     refusing_unknown_parameters,
 )
 from releases_app.catalog.api import router as catalog
+from releases_app.dogus.api import router as dogus
 from releases_app.inspection.api import router as inspection
 from releases_app.registries.api import router as registries
 from releases_app.releases.api import router as releases
@@ -67,5 +68,6 @@ api.add_router("/clusters/{cluster}/releases", releases)
 api.add_router("/clusters/{cluster}/releases/{namespace}/{name}", inspection)
 api.add_router("", catalog)
 api.add_router("/registries", registries)
+api.add_router("", dogus)
 api.add_router("/operations", operations)
 api.add_router("/notices", notices)

@@ -37,6 +37,9 @@ HELM_BINARY = env.text("QUARTERDECK_HELM")
 HELM_TIMEOUT = env.seconds("HELM_TIMEOUT", "20m")
 HELM_HISTORY_MAX = env.integer("HELM_HISTORY_MAX", default=10)
 STUCK_AFTER = env.seconds("QUARTERDECK_STUCK_AFTER", "30m")
+GATE_TIMEOUT = env.seconds("QUARTERDECK_GATE_TIMEOUT", "5m")
+GATE_STABLE_FOR = env.seconds("QUARTERDECK_GATE_STABLE_FOR", "10s")
+SCRIPT_TIMEOUT = env.seconds("QUARTERDECK_SCRIPT_TIMEOUT", "30m")
 REPOSITORY_INTERVAL = env.seconds("QUARTERDECK_REPOSITORY_INTERVAL", "1h")
 MODULES_DIR = env.text("ADDON_OPERATOR_MODULES_DIR", "MODULES_DIR")
 GLOBAL_HOOKS_DIR = env.text("ADDON_OPERATOR_GLOBAL_HOOKS_DIR", "GLOBAL_HOOKS_DIR")
@@ -168,9 +171,11 @@ INSTALLED_APPS = [
     "project.operations",
     "project.runtime",
     "releases_app.catalog",
+    "releases_app.dogus",
     "releases_app.inspection",
     "releases_app.registries",
     "releases_app.releases",
+    "releases_app.upgrades",
     "modules_app",
     "modules_app.webhooks",
 ]

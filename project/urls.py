@@ -52,6 +52,7 @@ urlpatterns = [
     path("releases/<cluster>/<namespace>/<name>/", include("releases_app.inspection.urls")),
     path("", include("releases_app.catalog.urls")),
     path("", include("releases_app.registries.urls")),
+    path("", include("releases_app.dogus.urls")),
     path("", include("project.clusters.urls")),
     path("operations", operations.operation_list, name="operations"),
     path("operations/<int:operation_id>", operations.operation_page, name="operation"),

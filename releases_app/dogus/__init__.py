@@ -1,0 +1,1 @@
+"""Cloudogu dogus: installed, upgraded and deleted from their descriptors."""

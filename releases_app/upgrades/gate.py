@@ -1,0 +1,112 @@
+"""The health gate: workloads must become ready by a deadline, and stay so."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime
+
+from django.utils import timezone
+
+from project.common.errors import Problem
+from project.common.trees import Tree, at, mappings_at
+from project.kube import health
+from project.kube.client import KubeClient
+from project.operations.kinds import Done, Wait
+from project.operations.run import Run
+from releases_app.helm import live
+from releases_app.helm.manifests import Rendered
+from releases_app.inspection import checkup, pods, secrecy
+
+LOOK_SECONDS = 2
+LOGGED_PODS, LOGGED_LINES = 3, 40
+
+_STREAK = "gate_streak"
+
+
+class GateFailed(Problem):
+    code = "gate-failed"
+    title = "The upgrade did not become healthy"
+
+
+@dataclass(frozen=True)
+class Limits:
+    timeout: float
+    stable_for: float
+
+
+def watch(run: Run, client: KubeClient, workloads: Sequence[Rendered], limits: Limits) -> Done | Wait:
+    """One look. On failure the step's log has the pods' reasons and logs, which an undo would take away."""
+    now, since = timezone.now(), run.step.waiting_since
+    checked, unreadable = _check(client, workloads)
+    if troubled := [each for each in checked if each.health.state != health.HEALTHY]:
+        run.remember(**{_STREAK: None})
+        reason = " ".join(f"{each.item.kind} {each.item.name}: {each.health.reason}" for each in troubled[:LOGGED_PODS])
+        return _wait_or_fail(run, client, troubled, limits, reason)
+    if not any(each.live and _wants_pods(each.live) for each in checked):
+        return Done(f"No pods to wait for.{unreadable}")
+    # A container that crashes and is ready again between two looks shows only in its restart count.
+    restarts, streak = _restarts(client, checked), run.memo.get(_STREAK) if since else None
+    if not streak or any(count > streak["restarts"].get(uid, count) for uid, count in restarts.items()):
+        if streak:
+            run.remember(**{_STREAK: None})
+            return _wait_or_fail(run, client, checked, limits, "A container restarted.")
+        run.remember(**{_STREAK: (streak := {"since": now.isoformat(), "restarts": restarts})})
+    if (remaining := limits.stable_for - (now - datetime.fromisoformat(streak["since"])).total_seconds()) > 0:
+        return Wait(f"Ready, and watched for {limits.stable_for:g} s.", min(remaining, LOOK_SECONDS), keep_lanes=True)
+    return Done(f"Ready for {limits.stable_for:g} s.{unreadable}")
+
+
+def _check(client: KubeClient, workloads: Sequence[Rendered]) -> tuple[list[checkup.Checked], str]:
+    """What cannot be read is never judged, so that an outage of the API server undoes nothing."""
+    checked, unreadable = [], []
+    for observed in live.read(client, workloads):
+        if observed.problem and observed.problem.transient:
+            raise observed.problem
+        if observed.problem:
+            unreadable.append(f"{observed.item.kind} {observed.item.name}")
+        elif (each := checkup.judged(observed)).live and each.health.state != health.HEALTHY:
+            checked.append(checkup.with_pods(each, _pods(client, each)))
+        else:
+            checked.append(each)
+    return checked, f" Not checked, since it may not be read: {', '.join(unreadable)}." if unreadable else ""
+
+
+def _wait_or_fail(run: Run, client: KubeClient, troubled: list[checkup.Checked], limits: Limits, reason: str) -> Wait:
+    waited = (timezone.now() - since).total_seconds() if (since := run.step.waiting_since) else 0
+    if waited < limits.timeout:
+        return Wait(f"Not ready yet. {reason}", min(limits.timeout - waited, LOOK_SECONDS), keep_lanes=True)
+    found = [pod for each in troubled for pod in _pods(client, each)]
+    for pod in sorted(found, key=lambda pod: health.of(pod).state == health.HEALTHY)[:LOGGED_PODS]:
+        _log_pod(run, client, pod)
+    raise GateFailed(f"Not healthy within {limits.timeout:g} s. {reason}")
+
+
+def _log_pod(run: Run, client: KubeClient, pod: Tree) -> None:
+    run.log(f"Pod {pod['metadata']['name']}: {health.of(pod).reason}")
+    statuses = [*mappings_at(pod, "status", "initContainerStatuses"), *mappings_at(pod, "status", "containerStatuses")]
+    for status in [each for each in statuses if not each.get("ready")] or statuses:
+        with suppress(Problem):
+            secrecy.learn_live(run.masker, client, [], [pod])
+            has_crashed = bool(at(status, "state", "waiting") and status.get("restartCount"))
+            if text := pods.log_of(client, pod, status["name"], previous=has_crashed, tail=LOGGED_LINES)[0].rstrip():
+                run.log(f"The log of its container {status['name']}:\n{text}")
+
+
+def _pods(client: KubeClient, checked: checkup.Checked) -> list[Tree]:
+    with suppress(Problem):
+        return pods.pods_of(client, checked.live) if checked.live else []
+    return []
+
+
+def _restarts(client: KubeClient, checked: list[checkup.Checked]) -> dict[str, int]:
+    return {
+        pod["metadata"]["uid"]: sum(
+            each.get("restartCount", 0) for each in mappings_at(pod, "status", "containerStatuses")
+        )
+        for each in checked
+        for pod in _pods(client, each)
+    }
+
+
+def _wants_pods(workload: Tree) -> bool:
+    return 0 not in (at(workload, "spec", "replicas"), at(workload, "status", "desiredNumberScheduled"))
