@@ -7,11 +7,12 @@ from contextlib import ExitStack
 
 import pytest
 
-from project.sandbox.cluster import Sandbox
+from project.sandbox.cluster import Sandbox, missing_for_real_pods
 from tests.support.cluster import Cluster
 from tests.support.server import MANAGE, Server
+from tests.support.waiting import eventually
 
-SLOW_FIXTURES = {"cluster", "migrated_data", "browser", "new_directory", "postgres"}
+SLOW_FIXTURES = {"cluster", "real_cluster", "migrated_data", "browser", "new_directory", "postgres"}
 _numbers = itertools.count(1)
 
 
@@ -43,6 +44,25 @@ def cluster(tmp_path_factory):
     """A real API server with simulated pods. All tests share it, each in a namespace of its own."""
     with Sandbox(tmp_path_factory.mktemp("cluster") / "sandbox", "simulated") as sandbox:
         yield Cluster(sandbox)
+
+
+@pytest.fixture(scope="session")
+def real_cluster(tmp_path_factory):
+    """A cluster whose pods run. All tests that need that share it, each in a namespace of its own."""
+    if missing := missing_for_real_pods():
+        pytest.skip(missing)
+    with Sandbox(tmp_path_factory.mktemp("real") / "sandbox", "real") as sandbox:
+        yield Cluster(sandbox)
+
+
+@pytest.fixture
+def real_namespace(real_cluster):
+    name = f"test-{next(_numbers)}"
+    real_cluster.api.create("/api/v1/namespaces", {"metadata": {"name": name}})
+    # Pods are refused until this exists.
+    eventually(lambda: real_cluster.api.find(f"/api/v1/namespaces/{name}/serviceaccounts/default"))
+    yield name
+    real_cluster.api.delete(f"/api/v1/namespaces/{name}")
 
 
 @pytest.fixture
