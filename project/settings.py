@@ -58,6 +58,19 @@ OBSERVED_HOOKS = env.items("QUARTERDECK_ALLOW_HOOKS")
 STRICT_ORDER = env.flag("QUARTERDECK_STRICT_ORDER")
 HOOK_TIMEOUT = env.seconds("QUARTERDECK_HOOK_TIMEOUT", "10m")
 
+# Controllers of custom resources
+
+CONTROLLERS = [name.lower() for name in env.items("QUARTERDECK_CONTROLLERS")]
+if _unknown := [name for name in CONTROLLERS if name not in ("installations", "dogus")]:
+    raise Invalid(f"QUARTERDECK_CONTROLLERS takes installations and dogus, not {_unknown[0]!r}.")
+DOGU_REGISTRY = {
+    **{part: env.text(f"DOGU_REGISTRY_{part}") for part in ("ENDPOINT", "USERNAME", "PASSWORD")},
+    "URLSCHEMA": env.text("DOGU_REGISTRY_URLSCHEMA", default="default").lower(),
+}
+if DOGU_REGISTRY["URLSCHEMA"] not in ("default", "index"):
+    raise Invalid("DOGU_REGISTRY_URLSCHEMA must be default or index.")
+DOGU_GATE_TIMEOUT = env.seconds("QUARTERDECK_DOGU_GATE_TIMEOUT", "30m")
+
 # Webhooks of shell-operator hooks
 
 SHELL_NAMESPACE = env.text("SHELL_OPERATOR_NAMESPACE")
