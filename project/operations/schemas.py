@@ -68,6 +68,19 @@ class RefusalOut(Schema):
     message: str
 
 
+class PremiseOut(Schema):
+    name: str = Field(description="What an override names.")
+    title: str
+    state: str = Field(description="met, failed, warning or overridden. Only failed blocks the change.")
+    detail: str = Field(description="One line for each offender.")
+    override_reason: str = ""
+
+
+class UnblockingOut(Schema):
+    name: str
+    version: str
+
+
 class PlanOut(Schema):
     id: str = Field(description="Send it as `plan` to apply exactly this.")
     kind: str
@@ -83,6 +96,8 @@ class PlanOut(Schema):
     notes: list[str] = Field(description="Warnings, and what the plan cannot know.")
     refusals: list[RefusalOut] = Field(default=[], description="What a strict server-side dry run refuses.")
     pull_secrets: list[str] = Field(default=[], description="As namespace/name. They are kept outside the release.")
+    premises: list[PremiseOut] = []
+    unblocked_by: list[UnblockingOut] = Field(default=[], description="What to install or upgrade first, in order.")
 
 
 CHANGE_RESPONSES = {200: PlanOut, 202: OperationOut}

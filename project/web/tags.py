@@ -1,6 +1,7 @@
 """Template tags and filters that every template can use."""
 
 import re
+from collections import Counter
 from datetime import datetime
 from typing import Any
 
@@ -20,7 +21,18 @@ MAX_SHOWN_CHARACTERS = 200_000
 
 # Colour never stands alone: each tone has its own icon, and the word is always shown.
 _TONES = {
-    "good": ("ready", "deployed", "succeeded", "connected", "create", "success", "active", "healthy"),
+    "good": (
+        "ready",
+        "deployed",
+        "succeeded",
+        "connected",
+        "create",
+        "success",
+        "active",
+        "healthy",
+        "met",
+        "installed",
+    ),
     "bad": (
         "failing",
         "failed",
@@ -45,6 +57,7 @@ _TONES = {
         "would change",
         "stale",
         "degraded",
+        "overridden",
     ),
     "busy": (
         "running",
@@ -56,6 +69,9 @@ _TONES = {
         "update",
         "listing",
         "progressing",
+        "installing",
+        "upgrading",
+        "deleting",
     ),
     "wait": ("waiting", "queued", "pending-install", "pending-upgrade", "pending-rollback"),
 }
@@ -109,6 +125,21 @@ def caption(operation: Operation) -> str:
 @register.filter
 def has_conflicts(plan: dict[str, Any]) -> bool:
     return any(refusal["reason"] == "conflict" for refusal in plan.get("refusals", ()))
+
+
+@register.filter
+def premise_counts(plan: dict[str, Any]) -> list[tuple[str, int]]:
+    return sorted(Counter(premise["state"] for premise in plan.get("premises", ())).items())
+
+
+@register.filter
+def is_blocked(plan: dict[str, Any]) -> bool:
+    return any(premise["state"] == "failed" for premise in plan.get("premises", ()))
+
+
+@register.filter
+def overridable(plan: dict[str, Any] | None) -> list[dict[str, str]]:
+    return [premise for premise in (plan or {}).get("premises", ()) if premise["state"] in ("failed", "overridden")]
 
 
 @register.filter
