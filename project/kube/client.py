@@ -5,14 +5,18 @@ transport and credential handling are used.
 """
 
 import json
-from collections.abc import Iterator, Mapping
+import ssl
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, urlencode
 
 import urllib3
 from kubernetes.client import ApiClient
 from kubernetes.client.exceptions import ApiException
+from websockets.exceptions import InvalidStatus, WebSocketException
+from websockets.sync.client import ClientConnection, connect
+from websockets.typing import Subprotocol
 
 from project.common.errors import OnlyObserving, root_cause
 from project.kube import credentials
@@ -128,11 +132,36 @@ class KubeClient:
                 raise self._refusal(path, response.status, response.data)
         return response
 
+    def websocket(self, path: str, query: Sequence[tuple[str, str]], protocols: Sequence[str]) -> ClientConnection:
+        """Counts as a write, although it begins as a GET."""
+        if self._read_only:
+            raise OnlyObserving
+        configuration, is_secure = self._api.configuration, self.server.startswith("https")
+        is_proxied = isinstance(self._api.rest_client.pool_manager, urllib3.ProxyManager)
+        with self.translating_errors():
+            _, url, headers, *_ = self._api.param_serialize("GET", path, auth_settings=["BearerToken"])
+            tls = {"ssl": self._tls(), "server_hostname": configuration.tls_server_name} if is_secure else {}
+            try:
+                connection: ClientConnection = connect(
+                    f"ws{url.removeprefix('http')}?{urlencode(query)}",
+                    subprotocols=[Subprotocol(each) for each in protocols],
+                    additional_headers=headers,
+                    user_agent_header=None,
+                    proxy=configuration.proxy if is_proxied else None,
+                    compression=None,
+                    open_timeout=2 * CONNECT_TIMEOUT,
+                    close_timeout=1,
+                    **tls,
+                )
+            except InvalidStatus as refused:
+                raise self._refusal(path, refused.response.status_code, bytes(refused.response.body)) from None
+        return connection
+
     @contextmanager
     def translating_errors(self) -> Iterator[None]:
         try:
             yield
-        except (urllib3.exceptions.HTTPError, ApiException, OSError) as error:
+        except (urllib3.exceptions.HTTPError, ApiException, WebSocketException, OSError) as error:
             cause = root_cause(error).rstrip(".")
             cause = "The request timed out" if cause.endswith("timed out") else cause  # in any of four wordings
             raise Unreachable(f"Cannot reach the cluster at {self.server}: {cause}.") from error
@@ -146,6 +175,15 @@ class KubeClient:
         if not isinstance(document, dict):
             raise self._not_kubernetes()
         return document
+
+    def _tls(self) -> ssl.SSLContext:
+        configuration = self._api.configuration
+        context = ssl.create_default_context(cafile=configuration.ssl_ca_cert)
+        if not configuration.verify_ssl:
+            context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+        if configuration.cert_file:
+            context.load_cert_chain(configuration.cert_file, configuration.key_file)
+        return context
 
     def _not_kubernetes(self) -> Unreachable:
         return Unreachable(f"{self.server} did not answer like a Kubernetes API server.")

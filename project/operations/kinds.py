@@ -38,6 +38,9 @@ class Wait:
     keep_lanes: bool = False  # giving them up lets others run, and lets a newer request supersede this one
     for_approval: bool = False
     give_up_after: float | None = None
+    # Names a wait that needs an approval of its own. The step reads it with `Run.answer_to`, and no other step sees it.
+    question: str = ""
+    skippable: bool = False  # a person may also answer the question with "go on without it"
 
 
 @dataclass(frozen=True)

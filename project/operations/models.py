@@ -75,6 +75,9 @@ class Operation(models.Model):
     paused_by = models.CharField(max_length=200, blank=True)
     needs_approval = models.BooleanField(default=False)
     approved_by = models.CharField(max_length=200, blank=True)
+    question = models.JSONField(default=dict)  # `name` and `skippable` of the latest wait, if it asks
+    answer = models.JSONField(default=dict)  # `question`, `by` and `skips`
+    retries = models.PositiveIntegerField(default=0)  # those that a person asked for
     needs_cleanup = models.BooleanField(default=False)
     ends_as = models.CharField(max_length=12, blank=True)  # set while the clean-up step runs
 
@@ -109,6 +112,10 @@ class Operation(models.Model):
     @property
     def can_retry(self) -> bool:
         return self.is_backing_off or (self.state in (State.FAILED, State.CANCELLED) and not self.superseded_by_id)
+
+    @property
+    def can_skip(self) -> bool:
+        return self.needs_approval and bool(self.question.get("skippable"))
 
     @property
     def status(self) -> str:

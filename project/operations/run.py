@@ -4,6 +4,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -35,6 +36,12 @@ class Cancelled(Interruption):
 
 class ShuttingDown(Interruption):
     pass
+
+
+@dataclass(frozen=True)
+class Answer:
+    by: str
+    skips: bool
 
 
 class Run:
@@ -69,6 +76,11 @@ class Run:
 
     def record_plan(self, plan: Tree) -> None:
         self._update(plan=plan)
+
+    def answer_to(self, question: str) -> Answer | None:
+        """What a person said to the wait of this name. It is used up once the step asks under another name."""
+        answer = self.operation.answer
+        return Answer(answer["by"], answer["skips"]) if answer.get("question") == question else None
 
     def require_cleanup(self) -> None:
         self._update(needs_cleanup=True)

@@ -148,7 +148,8 @@ def retry(actor: Actor, operation_id: int) -> Operation:
             )
             operation.failures = operation.crashes = 0
             operation.cancelled_by = operation.paused_by = operation.approved_by = operation.ends_as = ""
-            operation.error, operation.finished_at = "", None
+            operation.error, operation.finished_at, operation.answer = "", None, {}
+        operation.retries += 1
         transitions.hand_over(operation, now)
     return get(operation_id)
 
@@ -157,12 +158,25 @@ def approve(actor: Actor, operation_id: int) -> Operation:
     with writing() as now:
         operation = _steered(actor, "approve", operation_id)
         _require(operation.needs_approval, operation, "approved")
-        operation.approved_by = actor.name
+        if operation.question:
+            operation.answer = {"question": operation.question["name"], "by": actor.name, "skips": False}
+        else:
+            operation.approved_by = actor.name
         transitions.hand_over(operation, now)
     return get(operation_id)
 
 
-ACTIONS = {"cancel": cancel, "pause": pause, "resume": resume, "retry": retry, "approve": approve}
+def skip(actor: Actor, operation_id: int) -> Operation:
+    with writing() as now:
+        operation = _steered(actor, "skip", operation_id)
+        if not operation.can_skip:
+            raise Conflict(f"Operation {operation.id} does not wait at a step that can be skipped.")
+        operation.answer = {"question": operation.question["name"], "by": actor.name, "skips": True}
+        transitions.hand_over(operation, now)
+    return get(operation_id)
+
+
+ACTIONS = {"cancel": cancel, "pause": pause, "resume": resume, "retry": retry, "approve": approve, "skip": skip}
 
 
 def _cancel(operation: Operation, by: str) -> None:

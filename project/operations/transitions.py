@@ -54,6 +54,7 @@ def wait(operation: Operation, step: Step, outcome: kinds.Wait, now: datetime) -
         hand_over(operation, now)
         return
     operation.needs_approval = outcome.for_approval
+    operation.question = {"name": outcome.question, "skippable": outcome.skippable} if outcome.question else {}
     _rest(operation, step.note, seconds, outcome.keep_lanes, now)
 
 

@@ -1,0 +1,103 @@
+"""Which upgrade scripts were started, and how they ended. It is kept in the cluster, to outlive the database."""
+
+import hashlib
+import json
+from dataclasses import asdict, dataclass
+
+from project.clusters import access
+from project.common.errors import Conflict
+from project.common.trees import Tree
+from project.kube.client import resource_path
+from project.kube.errors import ApiError
+
+STARTED, SUCCEEDED, FAILED, UNKNOWN = "started", "succeeded", "failed", "unknown"
+KEPT_ENTRIES = 64
+WRITE_ATTEMPTS = 3
+
+
+@dataclass(frozen=True)
+class Entry:
+    key: str
+    state: str
+    started_at: str
+    request: str  # the one that started it, or that was told of its failure
+    pod: str
+    container: str
+    container_id: str
+    folder: str  # in the container; no two runs share one
+    detail: str = ""
+
+
+@dataclass(frozen=True)
+class Journal:
+    cluster: str
+    namespace: str
+    name: str  # of what is upgraded, such as `release-shop`
+
+    @property
+    def config_map(self) -> str:
+        return f"quarterdeck-scripts-{self.name}"
+
+    def read(self, key: str) -> Entry | None:
+        return self._entry(self._find(), key)
+
+    def write(self, key: str, entry: Entry, *, replacing: Entry | None) -> None:
+        """Of two writers that read the same entry, only one gets through."""
+        client = access.client(self.cluster)
+        text = json.dumps(asdict(entry))
+        for remaining in reversed(range(WRITE_ATTEMPTS)):
+            found = self._find()
+            if self._entry(found, key) != replacing:
+                raise Conflict(f"Someone else has just changed the script's entry in the ConfigMap {self.config_map}.")
+            data = {**_newest((found or {}).get("data") or {}), _slot(key): text}
+            try:
+                if found:
+                    client.replace(self._path(self.config_map), {**found, "data": data})
+                else:
+                    metadata = {"name": self.config_map, "labels": {"app.kubernetes.io/managed-by": "quarterdeck"}}
+                    client.create(self._path(), {"metadata": metadata, "data": data})
+                return
+            except ApiError as error:
+                if error.http_status != 409 or not remaining:
+                    raise
+
+    def delete(self) -> None:
+        if self._find():
+            access.client(self.cluster).delete(self._path(self.config_map))
+
+    def _path(self, name: str = "") -> str:
+        return resource_path("v1", "configmaps", self.namespace, name)
+
+    def _find(self) -> Tree | None:
+        return access.client(self.cluster).find(self._path(self.config_map))
+
+    def _entry(self, found: Tree | None, key: str) -> Entry | None:
+        if (text := ((found or {}).get("data") or {}).get(_slot(key))) is None:
+            return None
+        if not (entry := _parse(text)):
+            raise Conflict(
+                f"The entry {_slot(key)} of the ConfigMap {self.config_map} is damaged, so nobody knows "
+                "whether the script has run. Remove the entry to run it."
+            )
+        return entry
+
+
+def _slot(key: str) -> str:
+    return "script-" + hashlib.sha256(key.encode()).hexdigest()[:24]
+
+
+def _parse(text: str) -> Entry | None:
+    try:
+        entry = Entry(**json.loads(text))
+    except (ValueError, TypeError):
+        return None
+    is_sound = all(isinstance(value, str) for value in asdict(entry).values())
+    return entry if is_sound and entry.state in (STARTED, SUCCEEDED, FAILED, UNKNOWN) else None
+
+
+def _newest(data: dict[str, str]) -> dict[str, str]:
+    """Leaves room for one more. Entries without an outcome are the last to go."""
+    entries = {slot: entry for slot, text in data.items() if (entry := _parse(text))}
+    order = sorted(entries, key=lambda slot: (entries[slot].state in (STARTED, UNKNOWN), entries[slot].started_at))
+    dropped = order[: -(KEPT_ENTRIES - 1)]
+    return {slot: text for slot, text in data.items() if slot not in dropped}
