@@ -29,7 +29,9 @@ def test_a_refusal_names_every_failed_premise_and_the_way_out():
 
 def test_overrides_and_warnings_change_only_failed_premises_and_do_not_block():
     overrides = {"dependencies": "They run elsewhere", "same-source": "Not needed"}
-    plan = checklist.shown(PREMISES, overrides=overrides, warnings=["healthy", "no-downgrade"], unblocking=[("db", "2")])
+    plan = checklist.shown(
+        PREMISES, overrides=overrides, warnings=["healthy", "no-downgrade"], unblocking=[("db", "2")]
+    )
     checklist.require_met(plan)
     assert [row["state"] for row in plan["premises"]] == ["met", "warning", "warning", "overridden"]
     assert [row["override_reason"] for row in plan["premises"]] == ["", "", "", "They run elsewhere"]
@@ -44,7 +46,11 @@ def test_only_admins_override():
 
 @pytest.mark.parametrize(
     ("overrides", "message"),
-    [({"all": "x"}, "no premise named"), ({"healthy": " \n"}, "takes a reason"), ({"healthy": "x" * 501}, "at most 500")],
+    [
+        ({"all": "x"}, "no premise named"),
+        ({"healthy": " \n"}, "takes a reason"),
+        ({"healthy": "x" * 501}, "at most 500"),
+    ],
 )
 def test_an_override_takes_a_known_name_and_a_reason(overrides, message):
     with pytest.raises(Invalid, match=message):

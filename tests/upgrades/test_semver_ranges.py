@@ -36,7 +36,9 @@ def _pattern(dice):
 def _alternative(dice, place):
     if place == 0 and dice.random() < 0.1:  # Helm can garble a constraint with two hyphen ranges
         return f"{_pattern(dice)} - {_pattern(dice)}"
-    comparisons = [dice.choice(OPERATORS) + dice.choice(["", " "]) + _pattern(dice) for _ in range(dice.choice([1, 1, 2]))]
+    comparisons = [
+        dice.choice(OPERATORS) + dice.choice(["", " "]) + _pattern(dice) for _ in range(dice.choice([1, 1, 2]))
+    ]
     return dice.choice([" ", ",", ", ", " , "]).join(comparisons)
 
 
@@ -52,7 +54,9 @@ def test_constraints_admit_what_helm_admits(helm_says):
     answers = helm_says(cases)
     assert isinstance(answers, list), answers
     assert 0.2 < sum(answers) / len(cases) < 0.8
-    assert [(*case, answer) for case, answer in zip(cases, answers, strict=True) if SEMVER.admits(*case) != answer] == []
+    assert [
+        (*case, answer) for case, answer in zip(cases, answers, strict=True) if SEMVER.admits(*case) != answer
+    ] == []
 
 
 @pytest.mark.parametrize("constraint", MALFORMED)

@@ -72,6 +72,8 @@ def test_in_random_worlds_every_step_and_then_the_target_meet_their_premises():
         found = steps(offers["a", "3.0.0"], apps.values(), offers.values())
         longest = max(longest, len(found))
         for name, version in [*found, ("a", "3.0.0")] if found else ():
-            assert {premise.state for premise in evaluate(apps.get(name), offers[name, version], apps, SEMVER)} == {"met"}
+            assert {premise.state for premise in evaluate(apps.get(name), offers[name, version], apps, SEMVER)} == {
+                "met"
+            }
             apps[name] = offers[name, version]
     assert longest >= 4
