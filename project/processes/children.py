@@ -18,7 +18,7 @@ from project.processes import watchdog
 GRACE_SECONDS = 3.0  # between SIGTERM and SIGKILL; Helm uses it to record that it failed
 MAX_OUTPUT_BYTES = 64 << 20
 CHECK_SECONDS = 0.1
-_PRIVATE_VARIABLES = ("QUARTERDECK_", "DATABASE_URL", "REDIS_URL", "DJANGO_", "PGPASSWORD", "SPT_")
+_PRIVATE_VARIABLES = ("QUARTERDECK_", "DATABASE_URL", "REDIS_URL", "DJANGO_", "PGPASSWORD", "SPT_", "DOGU_REGISTRY_")
 
 
 class Permit(Protocol):

@@ -1,0 +1,116 @@
+"""What runs a dogu. Names and selectors are those of k8s-dogu-operator, so that its dogus can be taken over."""
+
+import re
+from dataclasses import dataclass
+from decimal import Decimal
+
+from project.common.errors import Invalid
+from project.common.trees import Tree, at, mapping_at
+from releases_app.dogus import objects_pod
+from releases_app.dogus.descriptor import Descriptor
+
+NAME_LABEL, VERSION_LABEL = "dogu.name", "dogu.version"
+PLATFORM_PULL_SECRET = "ces-container-registries"
+DEFAULT_VOLUME_SIZE = "2Gi"
+
+_UNITS = {
+    "": Decimal(1),
+    "m": Decimal("0.001"),
+    **{unit: Decimal(1000**power) for power, unit in enumerate("kMGTPE", 1)},
+    **{f"{unit}i": Decimal(1024**power) for power, unit in enumerate("KMGTPE", 1)},
+}
+_QUANTITY = re.compile(rf"\+?((?:[0-9]{{1,20}}\.?[0-9]{{0,9}}|\.[0-9]{{1,9}})(?:[eE][0-9]{{1,2}}$)?)({'|'.join(_UNITS)})")
+_IGNORED_FIELDS = ("exportMode", "additionalMounts", "additionalIngressAnnotations")
+
+
+@dataclass(frozen=True)
+class ImageFacts:
+    ports: tuple[tuple[int, str], ...] = ()  # such as (389, "TCP")
+    pull_secrets: tuple[str, ...] = (PLATFORM_PULL_SECRET,)
+    note: str = ""  # why the ports are not the image's own
+
+
+def desired(resource: Tree, descriptor: Descriptor, image: ImageFacts, claim: Tree | None = None) -> list[Tree]:
+    """In the order to apply them. `claim` is the PersistentVolumeClaim that is there, which never shrinks."""
+    descriptor.require_supported()
+    return [
+        *([_claim(resource, claim)] if objects_pod.keeps_data(descriptor) else []),
+        *([_service(resource, image)] if image.ports else []),
+        _deployment(resource, descriptor, image),
+    ]
+
+
+def ignored(resource: Tree, descriptor: Descriptor) -> list[str]:
+    """What they ask of parts of the Cloudogu platform that Quarterdeck does not replace."""
+    notes = [f"spec.{field} has no effect." for field in _IGNORED_FIELDS if at(resource, "spec", field)]
+    if descriptor.exposed_ports:
+        notes.append("ExposedPorts are not opened to the outside of the cluster.")
+    return notes
+
+
+def labels(resource: Tree) -> dict[str, str]:
+    return {"app": "ces", NAME_LABEL: resource["metadata"]["name"]}
+
+
+def owner(resource: Tree) -> Tree:
+    identity = {key: resource["metadata"].get(key, "") for key in ("name", "uid")}
+    return {"apiVersion": resource["apiVersion"], "kind": "Dogu", **identity, "controller": True}
+
+
+def volume_size(resource: Tree, claim: Tree | None = None) -> str:
+    """What the resource asks for, or what the claim has if that is more."""
+    asked = DEFAULT_VOLUME_SIZE
+    for field in ("dataVolumeSize", "minDataVolumeSize"):  # Go clients write an unset one as "0"
+        text = str(at(resource, "spec", "resources", field) or "").strip()
+        if text and size_in_bytes(text, f"spec.resources.{field}"):
+            asked = text
+    present = str(at(claim, "spec", "resources", "requests", "storage") or 0)
+    return max(present, asked, key=size_in_bytes)
+
+
+def size_in_bytes(quantity: str, field: str = "The size") -> Decimal:
+    if not (found := _QUANTITY.fullmatch(quantity)):
+        raise Invalid(f"{field} must be a quantity such as 2Gi or 500M, not {quantity[:80]!r}.")
+    return Decimal(found[1]) * _UNITS[found[2]]
+
+
+def _object(resource: Tree, api_version: str, kind: str, spec: Tree, *, is_owned: bool = True) -> Tree:
+    metadata = {key: resource["metadata"][key] for key in ("name", "namespace")}
+    # A resource that is only planned has no uid yet.
+    owners = {"ownerReferences": [owner(resource)]} if is_owned and resource["metadata"].get("uid") else {}
+    metadata |= {"labels": labels(resource), **owners}
+    return {"apiVersion": api_version, "kind": kind, "metadata": metadata, "spec": spec}
+
+
+def _claim(resource: Tree, live: Tree | None) -> Tree:
+    """It has no owner, so that the data outlives the Dogu. All but its size is fixed once it exists."""
+    fixed = mapping_at(live, "spec") or mapping_at(resource, "spec", "resources")
+    spec = {
+        "accessModes": fixed.get("accessModes") or ["ReadWriteOnce"],
+        "resources": {"requests": {"storage": volume_size(resource, live)}},
+        **({"storageClassName": name} if (name := fixed.get("storageClassName")) is not None else {}),
+    }
+    return _object(resource, "v1", "PersistentVolumeClaim", spec, is_owned=False)
+
+
+def _service(resource: Tree, image: ImageFacts) -> Tree:
+    ports: dict[str, Tree] = {}
+    for port, protocol in sorted(set(image.ports), key=lambda each: (each[0], each[1] != "TCP", each[1])):
+        name = f"{port}-{protocol.lower()}" if str(port) in ports else str(port)
+        ports[name] = {"name": name, "port": port, "protocol": protocol, "targetPort": port}
+    selector = {NAME_LABEL: resource["metadata"]["name"]}
+    return _object(resource, "v1", "Service", {"type": "ClusterIP", "selector": selector, "ports": [*ports.values()]})
+
+
+def _deployment(resource: Tree, descriptor: Descriptor, image: ImageFacts) -> Tree:
+    spec = {
+        "replicas": 0 if at(resource, "spec", "stopped") else 1,
+        "selector": {"matchLabels": {NAME_LABEL: resource["metadata"]["name"]}},
+        "strategy": {"type": "Recreate"},
+        "progressDeadlineSeconds": objects_pod.STARTUP_SECONDS,
+        "template": {
+            "metadata": {"labels": {**labels(resource), VERSION_LABEL: descriptor.version}},
+            "spec": objects_pod.spec(resource, descriptor, image.pull_secrets),
+        },
+    }
+    return _object(resource, "apps/v1", "Deployment", spec)

@@ -1,0 +1,155 @@
+"""A dogu's pod: its probes, its privileges, and the folders in which `doguctl` looks."""
+
+import shlex
+from collections.abc import Iterable, Iterator
+
+from project.common.trees import Tree, at, mapping_at
+from releases_app.dogus.descriptor import Descriptor
+from releases_app.dogus.descriptor_fields import OPERATOR, Volume
+
+# A migration may take this long. The allowance always holds, because lowering it afterwards would restart the pod.
+STARTUP_SECONDS = 3 * 3600
+STARTUP_PERIOD = 2
+
+_CAPABILITIES = ("CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "KILL", "NET_BIND_SERVICE", "SETGID", "SETPCAP", "SETUID")
+_PROFILES = ("seLinuxOptions", "seccompProfile", "appArmorProfile")
+_IDLE = ["sh", "-c", "trap exit TERM; while true; do sleep 3600 & wait; done"]
+
+
+def spec(resource: Tree, descriptor: Descriptor, pull_secrets: Iterable[str]) -> Tree:
+    name = resource["metadata"]["name"]
+    mounted = list(_mounted(name, descriptor))
+    is_supported = bool(at(resource, "spec", "supportMode"))
+    container = {
+        "name": name,
+        "image": descriptor.tagged_image,
+        "imagePullPolicy": "IfNotPresent",
+        "env": [
+            {"name": "POD_NAMESPACE", "value": resource["metadata"]["namespace"]},
+            {"name": "POD_NAME", "valueFrom": {"fieldRef": {"apiVersion": "v1", "fieldPath": "metadata.name"}}},
+            {"name": "ECOSYSTEM_MULTINODE", "value": "true"},
+            *([{"name": "SUPPORT_MODE", "value": "true"}] if is_supported else []),
+        ],
+        "volumeMounts": [mount for _, mount in mounted],
+        "securityContext": security_context(resource, descriptor),
+        **({"command": list(_IDLE)} if is_supported else _probes(descriptor)),
+    }
+    # The Kubernetes account of this name comes with the manifests in the image.
+    uses_api = any((each.kind, each.type) == ("k8s", OPERATOR) for each in descriptor.service_accounts)
+    group = next((volume.group for volume in descriptor.volumes if volume.group is not None), None)
+    handover = _handover(name, descriptor)
+    return {
+        "hostname": name,
+        "enableServiceLinks": False,  # variables such as LDAP_PORT would replace the dogu's own
+        "automountServiceAccountToken": uses_api,
+        **({"serviceAccountName": name} if uses_api else {}),
+        **({"securityContext": {"fsGroup": group, "fsGroupChangePolicy": "OnRootMismatch"}} if group else {}),
+        "imagePullSecrets": [{"name": secret} for secret in pull_secrets],
+        **({"initContainers": [handover]} if handover else {}),
+        "containers": [container],
+        "volumes": [*{volume["name"]: volume for volume, _ in mounted}.values()],
+    }
+
+
+def keeps_data(descriptor: Descriptor) -> bool:
+    return any(volume.needs_backup and not volume.config_map for volume in descriptor.volumes)
+
+
+def security_context(resource: Tree, descriptor: Descriptor) -> Tree:
+    """The descriptor changes the defaults, and the resource has the last word."""
+    own, asked = descriptor.security, mapping_at(resource, "spec", "security")
+    granted = set(_CAPABILITIES)
+    for dropped, added in (
+        (own.capabilities.drop, own.capabilities.add),
+        (at(asked, "capabilities", "drop") or (), at(asked, "capabilities", "add") or ()),
+    ):
+        granted = (set() if "ALL" in dropped else granted - set(dropped)) | set(added)
+        withheld = ["ALL"] if "ALL" not in granted else sorted(set(dropped) - set(added) - {"ALL"})
+    return {
+        "capabilities": {"drop": withheld, "add": sorted(granted)},
+        "privileged": False,
+        "runAsNonRoot": asked.get("runAsNonRoot", own.run_as_non_root),
+        "readOnlyRootFilesystem": asked.get("readOnlyRootFileSystem", own.read_only_root_file_system),
+        **{profile: asked[profile] for profile in _PROFILES if asked.get(profile)},
+    }
+
+
+def _probes(descriptor: Descriptor) -> Tree:
+    first = {check.type: check for check in reversed(descriptor.health_checks)}
+    startup = {"periodSeconds": STARTUP_PERIOD, "failureThreshold": STARTUP_SECONDS // STARTUP_PERIOD}
+    probes: Tree = {}
+    if tcp := first.get("tcp"):
+        probes["livenessProbe"] = {"tcpSocket": {"port": tcp.port}, "periodSeconds": 10, "failureThreshold": 180}
+        # Without any, a dogu that never listens would pass for ready.
+        probes["startupProbe"] = {"tcpSocket": {"port": tcp.port}, **startup}
+    if state := first.get("state"):
+        command = ["sh", "-c", f'test "$(doguctl state)" = {_word(state.state)}']
+        probes["startupProbe"] = {"exec": {"command": command}, "timeoutSeconds": 10, **startup}
+    return probes
+
+
+def _mounted(name: str, descriptor: Descriptor) -> Iterator[tuple[Tree, Tree]]:
+    """Volumes with their mounts. The platform's are optional, so that a dogu also starts without it."""
+    described = dict.fromkeys([*(need.name for need in descriptor.needs), name])
+    platform = {
+        "/etc/ces/health": _config_map("dogu-health", f"{OPERATOR}-dogu-health"),
+        "/etc/ces/config/global": _config_map("global-config", "global-config"),
+        "/etc/ces/config/normal": _config_map("normal-config", f"{name}-config"),
+        "/etc/ces/config/sensitive": {
+            "name": "sensitive-config",
+            "secret": {"secretName": f"{name}-config", "optional": True},
+        },
+        **{f"/etc/ces/dogu_json/{each}": _config_map(f"{each}-dogu-json", f"dogu-spec-{each}") for each in described},
+    }
+    taken = {volume.path.rstrip("/") for volume in descriptor.volumes}
+    for path, source in platform.items():
+        if path not in taken:
+            yield source, {"name": source["name"], "mountPath": path, "readOnly": True}
+    if "/var/ces/state" not in taken:
+        yield _own(name, Volume.model_validate({"Name": "state", "Path": "/var/ces/state", "NeedsBackup": False}))
+    yield from (_own(name, volume) for volume in descriptor.volumes)
+
+
+def _config_map(volume: str, name: str) -> Tree:
+    return {"name": volume, "configMap": {"name": name, "optional": True}}
+
+
+def _own(name: str, volume: Volume) -> tuple[Tree, Tree]:
+    source: Tree
+    if volume.config_map:
+        source = {"name": volume.name, "configMap": {"name": volume.config_map}}
+        return source, {"name": volume.name, "mountPath": volume.path}
+    if volume.needs_backup:
+        source = {"name": f"{name}-data", "persistentVolumeClaim": {"claimName": name}}
+    else:
+        source = {"name": f"{name}-ephemeral", "emptyDir": {}}
+    return source, {"name": source["name"], "mountPath": volume.path, "subPath": volume.name}
+
+
+def _handover(name: str, descriptor: Descriptor) -> Tree | None:
+    """Gives the volumes to their owners. It runs the dogu's own image, so that no other has to be pulled."""
+    owned = [each for each in descriptor.volumes if not each.config_map and (each.owner, each.group) != (None, None)]
+    if not owned:
+        return None
+    commands = (
+        f"chown -hR {'' if each.owner is None else each.owner}{'' if each.group is None else f':{each.group}'} "
+        + _word(each.path)
+        for each in owned
+    )
+    return {
+        "name": "dogu-volume-chown-init",
+        "image": descriptor.tagged_image,
+        "imagePullPolicy": "IfNotPresent",
+        "command": ["sh", "-c", " && ".join(commands)],
+        "volumeMounts": [_own(name, volume)[1] for volume in owned],
+        "securityContext": {
+            "runAsUser": 0,
+            "runAsNonRoot": False,
+            "capabilities": {"drop": ["ALL"], "add": ["CHOWN", "DAC_OVERRIDE"]},
+        },
+    }
+
+
+def _word(text: str) -> str:
+    """Safe from the shell, and from the kubelet's `$(NAME)`."""
+    return shlex.quote(text).replace("$", "$$")
