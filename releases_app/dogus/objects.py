@@ -19,7 +19,9 @@ _UNITS = {
     **{unit: Decimal(1000**power) for power, unit in enumerate("kMGTPE", 1)},
     **{f"{unit}i": Decimal(1024**power) for power, unit in enumerate("KMGTPE", 1)},
 }
-_QUANTITY = re.compile(rf"\+?((?:[0-9]{{1,20}}\.?[0-9]{{0,9}}|\.[0-9]{{1,9}})(?:[eE][0-9]{{1,2}}$)?)({'|'.join(_UNITS)})")
+_QUANTITY = re.compile(
+    rf"\+?((?:[0-9]{{1,20}}\.?[0-9]{{0,9}}|\.[0-9]{{1,9}})(?:[eE][0-9]{{1,2}}$)?)({'|'.join(_UNITS)})"
+)
 _IGNORED_FIELDS = ("exportMode", "additionalMounts", "additionalIngressAnnotations")
 
 
@@ -52,9 +54,11 @@ def labels(resource: Tree) -> dict[str, str]:
     return {"app": "ces", NAME_LABEL: resource["metadata"]["name"]}
 
 
-def owner(resource: Tree) -> Tree:
-    identity = {key: resource["metadata"].get(key, "") for key in ("name", "uid")}
-    return {"apiVersion": resource["apiVersion"], "kind": "Dogu", **identity, "controller": True}
+def owners(resource: Tree) -> list[Tree]:
+    """The `ownerReferences` of what goes with the Dogu. One that is only planned has no uid yet."""
+    identity = {key: resource["metadata"].get(key) for key in ("name", "uid")}
+    reference = {"apiVersion": resource["apiVersion"], "kind": "Dogu", **identity, "controller": True}
+    return [{**reference, "blockOwnerDeletion": True}] if identity["uid"] else []
 
 
 def volume_size(resource: Tree, claim: Tree | None = None) -> str:
@@ -76,9 +80,9 @@ def size_in_bytes(quantity: str, field: str = "The size") -> Decimal:
 
 def _object(resource: Tree, api_version: str, kind: str, spec: Tree, *, is_owned: bool = True) -> Tree:
     metadata = {key: resource["metadata"][key] for key in ("name", "namespace")}
-    # A resource that is only planned has no uid yet.
-    owners = {"ownerReferences": [owner(resource)]} if is_owned and resource["metadata"].get("uid") else {}
-    metadata |= {"labels": labels(resource), **owners}
+    metadata["labels"] = labels(resource)
+    if is_owned and owners(resource):
+        metadata["ownerReferences"] = owners(resource)
     return {"apiVersion": api_version, "kind": kind, "metadata": metadata, "spec": spec}
 
 

@@ -96,7 +96,9 @@ def provide_volume(cluster, namespace, name, folder, size="10Gi"):
         "hostPath": {"path": os.fspath(folder)},
         "claimRef": {"namespace": namespace, "name": name},
     }
-    cluster.api.create("/api/v1/persistentvolumes", {"metadata": {"generateName": f"{namespace}-{name}-"}, "spec": spec})
+    cluster.api.create(
+        "/api/v1/persistentvolumes", {"metadata": {"generateName": f"{namespace}-{name}-"}, "spec": spec}
+    )
     return folder
 
 

@@ -1,0 +1,83 @@
+"""A dogu's sensitive configuration: one YAML file in a Secret, which `doguctl` reads."""
+
+import base64
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import yaml as plain_yaml
+
+from project.common import yaml
+from project.common.errors import Invalid
+from project.common.trees import Tree, at, mapping_at
+from project.kube.client import KubeClient, resource_path
+from project.kube.errors import ApiError
+from releases_app.dogus import objects
+
+FILE = "config.yaml"
+WRITE_ATTEMPTS = 5
+
+_TYPE_LABEL = "k8s.cloudogu.com/type"
+_STARTED = "account-started.quarterdeck.io/"
+
+
+@dataclass
+class Config:
+    entries: Tree
+    started: dict[str, str]  # by producer: a command was begun at this time, and its outcome is not recorded
+
+
+class Store:
+    """Like the data volume, it has no owner and outlives the Dogu."""
+
+    def __init__(self, client: KubeClient, resource: Tree) -> None:
+        self._client, self._resource = client, resource
+        self._namespace = resource["metadata"]["namespace"]
+        self.name = f"{resource['metadata']['name']}-config"
+
+    def create_if_absent(self) -> None:
+        """With the ConfigMap for the other settings, because `doguctl` fails without either file."""
+        for plural, field, kind in (
+            ("secrets", "stringData", "sensitive-config"),
+            ("configmaps", "data", "dogu-config"),
+        ):
+            if not self._client.find(self._path(plural)):
+                metadata = {"name": self.name, "labels": {**objects.labels(self._resource), _TYPE_LABEL: kind}}
+                body = {"metadata": metadata, field: {FILE: "{}\n"}}
+                self._client.create(resource_path("v1", plural, self._namespace), body)
+
+    def read(self) -> Config:
+        return self._config(self._client.find(self._path()))
+
+    def change(self, edit: Callable[[Config], object]) -> None:
+        """Entries and records change in one write, which fails rather than undo someone else's."""
+        for attempt in range(1, WRITE_ATTEMPTS + 1):
+            secret = self._client.get(self._path())
+            config, before = self._config(secret), self._config(secret)
+            edit(config)
+            records = {_STARTED + name: config.started.get(name) for name in {*before.started, *config.started}}
+            patch: Tree = {"metadata": {"resourceVersion": secret["metadata"]["resourceVersion"]}}
+            if records:
+                patch["metadata"]["annotations"] = records
+            if config.entries != before.entries:
+                patch["stringData"] = {FILE: yaml.dump(config.entries)}
+            try:
+                self._client.patch(self._path(), patch)
+                return
+            except ApiError as error:
+                if error.http_status != 409 or attempt == WRITE_ATTEMPTS:
+                    raise
+
+    def _path(self, plural: str = "secrets") -> str:
+        return resource_path("v1", plural, self._namespace, self.name)
+
+    def _config(self, secret: Tree | None) -> Config:
+        annotations = mapping_at(secret, "metadata", "annotations")
+        started = {key.removeprefix(_STARTED): when for key, when in annotations.items() if key.startswith(_STARTED)}
+        text, source = base64.b64decode(at(secret, "data", FILE) or ""), f"{FILE} in the Secret {self.name}"
+        yaml.load_mapping(text, source)  # for its limits, and for messages that quote nothing
+        try:
+            # Every value is text to `doguctl`, so a password such as 0123 or `on` has to stay what it is.
+            entries = plain_yaml.load(text, plain_yaml.CBaseLoader)
+        except plain_yaml.YAMLError:
+            raise Invalid(f"{source} must be one YAML document.") from None
+        return Config(entries if isinstance(entries, dict) else {}, started)
