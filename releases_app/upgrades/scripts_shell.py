@@ -16,7 +16,8 @@ for tool in cat chmod head mkdir mv sleep; do
   command -v "$tool" >/dev/null || {{ echo "$tool"; exit {NO_TOOL}; }}
 done
 if [ -n "$2" ]; then
-  program=$(command -v "$2") && [ -x "$program" ] || exit {NO_PROGRAM}
+  program=$(command -v "$2") || exit {NO_PROGRAM}
+  case $program in */*) [ -x "$program" ] || exit {NO_PROGRAM} ;; esac
 fi
 for parent in /tmp /var/tmp /dev/shm ""; do
   [ -n "$parent" ] || exit {NO_FOLDER}
@@ -59,7 +60,9 @@ signal() {{
     pid=${{process#/proc/}}
     [ "$pid" != $$ ] && [ "$pid" != "$self" ] && read -r stat <"$process/stat" || continue
     stat=${{stat##*) }}; stat=${{stat#* * }}
-    if [ "${{stat%% *}}" = $$ ] || grep -qF "QUARTERDECK_SCRIPT=$folder" "$process/environ"; then kill "-$1" "$pid"; fi
+    case "${{stat%% *}} $(cat "$process/environ")" in
+      "$$ "* | *"QUARTERDECK_SCRIPT=$folder"*) kill "-$1" "$pid" ;;
+    esac
   done
 }}
 end() {{
