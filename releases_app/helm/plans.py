@@ -9,6 +9,8 @@ from project.common.trees import Tree
 from releases_app.helm import manifests
 from releases_app.helm.records import Record
 
+# Keys of a plan that are not shown: more inputs that it rests on, and notes for the later steps.
+INPUTS, MEMO = "_inputs", "_memo"
 UNREPEATABLE = "The chart generates random or time-dependent fields. Their real values will differ from those shown."
 
 

@@ -21,7 +21,7 @@ from project.operations.run import Run
 from releases_app.helm import postrender, records, store
 from releases_app.helm.commands import Helm, HelmFailed
 from releases_app.helm.manifests import Rendered
-from releases_app.helm.plans import Side
+from releases_app.helm.plans import INPUTS, MEMO, Side
 from releases_app.helm.records import Header, Record
 from releases_app.helm.store import ReleaseRef
 from releases_app.registries import pull_secrets
@@ -30,8 +30,6 @@ from releases_app.releases.models import Revision
 
 MIRROR_PATIENCE_SECONDS = 5
 PLAN_TIMEOUT = 300  # it may download a chart, and it sends each object as a dry run
-# Keys of a plan that are not shown: more inputs that it rests on, and notes for the later steps.
-INPUTS, MEMO = "_inputs", "_memo"
 
 _API_VERSION = re.compile(r"([a-z0-9][-.a-z0-9]*/)?[a-z0-9]+")
 
@@ -124,6 +122,10 @@ def planned(run: Run, compute: Callable[[list[Header]], Tree], *, finishes_unins
     run.remember(**memo)
     run.record_plan(plan)
     foresight.require_no_conflict(plan)
+    # Whoever names a plan has seen what it risks.
+    risks = [*memo.get("grave_risks", ()), *(() if "planned_inputs" in run.request else memo.get("risks", ()))]
+    if risks and not run.operation.approved_by:
+        return Wait(f"{' '.join(risks)} Approve to go on.", for_approval=True)
     counts = [f"{count} to {action}" for action, count in plan["summary"].items() if count and action != "unchanged"]
     return Done(f"Objects: {', '.join(counts)}." if counts else "No object changes.")
 

@@ -4,9 +4,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from project.accounts.roles import Actor
-from project.common.errors import Invalid, NotFound, Problem
+from project.common.errors import Invalid, NotFound, Problem, StalePlan
 from project.common.trees import Tree
-from releases_app.catalog import sources
+from releases_app.catalog import ordering, sources
 from releases_app.helm import store
 from releases_app.helm.charts import Chart
 from releases_app.helm.records import Header
@@ -52,7 +52,7 @@ def recorded(actor: Actor, release: ReleaseRef, history: list[Header], version: 
     name, deployed = (str(base.chart_metadata.get(field)) for field in ("name", "version"))
     if not (repository := base.header.repository):
         return Choice()
-    if version.strip() and not _same(version, deployed):
+    if version.strip() and not ordering.is_same(version.strip(), deployed):
         return named(actor, f"{repository}/{name}", version)
     if (kept := upgrade.kept_chart(release, base, history)) and not archives.find(kept):  # the database was lost
         with suppress(Invalid, NotFound):
@@ -60,14 +60,12 @@ def recorded(actor: Actor, release: ReleaseRef, history: list[Header], version: 
     return Choice()
 
 
-def require_version(chart: Chart, version: str) -> None:
-    if version.strip() and not _same(version, chart.version):
+def require_version(chart: Chart, version: str, *, is_planned: bool) -> None:
+    if version.strip() and not ordering.is_same(version.strip(), chart.version):
+        if is_planned:
+            raise StalePlan("The plan is stale: it was not previewed with this `version`. Preview again.")
         known = " or ".join(f"`{repository}/{chart.name}`" for repository in sources.offering(chart.name))
         raise Invalid(
             f"The chart has version {chart.version}, not {version}. For another version, name its source in `chart`"
             + (f", such as {known}." if known else ".")
         )
-
-
-def _same(one: str, other: str) -> bool:
-    return one.strip().removeprefix("v") == other.removeprefix("v")

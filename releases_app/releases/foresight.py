@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from project.clusters import access
 from project.common.errors import Conflict
 from project.common.masking import Masker
-from project.common.trees import Tree, at
-from releases_app.helm import rehearsal
+from project.common.trees import Tree, at, digest
+from releases_app.helm import live, manifests, rehearsal
 from releases_app.helm.manifests import Rendered
+from releases_app.helm.plans import INPUTS, MEMO
 from releases_app.helm.store import ReleaseRef
 
 NAMED = 5
@@ -44,8 +45,10 @@ def rehearse(
             plan["refusals"].append(finding)
     if unchecked:
         plan["notes"].append(f"The cluster cannot check {listed(unchecked)} beforehand: {unchecked[0]['message']}")
-    if lost := data_at_risk(plan, before):
-        plan["notes"].append(f"This deletes {listed(lost)}, with all that is stored there.")
+    conflicts = sorted((each.item.identity, each.message) for each in findings if each.reason == rehearsal.CONFLICT)
+    if force_conflicts:
+        plan.setdefault(INPUTS, {})["the fields that others manage"] = digest(conflicts)
+    note_losses(plan, release, before, after, hooks, masker)
 
 
 def require_no_conflict(plan: Tree) -> None:
@@ -57,11 +60,46 @@ def require_no_conflict(plan: Tree) -> None:
         )
 
 
-def data_at_risk(plan: Tree, before: Sequence[Rendered]) -> list[Tree]:
-    policy = ("spec", "persistentVolumeClaimRetentionPolicy", "whenDeleted")
-    take_volumes = {(item.kind, item.name) for item in before if at(item.body, *policy) == "Delete"}
-    deleted = (change for change in plan["changes"] if change["action"] == "delete")
-    return [each for each in deleted if each["kind"] in _HOLDS_DATA or (each["kind"], each["name"]) in take_volumes]
+def note_losses(
+    plan: Tree,
+    release: ReleaseRef,
+    before: Sequence[Rendered],
+    after: Sequence[Rendered],
+    hooks: Sequence[Rendered],
+    masker: Masker,
+) -> None:
+    """Adds what Helm would delete that holds data, or that is no longer this release's, as `risks` for the memo."""
+    deleted = [item for item in manifests.only_in(before, after) if not item.is_kept]
+    replaced = [hook for hook in hooks if holds_data(hook) and _is_deleted_first(hook)]
+    present = [each for each in live.read(access.client(release.cluster), [*deleted, *replaced]) if not each.is_absent]
+    if passing := next((each.problem for each in present if each.problem and each.problem.transient), None):
+        raise passing
+    risks = []
+    if lost := [each.item.summary() for each in present if holds_data(each.item)]:
+        risks.append(masker.text(f"This deletes {listed(lost)}, with all that is stored there."))
+    if taken := [each.item.summary() for each in present if _belongs_to_another(each.live, release)]:
+        risks.append(masker.text(f"This deletes {listed(taken)}, which another release has taken over."))
+    plan["notes"] += risks
+    plan.setdefault(INPUTS, {})["what it deletes"] = digest(risks)
+    plan.setdefault(MEMO, {})["risks"] = risks
+
+
+def holds_data(item: Rendered) -> bool:
+    return (
+        item.kind in _HOLDS_DATA
+        or at(item.body, "spec", "persistentVolumeClaimRetentionPolicy", "whenDeleted") == "Delete"
+    )
+
+
+def _is_deleted_first(hook: Rendered) -> bool:
+    """Helm never deletes a CRD that is a hook."""
+    policy = at(hook.body, "metadata", "annotations", "helm.sh/hook-delete-policy") or "before-hook-creation"
+    return "before-hook-creation" in str(policy).lower() and hook.kind != "CustomResourceDefinition"
+
+
+def _belongs_to_another(obj: Tree | None, release: ReleaseRef) -> bool:
+    marks = [at(obj, "metadata", "annotations", f"meta.helm.sh/release-{part}") for part in ("namespace", "name")]
+    return all(marks) and marks != [release.namespace, release.name]
 
 
 def listed(objects: Sequence[Tree]) -> str:

@@ -27,8 +27,16 @@ def plan(request: Tree, history: list[Header], helm: commands.Helm, masker: Mask
     return targets.draft(request, history, resolve(request), helm, masker).plan
 
 
-def _plan_step(run: Run) -> kinds.Outcome:
+def _release(run: Run) -> ReleaseRef:
+    """Other changes know their release by its records. An install has only the address to tell clusters apart."""
     release = changes.release_of(run.request)
+    if access.client(release.cluster).server != run.request["server"]:
+        raise Conflict(f"The cluster {release.cluster} has had another address since this install was requested.")
+    return release
+
+
+def _plan_step(run: Run) -> kinds.Outcome:
+    release = _release(run)
     helm, request = changes.helm_for(run, release), targets.with_chart(run)
 
     def compute(history: list[Header]) -> Tree:
@@ -39,7 +47,7 @@ def _plan_step(run: Run) -> kinds.Outcome:
 
 
 def _apply_step(run: Run) -> kinds.Outcome:
-    release = changes.release_of(run.request)
+    release = _release(run)
 
     def change(history: list[Header]) -> None:
         if not targets.namespace_exists(release):
@@ -51,11 +59,17 @@ def _apply_step(run: Run) -> kinds.Outcome:
 
 
 def _create_namespace(run: Run, release: ReleaseRef) -> None:
+    metadata: Tree = {"name": release.namespace}
+    if any((each["kind"], each["name"]) == ("Namespace", release.namespace) for each in run.operation.plan["changes"]):
+        # Helm needs it first, for its record, and then adopts it only with these marks.
+        metadata["labels"] = {"app.kubernetes.io/managed-by": "Helm"}
+        metadata["annotations"] = {
+            "meta.helm.sh/release-name": release.name,
+            "meta.helm.sh/release-namespace": release.namespace,
+        }
     run.check()
     try:
-        access.client(release.cluster).create(
-            resource_path("v1", "namespaces"), {"metadata": {"name": release.namespace}}
-        )
+        access.client(release.cluster).create(resource_path("v1", "namespaces"), {"metadata": metadata})
     except ApiError as error:
         if error.http_status != 409:
             raise

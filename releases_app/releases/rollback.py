@@ -13,6 +13,8 @@ from releases_app.releases import changes, foresight, locks, owners
 
 def target_revision(release: ReleaseRef, history: list[Header], asked: int | None) -> int:
     """Unasked, the newest earlier revision that deployed. Helm would take the one before, even if that failed."""
+    if asked is None and history[-1].status == "uninstalled":
+        return history[-1].revision
     if asked is None:
         if not (good := [header.revision for header in history[:-1] if header.status in records.GOOD]):
             raise Conflict(f"The release {release} has no earlier revision that was deployed.")

@@ -17,7 +17,7 @@ from project.operations.lanes import EXCLUSIVE
 from project.operations.models import Operation
 from project.storage import keys
 from releases_app.helm.commands import Helm
-from releases_app.helm.plans import Side
+from releases_app.helm.plans import INPUTS, MEMO, Side
 from releases_app.helm.records import Header
 from releases_app.helm.store import ReleaseRef
 from releases_app.releases import (
@@ -58,8 +58,8 @@ class Change:
     def preview(self) -> Tree:
         masker = keys.new_masker()
         body = limited(lambda: changes.masked(masker, lambda: self.compute(masker)))
-        body.pop(changes.MEMO, None)
-        inputs = {**changes.inputs(self.history), **body.pop(changes.INPUTS, {})}
+        body.pop(MEMO, None)
+        inputs = {**changes.inputs(self.history), **body.pop(INPUTS, {})}
         return plans.keep(self.kind, changes.release_of(self.request).key, self.request, inputs, body)
 
     def submit(self) -> Operation:
@@ -105,8 +105,13 @@ def installing(
         raise Invalid("`chart` is needed: `repository/name`, or for admins an archive's URL or an oci:// address.")
     choice = chart_choice.named(actor, chart, version)
     unmasked, origins = supplied.unmask(parsed, release, history, choice.defaults)
-    request = _request(install.KIND, release, history, {"values": unmasked, **choice.fields}, plan)
-    name = install.resolve(request).chart.name if request["archive"] else ""  # refuses now what would be refused later
+    asked = {"values": unmasked, **choice.fields, "server": access.client(release.cluster).server}
+    request = _request(install.KIND, release, history, asked, plan)
+    name = ""
+    if request["archive"]:
+        resolved = install.resolve(request).chart  # refuses now what would be refused later
+        chart_choice.require_version(resolved, version, is_planned=bool(plan))
+        name = resolved.name
     compute = _rendering(install.plan, request, history, origins, choice, supplied.locating(values, name))
     return Change(actor, install.KIND, f"Install {release}", request, history, compute)
 
@@ -132,7 +137,7 @@ def upgrading(
     request, name = _request(upgrade.KIND, release, history, asked, plan), ""
     if not request.get("source"):
         resolved = upgrade.Upgrade.resolve(request, history).chart  # refuses now what would be refused later
-        chart_choice.require_version(resolved, version)
+        chart_choice.require_version(resolved, version, is_planned=bool(plan))
         name = resolved.name
     compute = _rendering(upgrade.plan, request, history, origins, choice, supplied.locating(values, name))
     return Change(actor, upgrade.KIND, f"Upgrade {release}", request, history, compute)

@@ -107,7 +107,7 @@ def draft(request: Tree, history: list[Header], target: Target, helm: commands.H
     results = [rendered, *in_hooks]
     notes += [*owner.notes, *(note for result in results for note in result.notes)]
     if is_new := not target.base and not namespace_exists(release):
-        notes.append(f"The namespace {release.namespace} is created. It stays when the release is uninstalled.")
+        notes.append(f"The namespace {release.namespace} is created.")
     if target.chart.is_unrepeatable:
         notes.append(plans.UNREPEATABLE)
     plan = {"chart": target.chart.label, **plans.compare(before, after, masker, hooks=hooks, event=event, notes=notes)}
@@ -128,10 +128,10 @@ def draft(request: Tree, history: list[Header], target: Target, helm: commands.H
         plan["refusals"].append({**record, "reason": "invalid", "message": target.too_large})
     needed = sorted({pair for result in results for pair in result.secrets})
     plan["pull_secrets"] = ["/".join(pair) for pair in needed]
-    plan[changes.INPUTS] = registry_inputs(release.cluster)
+    plan[plans.INPUTS] |= registry_inputs(release.cluster)
     if target.chart.uses_lookup and not target.chart.is_unrepeatable and not (history and history[-1].is_locked):
-        plan[changes.INPUTS]["what the chart looks up"] = digest(rendering.manifest)
-    plan[changes.MEMO] = {"post_render": asdict(rules) if any(each.changed for each in results) else None}
+        plan[plans.INPUTS]["what the chart looks up"] = digest(rendering.manifest)
+    plan[plans.MEMO] |= {"post_render": asdict(rules) if any(each.changed for each in results) else None}
     return Draft(rendered.text, after, plan)
 
 

@@ -10,7 +10,10 @@ from project.operations.models import Operation
 from project.operations.run import Run
 from releases_app.helm import commands, manifests, plans, store
 from releases_app.helm.records import Header
+from releases_app.helm.store import ReleaseRef
 from releases_app.releases import changes, foresight, locks, owners
+
+ANOTHER_UNINSTALL = "Someone else's uninstall may still be at work. This one would stop its hooks and run them again."
 
 
 def require_something_left(request: Tree, history: list[Header]) -> None:
@@ -39,24 +42,27 @@ def plan(request: Tree, history: list[Header], masker: Masker) -> Tree:
         notes.append("The history and the values are erased, so this cannot be rolled back.")
     hooks = () if is_gone else newest.hooks
     body = plans.compare(before, plans.Side(), masker, hooks=hooks, event="delete", notes=notes)
-    if lost := foresight.data_at_risk(body, before.objects):
-        body["notes"].append(
-            f"This deletes {foresight.listed(lost)}, with all that is stored there. It waits for approval."
-        )
-    memo = {"at_risk": foresight.listed(lost), "owner": owner.warning}
-    return {"from_revision": newest.header.revision, "chart": newest.chart_label, **body, changes.MEMO: memo}
+    foresight.note_losses(
+        body, release, before.objects, (), manifests.of_hooks(hooks, release.namespace, "delete"), masker
+    )
+    grave = body[plans.MEMO]["risks"]
+    if _may_have_a_writer(release, newest.header):
+        body["notes"].append(ANOTHER_UNINSTALL)
+        grave = [*grave, ANOTHER_UNINSTALL]
+    if grave:
+        body["notes"].append("The uninstall waits for approval.")
+    body[plans.MEMO] = {"grave_risks": grave, "risks": owner.notes}
+    return {"from_revision": newest.header.revision, "chart": newest.chart_label, **body}
+
+
+def _may_have_a_writer(release: ReleaseRef, newest: Header) -> bool:
+    if newest.status != "uninstalling" or locks.writer_of(release, newest):
+        return False
+    return not locks.is_abandoned(newest) or locks.has_running_hook(release, newest)
 
 
 def _plan_step(run: Run) -> kinds.Outcome:
     return changes.planned(run, lambda history: plan(run.request, history, run.masker), finishes_uninstall=True)
-
-
-def _needs_approval(run: Run) -> str:
-    if run.memo["at_risk"]:
-        return f"This deletes {run.memo['at_risk']}, with all that is stored there. Approve to go on."
-    if run.memo["owner"] and "planned_inputs" not in run.request:
-        return f"{run.memo['owner']} Approve to uninstall it all the same."
-    return ""
 
 
 def _is_done(run: Run, history: list[Header]) -> bool:
@@ -70,8 +76,6 @@ def _is_done(run: Run, history: list[Header]) -> bool:
 def _apply_step(run: Run) -> kinds.Outcome:
     release = changes.release_of(run.request)
     if not _is_done(run, history := release.history()):
-        if not run.operation.approved_by and (reason := _needs_approval(run)):
-            return kinds.Wait(reason, for_approval=True)
         if run.memo.get(locks.UNINSTALLING) != history[-1].uid:  # once begun, it is simply finished
             if not isinstance(checked := changes.as_planned(run, finishes_uninstall=True), list):
                 return checked

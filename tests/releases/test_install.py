@@ -5,6 +5,7 @@ import pytest
 
 from tests.releases.support import BOTH_HELMS, RELEASES, SHOP, Release, actions
 from tests.support.chart_servers import LOGIN, ChartRepository, OciRegistry, basic
+from tests.support.proxy import Proxy, write_kubeconfig
 from tests.support.waiting import eventually
 
 SCHEMA = json.dumps(
@@ -107,6 +108,10 @@ def test_bad_installs_name_their_cause_and_change_nothing(shop, server, tmp_path
         assert shop.cluster.api.items(shop.secrets) == []
 
         plan = shop.api.preview(RELEASES, request)["id"]
+        assert (
+            "`version`"
+            in shop.api.post(RELEASES, {**request, "chart": None, "plan": plan, "version": "2.0.0"}, 409)["detail"]
+        )
         shop.install()
         assert "exists and is deployed" in shop.api.post(RELEASES, {**request, "plan": plan}, 409)["detail"]
 
@@ -146,6 +151,7 @@ def test_a_chart_brings_its_crds_into_a_namespace_that_is_not_there_yet(shop, tm
     }
     crd = {"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "spec": spec}
     files = {
+        "templates/namespace.yaml": "{apiVersion: v1, kind: Namespace, metadata: {name: {{ .Release.Namespace }} }}",
         "crds/crates.yaml": json.dumps({**crd, "metadata": {"name": f"crates.{group}"}}),
         "templates/crate.yaml": json.dumps({"apiVersion": f"{group}/v1", "kind": "Crate", "metadata": {"name": "one"}}),
     }
@@ -176,3 +182,20 @@ def test_an_install_whose_helm_is_killed_is_finished_as_an_install(shop, server)
 
     assert shop.let_finish(operation)["state"] == "succeeded"
     assert (shop.statuses(), shop.config_map("seeded")) == (["failed", "deployed"], {})
+
+
+def test_an_install_does_not_follow_its_cluster_to_another_address(shop, tmp_path):
+    releases, kubeconfig = f"/clusters/{shop.namespace}/releases", tmp_path / "kubeconfig"
+    shop.api.post(
+        "/clusters", {"name": shop.namespace, "kubeconfig": write_kubeconfig(kubeconfig, shop.cluster).read_text()}, 201
+    )
+    request = shop.offer()
+    plan = shop.api.preview(releases, request)["id"]
+    failed = shop.api.finished(shop.api.post(releases, {**request, "values": {"refuse": "no"}}))
+
+    with Proxy(shop.cluster.api.server) as elsewhere:
+        moved = {"kubeconfig": write_kubeconfig(kubeconfig, shop.cluster, elsewhere.url).read_text()}
+        assert shop.api.http.patch(f"/clusters/{shop.namespace}", json=moved).is_success
+        assert "`server`" in shop.api.post(releases, {**request, "plan": plan}, 409)["detail"]
+        assert "another address" in shop.api.finished(shop.api.post(f"/operations/{failed['id']}/retry"))["error"]
+        assert shop.api.http.delete(f"/clusters/{shop.namespace}").is_success

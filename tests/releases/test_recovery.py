@@ -87,7 +87,9 @@ def test_an_uninstall_that_has_just_begun_is_not_old_because_its_record_is(shop)
 
     assert shop.api.wait_for(shop.path, status="uninstalling")["updated_at"] > created
     assert "recover it or uninstall it again" in shop.request(status=409)["detail"]
-    assert shop.let_finish(shop.request("uninstall"))["state"] == "succeeded"
+    path = f"/operations/{shop.request('uninstall')['id']}"
+    assert "may still be at work" in shop.api.wait_for(path, needs_approval=True)["reason"]
+    assert shop.let_finish(shop.api.post(f"{path}/approve"))["state"] == "succeeded"
 
 
 def test_a_long_abandoned_uninstall_is_stuck_and_an_upgrade_unlocks_it(cluster, namespace, serve, tmp_path):

@@ -1,3 +1,7 @@
+from textwrap import dedent
+
+import pytest
+
 from tests.releases.support import BOTH_HELMS, RELEASES, SHOP, actions
 from tests.support.waiting import eventually
 
@@ -11,7 +15,7 @@ CLAIM = """
 
 @BOTH_HELMS
 def test_a_kept_history_brings_a_release_back_and_an_erased_one_is_gone(shop):
-    shop.install({"greeting": "ahoy"})
+    shop.install().upgrade_with_cli(greeting="ahoy")
     plan = shop.preview("uninstall", keep_history=True)
     assert actions(plan) == dict.fromkeys(("banner", "settings", "web"), "delete")
     assert "`keep_history`" in shop.request("uninstall", 409, plan=plan["id"], keep_history=False)["detail"]
@@ -19,12 +23,12 @@ def test_a_kept_history_brings_a_release_back_and_an_erased_one_is_gone(shop):
     shop.apply("uninstall", plan=plan["id"])
     assert (shop.api.get(shop.path)["status"], shop.config_map()) == ("uninstalled", None)
     assert "uninstalled already" in shop.request("uninstall", 409, keep_history=True)["detail"]
-    shop.apply("rollback", revision=1)
+    shop.apply("rollback")
     assert shop.greeting == "ahoy"
 
     shop.apply("uninstall", keep_history=True)
     shop.api.succeeded(shop.api.post(RELEASES, shop.offer()))
-    assert (shop.api.get(shop.path)["revision"], shop.greeting) == (3, "hello")
+    assert (shop.api.get(shop.path)["revision"], shop.greeting) == (4, "hello")
 
     shop.apply("uninstall")
     shop.api.get(shop.path, 404)
@@ -78,3 +82,37 @@ def test_an_uninstall_is_finished_after_sigkill_and_unlocked_after_a_cancel(shop
             helm.kill()
     assert shop.let_finish(operation)["state"] == "succeeded"
     assert (shop.cluster.api.items(shop.secrets), shop.config_map()) == ([], None)
+
+
+@pytest.mark.parametrize("verb", ["upgrade", "rollback"])
+def test_any_change_that_deletes_a_volume_waits_unless_its_plan_was_seen(shop, verb):
+    shop.install(files={**SHOP, "templates/data.yaml": "{{ if .Values.data }}\n" + dedent(CLAIM) + "{{ end }}"})
+    shop.upgrade_with_cli(data=True)
+    body = {"values": {}} if verb == "upgrade" else {}
+    unseen = shop.request(verb, **body)
+
+    assert (
+        "PersistentVolumeClaim data" in shop.api.wait_for(f"/operations/{unseen['id']}", needs_approval=True)["reason"]
+    )
+    assert shop.statuses() == ["superseded", "deployed"]
+    shop.api.post(f"/operations/{unseen['id']}/cancel")
+    plan = shop.preview(verb, **body)
+    assert "deletes PersistentVolumeClaim data" in plan["notes"][0]
+    shop.apply(verb, plan=plan["id"])
+
+
+def test_a_volume_that_is_a_hook_is_known_to_be_replaced(shop):
+    shop.install({"annotations": {"helm.sh/hook": "pre-install,pre-upgrade"}}, {**SHOP, "templates/data.yaml": CLAIM})
+
+    assert "deletes PersistentVolumeClaim data" in shop.preview()["notes"][0]
+
+
+def test_an_object_that_another_release_took_over_goes_only_with_approval(shop):
+    shop.install()
+    shop.cluster.kubectl(
+        "annotate", "--overwrite", "cm/banner", "meta.helm.sh/release-name=other", "-n", shop.namespace
+    )
+    path = f"/operations/{shop.request('uninstall')['id']}"
+
+    assert "ConfigMap banner, which another release" in shop.api.wait_for(path, needs_approval=True)["reason"]
+    shop.api.post(f"{path}/cancel")
