@@ -27,6 +27,7 @@ from releases_app.inspection.api import router as inspection
 from releases_app.registries.api import router as registries
 from releases_app.releases.api import router as releases
 from releases_app.releases.listing_api import router as listing
+from releases_app.upgrades.guard_api import router as guards
 
 DESCRIPTION = (
     "Send `Authorization: Bearer TOKEN`. Lists answer `{items, count}` and take `limit` and `offset`. A change answers "
@@ -66,6 +67,7 @@ api.add_router("/clusters", clusters)
 api.add_router("", listing)
 api.add_router("/clusters/{cluster}/releases", releases)
 api.add_router("/clusters/{cluster}/releases/{namespace}/{name}", inspection)
+api.add_router("/clusters/{cluster}/releases/{namespace}/{name}", guards)
 api.add_router("", catalog)
 api.add_router("/registries", registries)
 api.add_router("", dogus)

@@ -10,6 +10,7 @@ from project.operations import views as operations
 from project.web import errors
 from releases_app.releases import change_views, listing
 from releases_app.releases import views as releases
+from releases_app.upgrades import guard_views
 
 api_urls = api.urls
 for route in api_urls[0]:
@@ -22,6 +23,7 @@ release_pages = [
     path("rollback", change_views.roll_back, name="release-rollback"),
     path("uninstall", change_views.uninstall, name="release-uninstall"),
     path("recover", change_views.recover, name="release-recover"),
+    path("guard", guard_views.guard_page, name="release-guard"),
     path("test", change_views.test, name="release-test"),
 ]
 

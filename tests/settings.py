@@ -19,6 +19,7 @@ atexit.register(lambda: os.getpid() == _owner and shutil.rmtree(_folder, ignore_
 os.environ |= {
     "QUARTERDECK_DATA_DIR": f"{_folder}/data",
     "KUBECONFIG": f"{_folder}/no-cluster",
+    "QUARTERDECK_GATE_STABLE_FOR": "1s",
     "NO_PROXY": "127.0.0.1,localhost",
     **{f"HELM_{kind}_HOME": f"{_folder}/helm" for kind in ("CACHE", "CONFIG", "DATA")},
 }

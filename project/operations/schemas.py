@@ -96,6 +96,7 @@ class PlanOut(Schema):
     notes: list[str] = Field(description="Warnings, and what the plan cannot know.")
     refusals: list[RefusalOut] = Field(default=[], description="What a strict server-side dry run refuses.")
     pull_secrets: list[str] = Field(default=[], description="As namespace/name. They are kept outside the release.")
+    guard: dict[str, Any] | None = Field(default=None, description="An upgrade's scripts, health gate and policy.")
     premises: list[PremiseOut] = []
     unblocked_by: list[UnblockingOut] = Field(default=[], description="What to install or upgrade first, in order.")
 

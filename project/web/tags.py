@@ -143,6 +143,11 @@ def overridable(plan: dict[str, Any] | None) -> list[dict[str, str]]:
 
 
 @register.filter
+def has_warnings(plan: dict[str, Any]) -> bool:
+    return any(premise["state"] == "warning" for premise in plan.get("premises", ()))
+
+
+@register.filter
 def subject(target: str) -> str:
     """`release:default/shop/web` reads as `release shop/web`."""
     kind, _, name = target.partition(":")

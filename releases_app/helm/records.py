@@ -30,6 +30,8 @@ CHART_LABEL = "quarterdeck.io/chart"
 INPUTS_LABEL = "quarterdeck.io/inputs"
 MODULE_LABEL = "quarterdeck.io/module"
 REPOSITORY_LABEL = "quarterdeck.io/repository"
+GATE_LABEL, AT_GATE = "quarterdeck.io/gate", "open"
+UPGRADE_ANNOTATION = "quarterdeck.io/upgrade"  # of a chart
 # Flux puts these on every object of a release.
 FLUX_LABELS = ("helm.toolkit.fluxcd.io/namespace", "helm.toolkit.fluxcd.io/name")
 
@@ -66,6 +68,11 @@ class Header:
     @property
     def is_locked(self) -> bool:
         return self.status in LOCKED
+
+    @property
+    def is_at_gate(self) -> bool:
+        """Whether the upgrade that made it has yet to pass its scripts and its health gate."""
+        return bool(self.writer) and self.labels.get(GATE_LABEL) == AT_GATE
 
     @property
     def repository(self) -> str:

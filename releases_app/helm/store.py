@@ -85,6 +85,12 @@ class ReleaseRef:
         unlocked = records.marked_failed(secret, why, timezone.now(), manifest)
         access.client(self.cluster).replace(self._path(seen.revision), unlocked)
 
+    def set_label(self, revision: int, key: str, value: str) -> None:
+        """As a whole write, which is all that Helm's own rights are sure to allow."""
+        secret = self._secret(revision)
+        secret["metadata"]["labels"][key] = value
+        access.client(self.cluster).replace(self._path(revision), secret)
+
     def _path(self, revision: int) -> str:
         return resource_path("v1", "secrets", self.namespace, f"sh.helm.release.v1.{self.name}.v{revision}")
 

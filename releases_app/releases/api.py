@@ -34,7 +34,13 @@ class PlannedIn(Strict):
     plan: uuid.UUID | None = Field(default=None, description="A preview's id. The change is refused if that is stale.")
 
 
-class InstallIn(PlannedIn):
+class GuardedIn(PlannedIn):
+    overrides: dict[str, str] | None = Field(
+        default=None, description="For admins: a reason for each premise to pass over."
+    )
+
+
+class InstallIn(GuardedIn):
     namespace: str = Field(description="It is created if it is missing.")
     name: str
     chart: str | None = Field(default=None, description=_CHART)
@@ -42,7 +48,7 @@ class InstallIn(PlannedIn):
     values: dict[str, Any] | str | None = Field(default=None, description="An object, or YAML text.")
 
 
-class UpgradeIn(PlannedIn):
+class UpgradeIn(GuardedIn):
     values: dict[str, Any] | str | None = Field(
         default=None,
         description="All the release's values, as an object or YAML text. Left out, the current ones stay.",
@@ -59,7 +65,7 @@ class RollbackIn(PlannedIn):
     force_conflicts: bool | None = Field(default=None, strict=True, description=_FORCE)
 
 
-class UninstallIn(PlannedIn):
+class UninstallIn(GuardedIn):
     keep_history: bool | None = Field(default=None, strict=True, description="Keep the records, for a later rollback.")
 
 
@@ -110,6 +116,7 @@ def upgrade_release(
         chart=body.chart or "",
         version=body.version or "",
         force_conflicts=body.force_conflicts,
+        overrides=body.overrides,
         plan=body.plan,
     )
     return _answer(change, dry_run)
@@ -142,7 +149,12 @@ def uninstall_release(
 ) -> Status[Any]:
     """It waits for approval if it would delete stored data."""
     release = ReleaseRef(cluster, namespace, name)
-    return _answer(service.uninstalling(request.auth, release, keep_history=body.keep_history, plan=body.plan), dry_run)
+    return _answer(
+        service.uninstalling(
+            request.auth, release, keep_history=body.keep_history, overrides=body.overrides, plan=body.plan
+        ),
+        dry_run,
+    )
 
 
 @router.post("/{namespace}/{name}/recover", response=CHANGE_RESPONSES)
@@ -180,6 +192,7 @@ def install_release(request: ApiRequest, cluster: Path[str], body: InstallIn, dr
         chart=body.chart or "",
         version=body.version or "",
         values=body.values,
+        overrides=body.overrides,
         plan=body.plan,
     )
     return _answer(change, dry_run)

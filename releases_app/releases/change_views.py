@@ -21,6 +21,7 @@ from releases_app.releases import archives, changes, queries, service, supplied
 from releases_app.releases.contents import Contents
 from releases_app.releases.models import Release
 from releases_app.releases.upgrade import Upgrade
+from releases_app.upgrades import checklist
 
 OFFERED_VERSIONS = 100
 
@@ -28,7 +29,9 @@ form_page = require_http_methods(["GET", "HEAD", "POST"])
 
 
 def _submit(request: PageRequest, change: Callable[..., service.Change], release: ReleaseRef) -> HttpResponse:
-    operation = change(request.user.actor, release, plan=plan_id(request)).submit()
+    is_guarded = change in (service.installing, service.upgrading, service.uninstalling)
+    given = {"overrides": checklist.overrides_in(request.POST)} if is_guarded else {}
+    operation = change(request.user.actor, release, plan=plan_id(request), **given).submit()
     return go_to(request, operation.get_absolute_url())
 
 

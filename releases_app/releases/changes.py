@@ -27,6 +27,7 @@ from releases_app.helm.store import ReleaseRef
 from releases_app.registries import pull_secrets
 from releases_app.releases import foresight, locks
 from releases_app.releases.models import Revision
+from releases_app.upgrades import checklist, premises
 
 MIRROR_PATIENCE_SECONDS = 5
 PLAN_TIMEOUT = 300  # it may download a chart, and it sends each object as a dry run
@@ -95,6 +96,10 @@ def masked(masker: Masker, compute: Callable[[], Tree]) -> Tree:
         raise
 
 
+def warnings_in(plan: Tree) -> list[str]:
+    return [premise["name"] for premise in plan.get("premises", ()) if premise["state"] == premises.WARNING]
+
+
 def planned(run: Run, compute: Callable[[list[Header]], Tree], *, finishes_uninstall: bool = False) -> Outcome:
     """The first step: the same plan as the preview's, from the release as it is now."""
     release = release_of(run.request)
@@ -121,13 +126,17 @@ def planned(run: Run, compute: Callable[[list[Header]], Tree], *, finishes_unins
         plans.require_fresh(run.request.get("planned_inputs", {}), more_inputs)
     run.remember(**memo)
     run.record_plan(plan)
+    checklist.require_met(plan)
+    if unseen := set(warnings_in(plan)) - set(run.request.get("seen_warnings", warnings_in(plan))):
+        raise StalePlan(f"The plan is stale: the premise {min(unseen)} no longer holds. Preview again.")
     foresight.require_no_conflict(plan)
     # Whoever names a plan has seen what it risks.
     risks = [*memo.get("grave_risks", ()), *(() if "planned_inputs" in run.request else memo.get("risks", ()))]
     if risks and not run.operation.approved_by:
         return Wait(f"{' '.join(risks)} Approve to go on.", for_approval=True)
     counts = [f"{count} to {action}" for action, count in plan["summary"].items() if count and action != "unchanged"]
-    return Done(f"Objects: {', '.join(counts)}." if counts else "No object changes.")
+    warned = f" Despite a warning: {', '.join(warnings)}." if (warnings := warnings_in(plan)) else ""
+    return Done((f"Objects: {', '.join(counts)}." if counts else "No object changes.") + warned)
 
 
 def as_planned(run: Run, *, finishes_uninstall: bool = False) -> list[Header] | Wait | Repeat:

@@ -12,6 +12,7 @@ from releases_app.helm import commands
 from releases_app.helm.records import Header
 from releases_app.helm.store import ReleaseRef
 from releases_app.releases import changes, locks, targets
+from releases_app.upgrades import assessment
 
 
 def require_free(release: ReleaseRef, history: list[Header]) -> None:
@@ -24,7 +25,9 @@ def resolve(request: Tree) -> targets.Target:
 
 
 def plan(request: Tree, history: list[Header], helm: commands.Helm, masker: Masker) -> Tree:
-    return targets.draft(request, history, resolve(request), helm, masker).plan
+    target, release = resolve(request), changes.release_of(request)
+    checked = assessment.of_install(release, target.chart, request.get("overrides") or {})
+    return {**targets.draft(request, history, target, helm, masker).plan, **checked}
 
 
 def _release(run: Run) -> ReleaseRef:

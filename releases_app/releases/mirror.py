@@ -20,6 +20,7 @@ from releases_app.helm import records
 from releases_app.helm.plans import Side
 from releases_app.releases import queries, rating
 from releases_app.releases.models import Release, Revision, Summary, Workload, WorkloadListing
+from releases_app.upgrades import declarations
 
 TOPIC = rating.TOPIC
 # A record can be a megabyte, so this bounds the memory that a listing takes.
@@ -147,6 +148,7 @@ class Mirror:
         row.description, row.flux = storable(_description(record), 2000), storable(record.flux, 320)
         if header.status != "superseded":
             row.workloads = rating.declared(record)
+            row.declaration = storable(declarations.annotation_of(record.chart_metadata), declarations.MAX_BYTES)
         if not header.is_locked:  # a lock's age tells whether it is stuck
             row.updated_at = record.deployed_at
         return row
@@ -163,7 +165,7 @@ class Mirror:
                 filter(None, rows.values()),
                 update_conflicts=True,
                 unique_fields=[*_IDENTITY, "revision"],
-                update_fields=[*_SUMMARY, "uid", "resource_version"],
+                update_fields=[*_SUMMARY, "uid", "resource_version", "declaration"],
             )
             releases = {key[:2] for key in rows}
             self._summarise(releases)

@@ -61,6 +61,7 @@ class Summary(models.Model):
 class Revision(Summary):
     resource_version = models.CharField(max_length=100)
     uid = models.CharField(max_length=40)
+    declaration = models.TextField(blank=True, default="")  # its chart's annotation on upgrades, unless superseded
 
     class Meta:
         ordering = ["-revision"]

@@ -1,5 +1,7 @@
 """Rolling a release back. Helm replays the stored manifest, so no chart is needed."""
 
+from functools import partial
+
 from project.common.errors import Conflict, NotFound
 from project.common.masking import Masker
 from project.common.trees import Tree
@@ -66,23 +68,28 @@ def _plan_step(run: Run) -> kinds.Outcome:
     return changes.planned(run, lambda history: plan(run.request, history, run.masker))
 
 
+def made_by(run: Run, release: ReleaseRef, target: int, history: list[Header]) -> Header | None:
+    """The revision that an earlier attempt of this operation completed."""
+    noted = (header for header in history if header.revision in run.memo.get("rollback_revisions", ()))
+    deployed = (header for header in noted if header.status in records.GOOD)
+    return next((header for header in deployed if release.read(header.revision).replayed_revision == target), None)
+
+
+def run_helm(run: Run, release: ReleaseRef, target: int, history: list[Header], *, force_conflicts: bool) -> None:
+    for record in (sides := _sides({**changes.address(release), "revision": target}, history)):
+        plans.Side.of(record).teach(run.masker)
+    run.remember(rollback_revisions=[*run.memo.get("rollback_revisions", ()), locks.next_revision(history)])
+    changes.helm_for(run, release).rollback(target, force_conflicts=force_conflicts and _is_server_side(sides[1]))
+
+
 def _apply_step(run: Run) -> kinds.Outcome:
     release, target = changes.release_of(run.request), run.request["revision"]
 
-    def made(history: list[Header]) -> Header | None:
-        noted = (header for header in history if header.revision in run.memo.get("rollback_revisions", ()))
-        deployed = (header for header in noted if header.status in records.GOOD)
-        return next((header for header in deployed if release.read(header.revision).replayed_revision == target), None)
-
     def change(history: list[Header]) -> None:
-        for record in (sides := _sides(run.request, history)):
-            plans.Side.of(record).teach(run.masker)
         changes.ensure_pull_secrets(run, release)
-        forces = bool(run.request.get("force_conflicts")) and _is_server_side(sides[1])
-        run.remember(rollback_revisions=[*run.memo.get("rollback_revisions", ()), locks.next_revision(history)])
-        changes.helm_for(run, release).rollback(target, force_conflicts=forces)
+        run_helm(run, release, target, history, force_conflicts=bool(run.request.get("force_conflicts")))
 
-    return changes.applied(run, made, change)
+    return changes.applied(run, partial(made_by, run, release, target), change)
 
 
 KIND = kinds.register(

@@ -2,9 +2,9 @@
 
 import threading
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from project.accounts.roles import Actor, Role
 from project.clusters import access
@@ -16,6 +16,7 @@ from project.operations import service as operations
 from project.operations.lanes import EXCLUSIVE
 from project.operations.models import Operation
 from project.storage import keys
+from project.storage.transactions import writing
 from releases_app.helm.commands import Helm
 from releases_app.helm.plans import INPUTS, MEMO, Side
 from releases_app.helm.records import Header
@@ -35,6 +36,7 @@ from releases_app.releases import (
     uninstall,
     upgrade,
 )
+from releases_app.upgrades import assessment, checklist
 
 # Each preview starts Helm in the web process.
 _previews = threading.BoundedSemaphore(4)
@@ -54,28 +56,34 @@ class Change:
     request: Tree
     history: list[Header]
     compute: Callable[[Masker], Tree]
+    more_lanes: dict[str, bool] = field(default_factory=dict)
 
     def preview(self) -> Tree:
         masker = keys.new_masker()
         body = limited(lambda: changes.masked(masker, lambda: self.compute(masker)))
         body.pop(MEMO, None)
         inputs = {**changes.inputs(self.history), **body.pop(INPUTS, {})}
-        return plans.keep(self.kind, changes.release_of(self.request).key, self.request, inputs, body)
+        request = {**self.request, "seen_warnings": changes.warnings_in(body)}
+        return plans.keep(self.kind, changes.release_of(request).key, request, inputs, body)
 
     def submit(self) -> Operation:
         release = changes.release_of(self.request)
         if archive := self.request.get("archive"):
             archives.pin(archive)
         is_harmless = self.kind in (recovery.KIND, chart_tests.KIND)
-        return operations.submit(
-            self.kind,
-            target=release.key,
-            title=self.title,
-            lanes=recovery.lanes(release) if self.kind is recovery.KIND else {release.key: EXCLUSIVE},
-            request={**self.request, "known_records": [header.uid for header in self.history]},
-            cause="" if is_harmless else owners.of(release, self.history).warning,
-            actor=self.actor,
-        )
+        cause = "" if is_harmless else owners.of(release, self.history).warning
+        lanes = recovery.lanes(release) if self.kind is recovery.KIND else {**self.more_lanes, release.key: EXCLUSIVE}
+        with writing():
+            checklist.audit_overrides(self.actor, release.key, self.request.get("overrides") or {})
+            return operations.submit(
+                self.kind,
+                target=release.key,
+                title=self.title,
+                lanes=lanes,
+                request={**self.request, "known_records": [header.uid for header in self.history]},
+                cause=cause,
+                actor=self.actor,
+            )
 
 
 def limited(preview: Callable[[], Tree]) -> Tree:
@@ -94,6 +102,7 @@ def installing(
     chart: str = "",
     version: str = "",
     values: Tree | str | None = None,
+    overrides: Mapping[str, str] | None = None,
     plan: uuid.UUID | None = None,
 ) -> Change:
     actor.require(Role.OPERATOR, "install a release")
@@ -106,14 +115,14 @@ def installing(
     choice = chart_choice.named(actor, chart, version)
     unmasked, origins = supplied.unmask(parsed, release, history, choice.defaults)
     asked = {"values": unmasked, **choice.fields, "server": access.client(release.cluster).server}
-    request = _request(install.KIND, release, history, asked, plan)
-    name = ""
+    request = _overriding(actor, _request(install.KIND, release, history, asked, plan), overrides)
+    name, lanes = "", {}
     if request["archive"]:
         resolved = install.resolve(request).chart  # refuses now what would be refused later
         chart_choice.require_version(resolved, version, is_planned=bool(plan))
-        name = resolved.name
+        name, lanes = resolved.name, assessment.needed_lanes(release, resolved)
     compute = _rendering(install.plan, request, history, origins, choice, supplied.locating(values, name))
-    return Change(actor, install.KIND, f"Install {release}", request, history, compute)
+    return Change(actor, install.KIND, f"Install {release}", request, history, compute, lanes)
 
 
 def upgrading(
@@ -124,6 +133,7 @@ def upgrading(
     chart: str = "",
     version: str = "",
     force_conflicts: bool | None = None,
+    overrides: Mapping[str, str] | None = None,
     plan: uuid.UUID | None = None,
 ) -> Change:
     actor.require(Role.OPERATOR, "upgrade a release")
@@ -134,13 +144,14 @@ def upgrading(
         choice = chart_choice.recorded(actor, release, history, version)
     unmasked, origins = supplied.unmask(parsed, release, history, choice.defaults)
     asked = {"values": unmasked, **choice.fields, "force_conflicts": force_conflicts}
-    request, name = _request(upgrade.KIND, release, history, asked, plan), ""
+    request = _overriding(actor, _request(upgrade.KIND, release, history, asked, plan), overrides)
+    name, lanes = "", {}
     if not request.get("source"):
         resolved = upgrade.Upgrade.resolve(request, history).chart  # refuses now what would be refused later
         chart_choice.require_version(resolved, version, is_planned=bool(plan))
-        name = resolved.name
+        name, lanes = resolved.name, assessment.needed_lanes(release, resolved)
     compute = _rendering(upgrade.plan, request, history, origins, choice, supplied.locating(values, name))
-    return Change(actor, upgrade.KIND, f"Upgrade {release}", request, history, compute)
+    return Change(actor, upgrade.KIND, f"Upgrade {release}", request, history, compute, lanes)
 
 
 def rolling_back(
@@ -160,12 +171,17 @@ def rolling_back(
 
 
 def uninstalling(
-    actor: Actor, release: ReleaseRef, *, keep_history: bool | None = None, plan: uuid.UUID | None = None
+    actor: Actor,
+    release: ReleaseRef,
+    *,
+    keep_history: bool | None = None,
+    overrides: Mapping[str, str] | None = None,
+    plan: uuid.UUID | None = None,
 ) -> Change:
     actor.require(Role.OPERATOR, "uninstall a release")
     history = _history(release)
     asked = {"keep_history": keep_history if plan else bool(keep_history)}
-    request = _request(uninstall.KIND, release, history, asked, plan)
+    request = _overriding(actor, _request(uninstall.KIND, release, history, asked, plan), overrides)
     uninstall.require_something_left(request, history)
     title = f"Uninstall {release}"
     return Change(
@@ -229,16 +245,24 @@ def _rendering(
     return compute
 
 
+def _overriding(actor: Actor, request: Tree, overrides: Mapping[str, str] | None) -> Tree:
+    """They can be given with a plan that showed the failure. Those of an admin's plan still take an admin."""
+    return {**request, "overrides": checklist.checked_overrides(actor, overrides or request.get("overrides"))}
+
+
 def _request(kind: kinds.Kind, release: ReleaseRef, history: list[Header], asked: Tree, plan: uuid.UUID | None) -> Tree:
     """A named plan supplies what the request leaves out, and must agree with the rest."""
     if plan is None:
         return {**changes.address(release), **asked}
     kept = plans.find(plan, kind, release.key)
-    for field, value in asked.items():
-        planned = kept.request.get(field)
+    for key, value in asked.items():
+        planned = kept.request.get(key)
         is_left_out = value is None or (value is False and not planned)
         if not is_left_out and digest(value) != digest(planned):
-            name = _FIELD_NAMES.get(field, field)
+            name = _FIELD_NAMES.get(key, key)
             raise StalePlan(f"The plan is stale: it was not previewed with this `{name}`. Preview again.")
-    plans.require_fresh(kept.inputs, {**changes.inputs(history), **targets.registry_inputs(release.cluster)})
+    plans.require_fresh(
+        kept.inputs,
+        {**changes.inputs(history), **targets.registry_inputs(release.cluster), **assessment.inputs(release)},
+    )
     return {**kept.request, "planned_inputs": kept.inputs}

@@ -135,11 +135,14 @@ def draft(request: Tree, history: list[Header], target: Target, helm: commands.H
     return Draft(rendered.text, after, plan)
 
 
-def deploy(run: Run, request: Tree, history: list[Header], target: Target, description: str) -> None:
+def deploy(
+    run: Run, request: Tree, history: list[Header], target: Target, description: str, gate: str = "passed"
+) -> None:
     release = changes.release_of(request)
     helm = changes.helm_for(run, release)
     labels = {
         **locks.stamp(run, history),
+        records.GATE_LABEL: gate,
         records.CHART_LABEL: target.archive or "none",
         records.INPUTS_LABEL: "none",
     }

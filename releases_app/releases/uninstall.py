@@ -12,6 +12,7 @@ from releases_app.helm import commands, manifests, plans, store
 from releases_app.helm.records import Header
 from releases_app.helm.store import ReleaseRef
 from releases_app.releases import changes, foresight, locks, owners
+from releases_app.upgrades import assessment
 
 ANOTHER_UNINSTALL = "Someone else's uninstall may still be at work. This one would stop its hooks and run them again."
 
@@ -52,7 +53,8 @@ def plan(request: Tree, history: list[Header], masker: Masker) -> Tree:
     if grave:
         body["notes"].append("The uninstall waits for approval.")
     body[plans.MEMO] = {"grave_risks": grave, "risks": owner.notes}
-    return {"from_revision": newest.header.revision, "chart": newest.chart_label, **body}
+    checked = {} if is_gone else assessment.of_uninstall(release, request.get("overrides") or {})
+    return {"from_revision": newest.header.revision, "chart": newest.chart_label, **body, **checked}
 
 
 def _may_have_a_writer(release: ReleaseRef, newest: Header) -> bool:

@@ -17,7 +17,7 @@ from releases_app.helm import live
 from releases_app.helm.manifests import Rendered
 from releases_app.inspection import checkup, pods, secrecy
 
-LOOK_SECONDS = 2
+FIRST_LOOK_SECONDS, LOOK_SECONDS = 0.2, 2
 LOGGED_PODS, LOGGED_LINES = 3, 40
 
 _STREAK = "gate_streak"
@@ -74,7 +74,11 @@ def _check(client: KubeClient, workloads: Sequence[Rendered]) -> tuple[list[chec
 def _wait_or_fail(run: Run, client: KubeClient, troubled: list[checkup.Checked], limits: Limits, reason: str) -> Wait:
     waited = (timezone.now() - since).total_seconds() if (since := run.step.waiting_since) else 0
     if waited < limits.timeout:
-        return Wait(f"Not ready yet. {reason}", min(limits.timeout - waited, LOOK_SECONDS), keep_lanes=True)
+        return Wait(
+            f"Not ready yet. {reason}",
+            min(limits.timeout - waited, FIRST_LOOK_SECONDS + waited, LOOK_SECONDS),
+            keep_lanes=True,
+        )
     found = [pod for each in troubled for pod in _pods(client, each)]
     for pod in sorted(found, key=lambda pod: health.of(pod).state == health.HEALTHY)[:LOGGED_PODS]:
         _log_pod(run, client, pod)

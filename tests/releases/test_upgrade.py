@@ -60,7 +60,7 @@ def test_a_failing_template_fails_at_once_and_changes_nothing(shop, server):
     [logged] = [line for line in server.output.splitlines() if f"Operation {operation['id']} " in line]
     assert "Helm failed: execution error at (shop/templates/settings.yaml" in logged
     assert "unexpected EOF" not in logged
-    assert [step["attempts"] for step in failed["steps"]] == [1, 0, 0]
+    assert [step["attempts"] for step in failed["steps"]] == [1, 0, 0, 0, 0, 0, 0]
     assert (shop.statuses(), shop.greeting) == (["deployed"], "hello")
 
 

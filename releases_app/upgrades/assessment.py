@@ -1,0 +1,194 @@
+"""Before a Helm release changes: its premises, and what the later steps of an upgrade have to do."""
+
+import base64
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+from django.conf import settings
+
+from project.clusters import access
+from project.common.errors import Invalid, TooLarge
+from project.common.trees import Tree, digest
+from project.kube import health
+from project.operations.lanes import SHARED
+from project.storage import keys
+from releases_app.catalog import ordering
+from releases_app.helm import manifests, records, store
+from releases_app.helm.charts import Chart
+from releases_app.helm.manifests import WORKLOADS, Rendered
+from releases_app.helm.plans import Side
+from releases_app.helm.records import Header, Record
+from releases_app.helm.store import ReleaseRef
+from releases_app.inspection import checkup
+from releases_app.releases import foresight
+from releases_app.upgrades import checklist, declarations, neighbours, premises, unblocking
+from releases_app.upgrades.declarations import Declaration
+from releases_app.upgrades.premises import App
+from releases_app.upgrades.semver_ranges import SEMVER
+
+MEMO = "guard"
+MAX_SCRIPT_BYTES = 256 << 10
+# Only warnings for a release that declares nothing, so that a fix is never locked out.
+GENERIC = ("same-application", "same-source", "no-downgrade", "healthy")
+
+
+@dataclass(frozen=True)
+class Assessment:
+    shown: Tree  # keys for the plan
+    notes: list[str]
+    memo: Tree  # for `steps`, under MEMO
+
+
+def declared(release: ReleaseRef, chart: Chart) -> Declaration:
+    return declarations.read(
+        declarations.annotation_of(chart.metadata), neighbours.settings_of(release), release.namespace
+    )
+
+
+def inputs(release: ReleaseRef) -> dict[str, str]:
+    return {"the guard's settings": digest(neighbours.settings_of(release))}
+
+
+def needed_lanes(release: ReleaseRef, chart: Chart) -> dict[str, bool]:
+    """What a release needs must not change between the check of its premises and the end of its upgrade."""
+    return {neighbours.ref(release.cluster, need.name).key: SHARED for need in declared(release, chart).needs}
+
+
+def committed(history: list[Header]) -> Header:
+    """The revision whose version counts as installed: the newest that deployed and is not waiting at its gate."""
+    passed = (each for each in reversed(history) if each.status in records.GOOD and not each.is_at_gate)
+    return next(passed, store.last_deployed(history))
+
+
+def of_install(release: ReleaseRef, chart: Chart, overrides: Mapping[str, str]) -> Tree:
+    target = App(str(release), chart.name, "", chart.version, declared(release, chart).needs)
+    others = neighbours.around(release, target.needs)
+    return _checklist(release, None, target, others, overrides, ()) if target.needs or others else {}
+
+
+def of_uninstall(release: ReleaseRef, overrides: Mapping[str, str]) -> Tree:
+    others = neighbours.around(release, ())
+    return checklist.shown(premises.for_removal(str(release), others), overrides=overrides) if others else {}
+
+
+def of_upgrade(
+    release: ReleaseRef,
+    history: list[Header],
+    chart: Chart,
+    objects: Sequence[Rendered],
+    *,
+    source: str = "",
+    overrides: Mapping[str, str] | None = None,
+) -> Assessment:
+    """`objects` are what the chart renders, and `source` is its repository, if that is known."""
+    base, declaration = release.read(store.last_deployed(history).revision), declared(release, chart)
+    checked = checkup.health_of(access.client(release.cluster), neighbours.rolling(base.objects))
+    deployed = neighbours.app_of(release, base, checked)
+    deployed = replace(deployed, health_reason=Side.of(base).teach(keys.new_masker()).text(deployed.health_reason))
+    target = App(str(release), chart.name, source, chart.version, declaration.needs)
+    warnings = () if declaration.is_strict or deployed.needs else GENERIC
+    shown = _checklist(release, deployed, target, neighbours.around(release, target.needs), overrides or {}, warnings)
+
+    installed = base if (header := committed(history)) == base.header else release.read(header.revision)
+    versions = [str(installed.chart_metadata.get("version")), chart.version]
+    before = {item.identity: digest(item.body) for item in base.objects}
+    touched = {item.identity for item in objects if before.get(item.identity) != digest(item.body)}
+    ailing = {each.item.identity for each in checked if each.health.state != health.HEALTHY}
+    gated = [item for item in neighbours.rolling(objects) if item.identity in touched or item.identity not in ailing]
+    is_watched = declaration.is_strict or any(item.identity in touched for item in gated)
+    stable_for = declaration.stable_for if declaration.stable_for is not None else settings.GATE_STABLE_FOR * is_watched
+    good = base.header if deployed.healthy else installed.header
+    memo = {
+        "versions": versions,
+        "running_version": deployed.version,
+        "key": digest(installed.header.uid, versions),
+        "scripts": {} if ordering.is_same(*versions) else _scripts(declaration, chart, base, objects),
+        "workloads": [item.summary() for item in gated],
+        "timeout": declaration.timeout or settings.GATE_TIMEOUT,
+        "stable_for": stable_for,
+        "on_failure": declaration.on_failure,
+        "good_revision": good.revision if good.status in records.GOOD else None,
+        "adds_data": any(map(foresight.holds_data, manifests.only_in(objects, base.objects))),
+        "was_healthy": bool(deployed.healthy),
+        "is_strict": declaration.is_strict,
+    }
+    notes = []
+    if installed.header != base.header:
+        notes.append(
+            f"Revision {base.header.revision} never passed its gate, so {versions[0]} still counts as installed."
+        )
+    return Assessment({**shown, "guard": _described(memo)}, notes, memo)
+
+
+def policy(memo: Tree, *, after_script: bool) -> tuple[str, str]:
+    """What happens on failure, and why."""
+    if not memo["good_revision"]:
+        return declarations.HOLD, "there is no good revision to go back to"
+    if memo["adds_data"]:
+        return declarations.HOLD, "a rollback would delete a volume"
+    if memo["on_failure"]:
+        return memo["on_failure"], "that is its policy"
+    if after_script:
+        return declarations.HOLD, "a script may have migrated data"
+    if not memo["was_healthy"]:
+        return declarations.HOLD, "it was not healthy before either"
+    return declarations.ROLLBACK, "that was healthy"
+
+
+def _checklist(
+    release: ReleaseRef,
+    installed: App | None,
+    target: App,
+    others: Mapping[str, App],
+    overrides: Mapping[str, str],
+    warnings: Sequence[str],
+) -> Tree:
+    found = premises.evaluate(installed, target, others, SEMVER)
+    way = []
+    if any(each.state == "failed" and each.name not in (*GENERIC, *overrides) for each in found):
+        available = partial(neighbours.newer_versions, release.cluster, among={**others, target.name: target})
+        way = unblocking.upgrades_for(target, others, available, SEMVER)
+    return checklist.shown(found, overrides=overrides, warnings=warnings, unblocking=way)
+
+
+def _scripts(declaration: Declaration, chart: Chart, base: Record, objects: Sequence[Rendered]) -> Tree:
+    scripts = {}
+    for phase, spec in declaration.scripts.items():
+        is_before = phase == "pre-upgrade"
+        workloads = [item for item in (base.objects if is_before else objects) if item.kind in WORKLOADS]
+        wanted = spec.workload.replace("{release}", base.header.name)  # annotations are not templates
+        named = [item for item in workloads if wanted in ("", f"{item.kind}/{item.name}")]
+        if len(named) != 1:
+            side = "installed" if is_before else "new"
+            known = ", ".join(f"{item.kind}/{item.name}" for item in workloads) or "none"
+            raise Invalid(f"The {phase} script needs one `workload` of the {side} version. It has {known}.")
+        if spec.script and spec.script not in chart.files:
+            raise Invalid(f"The {phase} script {spec.script} is not a file of the chart {chart.label}.")
+        if len(content := chart.files.get(spec.script, b"")) > MAX_SCRIPT_BYTES:
+            raise TooLarge(f"The {phase} script {spec.script} is over the limit of {MAX_SCRIPT_BYTES >> 10} KiB.")
+        scripts[phase] = {
+            "path": spec.script or spec.command,
+            "content": base64.b64encode(content).decode() if spec.script else None,
+            "workload": named[0].summary(),
+            "container": spec.container,
+            "timeout": spec.timeout or settings.SCRIPT_TIMEOUT,
+        }
+    return scripts
+
+
+def _described(memo: Tree) -> Tree:
+    scripts = [
+        {"phase": phase, "path": script["path"], "workload": "{kind} {name}".format(**script["workload"])}
+        for phase, script in memo["scripts"].items()
+    ]
+    on_failure, because = policy(memo, after_script=bool(scripts))
+    return {
+        "installed_version": memo["versions"][0],
+        "target_version": memo["versions"][1],
+        "scripts": scripts,
+        "workloads": ["{kind} {name}".format(**each) for each in memo["workloads"]],
+        **{field: memo[field] for field in ("timeout", "stable_for", "good_revision")},
+        "on_failure": on_failure,
+        "because": because,
+    }

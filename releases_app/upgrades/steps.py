@@ -1,0 +1,181 @@
+"""The steps around a Helm upgrade. They work from the assessment in the operation's memo, and from its `revision`."""
+
+import base64
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+
+from django.utils import timezone
+
+from project.clusters import access
+from project.common.errors import Conflict, Problem
+from project.common.trees import Tree
+from project.operations.kinds import Done, Outcome, Skipped, Wait
+from project.operations.models import Operation, State
+from project.operations.run import Run
+from releases_app.helm import records
+from releases_app.helm.commands import HelmFailed
+from releases_app.helm.manifests import Rendered
+from releases_app.helm.store import ReleaseRef
+from releases_app.inspection import secrecy
+from releases_app.releases import locks, rollback
+from releases_app.upgrades import assessment, declarations, gate, script_pods, scripts
+from releases_app.upgrades.assessment import MEMO
+
+PRE, POST = "pre-upgrade", "post-upgrade"
+# In the memo: the revision to go back to, and the one that going back has made.
+UNDO_TO, UNDONE_AS = "undo_to", "undone_as"
+
+
+def needless(memo: Tree) -> tuple[str, ...]:
+    return tuple(phase for phase in (PRE, POST) if phase not in memo["scripts"])
+
+
+def labels(run: Run) -> dict[str, str]:
+    """For the new revision. Until it is committed, the version before it counts as installed."""
+    memo = run.memo.get(MEMO)
+    return {records.GATE_LABEL: records.AT_GATE if memo and (memo["scripts"] or memo["workloads"]) else "passed"}
+
+
+def pre_upgrade(run: Run, release: ReleaseRef) -> Outcome:
+    try:
+        return _giving_way(run, release, _script(run, release, PRE))
+    except Problem as problem:
+        if not problem.transient:
+            problem.args = (
+                f"{problem} Nothing was applied: version {run.memo[MEMO]['running_version']} keeps running.",
+            )
+        raise
+
+
+def post_upgrade(run: Run, release: ReleaseRef) -> Outcome:
+    _require_newest(run, release)
+    with by_policy(run, release):
+        outcome = _script(run, release, POST)
+    return _giving_way(run, release, outcome)
+
+
+def health_gate(run: Run, release: ReleaseRef) -> Outcome:
+    _require_newest(run, release)
+    memo = run.memo[MEMO]
+    workloads = [
+        Rendered(
+            {"apiVersion": each["api_version"], "kind": each["kind"], "metadata": {"name": each["name"]}},
+            each["namespace"],
+            "",
+        )
+        for each in memo["workloads"]
+    ]
+    with by_policy(run, release):
+        outcome = gate.watch(
+            run, access.client(release.cluster), workloads, gate.Limits(memo["timeout"], memo["stable_for"])
+        )
+    return _giving_way(run, release, outcome)
+
+
+def commit(run: Run, release: ReleaseRef) -> Outcome:
+    for header in release.history():
+        if header.revision == run.memo["revision"] and header.is_at_gate and locks.is_own(run, header):
+            run.check()
+            release.set_label(header.revision, records.GATE_LABEL, "passed")
+    return Done(f"Version {run.memo[MEMO]['versions'][1]} is installed.")
+
+
+@contextmanager
+def by_policy(run: Run, release: ReleaseRef) -> Iterator[None]:
+    """A lasting failure in here is undone by `clean_up`, or held. An outage of the cluster is neither."""
+    if run.memo.get(UNDO_TO):
+        run.remember(**{UNDO_TO: None})
+    try:
+        yield
+    except Problem as problem:
+        if problem.transient:
+            raise
+        memo = run.memo[MEMO]
+        has_run = any(scripts.has_started(_journal(release), _key(memo, phase)) for phase in memo["scripts"])
+        action, because = assessment.policy(memo, after_script=has_run)
+        if action == declarations.ROLLBACK:
+            run.remember(**{UNDO_TO: memo["good_revision"]})
+            verdict = f"The release goes back to revision {memo['good_revision']}, because {because}."
+        else:
+            verdict = f"The release is held as it is, because {because}. Retry once it is mended, or roll back."
+        problem.args = (f"{problem} {verdict}",)
+        raise
+
+
+def applying(run: Run, release: ReleaseRef) -> AbstractContextManager[None]:
+    """Where nothing is declared, a failure of Helm itself leaves its failed revision, as the Helm CLI does."""
+    memo = run.memo.get(MEMO)
+    return by_policy(run, release) if memo and (memo["is_strict"] or memo["on_failure"]) else nullcontext()
+
+
+def subject(release: ReleaseRef) -> tuple[str, Tree]:
+    """What the Events of an upgrade are about: the release's newest record."""
+    return release.cluster, release.reference(release.existing_history()[-1])
+
+
+def require_not_undone(run: Run) -> None:
+    if run.memo.get(UNDONE_AS):
+        raise Conflict("This upgrade was rolled back, so it cannot go on. Request it again.")
+
+
+def clean_up(run: Run, release: ReleaseRef) -> Outcome:
+    unlocked = locks.release_own(run, release)
+    if not (target := run.memo.get(UNDO_TO)) or run.memo.get(UNDONE_AS):
+        return Done(unlocked)
+    if not (made := rollback.made_by(run, release, target, history := release.history())):
+        if not history or not locks.is_own(run, history[-1]):
+            return Done("Nothing is rolled back, since the newest revision is not this operation's.")
+        try:
+            rollback.run_helm(run, release, target, history, force_conflicts=bool(run.request.get("force_conflicts")))
+        except HelmFailed:
+            locks.release_own(run, release)
+            raise
+        if not (made := rollback.made_by(run, release, target, release.history())):
+            raise Conflict("Helm reported success, but the rollback is not recorded as deployed.")
+    run.remember(**{UNDONE_AS: made.revision})
+    return Done(f"Rolled back to revision {target}, as revision {made.revision}.")
+
+
+def _require_newest(run: Run, release: ReleaseRef) -> None:
+    require_not_undone(run)
+    if not (history := release.history()) or not locks.is_own(run, history[-1]) or history[-1].status != "deployed":
+        raise Conflict(f"Someone else changed {release} before revision {run.memo['revision']} had passed its gate.")
+    secrecy.teach(run.masker, release, history)
+
+
+def _giving_way(run: Run, release: ReleaseRef, outcome: Outcome) -> Outcome:
+    """Someone who wants out must not have to wait for a deadline."""
+    urgent = Operation.objects.filter(target=release.key, kind__in=("release.rollback", "release.uninstall"))
+    if isinstance(outcome, Wait) and (other := urgent.filter(state=State.QUEUED).brief().first()):
+        raise Conflict(f"Stopped waiting, to make way for operation {other.id}. {outcome.reason}")
+    return outcome
+
+
+def _script(run: Run, release: ReleaseRef, phase: str) -> Outcome:
+    memo = run.memo[MEMO]
+    if not (spec := memo["scripts"].get(phase)):
+        return Skipped("There is no such script.")
+    client = access.client(release.cluster)
+    secrecy.teach(run.masker, release, release.existing_history())
+
+    def find_pod() -> Tree | Wait:
+        if isinstance(
+            pod := script_pods.find(client, spec["workload"], spec["container"], only_new=phase == POST), str
+        ):
+            if (since := run.step.waiting_since) and (timezone.now() - since).total_seconds() > memo["timeout"]:
+                raise Problem(f"No pod could run the {phase} script within {memo['timeout']:g} s. {pod}")
+            return Wait(f"Waiting for a running pod. {pod}", 1, keep_lanes=True)
+        secrecy.learn_live(run.masker, client, [], [pod])
+        return pod
+
+    content = None if spec["content"] is None else base64.b64decode(spec["content"])
+    script = scripts.Script(phase, content, spec["path"], memo["versions"], spec["timeout"], spec["container"])
+    return scripts.run_once(run, _journal(release), _key(memo, phase), script, find_pod)
+
+
+def _journal(release: ReleaseRef) -> scripts.Journal:
+    return scripts.Journal(release.cluster, release.namespace, f"release-{release.name}")
+
+
+def _key(memo: Tree, phase: str) -> str:
+    return f"{phase}.{memo['key']}"
