@@ -53,7 +53,7 @@ def watch(run: Run, client: KubeClient, workloads: Sequence[Rendered], limits: L
         run.remember(**{_STREAK: (streak := {"since": now.isoformat(), "restarts": restarts})})
     if (remaining := limits.stable_for - (now - datetime.fromisoformat(streak["since"])).total_seconds()) > 0:
         return Wait(f"Ready, and watched for {limits.stable_for:g} s.", min(remaining, LOOK_SECONDS), keep_lanes=True)
-    return Done(f"Ready for {limits.stable_for:g} s.{unreadable}")
+    return Done((f"Ready for {limits.stable_for:g} s." if limits.stable_for else "Ready.") + unreadable)
 
 
 def _check(client: KubeClient, workloads: Sequence[Rendered]) -> tuple[list[checkup.Checked], str]:
