@@ -3,7 +3,7 @@ import time
 
 def eventually(condition, timeout=60):
     """Polls until `condition` returns something truthy, and returns that. A failed assertion counts as not yet."""
-    deadline = time.monotonic() + timeout
+    deadline, pause = time.monotonic() + timeout, 0.04
     while True:
         try:
             result = condition()
@@ -14,4 +14,4 @@ def eventually(condition, timeout=60):
             if result:
                 return result
             assert time.monotonic() < deadline, f"still {result!r} after {timeout} s"
-        time.sleep(0.05)
+        time.sleep(pause := min(pause * 1.2, 0.3))  # each look costs the server time that it needs for the work
