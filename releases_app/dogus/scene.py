@@ -7,11 +7,11 @@ from project.common.errors import Invalid
 from project.common.trees import Tree, at
 from project.kube import health
 from project.kube.client import KubeClient, resource_path
-from releases_app.dogus import record, resources
+from releases_app.dogus import record, resources, support
 from releases_app.dogus.descriptor import Descriptor
 from releases_app.dogus.record import Record
 from releases_app.dogus.spec import Spec
-from releases_app.upgrades.premises import App, Need
+from releases_app.upgrades.premises import App
 
 LABELLED = {"labelSelector": "dogu.name"}
 
@@ -32,7 +32,7 @@ class Scene:
             return health.Health(health.UNHEALTHY, "It has no Deployment.")
         if at(deployment, "spec", "replicas") == 0:
             return health.Health(health.UNHEALTHY, "It is stopped.")
-        if "normal" in self.record(name).progress:
+        if support.is_on(deployment):
             return health.Health(health.UNHEALTHY, "It is in support mode.")
         return health.of(deployment)
 
@@ -69,12 +69,8 @@ class Scene:
 
 
 def app_of(descriptor: Descriptor) -> App:
-    source, _, name = descriptor.name.rpartition("/")
-    return App(name, name, source, descriptor.version, tuple(needs_of(descriptor)))
-
-
-def needs_of(descriptor: Descriptor) -> list[Need]:
-    return list(descriptor.needs)
+    name = descriptor.simple_name
+    return App(name, name, descriptor.namespace, descriptor.version, descriptor.needs)
 
 
 def read(client: KubeClient, namespace: str) -> Scene:

@@ -15,11 +15,11 @@ ON_FAILURE, GATE_TIMEOUT, GATE_STABLE_FOR = (
     f"quarterdeck.io/{name}" for name in ("on-failure", "gate-timeout", "gate-stable-for")
 )
 ROLLBACK, HOLD = "rollback", "hold"
-DEFAULT_VOLUME_SIZE = "2Gi"
 
+_SIZES = ("dataVolumeSize", "minDataVolumeSize")
 _ACTED_ON = {
     "": {"name", "version", "resources", "supportMode", "stopped", "pauseReconciliation", "upgradeConfig"},
-    "resources": {"dataVolumeSize", "minDataVolumeSize"},
+    "resources": {*_SIZES, "storageClassName"},
     "upgradeConfig": {"allowNamespaceSwitch", "forceUpgrade"},
 }
 
@@ -65,10 +65,9 @@ class Spec:
         return self._field("pauseReconciliation") is True
 
     @property
-    def volume_size(self) -> str:
-        """Empty unless it is set. Cloudogu's clients write 0 for an unset minimum."""
-        sizes = (str(self._field("resources", key) or "").strip() for key in ("minDataVolumeSize", "dataVolumeSize"))
-        return next((size for size in sizes if size not in ("", "0")), "")
+    def sets_volume_size(self) -> bool:
+        """Cloudogu's clients write 0 for a size that is not set."""
+        return any(self._field("resources", key) not in (None, "", "0") for key in _SIZES)
 
     @property
     def is_deleted(self) -> bool:

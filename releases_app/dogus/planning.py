@@ -1,0 +1,208 @@
+"""What installing, upgrading or deleting a dogu would do. A preview and a run both ask here."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import islice
+
+from project.common.errors import Conflict, Invalid, Problem
+from project.common.trees import Tree, at, digest
+from project.kube.client import KubeClient, resource_path
+from project.storage import keys
+from releases_app.dogus import deciding, descriptor, objects, registry, support, versions
+from releases_app.dogus.descriptor import Descriptor
+from releases_app.dogus.scene import Scene, app_of
+from releases_app.dogus.spec import GATE_STABLE_FOR, GATE_TIMEOUT, Spec
+from releases_app.helm import plans
+from releases_app.helm.manifests import Rendered
+from releases_app.upgrades import checklist, premises, unblocking
+from releases_app.upgrades.premises import App, Premise
+
+SCRIPTS = ("pre-upgrade", "post-upgrade")
+# No other change in the cluster can make these hold, so waiting would be pointless.
+FINAL_PREMISES = ("same-application", "same-source", "no-downgrade")
+# Each costs a request to the registry.
+VERSIONS_SEARCHED = 15
+
+
+@dataclass(frozen=True)
+class Target:
+    descriptor: Descriptor
+    development_map: str = ""  # the uid of the ConfigMap that it came from
+
+
+def development_map_path(spec: Spec) -> str:
+    return resource_path("v1", "configmaps", spec.namespace, f"{spec.name}-descriptor")
+
+
+def resolve(client: KubeClient, spec: Spec, scene: Scene) -> Target:
+    """Also refuses a resource that would make a later step fail."""
+    record = scene.record(spec.name)
+    for annotation in (GATE_TIMEOUT, GATE_STABLE_FOR):
+        spec.seconds(annotation, 0)
+    _ = spec.on_failure
+    if record.installed and (deciding.goes_back(spec, record) or _has_lost_deployment(spec, scene)):
+        return Target(record.installed)
+    if not spec.full_name or not spec.version:
+        raise Invalid("The Dogu needs spec.name, such as official/ldap, and spec.version.")
+    versions.parse(spec.version)
+    if deciding.is_unrecorded(spec, scene) and (running := deciding.running_version(spec, scene)) != spec.version:
+        target = Target(registry.descriptor(spec.full_name, running))
+    elif development_map := client.find(development_map_path(spec)):
+        target = _from_development_map(spec, development_map)
+    else:
+        target = Target(registry.descriptor(spec.full_name, spec.version))
+    if not record.version and (simple_name := target.descriptor.simple_name) != spec.name:
+        raise Invalid(f"The resource for {spec.full_name} must be named {simple_name}, not {spec.name}.")
+    target.descriptor.require_supported()
+    return target
+
+
+def inputs(scene: Scene, name: str, target: Descriptor | None) -> dict[str, str]:
+    spec, record = scene.specs.get(name), scene.record(name)
+    return {
+        "the Dogu resource": digest(spec and spec.edition),
+        "the installed version": digest(record.version, record.is_applied),
+        "the descriptor": digest(target and target.raw),
+    }
+
+
+def change(spec: Spec, scene: Scene, target: Descriptor, overrides: Mapping[str, str]) -> Tree:
+    """An install or an upgrade."""
+    record = scene.record(spec.name)
+    is_upgrade = bool(record.installed) and not _has_lost_deployment(spec, scene)
+    running = (record.target if record.is_applied else record.installed) if spec.name in scene.deployments else None
+    notes = [*spec.warnings, *objects.ignored({}, target)]
+    if goes_back := deciding.goes_back(spec, record):
+        notes.append("This puts the installed version back. No script runs, so migrated data stays as it is.")
+    else:
+        notes.append("The Service's ports and the manifests in the image are known only once the image is read.")
+    scripts = [phase for phase in SCRIPTS if target.command(phase)] if is_upgrade and not goes_back else []
+    notes += [f"The {phase} script {target.command(phase)} runs." for phase in scripts]
+    if is_upgrade and not goes_back and target.command("upgrade-notification"):
+        notes.append("If this version prints a notification, the upgrade waits until someone approves it.")
+    before, after = _side(spec, scene, running, grown=False), _side(spec, scene, target, grown=True)
+    kept = [item for item in before.objects if item.kind not in {each.kind for each in after.objects}]
+    after = replace(after, objects=[*after.objects, *kept])
+    return {
+        "chart": f"{target.name} {target.version}",
+        **plans.compare(before, after, keys.new_masker(), notes=notes),
+        **_checklist(spec, scene, target, overrides, is_upgrade=is_upgrade),
+    }
+
+
+def deletion(spec: Spec, scene: Scene, overrides: Mapping[str, str], *, with_volume: bool) -> Tree:
+    leaving = {name for name, other in scene.specs.items() if other.is_deleted}
+    staying = {name: app for name, app in scene.apps(spec.name).items() if name not in leaving}
+    found = [scene.deployments.get(spec.name), scene.claims.get(spec.name) if with_volume else None]
+    doomed = [
+        Rendered(
+            {key: each[key] for key in ("apiVersion", "kind", "spec")} | {"metadata": {"name": spec.name}},
+            spec.namespace,
+            "",
+        )
+        for each in filter(None, found)
+    ]
+    notes = ["Its Service, its service accounts at other dogus and the objects from its image go too."]
+    if spec.name in scene.claims:
+        notes.append("Its data is deleted for good." if with_volume else "Its data volume is kept.")
+    return {
+        "chart": f"{spec.full_name} {scene.record(spec.name).version}".strip(),
+        **plans.compare(plans.Side(doomed), plans.Side(), keys.new_masker(), notes=notes),
+        **checklist.shown(premises.for_removal(spec.name, staying), overrides=overrides),
+    }
+
+
+def adjustment(spec: Spec, scene: Scene) -> Tree:
+    deployment, notes = scene.deployments.get(spec.name), []
+    if spec.support_mode != support.is_on(deployment):
+        notes.append(f"Support mode is turned {'on' if spec.support_mode else 'off'}, which restarts the pod.")
+    if spec.stopped != (at(deployment, "spec", "replicas") == 0):
+        notes.append(f"The dogu is {'stopped' if spec.stopped else 'started'}.")
+    if not spec.support_mode and (size := deciding.larger_volume(spec, scene)):
+        notes.append(f"The data volume grows to {size}.")
+    return plans.without_changes(0, notes)
+
+
+def failed_premises(plan: Tree) -> set[str]:
+    return {each["name"] for each in plan["premises"] if each["state"] == premises.FAILED}
+
+
+def only_awaits_others(plan: Tree, scene: Scene, target: Descriptor) -> bool:
+    """Whether all that blocks an install is dependencies that are being installed themselves."""
+    others = scene.apps(target.simple_name)
+    for name in scene.specs.keys() - others.keys():
+        if not (spec := scene.specs[name]).failure and not spec.is_deleted:
+            others[name] = App(name, name, "", spec.version)
+    awaited = {
+        name: replace(app, healthy=True) if not scene.record(name).version else app for name, app in others.items()
+    }
+    later = premises.evaluate(None, app_of(target), awaited, versions.DOGU)
+    return not failed_premises(plan) & {each.name for each in later if each.state == premises.FAILED}
+
+
+def _has_lost_deployment(spec: Spec, scene: Scene) -> bool:
+    record = scene.record(spec.name)
+    return bool(record.version) and not record.is_applied and spec.name not in scene.deployments
+
+
+def _from_development_map(spec: Spec, config_map: Tree) -> Target:
+    source = f"The ConfigMap {config_map['metadata']['name']}"
+    if not (text := at(config_map, "data", "dogu.json")):
+        raise Invalid(f"{source} has no key dogu.json.")
+    if not deciding.names(spec, found := descriptor.parse(text, source)):
+        raise Conflict(
+            f"{source} describes {found.name} {found.version}, but the Dogu asks for {spec.full_name} {spec.version}."
+        )
+    return Target(found, config_map["metadata"]["uid"])
+
+
+def _side(spec: Spec, scene: Scene, described: Descriptor | None, *, grown: bool) -> plans.Side:
+    claim = scene.claims.get(spec.name)
+    resource = spec.resource if grown else {**spec.resource, "spec": {**spec.resource["spec"], "resources": {}}}
+    bodies = objects.desired(resource, described, objects.ImageFacts(), claim) if described else []
+    return plans.Side([Rendered(body, spec.namespace, "") for body in bodies])
+
+
+def _checklist(spec: Spec, scene: Scene, target: Descriptor, overrides: Mapping[str, str], *, is_upgrade: bool) -> Tree:
+    record = scene.record(spec.name)
+    if deciding.goes_back(spec, record) or deciding.is_unrecorded(spec, scene):
+        return checklist.shown([], overrides={})
+    installed = scene.app(spec.name) if is_upgrade else None
+    others, wanted = scene.apps(spec.name), replace(app_of(target), name=spec.name)
+    found = [_as_configured(each, spec) for each in premises.evaluate(installed, wanted, others, versions.DOGU)]
+    failed = {each.name for each in found if each.state == premises.FAILED} - overrides.keys()
+    steps = []
+    if failed & {"dependencies", "dependants"}:
+        everyone = others | ({spec.name: installed} if installed else {})
+        steps = unblocking.upgrades_for(wanted, everyone, partial(_offers, scene, target), versions.DOGU)
+    # An upgrade that is taken up again meets its own new pod, which is what it is there to get ready.
+    is_resumed = record.is_applied and deciding.names(spec, record.target)
+    return checklist.shown(found, overrides=overrides, warnings=["healthy"] if is_resumed else [], unblocking=steps)
+
+
+def _as_configured(premise: Premise, spec: Spec) -> Premise:
+    switches = {
+        "same-source": ("allowNamespaceSwitch", spec.allows_namespace_switch),
+        "no-downgrade": ("forceUpgrade", spec.forces),
+    }
+    if premise.state != premises.FAILED or premise.name not in switches:
+        return premise
+    field, is_set = switches[premise.name]
+    if is_set:
+        return replace(premise, state=premises.WARNING, detail=f"{premise.detail} upgradeConfig.{field} allows it.")
+    return replace(premise, detail=f"{premise.detail} upgradeConfig.{field} would allow it.")
+
+
+def _offers(scene: Scene, target: Descriptor, name: str) -> Iterator[App]:
+    """A dependency has no registry namespace, so one that is absent is looked for in the target's."""
+    installed = scene.installed(name)
+    full_name = installed.name if installed else f"{target.namespace}/{name}"
+    listed = registry.versions(full_name)
+    newer = (each for each in listed if not installed or versions.DOGU.compare(each, installed.version) > 0)
+    for version in islice(newer, VERSIONS_SEARCHED):
+        try:
+            yield app_of(registry.descriptor(full_name, version))
+        except Problem as problem:
+            if problem.transient:
+                raise
