@@ -120,6 +120,8 @@ CONTROLLER_TASKS = [
     "releases_app.releases.recovery.keep_unlocking",
     "releases_app.catalog.upkeep.keep_fresh",
     "releases_app.registries.upkeep.keep_renewing",
+    "releases_app.dogus.controller.watch_dogus",
+    "releases_app.dogus.controller.keep_versions_fresh",
     "modules_app.lifecycle.controller.watch_config_map",
     "modules_app.lifecycle.controller.watch_folders",
     "modules_app.lifecycle.controller.keep_ticking",

@@ -22,11 +22,21 @@ def next_action(spec: Spec, scene: Scene) -> str:
         return ADJUST
     if spec.support_mode and not is_unrecorded(spec, scene):
         return ""
-    if not record.version or not (deployment or record.is_applied):
+    if not is_upgrade(spec, scene):
         return INSTALL
     is_newly_forced = spec.forces and record.progress.get("forced") is False
     is_served = names(spec, scene.installed(spec.name)) and not is_newly_forced and not record.is_applied
     return "" if is_served else UPGRADE
+
+
+def is_upgrade(spec: Spec, scene: Scene) -> bool:
+    """A dogu that has lost its Deployment is installed again instead, in the version that it had."""
+    record = scene.record(spec.name)
+    return bool(record.version) and (record.is_applied or spec.name in scene.deployments)
+
+
+def is_resumed(spec: Spec, record: Record) -> bool:
+    return names(spec, record.applied)
 
 
 def names(spec: Spec, descriptor: Descriptor | None) -> bool:
@@ -50,7 +60,7 @@ def goes_back(spec: Spec, record: Record) -> bool:
     """An upgrade was held half-way, and the resource names the installed version again."""
     if not record.is_applied or not names(spec, record.installed):
         return False
-    return not (spec.forces and names(spec, record.target))
+    return not (spec.forces and is_resumed(spec, record))
 
 
 def larger_volume(spec: Spec, scene: Scene) -> str:

@@ -2,7 +2,7 @@ from django.db import models
 
 from project.operations.models import Operation
 
-TOPIC = "dogus"
+TOPIC = BELL = "dogus"
 
 
 def target_of(namespace: str, name: str) -> str:

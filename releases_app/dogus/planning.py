@@ -41,7 +41,7 @@ def resolve(client: KubeClient, spec: Spec, scene: Scene) -> Target:
     for annotation in (GATE_TIMEOUT, GATE_STABLE_FOR):
         spec.seconds(annotation, 0)
     _ = spec.on_failure
-    if record.installed and (deciding.goes_back(spec, record) or _has_lost_deployment(spec, scene)):
+    if record.installed and (deciding.goes_back(spec, record) or not deciding.is_upgrade(spec, scene)):
         return Target(record.installed)
     if not spec.full_name or not spec.version:
         raise Invalid("The Dogu needs spec.name, such as official/ldap, and spec.version.")
@@ -70,8 +70,8 @@ def inputs(scene: Scene, name: str, target: Descriptor | None) -> dict[str, str]
 def change(spec: Spec, scene: Scene, target: Descriptor, overrides: Mapping[str, str]) -> Tree:
     """An install or an upgrade."""
     record = scene.record(spec.name)
-    is_upgrade = bool(record.installed) and not _has_lost_deployment(spec, scene)
-    running = (record.target if record.is_applied else record.installed) if spec.name in scene.deployments else None
+    is_upgrade = deciding.is_upgrade(spec, scene)
+    running = (record.applied or record.installed) if spec.name in scene.deployments else None
     notes = [*spec.warnings, *objects.ignored({}, target)]
     if goes_back := deciding.goes_back(spec, record):
         notes.append("This puts the installed version back. No script runs, so migrated data stays as it is.")
@@ -104,6 +104,8 @@ def deletion(spec: Spec, scene: Scene, overrides: Mapping[str, str], *, with_vol
         for each in filter(None, found)
     ]
     notes = ["Its Service, its service accounts at other dogus and the objects from its image go too."]
+    if (installed := scene.installed(spec.name)) and installed.service_accounts:
+        notes.append("A dogu that removes a service account may delete its data too, as PostgreSQL drops the database.")
     if spec.name in scene.claims:
         notes.append("Its data is deleted for good." if with_volume else "Its data volume is kept.")
     return {
@@ -141,11 +143,6 @@ def only_awaits_others(plan: Tree, scene: Scene, target: Descriptor) -> bool:
     return not failed_premises(plan) & {each.name for each in later if each.state == premises.FAILED}
 
 
-def _has_lost_deployment(spec: Spec, scene: Scene) -> bool:
-    record = scene.record(spec.name)
-    return bool(record.version) and not record.is_applied and spec.name not in scene.deployments
-
-
 def _from_development_map(spec: Spec, config_map: Tree) -> Target:
     source = f"The ConfigMap {config_map['metadata']['name']}"
     if not (text := at(config_map, "data", "dogu.json")):
@@ -177,7 +174,7 @@ def _checklist(spec: Spec, scene: Scene, target: Descriptor, overrides: Mapping[
         everyone = others | ({spec.name: installed} if installed else {})
         steps = unblocking.upgrades_for(wanted, everyone, partial(_offers, scene, target), versions.DOGU)
     # An upgrade that is taken up again meets its own new pod, which is what it is there to get ready.
-    is_resumed = record.is_applied and deciding.names(spec, record.target)
+    is_resumed = deciding.is_resumed(spec, record)
     return checklist.shown(found, overrides=overrides, warnings=["healthy"] if is_resumed else [], unblocking=steps)
 
 

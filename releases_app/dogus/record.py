@@ -26,8 +26,8 @@ class Record:
 
     commits   how many changes have been committed, which tells one upgrade's scripts from those of the next
     forced    whether `forceUpgrade` was set when the resource was last served
-    target    the descriptor of a change that has passed its premises and is not committed
-    applied   whether that change has reached the Deployment
+    target    the key of the descriptor that an operation is changing to
+    applied   the key of the descriptor that the Deployment has, until that is committed
     before    the Deployment and Service of the installed version, while they are replaced
     scripted  whether a script has been started since the last commit
     normal    the containers as they are outside support mode, while that is on
@@ -49,20 +49,24 @@ class Record:
             return {}
 
     @property
+    def commits(self) -> int:
+        return int(self.progress.get("commits", 0))
+
+    @property
     def is_applied(self) -> bool:
         return bool(self.progress.get("applied"))
 
     @cached_property
     def installed(self) -> Descriptor | None:
-        if not self.version:
-            return None
-        if not (text := at(self.stored, "data", self.version)):
-            raise Invalid(f"{self._source} names {self.version} as current, but has no descriptor for it.")
-        return descriptor.parse(text, self._source)
+        return self._descriptor(self.version)
 
     @cached_property
     def target(self) -> Descriptor | None:
-        return descriptor.parse(text, self._source) if (text := self.progress.get("target")) else None
+        return self._descriptor(self.progress.get("target"))
+
+    @cached_property
+    def applied(self) -> Descriptor | None:
+        return self._descriptor(self.progress.get("applied"))
 
     @property
     def path(self) -> str:
@@ -87,12 +91,21 @@ class Record:
             stored = client.create(resource_path("v1", "configmaps", self.namespace), body)
         return Record(self.namespace, self.name, stored)
 
-    def commit(self, client: KubeClient, version: str, text: str, *, forced: bool) -> "Record":
-        # The outgoing descriptor stays for pods that still run it. Older ones would fill the ConfigMap.
-        data = dict.fromkeys(mapping_at(self.stored, "data").keys() - {self.version}) | {"current": version}
+    def claim(self, client: KubeClient, target: Descriptor) -> "Record":
+        """Tells the other dogus' premises that this one is about to change."""
+        key = f"{target.version}.again" if target.version == self.version else target.version
+        return self.note(client, {key: json.dumps(target.raw)}, target=key)
+
+    def commit(self, client: KubeClient, target: Descriptor, *, forced: bool) -> "Record":
+        data = dict.fromkeys(mapping_at(self.stored, "data"))  # older descriptors would fill the ConfigMap
+        data |= {"current": target.version, target.version: json.dumps(target.raw)}
         ended = dict.fromkeys(("target", "applied", "before", "scripted"))
-        commits = self.progress.get("commits", 0) + 1
-        return self.note(client, data | {version: text}, commits=commits, forced=forced, **ended)
+        return self.note(client, data, commits=self.commits + 1, forced=forced, **ended)
+
+    def _descriptor(self, key: str | None) -> Descriptor | None:
+        if key and not at(self.stored, "data", key):
+            raise Invalid(f"{self._source} has no descriptor for {key}.")
+        return descriptor.parse(at(self.stored, "data", key), self._source) if key else None
 
 
 def read(client: KubeClient, namespace: str, name: str) -> Record:

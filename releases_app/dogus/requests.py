@@ -2,6 +2,7 @@
 
 import uuid
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 
 from django.conf import settings
@@ -11,7 +12,8 @@ from project.clusters import access, names
 from project.clusters.models import DEFAULT
 from project.common.errors import Conflict, NotFound, StalePlan
 from project.common.trees import Tree
-from project.kube.client import KubeClient
+from project.kube.client import KubeClient, resource_path
+from project.kube.errors import ApiError
 from project.operations import kinds, plans
 from project.operations.models import Operation
 from project.storage.transactions import storable, writing
@@ -83,13 +85,14 @@ def installing(
     client, seen = _look(namespace)
     if name in seen.specs:
         raise Conflict(f"There is a dogu {name} in {seen.namespace} already. Upgrade or retry it instead.")
-    if client.find(f"/api/v1/namespaces/{seen.namespace}/serviceaccounts/default") is None:
-        raise NotFound(f"There is no namespace {seen.namespace}.")
+    with suppress(ApiError):  # credentials that are limited to a namespace may not read it
+        if not client.find(resource_path("v1", "namespaces", name=seen.namespace)):
+            raise NotFound(f"There is no namespace {seen.namespace}.")
     edit: Tree = {"name": full_name.strip(), "version": version.strip()}
     asked = {"full_name": edit["name"], "version": edit["version"], "volume_size": volume_size.strip()}
     if asked["volume_size"]:
         edit["resources"] = {"dataVolumeSize": asked["volume_size"]}
-    return _changing(actor, INSTALL, client, seen, name, {"edit": edit, "asked": asked}, overrides)
+    return _changing(actor, client, seen, name, {"edit": edit, "asked": asked}, overrides)
 
 
 def upgrading(
@@ -114,7 +117,7 @@ def upgrading(
         "allow_namespace_switch": allow_namespace_switch,
         "force": force,
     }
-    return _changing(actor, UPGRADE, client, seen, name, {"edit": edit, "asked": asked}, overrides)
+    return _changing(actor, client, seen, name, {"edit": edit, "asked": asked}, overrides)
 
 
 def deleting(
@@ -140,7 +143,7 @@ def retrying(actor: Actor, namespace: str, name: str, *, overrides: Overrides = 
     if action == DELETE:
         return deleting(actor, namespace, name, overrides=overrides)
     if action in (INSTALL, UPGRADE):
-        return _changing(actor, action, client, seen, name, {"edit": {}, "asked": {}}, overrides)
+        return _changing(actor, client, seen, name, {"edit": {}, "asked": {}}, overrides)
     request = {**submitting.address(spec), "edition": spec.edition, "overrides": {}, "asked": {}}
     return Change(actor, action, submitting.title(action, spec), request, {}, planning.adjustment(spec, seen))
 
@@ -161,7 +164,7 @@ def _existing(seen: Scene, name: str) -> Spec:
 
 
 def _changing(
-    actor: Actor, action: str, client: KubeClient, seen: Scene, name: str, request: Tree, overrides: Overrides
+    actor: Actor, client: KubeClient, seen: Scene, name: str, request: Tree, overrides: Overrides
 ) -> Change:
     checked, record = checklist.checked_overrides(actor, overrides), seen.record(name)
     spec = resources.edited(client, seen.namespace, name, seen.specs.get(name), request["edit"])
@@ -180,5 +183,5 @@ def _changing(
     plan = planning.change(spec, seen, target, checked)
     request = {**submitting.address(spec), **request, "overrides": checked}
     may_wait = not record.version and planning.only_awaits_others(plan, seen, target)
-    title = submitting.title(action if record.version else INSTALL, spec)
-    return Change(actor, action, title, request, planning.inputs(seen, name, target), plan, may_wait)
+    action = UPGRADE if deciding.is_upgrade(spec, seen) else INSTALL
+    return Change(actor, action, submitting.title(action, spec), request, planning.inputs(seen, name, target), plan, may_wait)

@@ -49,7 +49,7 @@ class Scene:
     def _neighbour(self, name: str) -> App | None:
         """One that is being changed has the needs of both its versions, and cannot be relied on itself."""
         try:
-            app, target = self.app(name), self.record(name).target
+            app, target = self.app(name), self.record(name).target or self.record(name).applied
         except Invalid as error:
             return App(name, name, "", self.record(name).version, (), None, str(error))
         if target:
@@ -60,6 +60,9 @@ class Scene:
         if app and name in self.specs and self.specs[name].is_deleted:
             return replace(app, healthy=False, health_reason="It is being deleted.")
         return app
+
+    def descriptors(self) -> dict[str, Descriptor]:
+        return {name: found for name in self.records if (found := self.installed(name))}
 
     def installed(self, name: str) -> Descriptor | None:
         """None also if the record is damaged."""

@@ -1,0 +1,70 @@
+"""Changes that keep a dogu's version: support mode, stopping and starting, and a larger volume."""
+
+from django.conf import settings
+from django.utils import timezone
+
+from project.common.trees import at, mappings_at, merge
+from project.operations.kinds import Done, Outcome, Skipped, Wait
+from releases_app.dogus import applying, deciding, objects, planning, support
+from releases_app.dogus.attempt import FIRST_STEP, Attempt, register, step
+
+VOLUME_STEP = "volume"
+LOOK_SECONDS = 2
+
+
+def _resolve(attempt: Attempt) -> Outcome:
+    seen = attempt.scene()
+    if not (spec := seen.specs.get(attempt.name)) or not attempt.is_about(spec):
+        return attempt.obsolete()
+    attempt.serve(spec)
+    attempt.run.record_plan(plan := planning.adjustment(spec, seen))
+    attempt.run.remember(size="" if spec.support_mode else deciding.larger_volume(spec, seen))
+    return Done(" ".join(plan["notes"]))
+
+
+def _set_mode(attempt: Attempt) -> Outcome:
+    client, spec, record = attempt.client, attempt.spec, attempt.record()
+    live = client.get(address := applying.path(applying.DEPLOYMENT, spec.namespace, spec.name))
+    containers = present = support.containers(live)
+    if spec.support_mode and not support.is_on(live):
+        record = record.note(client, normal=present)
+        containers = support.idling(present)
+    elif support.is_on(live) and not spec.support_mode:
+        containers = mappings_at(record.progress, "normal")
+        if not containers and (running := record.applied or record.installed):  # Cloudogu's operator turned it on
+            deployment = objects.desired(spec.resource, running, objects.ImageFacts())[-1]
+            applying.put(client, spec, deployment)
+            return Done("The Deployment is made anew from the descriptor.")
+    replicas = 0 if spec.stopped else live["spec"]["replicas"] or 1
+    if (containers, replicas) == (present, live["spec"]["replicas"]):
+        return Skipped("It is as it should be.")
+    attempt.run.check()
+    client.replace(address, merge(live, {"spec": {"replicas": replicas, "template": {"spec": {"containers": containers}}}}))
+    if not spec.support_mode:
+        record.note(client, normal=None)
+    return Done("Stopped." if spec.stopped else "In support mode." if spec.support_mode else "Started.")
+
+
+def _grow_volume(attempt: Attempt) -> Outcome:
+    run, address = attempt.run, applying.path(applying.CLAIM, attempt.namespace, attempt.name)
+    if not (size := run.memo["size"]):
+        return Skipped("It keeps its size.")
+    run.check()
+    claim = attempt.client.patch(address, {"spec": {"resources": {"requests": {"storage": size}}}})
+    capacity = str(at(claim, "status", "capacity", "storage") or 0)
+    if objects.size_in_bytes(capacity) >= objects.size_in_bytes(size):
+        return Done(f"It has {capacity}.")
+    if (since := run.step.waiting_since) and (timezone.now() - since).total_seconds() > settings.GATE_TIMEOUT:
+        return Done(f"{size} are requested, but it still has {capacity}. Some storage grows only while the dogu is stopped.")
+    return Wait(f"Waiting for the storage to grow from {capacity} to {size}.", LOOK_SECONDS)
+
+
+KIND = register(
+    deciding.ADJUST,
+    (
+        step(FIRST_STEP, "Compare the dogu with its resource", _resolve),
+        step("mode", "Stop, start or switch support mode", _set_mode),
+        step(VOLUME_STEP, "Grow the data volume", _grow_volume),
+    ),
+    ("Adjusting", "ErrAdjusting"),
+)

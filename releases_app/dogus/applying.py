@@ -1,0 +1,94 @@
+"""Writing a dogu's objects to the cluster."""
+
+from project.common.errors import Conflict
+from project.common.trees import Tree, at, mappings_at, merge
+from project.kube import discovery
+from project.kube.client import APPLY_PATCH, KubeClient, resource_path
+from project.kube.errors import ApiError
+from releases_app.dogus import objects
+from releases_app.dogus.spec import Spec
+
+CLAIM, SERVICE, DEPLOYMENT = "PersistentVolumeClaim", "Service", "Deployment"
+
+_API_VERSIONS = {CLAIM: "v1", SERVICE: "v1", DEPLOYMENT: "apps/v1"}
+
+
+def path(kind: str, namespace: str, name: str = "") -> str:
+    return resource_path(_API_VERSIONS[kind], f"{kind.lower()}s", namespace, name)
+
+
+def find(client: KubeClient, spec: Spec, kind: str) -> Tree | None:
+    return client.find(path(kind, spec.namespace, spec.name))
+
+
+def is_its(spec: Spec, found: Tree) -> bool:
+    return at(found, "metadata", "labels", objects.NAME_LABEL) == spec.name or spec.owns(found)
+
+
+def require_free_names(client: KubeClient, spec: Spec) -> None:
+    for kind in _API_VERSIONS:
+        if (found := find(client, spec, kind)) and not is_its(spec, found):
+            raise Conflict(
+                f"The {kind} {spec.name} exists and is not this dogu's. "
+                f"If the dogu is to have it, give it the label {objects.NAME_LABEL}={spec.name}."
+            )
+
+
+def snapshot(client: KubeClient, spec: Spec) -> list[Tree]:
+    """What `put` needs to bring the Service and the Deployment back as they are now."""
+    found = filter(None, (find(client, spec, kind) for kind in (SERVICE, DEPLOYMENT)))
+    metadata = {"name": spec.name, "labels": objects.labels(spec.resource)}
+    return [{"apiVersion": each["apiVersion"], "kind": each["kind"], "metadata": metadata, "spec": each["spec"]} for each in found]
+
+
+def put(client: KubeClient, spec: Spec, wanted: Tree) -> None:
+    """Replaces the whole spec, so that nothing of another version stays. A claim that exists is left alone."""
+    kind = wanted["kind"]
+    if not (live := find(client, spec, kind)):
+        client.create(path(kind, spec.namespace), wanted)
+    elif kind != CLAIM:
+        body = {**wanted, "metadata": merge(live["metadata"], wanted["metadata"])}
+        if kind == DEPLOYMENT:
+            del body["metadata"]["resourceVersion"]  # its status changes all the time while pods come and go
+            body = merge(body, {"spec": _inherited(live, wanted)})
+        client.replace(path(kind, spec.namespace, spec.name), body)
+
+
+def apply_manifest(client: KubeClient, spec: Spec, manifest: Tree) -> None:
+    """What lies in the dogu's namespace goes when the dogu does, unless it holds data."""
+    resource = discovery.resolve(client, manifest["kind"], manifest["apiVersion"])
+    namespace = str(at(manifest, "metadata", "namespace") or spec.namespace)
+    if resource.namespaced and namespace == spec.namespace and resource.kind != CLAIM:
+        owner = {key: value for key, value in spec.reference.items() if key != "namespace"}
+        manifest = merge(manifest, {"metadata": {"ownerReferences": [owner]}})
+    query = {"fieldManager": f"quarterdeck-dogu-{spec.name}"[:128], "force": "true"}
+    target = resource.path(namespace, manifest["metadata"]["name"])
+    client.open("PATCH", target, query=query, body=manifest, content_type=APPLY_PATCH).read()
+
+
+def disown(client: KubeClient, spec: Spec, claim: Tree) -> None:
+    """Cloudogu's operator makes the Dogu own its claim, so Kubernetes would delete the data along with it."""
+    if spec.owns(claim):
+        others = [each for each in claim["metadata"]["ownerReferences"] if each.get("uid") != spec.uid]
+        metadata = {"ownerReferences": others, "resourceVersion": claim["metadata"]["resourceVersion"]}
+        client.patch(path(CLAIM, spec.namespace, spec.name), {"metadata": metadata})
+
+
+def delete(client: KubeClient, address: str, uid: str) -> None:
+    """Only the object with this uid. It may be gone already."""
+    try:
+        client.delete(address, {"preconditions": {"uid": uid}})
+    except ApiError as error:
+        if error.http_status not in (404, 409):
+            raise
+
+
+def _inherited(live: Tree, wanted: Tree) -> Tree:
+    """A selector cannot change, and a dogu that was taken over may pull with a Secret of another name."""
+    secrets = (mappings_at(each, "spec", "template", "spec", "imagePullSecrets") for each in (wanted, live))
+    names = dict.fromkeys(secret["name"] for listed in secrets for secret in listed)
+    template = {
+        "metadata": {"labels": at(live, "spec", "selector", "matchLabels") or {}},
+        "spec": {"imagePullSecrets": [{"name": name} for name in names]},
+    }
+    return {"selector": live["spec"]["selector"], "template": template}

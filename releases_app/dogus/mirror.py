@@ -1,0 +1,99 @@
+"""How a dogu is doing, for the mirror and for the resource's status."""
+
+from contextlib import suppress
+from dataclasses import asdict
+
+from project.common.errors import Invalid
+from project.common.trees import Tree, at
+from project.kube import health
+from project.live import feed
+from project.operations.models import Operation, StepState
+from project.storage.transactions import storable
+from releases_app.dogus import deciding, objects, support
+from releases_app.dogus.attempt import edition_of
+from releases_app.dogus.models import TOPIC, Dogu, State, target_of
+from releases_app.dogus.scene import Scene
+from releases_app.dogus.spec import Spec
+
+_BUSY = {"dogu.install": State.INSTALLING, "dogu.upgrade": State.UPGRADING, "dogu.delete": State.DELETING}
+
+
+def fields(spec: Spec, scene: Scene, latest: Operation | None) -> Tree:
+    installed, has_deployment = scene.installed(spec.name), spec.name in scene.deployments
+    state, reason = _state(spec, scene, latest)
+    is_current = latest and edition_of(latest) == spec.edition and state != State.INSTALLED
+    found = scene.health(spec.name)
+    return {
+        "full_name": storable(spec.full_name, 300),
+        "state": state,
+        "reason": storable(reason),
+        "installed_version": storable(scene.record(spec.name).version, 100),
+        "target_version": storable(spec.version, 100),
+        "health": found.state if has_deployment else "",
+        "health_reason": storable(found.reason) if has_deployment else "",
+        "needs": [asdict(need) for need in installed.needs] if installed else [],
+        "notification": storable(latest.memo.get("notification") or "") if latest and is_current else "",
+        "warnings": [storable(each) for each in (*spec.warnings, *_about_volume(spec, scene))],
+        "operation_id": latest and latest.id,
+    }
+
+
+def status(spec: Spec, scene: Scene, row: Tree) -> Tree:
+    """Other Cloudogu components read it, so it keeps to their words but for `failed`."""
+    settled = State.INSTALLED if row["installed_version"] else ""
+    own_words = (State.PENDING, State.BLOCKED, State.STOPPED, State.SUPPORT)
+    return {
+        "status": settled if row["state"] in own_words else row["state"],
+        "installedVersion": row["installed_version"],
+        "health": row["health"] and ("available" if row["health"] == health.HEALTHY else "unavailable"),
+        "stopped": at(scene.deployments.get(spec.name), "spec", "replicas") == 0,
+        # Cloudogu's CRD drops unknown fields, and has no other one for free text.
+        "requeuePhase": row["reason"][:1000],
+    }
+
+
+def store(namespace: str, rows: dict[str, Tree]) -> None:
+    """Inside a transaction. `rows` are all the dogus of the namespace."""
+    stored = Dogu.objects.filter(namespace=namespace)
+    before = {row["name"]: row for row in stored.values()}
+    changed = [name for name, row in rows.items() if not row.items() <= before.get(name, {}).items()]
+    for name in changed:
+        Dogu.objects.update_or_create(namespace=namespace, name=name, defaults=rows[name])
+    if gone := before.keys() - rows.keys():
+        stored.filter(name__in=gone).delete()
+    if changed or gone:
+        feed.publish(TOPIC, *(target_of(namespace, name) for name in (*changed, *gone)))
+
+
+def _state(spec: Spec, scene: Scene, latest: Operation | None) -> tuple[str, str]:
+    if latest and not latest.is_finished:
+        waiting = latest.steps.filter(state__in=(StepState.RUNNING, StepState.WAITING)).first()
+        reason = latest.error or latest.reason
+        if latest.kind in _BUSY:
+            is_blocked = waiting and waiting.name == "premises" and latest.memo.get("blocked")
+            return (State.BLOCKED if is_blocked else _BUSY[latest.kind]), reason
+        if latest.memo.get("size"):
+            return State.RESIZING, reason
+    if action := deciding.next_action(spec, scene):
+        if spec.failure:
+            return State.FAILED, spec.failure
+        if action != deciding.ADJUST:
+            return (State.DELETING if spec.is_deleted else State.PENDING), f"Its {action} is due."
+    deployment = scene.deployments.get(spec.name)
+    if spec.is_deleted:
+        return State.DELETING, f"It waits for the finalizers {', '.join(spec.finalizers)}."
+    reason = "spec.pauseReconciliation suspends its changes." if spec.paused else ""
+    if at(deployment, "spec", "replicas") == 0:
+        return State.STOPPED, reason
+    if support.is_on(deployment) or spec.support_mode:
+        return State.SUPPORT, "spec.supportMode suspends its changes."
+    return (State.INSTALLED if scene.record(spec.name).version else State.PENDING), reason
+
+
+def _about_volume(spec: Spec, scene: Scene) -> list[str]:
+    with suppress(Invalid):
+        if spec.sets_volume_size and (claim := scene.claims.get(spec.name)):
+            asked, size = objects.volume_size(spec.resource), objects.volume_size(spec.resource, claim)
+            if objects.size_in_bytes(asked) < objects.size_in_bytes(size):
+                return [f"The data volume has {size} and cannot shrink to {asked}."]
+    return []

@@ -1,0 +1,98 @@
+"""One look at a namespace: start what its Dogu resources call for, and report how they are doing."""
+
+import logging
+
+from django.conf import settings
+from django.db.models import Max
+
+from project.clusters.terms import Term
+from project.common.errors import Problem
+from project.kube import events
+from project.kube.client import KubeClient
+from project.operations import service as operations
+from project.operations.models import Operation, State
+from releases_app.dogus import applying, deciding, mirror, resources, scene, submitting
+from releases_app.dogus.attempt import cause_of, edition_of
+from releases_app.dogus.models import Dogu, target_of
+from releases_app.dogus.scene import Scene
+from releases_app.dogus.spec import Spec
+
+log = logging.getLogger(__name__)
+
+
+def reconcile(term: Term, client: KubeClient, namespace: str) -> None:
+    # Read before the cluster is: what an operation did before it finished is then part of the scene.
+    latest = _latest(namespace)
+    seen = scene.read(client, namespace)
+    warned = dict(Dogu.objects.filter(namespace=namespace).values_list("name", "warnings"))
+    rows = {}
+    for name, spec in seen.specs.items():
+        operation = latest.get(name)
+        try:
+            if not settings.OBSERVE:
+                spec, operation = _act(term, client, spec, seen, operation)
+            rows[name] = row = mirror.fields(spec, seen, operation)
+            if not settings.OBSERVE:
+                resources.set_status(client, spec, mirror.status(spec, seen, row))
+                for warning in set(row["warnings"]).difference(warned.get(name, ())):
+                    events.emit(client, spec.reference, "FieldIgnored", warning, warning=True)
+        except Problem as problem:  # it fails alone
+            if name not in rows:
+                rows[name] = mirror.fields(spec, seen, operation) | ({} if problem.transient else {"reason": str(problem)})
+            log.debug("The dogu %s/%s was not reconciled. %s", namespace, name, problem)
+    with term.writing():
+        mirror.store(namespace, rows)
+
+
+def _latest(namespace: str) -> dict[str, Operation]:
+    """For each dogu, the operation that is next to finish, or else the newest. An older one may have been retried."""
+    own = Operation.objects.filter(target__startswith=(prefix := target_of(namespace, ""))).defer("plan")
+    newest = own.filter(id__in=own.order_by().values("target").annotate(newest=Max("id")).values("newest"))
+    return {each.target.removeprefix(prefix): each for each in (*newest, *own.filter(finished_at=None))}
+
+
+def _act(term: Term, client: KubeClient, spec: Spec, seen: Scene, latest: Operation | None) -> tuple[Spec, Operation | None]:
+    if latest and not latest.is_finished:
+        if not latest.holds_lanes and latest.state == State.WAITING and edition_of(latest) not in ("", spec.edition):
+            with term.writing():
+                if latest.needs_approval or latest.kind == "dogu.delete-volume":
+                    operations.withdraw("a change of the Dogu resource", id=latest.id)
+                else:
+                    operations.wake(id=latest.id)
+        return spec, latest
+    spec = _adopt(client, spec, seen)
+    if not (action := deciding.next_action(spec, seen)):
+        return resources.set_failure(client, spec, ""), latest
+    if latest and _has_failed_unrecorded(latest, spec):
+        spec = resources.set_failure(client, spec, cause_of(latest))
+        latest.memo["is_recorded"] = True
+        with term.writing():
+            Operation.objects.filter(id=latest.id, finished_at=latest.finished_at).update(memo=latest.memo)
+    if spec.failure:
+        return spec, latest
+    with term.writing():
+        now = _latest(spec.namespace).get(spec.name)
+        if (now and (now.id, now.finished_at)) != (latest and (latest.id, latest.finished_at)):
+            return spec, now
+        request = {**submitting.address(spec), "uid": spec.uid, "edition": spec.edition}
+        cause = "Its Dogu resource asks for it."
+        return spec, submitting.submit(action, submitting.title(action, spec), request, cause=cause)
+
+
+def _adopt(client: KubeClient, spec: Spec, seen: Scene) -> Spec:
+    """Nothing here restarts a pod."""
+    if claim := seen.claims.get(spec.name):
+        applying.disown(client, spec, claim)
+    if spec.is_deleted:
+        return spec
+    record = seen.record(spec.name)
+    # A `forceUpgrade` that is found set counts as served. One that is unset is ready to be set again.
+    if record.version and ("forced" not in record.progress or not spec.forces):
+        record.note(client, forced=spec.forces)
+    return resources.set_finalizer(client, spec, present=True)
+
+
+def _has_failed_unrecorded(operation: Operation, spec: Spec) -> bool:
+    """Its clean-up could not reach the cluster, or it was cancelled before it began."""
+    has_failed = operation.state in (State.FAILED, State.CANCELLED) and not operation.memo.get("is_recorded")
+    return has_failed and edition_of(operation) == spec.edition
