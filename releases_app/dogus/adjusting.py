@@ -39,7 +39,9 @@ def _set_mode(attempt: Attempt) -> Outcome:
     if (containers, replicas) == (present, live["spec"]["replicas"]):
         return Skipped("It is as it should be.")
     attempt.run.check()
-    client.replace(address, merge(live, {"spec": {"replicas": replicas, "template": {"spec": {"containers": containers}}}}))
+    client.replace(
+        address, merge(live, {"spec": {"replicas": replicas, "template": {"spec": {"containers": containers}}}})
+    )
     if not spec.support_mode:
         record.note(client, normal=None)
     return Done("Stopped." if spec.stopped else "In support mode." if spec.support_mode else "Started.")
@@ -55,7 +57,9 @@ def _grow_volume(attempt: Attempt) -> Outcome:
     if objects.size_in_bytes(capacity) >= objects.size_in_bytes(size):
         return Done(f"It has {capacity}.")
     if (since := run.step.waiting_since) and (timezone.now() - since).total_seconds() > settings.GATE_TIMEOUT:
-        return Done(f"{size} are requested, but it still has {capacity}. Some storage grows only while the dogu is stopped.")
+        return Done(
+            f"{size} are requested, but it still has {capacity}. Some storage grows only while the dogu is stopped."
+        )
     return Wait(f"Waiting for the storage to grow from {capacity} to {size}.", LOOK_SECONDS)
 
 

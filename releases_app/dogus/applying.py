@@ -38,7 +38,10 @@ def snapshot(client: KubeClient, spec: Spec) -> list[Tree]:
     """What `put` needs to bring the Service and the Deployment back as they are now."""
     found = filter(None, (find(client, spec, kind) for kind in (SERVICE, DEPLOYMENT)))
     metadata = {"name": spec.name, "labels": objects.labels(spec.resource)}
-    return [{"apiVersion": each["apiVersion"], "kind": each["kind"], "metadata": metadata, "spec": each["spec"]} for each in found]
+    return [
+        {"apiVersion": each["apiVersion"], "kind": each["kind"], "metadata": metadata, "spec": each["spec"]}
+        for each in found
+    ]
 
 
 def put(client: KubeClient, spec: Spec, wanted: Tree) -> None:

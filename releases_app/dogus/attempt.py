@@ -1,19 +1,19 @@
 """What all operations on a dogu share: their view of it, their Events, and how a failure is recorded."""
 
 from collections.abc import Callable
-from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 from django.urls import reverse
 
 from project.clusters import access
 from project.clusters.models import DEFAULT
-from project.common.errors import Conflict, Problem
+from project.common.errors import Conflict
 from project.common.trees import Tree
 from project.kube import events
 from project.kube.client import KubeClient
 from project.operations import kinds
+from project.operations import service as operations
 from project.operations.kinds import Done, Outcome, Repeat
 from project.operations.models import Operation
 from project.operations.run import Run
@@ -27,6 +27,7 @@ from releases_app.upgrades import announcing
 from releases_app.upgrades.scripts import Journal
 
 FIRST_STEP = "resolve"
+OVERTAKEN = "a change of the dogu"
 
 
 @dataclass(frozen=True)
@@ -76,11 +77,11 @@ class Attempt:
     def is_about(self, spec: Spec | None) -> bool:
         return bool(spec) and edition_of(self.run.operation) == (spec and spec.edition)
 
-    def obsolete(self) -> Done:
-        if self.run.memo.get("is_repeated"):
-            raise Conflict("The dogu has changed since this operation failed, so it is not wanted any more.")
-        steps = kinds.of(self.run.operation).steps
-        return Done("The dogu has changed meanwhile, so this is not wanted any more.", tuple(s.name for s in steps))
+    def obsolete(self) -> kinds.Wait:
+        """Ends the operation as cancelled."""
+        with self.run.writing():
+            operations.withdraw(OVERTAKEN, id=self.run.operation.id)
+        return kinds.Wait("The dogu has changed meanwhile, so this is not wanted any more.")
 
     def event(self, reason: str, message: str, *, warning: bool = False) -> None:
         events.emit(self.client, self.spec.reference, reason, self.run.masker.text(message), warning=warning)
@@ -99,7 +100,7 @@ def step(name: str, title: str, work: Callable[[Attempt], Outcome], timeout: flo
     def run_step(run: Run) -> Outcome:
         if run.memo.get("has_ended"):
             # The clean-up has undone some of what the earlier steps did, and what they saw is old.
-            run.remember(has_ended=False, is_recorded=False, is_repeated=True, cause="", outcome="")
+            run.remember(has_ended=False, is_recorded=False, is_repeated=True, has_applied=False, cause="", outcome="")
             if name != FIRST_STEP:
                 return Repeat(FIRST_STEP, "A retry starts from the beginning.")
         if not run.operation.needs_cleanup:

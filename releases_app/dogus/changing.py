@@ -13,6 +13,7 @@ from project.operations.kinds import Done, Outcome, Repeat, Skipped, Wait
 from releases_app.dogus import accounts, applying, image, objects, planning, preparing
 from releases_app.dogus.attempt import FIRST_STEP, Attempt, register, step
 from releases_app.dogus.preparing import target_of
+from releases_app.dogus.record import pin
 from releases_app.dogus.spec import GATE_STABLE_FOR, GATE_TIMEOUT, HOLD, ROLLBACK
 from releases_app.helm.manifests import Rendered
 from releases_app.upgrades import gate, scripts
@@ -81,12 +82,14 @@ def _apply(attempt: Attempt) -> Outcome:
     facts = objects.ImageFacts(tuple(map(tuple, found["facts"]["ports"])), tuple(found["facts"]["pull_secrets"]))
     *others, deployment = objects.desired(spec.resource, target, facts, applying.find(client, spec, applying.CLAIM))
     deployment = merge(deployment, {"spec": {"template": {"metadata": {"annotations": {CHANGE: _change(attempt)}}}}})
+    pin(deployment, target.version)
     run.masker.learn_objects(found["manifests"])
     for manifest in found["manifests"]:
         run.check()
         applying.apply_manifest(client, spec, manifest)
     before = record.progress.get("before") or (applying.snapshot(client, spec) if run.memo["installed"] else None)
     run.remember(has_applied=True)
+    record = record.claim(client, target)
     record.note(client, applied=record.progress["target"], before=before)
     for wanted in [*others, deployment]:
         run.check()
@@ -175,7 +178,9 @@ def _run_script(attempt: Attempt, phase: str, content: bytes | None, find_pod: C
     target = target_of(attempt)
     if not (path := target.command(phase)):
         return Skipped(f"There is no {phase} script.")
-    script = scripts.Script(phase, content, path, [attempt.run.memo["installed"], target.version], settings.SCRIPT_TIMEOUT)
+    script = scripts.Script(
+        phase, content, path, [attempt.run.memo["installed"], target.version], settings.SCRIPT_TIMEOUT
+    )
     return scripts.run_once(attempt.run, attempt.journal, _script_key(attempt, phase), script, find_pod)
 
 

@@ -34,7 +34,9 @@ def _resolve(attempt: Attempt) -> Outcome:
 def _check_dependants(attempt: Attempt) -> Outcome:
     run = attempt.run
     with_volume = bool(run.request.get("delete_volume"))
-    run.record_plan(plan := planning.deletion(attempt.spec, attempt.scene(), attempt.overrides, with_volume=with_volume))
+    run.record_plan(
+        plan := planning.deletion(attempt.spec, attempt.scene(), attempt.overrides, with_volume=with_volume)
+    )
     detail = " ".join(plan["premises"][0]["detail"].splitlines())
     if not planning.failed_premises(plan):
         return Done(detail)

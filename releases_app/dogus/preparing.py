@@ -96,7 +96,9 @@ def read_image(attempt: Attempt) -> Outcome:
             notification=image.notification(client, pod, target, old, target.version) if is_news else "",
         )
     image.close(client, resource)
-    return Done(f"Objects under /k8s/: {len(run.memo['image']['manifests'])}. {run.memo['image']['facts']['note']}".strip())
+    return Done(
+        f"Objects under /k8s/: {len(run.memo['image']['manifests'])}. {run.memo['image']['facts']['note']}".strip()
+    )
 
 
 def await_reading(attempt: Attempt) -> Outcome:

@@ -12,7 +12,7 @@ from project.kube.client import KubeClient
 from project.operations import service as operations
 from project.operations.models import Operation, State
 from releases_app.dogus import applying, deciding, mirror, resources, scene, submitting
-from releases_app.dogus.attempt import cause_of, edition_of
+from releases_app.dogus.attempt import OVERTAKEN, cause_of, edition_of
 from releases_app.dogus.models import Dogu, target_of
 from releases_app.dogus.scene import Scene
 from releases_app.dogus.spec import Spec
@@ -38,7 +38,9 @@ def reconcile(term: Term, client: KubeClient, namespace: str) -> None:
                     events.emit(client, spec.reference, "FieldIgnored", warning, warning=True)
         except Problem as problem:  # it fails alone
             if name not in rows:
-                rows[name] = mirror.fields(spec, seen, operation) | ({} if problem.transient else {"reason": str(problem)})
+                rows[name] = mirror.fields(spec, seen, operation) | (
+                    {} if problem.transient else {"reason": str(problem)}
+                )
             log.debug("The dogu %s/%s was not reconciled. %s", namespace, name, problem)
     with term.writing():
         mirror.store(namespace, rows)
@@ -51,14 +53,13 @@ def _latest(namespace: str) -> dict[str, Operation]:
     return {each.target.removeprefix(prefix): each for each in (*newest, *own.filter(finished_at=None))}
 
 
-def _act(term: Term, client: KubeClient, spec: Spec, seen: Scene, latest: Operation | None) -> tuple[Spec, Operation | None]:
+def _act(
+    term: Term, client: KubeClient, spec: Spec, seen: Scene, latest: Operation | None
+) -> tuple[Spec, Operation | None]:
     if latest and not latest.is_finished:
         if not latest.holds_lanes and latest.state == State.WAITING and edition_of(latest) not in ("", spec.edition):
             with term.writing():
-                if latest.needs_approval or latest.kind == "dogu.delete-volume":
-                    operations.withdraw("a change of the Dogu resource", id=latest.id)
-                else:
-                    operations.wake(id=latest.id)
+                operations.withdraw(OVERTAKEN, id=latest.id)
         return spec, latest
     spec = _adopt(client, spec, seen)
     if not (action := deciding.next_action(spec, seen)):
@@ -86,6 +87,8 @@ def _adopt(client: KubeClient, spec: Spec, seen: Scene) -> Spec:
     if spec.is_deleted:
         return spec
     record = seen.record(spec.name)
+    if record.progress.get("target"):  # its operation was lost with the database
+        record = record.note(client, target=None)
     # A `forceUpgrade` that is found set counts as served. One that is unset is ready to be set again.
     if record.version and ("forced" not in record.progress or not spec.forces):
         record.note(client, forced=spec.forces)

@@ -10,7 +10,7 @@ from functools import cached_property
 from typing import Any
 
 from project.common.errors import Invalid
-from project.common.trees import Tree, at, mapping_at
+from project.common.trees import Tree, at, mapping_at, mappings_at
 from project.kube.client import KubeClient, resource_path
 from releases_app.dogus import descriptor
 from releases_app.dogus.descriptor import Descriptor
@@ -94,11 +94,11 @@ class Record:
     def claim(self, client: KubeClient, target: Descriptor) -> "Record":
         """Tells the other dogus' premises that this one is about to change."""
         key = f"{target.version}.again" if target.version == self.version else target.version
-        return self.note(client, {key: json.dumps(target.raw)}, target=key)
+        return self.note(client, _entries(target, key), target=key)
 
     def commit(self, client: KubeClient, target: Descriptor, *, forced: bool) -> "Record":
         data = dict.fromkeys(mapping_at(self.stored, "data"))  # older descriptors would fill the ConfigMap
-        data |= {"current": target.version, target.version: json.dumps(target.raw)}
+        data |= {"current": target.version, **_entries(target, target.version)}
         ended = dict.fromkeys(("target", "applied", "before", "scripted"))
         return self.note(client, data, commits=self.commits + 1, forced=forced, **ended)
 
@@ -106,6 +106,18 @@ class Record:
         if key and not at(self.stored, "data", key):
             raise Invalid(f"{self._source} has no descriptor for {key}.")
         return descriptor.parse(at(self.stored, "data", key), self._source) if key else None
+
+
+def pin(deployment: Tree, version: str) -> None:
+    """`doguctl` reads `current` from the mounted ConfigMap. A pod has to find its own version there, committed or not."""
+    for volume in mappings_at(deployment, "spec", "template", "spec", "volumes"):
+        if at(volume, "configMap", "name") == PREFIX + deployment["metadata"]["name"]:
+            items = {version: version, f"{version}.name": "current"}
+            volume["configMap"]["items"] = [{"key": key, "path": path} for key, path in items.items()]
+
+
+def _entries(described: Descriptor, key: str) -> Tree:
+    return {key: json.dumps(described.raw), f"{described.version}.name": described.version}
 
 
 def read(client: KubeClient, namespace: str, name: str) -> Record:

@@ -163,9 +163,7 @@ def _existing(seen: Scene, name: str) -> Spec:
     return seen.specs[name]
 
 
-def _changing(
-    actor: Actor, client: KubeClient, seen: Scene, name: str, request: Tree, overrides: Overrides
-) -> Change:
+def _changing(actor: Actor, client: KubeClient, seen: Scene, name: str, request: Tree, overrides: Overrides) -> Change:
     checked, record = checklist.checked_overrides(actor, overrides), seen.record(name)
     spec = resources.edited(client, seen.namespace, name, seen.specs.get(name), request["edit"])
     if spec.is_deleted:
@@ -184,4 +182,6 @@ def _changing(
     request = {**submitting.address(spec), **request, "overrides": checked}
     may_wait = not record.version and planning.only_awaits_others(plan, seen, target)
     action = UPGRADE if deciding.is_upgrade(spec, seen) else INSTALL
-    return Change(actor, action, submitting.title(action, spec), request, planning.inputs(seen, name, target), plan, may_wait)
+    return Change(
+        actor, action, submitting.title(action, spec), request, planning.inputs(seen, name, target), plan, may_wait
+    )

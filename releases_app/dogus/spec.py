@@ -18,7 +18,7 @@ ROLLBACK, HOLD = "rollback", "hold"
 
 _SIZES = ("dataVolumeSize", "minDataVolumeSize")
 _ACTED_ON = {
-    "": {"name", "version", "resources", "supportMode", "stopped", "pauseReconciliation", "upgradeConfig"},
+    "": {"name", "version", "resources", "supportMode", "stopped", "pauseReconciliation", "upgradeConfig", "security"},
     "resources": {*_SIZES, "storageClassName"},
     "upgradeConfig": {"allowNamespaceSwitch", "forceUpgrade"},
 }
