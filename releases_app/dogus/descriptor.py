@@ -43,6 +43,7 @@ class Descriptor(fields.Part):
     exposed_ports: tuple[fields.ExposedPort, ...] = ()
     service_accounts: tuple[fields.ServiceAccount, ...] = ()
     health_checks: tuple[fields.HealthCheck, ...] = ()
+    health_check: fields.HealthCheck | None = None  # the older format has one only
     volumes: tuple[fields.Volume, ...] = ()
     security: fields.Security = fields.Security()
     _raw: Tree = PrivateAttr(default_factory=dict)
@@ -70,6 +71,11 @@ class Descriptor(fields.Part):
         """Other dogus, by simple name."""
         found = (*_needs(self.dependencies, optional=False), *_needs(self.optional_dependencies, optional=True))
         return tuple(need for need in dict.fromkeys(found) if need.name != self.simple_name)
+
+    @property
+    def checks(self) -> tuple[fields.HealthCheck, ...]:
+        """The health checks in either format."""
+        return tuple(check for check in (*self.health_checks, self.health_check) if check and check.type)
 
     def command(self, name: str) -> str | None:
         """Its path in the image."""

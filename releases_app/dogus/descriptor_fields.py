@@ -103,7 +103,7 @@ class ServiceAccount(Part):
 
 
 class HealthCheck(Part):
-    type: Annotated[str, BeforeValidator(_lower)]
+    type: Annotated[str, BeforeValidator(_lower)] = ""
     port: Annotated[int, Field(strict=True, ge=0, le=65535)] = 0
     state: Annotated[Text, AfterValidator(lambda state: state or "ready")] = "ready"
 

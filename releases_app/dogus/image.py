@@ -66,7 +66,7 @@ def facts(descriptor: Descriptor, client: KubeClient, resource: Tree) -> ImageFa
     service = client.find(resource_path("v1", "services", namespace, name))
     ports = {(each["port"], each["protocol"]) for each in mappings_at(service, "spec", "ports")}
     ports |= {(each.container, each.type.upper()) for each in descriptor.exposed_ports}
-    ports |= {(check.port, "TCP") for check in descriptor.health_checks if check.port}
+    ports |= {(check.port, "TCP") for check in descriptor.checks if check.port}
     note = f"The ports of {descriptor.tagged_image} are taken from its descriptor, not from the image. {reason}"
     return ImageFacts(tuple(sorted(ports)), secrets, note)
 

@@ -75,7 +75,7 @@ def security_context(resource: Tree, descriptor: Descriptor) -> Tree:
 
 
 def _probes(descriptor: Descriptor) -> Tree:
-    first = {check.type: check for check in reversed(descriptor.health_checks)}
+    first = {check.type: check for check in reversed(descriptor.checks)}
     startup = {"periodSeconds": STARTUP_PERIOD, "failureThreshold": STARTUP_SECONDS // STARTUP_PERIOD}
     probes: Tree = {}
     if tcp := first.get("tcp"):
