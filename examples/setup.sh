@@ -1,17 +1,41 @@
 #!/bin/sh
-# What the team did before Quarterdeck came: a ConfigMap for its modules, and two releases installed by hand.
-# `serve --sandbox --examples` runs this at every start. It does nothing once it has come through to its last line.
+# What the team did before Quarterdeck came: a ConfigMap for its modules, and releases installed by hand.
+# `serve --sandbox --examples` runs this at every start. Each part is done once.
 set -eu
 
-if kubectl get configmap examples-loaded --namespace default >/dev/null 2>&1; then
-  exit
-fi
-kubectl apply -f config-map.yaml
-for namespace in shop shop-staging; do
-  helm uninstall storefront --namespace $namespace --ignore-not-found
-done
-helm install storefront charts/storefront --namespace shop --create-namespace
-helm upgrade storefront charts/storefront --namespace shop --set banner="Winter sale" --set payments.apiKey=example-key-123
-helm install storefront charts/storefront --namespace shop-staging --create-namespace --set replicas=1
-kubectl label service storefront --namespace shop harbour.test/public=true
-kubectl create configmap examples-loaded --namespace default
+once() {
+  if ! kubectl get configmap "$1" --namespace default >/dev/null 2>&1; then
+    "$2"
+    kubectl create configmap "$1" --namespace default
+  fi
+}
+
+install_shop() {
+  kubectl apply -f config-map.yaml
+  for namespace in shop shop-staging; do
+    helm uninstall storefront --namespace $namespace --ignore-not-found
+  done
+  helm install storefront charts/storefront --namespace shop --create-namespace
+  helm upgrade storefront charts/storefront --namespace shop --set banner="Winter sale" --set payments.apiKey=example-key-123
+  helm install storefront charts/storefront --namespace shop-staging --create-namespace --set replicas=1
+  kubectl label service storefront --namespace shop harbour.test/public=true
+}
+
+# Version 1.0.0 had no upgrade scripts. Simulated pods cannot run any, so with those 1.1.0 goes without them too.
+install_ledger() {
+  bare=$CATALOG_DIR/ledger
+  cp -R charts/ledger "$bare"
+  rm -r "$bare/scripts"
+  grep -v -e preUpgrade: -e postUpgrade: charts/ledger/Chart.yaml >"$bare/Chart.yaml"
+  case $(kubectl get nodes --output 'jsonpath={..containerRuntimeVersion}') in
+    simulated*) newer=$bare ;;
+    *) newer=charts/ledger ;;
+  esac
+  helm package "$bare" --version 1.0.0 --destination "$CATALOG_DIR"
+  helm package "$newer" --destination "$CATALOG_DIR"
+  helm upgrade --install ledger-db charts/ledger-db --namespace accounting --create-namespace
+  helm upgrade --install ledger "$CATALOG_DIR/ledger-1.0.0.tgz" --namespace accounting --set crash=false
+}
+
+once examples-loaded install_shop
+once examples-ledger-loaded install_ledger

@@ -3,15 +3,19 @@
 import os
 import shlex
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 from django.conf import settings
 from django.db import connection
 
+from project.accounts.roles import COMMAND_LINE
 from project.clusters import access
 from project.clusters.models import DEFAULT
-from project.common.errors import Invalid, Problem
+from project.common import scratch
+from project.common.errors import Conflict, Invalid, Problem
 from project.processes import children, tools
+from releases_app.catalog import uploads
 
 NAMESPACE = "quarterdeck"
 SETUP_SCRIPT = "setup.sh"
@@ -27,12 +31,21 @@ def load(folder: Path) -> None:
     os.environ["PATH"] = os.pathsep.join([*_tool_folders(), os.environ.get("PATH", os.defpath)])
     if not (folder / SETUP_SCRIPT).is_file():
         return
+    with scratch.folder() as offered:
+        _set_up(folder, offered)
+        for archive in sorted(offered.glob("*.tgz")):
+            with suppress(Conflict):  # from an earlier start
+                uploads.add(COMMAND_LINE, archive.read_bytes())
+
+
+def _set_up(folder: Path, offered: Path) -> None:
+    """The script may leave chart archives in `$CATALOG_DIR`, which the catalog then offers."""
     finished = children.run(
         ["sh", SETUP_SCRIPT],
         name=SETUP_SCRIPT,
         permit=children.Unconditional(),
         timeout=SETUP_TIMEOUT,
-        env={**children.inherited_environment(), **access.child_environment(DEFAULT)},
+        env={**children.inherited_environment(), **access.child_environment(DEFAULT), "CATALOG_DIR": str(offered)},
         cwd=folder,
     )
     if finished.exit_code:

@@ -1,0 +1,1 @@
+image: sandbox.test/busybox:1
