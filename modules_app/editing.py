@@ -227,6 +227,8 @@ def _effect(scope: Section, config: ConfigData, masker: Masker) -> Tree:
             plan["notes"].append(
                 f"These modules require it, and will not run again without it: {', '.join(dependents)}."
             )
+        if needed := previews.dependants(scope.name):
+            plan["notes"].append(f"{needed} The uninstall waits for approval.")
         plan["notes"] += _script_notes(changed) if changed.enabled else []
         return plan
     if not (changed.enabled or config.flag(scope.key)):

@@ -22,6 +22,7 @@ from project.storage.transactions import writing
 from releases_app.helm.commands import Helm
 from releases_app.releases import changes
 from releases_app.releases.service import limited
+from releases_app.upgrades import checklist
 
 Section = Module | Global
 
@@ -117,19 +118,33 @@ def preview_run(actor: Actor, name: str, *, afresh: bool = False) -> Tree:
         body["notes"].insert(
             0, f"These values are forgotten, unless a hook sets them again: {', '.join(paths) or 'none'}."
         )
-    return plans.keep(running.KIND, scope.target, {"afresh": afresh}, planned_inputs, body)
+    return plans.keep(running.kind_for(scope), scope.target, {"afresh": afresh}, planned_inputs, body)
 
 
-def run(actor: Actor, name: str, plan: uuid.UUID | None = None, *, afresh: bool = False) -> Operation:
+def run(
+    actor: Actor,
+    name: str,
+    plan: uuid.UUID | None = None,
+    *,
+    afresh: bool = False,
+    overrides: dict[str, str] | None = None,
+) -> Operation:
     """Running `global` reloads all modules."""
     scope, cause = runnable(actor, name), f"Requested by {actor.name}."
+    if (overrides := checklist.checked_overrides(actor, overrides)) and not (
+        isinstance(scope, Module) and scope.is_guarded
+    ):
+        raise Invalid(f"{name} is not a guarded module, so it has no premises to override.")
     if plan:
         kept = plans.find(plan, converge.KIND if isinstance(scope, Global) else running.KIND, scope.target)
         plans.require_fresh(kept.inputs, plan_inputs(scope))
         afresh = afresh or bool(kept.request.get("afresh"))
     with writing():
         if isinstance(scope := runnable(actor, name, afresh=afresh), Module):
-            return running.request(Global.get(), scope, cause, force=True, afresh=afresh, actor=actor)
+            checklist.audit_overrides(actor, scope.target, overrides)
+            return running.request(
+                Global.get(), scope, cause, force=True, afresh=afresh, overrides=overrides, actor=actor
+            )
         converge.ask_for_reload()
         return converge.request(cause, actor)
 

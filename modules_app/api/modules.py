@@ -24,6 +24,7 @@ class ModuleOut(Schema):
     error: str = Field(description="Empty if all is well.")
     hook_errors: dict[str, str] = Field(description="The last error of each failing hook, by the hook's name.")
     requires: list[str]
+    guarded: bool = Field(validation_alias="is_guarded")
     maintenance: bool = Field(validation_alias="in_maintenance")
     would_change: dict[str, int] | None = Field(description="While observing: the counts of its operation's plan.")
     operation_id: int | None = Field(description="Its newest operation.")
@@ -71,6 +72,7 @@ class PlannedIn(Strict):
 
 class RunIn(PlannedIn):
     afresh: bool = Field(default=False, strict=True, description="Forget the hooks' patches, and start them again.")
+    overrides: dict[str, str] | None = Field(default=None, description="For admins: a reason for each premise to pass.")
 
 
 class SettingsIn(PlannedIn):
@@ -132,7 +134,8 @@ def run_module(request: ApiRequest, name: str, body: RunIn = RunIn(), dry_run: b
     """Runs its hooks and applies its chart again, which repairs drift. Running `global` reloads all modules."""
     if dry_run:
         return Status(200, service.preview_run(request.auth, name, afresh=body.afresh))
-    return Status(202, OperationOut.from_orm(service.run(request.auth, name, body.plan, afresh=body.afresh)))
+    operation = service.run(request.auth, name, body.plan, afresh=body.afresh, overrides=body.overrides)
+    return Status(202, OperationOut.from_orm(operation))
 
 
 @router.get("/{name}/drift", response=list[DriftOut])

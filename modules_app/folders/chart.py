@@ -36,9 +36,14 @@ def fingerprint(folder: Path) -> str:
     """By content, so that a hook which writes the same file on every run causes no further run."""
     paths = {
         *files.defining_files(folder),
-        *(_paths(folder, with_hooks=False).values() if _reads_files(folder) else ()),
+        *(_paths(folder, with_hooks=False).values() if _reads_files(folder) or _may_be_guarded(folder) else ()),
     }
     return digest([(str(path), _facts(path)[0], files.is_executable(path)) for path in sorted(paths)])
+
+
+def _may_be_guarded(folder: Path) -> bool:
+    """Then any file of the chart may be an upgrade script."""
+    return (path := folder / "module.yaml").is_file() and b"guarded" in path.read_bytes()
 
 
 def _reads_files(folder: Path) -> bool:

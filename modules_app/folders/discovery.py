@@ -11,6 +11,8 @@ from modules_app.values.schemas import Schemas
 from project.common.errors import Invalid
 from project.common.trees import Tree
 
+FLAGS = ("repairDrift", "guarded")  # of module.yaml
+
 _FOLDER = re.compile(r"(?:([0-9]{1,9})-)?(.+)", re.DOTALL)
 # It names a Helm release, and is a label's value.
 _NAME = re.compile(r"[a-z0-9]([-a-z0-9]{0,51}[a-z0-9])?")
@@ -24,6 +26,7 @@ class Found:
     files: list[Tree] = field(default_factory=list)  # its section of the root's values.yaml, then of its own
     schemas: Schemas = field(default_factory=Schemas)
     repairs_drift: bool | None = None
+    is_guarded: bool = False
     flag: bool | None = None
     flag_file: str = ""
     requires: list[str] = field(default_factory=list)
@@ -121,12 +124,14 @@ def _read_module(module: Found, root_values: Tree) -> None:
                 raise Invalid(f"{source}: {module.key}{ENABLED_SUFFIX} must be true or false.")
             module.flag, module.flag_file = flag, source
     definition = files.read_mapping(module.path / "module.yaml", f"{folder}/module.yaml")
-    if (repairs := definition.get("repairDrift")) is not None and parse_flag(repairs) is None:
-        raise Invalid(f"{folder}/module.yaml: `repairDrift` must be true or false.")
+    for key in FLAGS:
+        if definition.get(key) is not None and parse_flag(definition[key]) is None:
+            raise Invalid(f"{folder}/module.yaml: `{key}` must be true or false.")
     requires = definition.get("requires") or []
     if not isinstance(requires, list) or not all(isinstance(name, str) for name in requires):
         raise Invalid(f"{folder}/module.yaml: `requires` must be a list of module names.")
-    module.requires, module.repairs_drift = requires, parse_flag(repairs)
+    module.requires, module.repairs_drift = requires, parse_flag(definition.get("repairDrift"))
+    module.is_guarded = bool(parse_flag(definition.get("guarded")))
     module.schemas = openapi.load(module.path / "openapi", f"{folder}/openapi")
     module.fingerprint = chart.fingerprint(module.path)
 

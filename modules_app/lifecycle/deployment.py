@@ -46,14 +46,37 @@ def deploy(run: Run, module: Module, *, force: bool) -> Outcome:
         return Skipped("The module has no chart.")
     if module.in_maintenance:
         return Skipped("The module is in maintenance, so its release is left alone.")
+    if isinstance(found := observe(run, module), Wait):
+        return found
+    return apply(run, module, *found, force=force, labels={})
+
+
+def observe(run: Run, module: Module) -> tuple[Desired, list[Header]] | Wait:
     module.layers.schemas.check_for_helm(module.values, module.key, "The values for Helm")
     if isinstance(history := _writable_history(run, module), Wait):
         return history
-    started = time.monotonic()
     desired = Desired.of(Global.get(), module, Installed.read(module.name, history))
-    run.masker.learn_values(desired.values).learn_secrets(inputs.secrets(Global.get(), module))
+    teach(run, module)
     plans.Side.of(desired.installed.base if desired.installed else None).teach(run.masker)
-    outcome = _unless_current(run, module, desired, force) or _upgrade(run, module, desired, history)
+    return desired, history
+
+
+def teach(run: Run, module: Module) -> None:
+    shared = Global.get()
+    run.masker.learn_values(inputs.values(shared, module)).learn_secrets(inputs.secrets(shared, module))
+
+
+def is_deployed(run: Run, module: Module, desired: Desired) -> bool:
+    if not desired.installed or (latest := desired.installed.latest).header.status != "deployed":
+        return False
+    return is_a_modules(latest.header) and _is_same(run, module, desired, latest)
+
+
+def apply(
+    run: Run, module: Module, desired: Desired, history: list[Header], *, force: bool, labels: dict[str, str]
+) -> Outcome:
+    started = time.monotonic()
+    outcome = _unless_current(run, module, desired, force) or _upgrade(run, module, desired, history, labels)
     with run.writing():
         _note_secrets(run, module)
         seconds = time.monotonic() - started
@@ -107,14 +130,17 @@ def _is_same(run: Run, module: Module, desired: Desired, latest: Record) -> bool
     return is_same
 
 
-def _upgrade(run: Run, module: Module, desired: Desired, history: list[Header]) -> Outcome:
+def _upgrade(run: Run, module: Module, desired: Desired, history: list[Header], more: dict[str, str]) -> Outcome:
     release, revision, started = places.release_of(module.name), locks.next_revision(history), time.monotonic()
     labels = {
         **locks.stamp(run, history),
         records.MODULE_LABEL: module.name,
         records.INPUTS_LABEL: desired.fingerprint,
         records.CHART_LABEL: "none",
+        **more,
     }
+    if not more and history and history[-1].labels.get(records.GATE_LABEL) == records.AT_GATE:
+        labels[records.GATE_LABEL] = "passed"  # it is no longer guarded, and would inherit the label
     if history and ADDON_OPERATOR_LABEL in history[-1].labels:
         labels[ADDON_OPERATOR_LABEL] = "none"  # inherited, it would tell addon-operator that nothing has changed
     if not history:
@@ -130,9 +156,8 @@ def _upgrade(run: Run, module: Module, desired: Desired, history: list[Header]) 
         raise
     if (made := release.read(revision)).header.status != "deployed":
         raise Unavailable(f"Helm reported success, but revision {revision} is {made.header.status}.")
-    run.record_plan(
-        {"chart": desired.chart.label, **previews.between(desired.installed, plans.Side.of(made), run.masker, [])}
-    )
+    plan = {"chart": desired.chart.label, **previews.between(desired.installed, plans.Side.of(made), run.masker, [])}
+    run.record_plan({**run.operation.plan, **plan})  # with its premises, if it is guarded
     with run.writing():
         Module.objects.filter(id=module.id).update(drift=[])
         name, seconds = f"{metrics.ADDON}helm_operation_seconds", time.monotonic() - started

@@ -23,7 +23,7 @@ from project.operations.kinds import Done, Outcome, Repeat, Wait
 from project.operations.run import Run
 
 _FOUND_FIELDS = (
-    *("order", "path", "files", "requires", "repairs_drift", "problem"),
+    *("order", "path", "files", "requires", "repairs_drift", "is_guarded", "problem"),
     *("file_values", "schemas", "file_flag", "file_flag_source"),
 )
 _CONFIG_FIELDS = ("config_values", "config_is_known", "config_error", "config_flag", "in_maintenance")
@@ -83,6 +83,7 @@ def _store_folders(tree: discovery.ModuleTree) -> None:
         if not found.problem:
             module.files, module.requires, module.file_values = found.fingerprint, found.requires, found.files
             module.schemas, module.repairs_drift = asdict(found.schemas), found.repairs_drift
+            module.is_guarded = found.is_guarded
             module.file_flag, module.file_flag_source = found.flag, found.flag_file
         _save_if_changed(module, _FOUND_FIELDS, was)
     for module in known.values():

@@ -6,7 +6,7 @@ from modules_app.bindings import activation
 from modules_app.execution import registry, scripts
 from modules_app.execution.running import run_binding
 from modules_app.hooks.config import AFTER_DELETE_HELM, BEFORE_DELETE_HELM
-from modules_app.lifecycle import deployment, inputs, places, previews, steps
+from modules_app.lifecycle import deployment, inputs, places, previews, setbacks, steps
 from modules_app.models import Global, Module, Phase
 from project.live import feed
 from project.operations import kinds
@@ -14,6 +14,8 @@ from project.operations.kinds import Done, Outcome, Wait
 from project.operations.models import Operation
 from project.operations.run import Run
 from releases_app.helm.commands import CHANGE_TIMEOUT
+
+RECHECK_SECONDS = 30
 
 
 def inputs_of(shared: Global, module: Module) -> dict[str, str]:
@@ -40,6 +42,8 @@ def _prepare(run: Run, module: Module) -> Outcome:
             f"Approve to uninstall it, or set {module.key}Enabled to true to keep it.",
             for_approval=True,
         )
+    if plan and (waiting := _for_dependants(run, module)):
+        return waiting
     with run.writing():
         activation.suspend(module)
     # Disabling is how people get rid of a broken module, so a hook that cannot even be loaded does not stop it.
@@ -49,7 +53,19 @@ def _prepare(run: Run, module: Module) -> Outcome:
     return Done(approval, skip=() if plan else (BEFORE_DELETE_HELM,))
 
 
+def _for_dependants(run: Run, module: Module) -> Wait | None:
+    if not (question := previews.dependants(module.name)):  # so an approval covers only those that it names
+        return None
+    if answer := run.answer_to(question):
+        run.log(f"{answer.by} approved it, although: {question}")
+        return None
+    reason = f"{question} Approve to uninstall it all the same, or set {module.key}Enabled to true to keep it."
+    return Wait(reason, RECHECK_SECONDS, for_approval=True, question=question)
+
+
 def _forget(run: Run, module: Module) -> Outcome:
+    if (module.is_guarded or module.setback) and not settings.OBSERVE:
+        setbacks.clear(run, module.name)
     with run.writing():
         registry.forget(module)
         same = Module.objects.filter(id=module.id)

@@ -1,5 +1,7 @@
 """The operation that runs an enabled module: its CRDs, its hooks and its chart."""
 
+from dataclasses import replace
+
 from django.conf import settings
 
 from modules_app.bindings import activation
@@ -7,17 +9,21 @@ from modules_app.execution import registry, scripts
 from modules_app.execution.running import run_binding
 from modules_app.folders.chart import has_chart
 from modules_app.hooks.config import AFTER_HELM, BEFORE_HELM, ON_STARTUP, ORDERED
-from modules_app.lifecycle import deployment, inputs, module_crds, steps, synchronizing
+from modules_app.lifecycle import deployment, guarding, inputs, module_crds, places, steps, synchronizing
 from modules_app.models import Global, Module, Phase
 from project.accounts.roles import Actor
-from project.common.errors import Problem
-from project.common.trees import changed_paths
+from project.common.errors import NotFound, Problem
+from project.common.trees import Tree, changed_paths
 from project.operations import kinds
 from project.operations import service as operations
 from project.operations.kinds import Done, Outcome, Repeat, Skipped, Wait
 from project.operations.models import Operation
 from project.operations.run import Run
 from releases_app.helm.commands import CHANGE_TIMEOUT
+from releases_app.upgrades import announcing
+from releases_app.upgrades import scripts as upgrade_scripts
+from releases_app.upgrades import steps as upgrade_steps
+from releases_app.upgrades.assessment import MEMO
 
 MAX_VALUE_LOOPS = 5
 
@@ -29,6 +35,7 @@ def request(
     *,
     force: bool = False,
     afresh: bool = False,
+    overrides: dict[str, str] | None = None,
     actor: Actor | None = None,
     parent: Operation | None = None,
 ) -> Operation:
@@ -41,12 +48,21 @@ def request(
     is_past_startup = has_started and module.phase in (Phase.CAN_RUN_HELM, Phase.READY)
     module.phase = Phase.CAN_RUN_HELM if is_past_startup else Phase.STARTUP
     replaced = Operation.objects.unfinished().filter(id=module.operation_id or 0, holds_lanes=False).first()
-    asked = {
+    asked: Tree = {
         option: is_asked or bool(replaced and replaced.request.get(option) and not replaced.memo.get(option))
         for option, is_asked in (("force", force), ("afresh", afresh))
     }
+    if module.is_guarded:
+        asked |= {"guarded": True, "overrides": overrides or {}}
     title = f"Run module {module.name}"
-    return steps.submit(KIND, module, title=title, cause=cause, request=asked, actor=actor, parent=parent)
+    return steps.submit(kind_for(module), module, title=title, cause=cause, request=asked, actor=actor, parent=parent)
+
+
+def kind_for(module: Module) -> kinds.Kind:
+    """Only a guarded module gets the guard's steps."""
+    if module.is_guarded:
+        return KIND
+    return replace(KIND, steps=tuple(step for step in KIND.steps if step.name not in guarding.STEPS))
 
 
 def require_settling(run: Run, changed: list[str], binding: str) -> None:
@@ -91,6 +107,10 @@ def _synchronize(run: Run, module: Module) -> Outcome:
 
 
 def _deploy(run: Run, module: Module) -> Outcome:
+    if run.request.get("guarded"):
+        return guarding.apply(run, module)
+    if module.is_guarded and not settings.OBSERVE:  # the converge that found this out requests another run
+        return Done("The module has become guarded meanwhile.", skip=steps.remaining(run))
     return deployment.deploy(run, module, force=run.request["force"])
 
 
@@ -128,6 +148,21 @@ def _step(name: str, title: str, step: steps.ModuleStep) -> kinds.StepKind:
     return kinds.StepKind(name, title, guarded, kinds.HOOKS_POOL, scripts.STEP_TIMEOUT, retry_from="prepare")
 
 
+def _guard_step(name: str, title: str, step: steps.ModuleStep, timeout: float = 120) -> kinds.StepKind:
+    return _announced(replace(_step(name, title, step), pool=kinds.HELM_POOL, timeout=timeout))
+
+
+def _announced(step: kinds.StepKind) -> kinds.StepKind:
+    """Only an upgrade is announced, not each run that finds nothing to do."""
+
+    def subject(run: Run) -> tuple[str, Tree]:
+        if not run.memo.get(MEMO):
+            raise NotFound("There is no upgrade.")
+        return upgrade_steps.subject(places.release_of(run.request["module"]))
+
+    return announcing.announced(step, subject)
+
+
 KIND = kinds.register(
     kinds.Kind(
         steps.RUN,
@@ -137,13 +172,39 @@ KIND = kinds.register(
             _step(ON_STARTUP, "onStartup hooks", lambda run, module: run_binding(run, module, ON_STARTUP)),
             _step(steps.SYNCHRONIZE, synchronizing.TITLE, _synchronize),
             _step(BEFORE_HELM, "beforeHelm hooks", lambda run, module: run_binding(run, module, BEFORE_HELM)),
-            _step("helm", "Apply the chart with Helm", _deploy),
+            _guard_step(guarding.PREMISES, "Check the premises", guarding.check_premises, CHANGE_TIMEOUT),
+            _guard_step(
+                upgrade_steps.PRE,
+                "Run the pre-upgrade script",
+                guarding.guarded(upgrade_steps.pre_upgrade),
+                upgrade_scripts.STEP_TIMEOUT,
+            ),
+            _announced(_step("helm", "Apply the chart with Helm", _deploy)),
+            _guard_step(
+                upgrade_steps.POST,
+                "Run the post-upgrade script",
+                guarding.guarded(upgrade_steps.post_upgrade),
+                upgrade_scripts.STEP_TIMEOUT,
+            ),
+            _guard_step(guarding.GATE, "Pass the health gate", guarding.guarded(upgrade_steps.health_gate)),
+            _guard_step(guarding.COMMIT, "Record the installed version", guarding.commit),
             _step(AFTER_HELM, "afterHelm hooks", _after_helm),
             _step("finish", "Mark it ready", _finish),
         ),
         page=steps.page,
         converges=True,
         cleanup=steps.UNLOCK,
+        other_cleanups=(
+            _announced(
+                kinds.StepKind(
+                    guarding.UNDO,
+                    "Unlock, and roll back by policy",
+                    guarding.clean_up,
+                    kinds.HELM_POOL,
+                    CHANGE_TIMEOUT + 60,
+                )
+            ),
+        ),
         on_settled=steps.on_settled,
     )
 )

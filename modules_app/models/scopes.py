@@ -145,6 +145,7 @@ class Module(Scope):
     files = models.CharField(max_length=40, blank=True)  # a fingerprint
     requires = models.JSONField(default=list)
     repairs_drift = models.BooleanField(null=True)  # null leaves it to the setting
+    is_guarded = models.BooleanField(default=False)
     problem = EncryptedField(default=str)  # with its folder; it is left as it is until that is fixed
 
     file_flag = models.BooleanField(null=True)
@@ -164,6 +165,7 @@ class Module(Scope):
     awaited_from = models.PositiveBigIntegerField(null=True)  # later modules wait for an attempt from this operation on
     crds_installed_with = models.CharField(max_length=40, blank=True)
     renders_as = models.CharField(max_length=40, blank=True)  # a revision and inputs that were found to match
+    setback = models.CharField(max_length=20, blank=True)  # `rolled back` or `held`, after a guarded upgrade failed
 
     drift = EncryptedField(default=list)
     drift_checked_at = models.DateTimeField(null=True)
@@ -210,7 +212,15 @@ class Module(Scope):
 
     @property
     def needs_attention(self) -> bool:
-        return self.status in ("failing", "needs approval", "stopped", "orphan", "drifted", "would change")
+        return self.status in (
+            "failing",
+            "needs approval",
+            "stopped",
+            "orphan",
+            "drifted",
+            "would change",
+            self.setback,
+        )
 
     @property
     def trouble(self) -> str:
@@ -236,7 +246,8 @@ class Module(Scope):
         if operation and operation.needs_approval:
             return "needs approval"
         if self.error:
-            return "failing"
+            has_ended = operation and operation.state == State.FAILED and self.error == operation.error
+            return self.setback if self.setback and has_ended else "failing"
         if self.would_change:
             return "would change"
         if self.phase == Phase.READY:

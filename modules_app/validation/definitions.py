@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from modules_app.folders import crds, files, openapi
-from modules_app.folders.discovery import Found
+from modules_app.folders.discovery import FLAGS, Found
 from modules_app.validation.report import ERROR, WARNING, Report
 from modules_app.values.names import ENABLED_SUFFIX, parse_flag
 from modules_app.values.schemas import CONFIG_FILE, VALUES_FILE, Schemas
@@ -45,9 +45,10 @@ def values_files(report: Report, module: Found, root_values: Tree) -> tuple[list
 def check_module_yaml(report: Report, module: Found, names: Collection[str], *, is_alone: bool) -> None:
     file, source = module.path / "module.yaml", f"{module.path.name}/module.yaml"
     definition = mapping(report, file, source)
-    _warn_of_misspellings(report, definition, ("requires", "repairDrift"), file, source)
-    if (repairs := definition.get("repairDrift")) is not None and parse_flag(repairs) is None:
-        report.add(ERROR, file, f"{source}: `repairDrift` must be true or false.")
+    _warn_of_misspellings(report, definition, ("requires", *FLAGS), file, source)
+    for key in FLAGS:
+        if definition.get(key) is not None and parse_flag(definition[key]) is None:
+            report.add(ERROR, file, f"{source}: `{key}` must be true or false.")
     requires = definition.get("requires") or []
     if not isinstance(requires, list) or not all(isinstance(name, str) for name in requires):
         report.add(ERROR, file, f"{source}: `requires` must be a list of module names.")

@@ -11,6 +11,7 @@ from project.common.errors import Problem
 from project.operations import service as operations
 from project.web.pages import PageRequest, go_to, page_of, plan_id
 from releases_app.releases.models import Release
+from releases_app.upgrades import checklist
 
 RECENT_OPERATIONS = 8
 
@@ -70,7 +71,8 @@ def run(request: PageRequest, name: str) -> HttpResponse:
     afresh = "afresh" in request.GET
     if request.method == "POST":
         plan = None if "unpreviewed" in request.POST else plan_id(request)
-        return go_to(request, service.run(actor, name, plan, afresh=afresh).get_absolute_url())
+        overrides = checklist.overrides_in(request.POST)
+        return go_to(request, service.run(actor, name, plan, afresh=afresh, overrides=overrides).get_absolute_url())
     try:
         return render(
             request, "modules/run.html", {"module": module, "plan": service.preview_run(actor, name, afresh=afresh)}

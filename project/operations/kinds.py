@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from project.common.errors import Conflict
+from project.common.errors import Conflict, Problem
 from project.operations.models import Operation
 
 if TYPE_CHECKING:
@@ -16,6 +16,10 @@ if TYPE_CHECKING:
 
 HOOKS_POOL = "hooks"
 HELM_POOL = "helm"
+
+
+class Final(Problem):
+    """Ends even an operation that converges."""
 
 
 @dataclass(frozen=True)
@@ -77,11 +81,12 @@ class Kind:
     writes_to_cluster: bool = True
     # Runs before the operation ends as failed or cancelled, if a step has called `Run.require_cleanup`.
     cleanup: StepKind | None = None
+    other_cleanups: tuple[StepKind, ...] = ()  # that `require_cleanup` may name instead
     # Called inside the transaction in which the operation starts to wait or finishes.
     on_settled: Callable[[Operation], None] | None = None
 
     def step(self, name: str) -> StepKind:
-        known = (step for step in (*self.steps, self.cleanup) if step and step.name == name)
+        known = (step for step in (*self.steps, self.cleanup, *self.other_cleanups) if step and step.name == name)
         return next(known, None) or StepKind(name, name, _unknown_step)
 
 

@@ -4,6 +4,16 @@ from project.operations.models import LogChunk, Step
 
 MAX_CHUNK_CHARACTERS = 32_000
 KEPT_CHUNKS = 60
+FILLED_CHARACTERS = 8000
+
+
+def extend(step: Step, text: str) -> None:
+    """Fills the last chunk first, or a program that prints slowly would keep only a few lines."""
+    last = LogChunk.objects.filter(step=step).last()
+    if last and len(last.text) + len(text) < FILLED_CHARACTERS:
+        LogChunk.objects.filter(id=last.id).update(text=f"{last.text}\n{text}")
+    else:
+        append(step, text)
 
 
 def append(step: Step, text: str) -> None:

@@ -67,6 +67,11 @@ class Run:
         memo: Tree = self.operation.memo
         return memo
 
+    @property
+    def request_id(self) -> str:
+        """A person's retry makes a new request. A back-off or a takeover does not."""
+        return f"{self.operation.uid}/{self.operation.retries}"
+
     def log(self, text: str) -> None:
         with self._lines_lock:
             self._lines.append(text)
@@ -82,7 +87,9 @@ class Run:
         answer = self.operation.answer
         return Answer(answer["by"], answer["skips"]) if answer.get("question") == question else None
 
-    def require_cleanup(self) -> None:
+    def require_cleanup(self, name: str = "") -> None:
+        if name:
+            self.remember(cleanup=name)
         self._update(needs_cleanup=True)
 
     @contextmanager
@@ -124,7 +131,7 @@ class Run:
             with self._lines_lock:
                 lines, self._lines = self._lines, []
             if lines:
-                logs.append(self.step, self.masker.text("\n".join(lines)))
+                logs.extend(self.step, self.masker.text("\n".join(lines)))
                 feed.publish(f"operation:{self.operation.id}")
 
     def _update(self, **fields: Any) -> None:

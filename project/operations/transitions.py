@@ -58,14 +58,17 @@ def wait(operation: Operation, step: Step, outcome: kinds.Wait, now: datetime) -
     _rest(operation, step.note, seconds, outcome.keep_lanes, now)
 
 
-def fail(operation: Operation, step: Step, error: str, transient: bool, now: datetime) -> None:
+def fail(
+    operation: Operation, step: Step, error: str, transient: bool, now: datetime, *, is_final: bool = False
+) -> None:
     kind = kinds.of(operation)
     operation.failures += 1
     step.state, step.note, step.finished_at, step.waiting_since = StepState.FAILED, "", now, None
     step.save()
     logs.append(step, f"Failed: {error}")
     log.warning("Operation %d (%s) failed at “%s”: %s", operation.id, operation.title, step.title, headline(error))
-    tries_again = (kind.converges and not operation.ends_as) or (transient and operation.failures < kind.attempts)
+    converges = kind.converges and not (operation.ends_as or is_final)
+    tries_again = converges or (transient and operation.failures < kind.attempts)
     if not operation.ends_as:
         operation.error = error if kind.converges else _with_first_cause(error, operation.error)
     elif not tries_again:
@@ -119,6 +122,7 @@ def end(operation: Operation, state: str, now: datetime) -> None:
         )
     cleanup = kinds.of(operation).cleanup
     if state != State.SUCCEEDED and cleanup and operation.needs_cleanup and not operation.ends_as:
+        cleanup = kinds.of(operation).step(operation.memo.get("cleanup", cleanup.name))
         Step.objects.create(operation=operation, position=steps.count(), name=cleanup.name, title=cleanup.title)
         operation.ends_as, operation.failures = state, 0
         hand_over(operation, now)

@@ -47,6 +47,7 @@ membership = Membership()
 class _Failed:
     error: str
     transient: bool
+    is_final: bool = False
 
 
 def identity(pid: int) -> str:
@@ -108,7 +109,7 @@ def _attempt(run: Run) -> kinds.Outcome | _Failed | Interruption:
         with TimeoutHandler(math.ceil(step_kind.timeout)):
             return step_kind.run(run)
     except Problem as problem:
-        return _Failed(str(problem), problem.transient)
+        return _Failed(str(problem), problem.transient, isinstance(problem, kinds.Final))
     except Interruption as interruption:
         return interruption
     except TimeoutException:
@@ -135,8 +136,8 @@ def _conclude(run: Run, outcome: kinds.Outcome | _Failed | Interruption) -> bool
             case Interruption():
                 transitions.interrupt(operation, _why(outcome), now, crashed=isinstance(outcome, LeaseLost))
                 return False
-            case _Failed(error, transient):
-                transitions.fail(operation, step, storable(run.masker.text(error)), transient, now)
+            case _Failed(error, transient, is_final):
+                transitions.fail(operation, step, storable(run.masker.text(error)), transient, now, is_final=is_final)
                 return False
             case kinds.Wait():
                 transitions.wait(operation, step, replace(outcome, reason=run.masker.text(outcome.reason)), now)

@@ -51,6 +51,8 @@ _TONES = {
         "paused",
         "stopped",
         "orphan",
+        "rolled back",
+        "held",
         "restarts",
         "drifted",
         "edited",

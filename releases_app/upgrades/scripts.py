@@ -69,16 +69,11 @@ class _Turn:
     def subject(self) -> str:
         return f"The {self.script.phase} script"
 
-    @property
-    def request(self) -> str:
-        """A person's retry is a new request; a back-off or a takeover is not."""
-        return f"{self.run.operation.uid}/{self.run.operation.retries}"
-
     def take(self, find_pod: Callable[[], Tree | Wait]) -> Done | Wait:
         entry = self.entry = self.journal.read(self.key)
         if entry and entry.state == SUCCEEDED:
             return Done(f"Not run again. {entry.detail}")
-        if entry and entry.state == FAILED and entry.request == self.request:
+        if entry and entry.state == FAILED and entry.request == self.run.request_id:
             raise ScriptFailed(entry.detail)
         if entry and entry.state != FAILED and (settled := self._take_over(entry)):
             return settled
@@ -106,7 +101,9 @@ class _Turn:
             raise ScriptFailed(f"{cannot}. {problem}") from problem
         self.run.check()
         now = timezone.now().isoformat(timespec="seconds")
-        entry = self._record(Entry(self.key[:300], STARTED, now, self.request, pod_name, name, container_id, folder))
+        entry = self._record(
+            Entry(self.key[:300], STARTED, now, self.run.request_id, pod_name, name, container_id, folder)
+        )
         words = " ".join([self.script.path, *self.script.arguments])
         self.run.log(f"Running {words} in the container {name} of the pod {pod_name}.")
         command += self.script.arguments
@@ -158,10 +155,10 @@ class _Turn:
             late = f"was stopped at its deadline of {self.script.seconds:g} s"
             ending = late if outcome == shell.TIMED_OUT else f"ended with exit code {outcome}"
             state, detail = FAILED, f"{self.subject} {ending} in the pod {entry.pod}."
-        self._record(replace(entry, state=state, detail=detail, request=self.request))
+        self._record(replace(entry, state=state, detail=detail, request=self.run.request_id))
         container.tidy(entry.folder)
         if state == FAILED:
-            raise ScriptFailed(f"{detail} Its last line: {last_line}" if last_line else detail)
+            raise ScriptFailed(f"{detail} Its last line: “{last_line}”." if last_line else detail)
         return Done(detail) if state == SUCCEEDED else self._question(entry, detail)
 
     def _ask(self, entry: Entry, known: str, *, again: bool = False) -> Done | Wait | None:

@@ -198,7 +198,7 @@ def test_a_failed_script_runs_again_only_when_asked(bench):
     operation = bench.engine.after_timers(bench.run(WAITING, converges=True))
     assert (operation.failures, bench.runs()) == (2, 1)
     assert "exit code 3" in operation.error
-    assert "Its last line: ended" in bench.steer(service.retry, operation).error
+    assert "Its last line: “ended”" in bench.steer(service.retry, operation).error
     bench.let_end()
     assert (bench.run(WAITING).state, bench.runs()) == ("succeeded", 3)
 
@@ -230,13 +230,14 @@ def test_a_script_that_was_recorded_but_never_started_runs(bench, monkeypatch):
 
 
 def test_each_unknown_outcome_needs_a_word_of_its_own(bench, once_begun):
-    once_begun(cancel, cancel)
+    once_begun(cancel)
     assert bench.run(WAITING).state == "cancelled"
     eventually(lambda: "pre.sh" not in bench.sh("ps"), 10)
     Operation.objects.all().delete()
     operation = bench.run(WAITING)
     assert (operation.needs_approval, operation.holds_lanes, bench.runs()) == (True, True, 1)
     assert "stopped part-way" in operation.reason
+    once_begun(cancel)
     assert bench.steer(service.approve, operation).state == "cancelled"
     operation = bench.steer(service.retry, operation)
     assert (operation.needs_approval, operation.approved_by, bench.runs()) == (True, "", 2)
