@@ -176,7 +176,7 @@ class _Account:
             if is_running and conditions.get("Ready") == "True":
                 return pod
         reason = f"{self.wanted.type}, which keeps the service account, has no ready pod."
-        return Wait(reason, LOOK_SECONDS, keep_lanes=True, give_up_after=settings.GATE_TIMEOUT)
+        return Wait(reason, LOOK_SECONDS, keep_lanes=True, give_up_after=settings.DOGU_GATE_TIMEOUT)
 
     def _execute(self, pod: Tree, name: str) -> bytes:
         """What it prints holds credentials, and goes to no log and no message."""

@@ -1,4 +1,4 @@
-"""A dogu's sensitive configuration: one YAML file in a Secret, which `doguctl` reads."""
+"""A dogu's configuration, which `doguctl` reads: one YAML file in a Secret, and one in a ConfigMap."""
 
 import base64
 from collections.abc import Callable
@@ -45,6 +45,11 @@ class Store:
                 body = {"metadata": metadata, field: {FILE: "{}\n"}}
                 self._client.create(resource_path("v1", plural, self._namespace), body)
 
+    def settings(self) -> Tree:
+        """Those that are not sensitive."""
+        text = at(self._client.find(self._path("configmaps")), "data", FILE) or ""
+        return _entries(text, f"the ConfigMap {self.name}")
+
     def read(self) -> Config:
         return self._config(self._client.find(self._path()))
 
@@ -73,11 +78,15 @@ class Store:
     def _config(self, secret: Tree | None) -> Config:
         annotations = mapping_at(secret, "metadata", "annotations")
         started = {key.removeprefix(_STARTED): when for key, when in annotations.items() if key.startswith(_STARTED)}
-        text, source = base64.b64decode(at(secret, "data", FILE) or ""), f"{FILE} in the Secret {self.name}"
-        yaml.load_mapping(text, source)  # for its limits, and for messages that quote nothing
-        try:
-            # Every value is text to `doguctl`, so a password such as 0123 or `on` has to stay what it is.
-            entries = plain_yaml.load(text, plain_yaml.CBaseLoader)
-        except plain_yaml.YAMLError:
-            raise Invalid(f"{source} must be one YAML document.") from None
-        return Config(entries if isinstance(entries, dict) else {}, started)
+        return Config(_entries(base64.b64decode(at(secret, "data", FILE) or ""), f"the Secret {self.name}"), started)
+
+
+def _entries(text: str | bytes, holder: str) -> Tree:
+    source = f"{FILE} in {holder}"
+    yaml.load_mapping(text, source)  # for its limits, and for messages that quote nothing
+    try:
+        # Every value is text to `doguctl`, so a password such as 0123 or `on` has to stay what it is.
+        entries = plain_yaml.load(text, plain_yaml.CBaseLoader)
+    except plain_yaml.YAMLError:
+        raise Invalid(f"{source} must be one YAML document.") from None
+    return entries if isinstance(entries, dict) else {}

@@ -45,6 +45,7 @@ class Descriptor(fields.Part):
     health_checks: tuple[fields.HealthCheck, ...] = ()
     health_check: fields.HealthCheck | None = None  # the older format has one only
     volumes: tuple[fields.Volume, ...] = ()
+    configuration: tuple[fields.Setting, ...] = ()
     security: fields.Security = fields.Security()
     _raw: Tree = PrivateAttr(default_factory=dict)
 

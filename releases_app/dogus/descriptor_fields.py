@@ -161,6 +161,11 @@ class Volume(Part):
         return self
 
 
+class Setting(Part):
+    name: str = ""
+    default: Annotated[str, Field(max_length=1 << 20)] = ""
+
+
 class Capabilities(Part):
     add: tuple[Capability, ...] = ()
     drop: tuple[Capability, ...] = ()

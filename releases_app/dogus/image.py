@@ -4,8 +4,6 @@ import json
 import re
 from datetime import UTC, datetime
 
-from django.conf import settings
-
 from project.clusters.models import DEFAULT
 from project.common import yaml
 from project.common.errors import Conflict, Invalid, NotFound, Problem, TooLarge
@@ -25,6 +23,7 @@ from releases_app.registries.models import Registry
 # Not `dogu.name`, or the dogu's Service would send requests to the pod.
 POD_LABEL = "quarterdeck.io/image-of"
 POD_SECONDS = 3600  # after which it ends by itself
+PULL_SECONDS = 1800
 MAX_FILE_BYTES = exec.KEPT_BYTES - 1
 MAX_MANIFEST_FILES = 100
 NOTIFICATION_SECONDS = 30
@@ -224,7 +223,7 @@ def _is_spent(pod: Tree, descriptor: Descriptor) -> bool:
 
 
 def _waiting(reason: str) -> Wait:
-    return Wait(reason, LOOK_SECONDS, keep_lanes=True, give_up_after=max(settings.GATE_TIMEOUT, 900))
+    return Wait(reason, LOOK_SECONDS, keep_lanes=True, give_up_after=PULL_SECONDS)
 
 
 def _image(pod: Tree) -> str:

@@ -6,7 +6,7 @@ from decimal import Decimal
 
 from project.common.errors import Invalid
 from project.common.trees import Tree, at, mapping_at
-from releases_app.dogus import objects_pod
+from releases_app.dogus import objects_limits, objects_pod
 from releases_app.dogus.descriptor import Descriptor
 
 NAME_LABEL, VERSION_LABEL = "dogu.name", "dogu.version"
@@ -32,13 +32,20 @@ class ImageFacts:
     note: str = ""  # why the ports are not the image's own
 
 
-def desired(resource: Tree, descriptor: Descriptor, image: ImageFacts, claim: Tree | None = None) -> list[Tree]:
-    """In the order to apply them. `claim` is the PersistentVolumeClaim that is there, which never shrinks."""
+def desired(
+    resource: Tree, descriptor: Descriptor, image: ImageFacts, claim: Tree | None = None, settings: Tree | None = None
+) -> list[Tree]:
+    """In the order to apply them.
+
+    `claim` is the PersistentVolumeClaim that is there, which never shrinks. Without the dogu's `settings` it gets no
+    requests or limits, because the descriptor's defaults may be less than it was given.
+    """
     descriptor.require_supported()
+    limits = {} if settings is None else objects_limits.requirements(descriptor, settings)
     return [
         *([_claim(resource, claim)] if objects_pod.keeps_data(descriptor) else []),
         *([_service(resource, image)] if image.ports else []),
-        _deployment(resource, descriptor, image),
+        _deployment(resource, descriptor, image, limits),
     ]
 
 
@@ -106,7 +113,7 @@ def _service(resource: Tree, image: ImageFacts) -> Tree:
     return _object(resource, "v1", "Service", {"type": "ClusterIP", "selector": selector, "ports": [*ports.values()]})
 
 
-def _deployment(resource: Tree, descriptor: Descriptor, image: ImageFacts) -> Tree:
+def _deployment(resource: Tree, descriptor: Descriptor, image: ImageFacts, limits: Tree) -> Tree:
     spec = {
         "replicas": 0 if at(resource, "spec", "stopped") else 1,
         "selector": {"matchLabels": {NAME_LABEL: resource["metadata"]["name"]}},
@@ -114,7 +121,7 @@ def _deployment(resource: Tree, descriptor: Descriptor, image: ImageFacts) -> Tr
         "progressDeadlineSeconds": objects_pod.STARTUP_SECONDS,
         "template": {
             "metadata": {"labels": {**labels(resource), VERSION_LABEL: descriptor.version}},
-            "spec": objects_pod.spec(resource, descriptor, image.pull_secrets),
+            "spec": objects_pod.spec(resource, descriptor, image.pull_secrets, limits),
         },
     }
     return _object(resource, "apps/v1", "Deployment", spec)

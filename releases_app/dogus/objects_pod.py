@@ -16,7 +16,7 @@ _PROFILES = ("seLinuxOptions", "seccompProfile", "appArmorProfile")
 _IDLE = ["sh", "-c", "trap exit TERM; while true; do sleep 3600 & wait; done"]
 
 
-def spec(resource: Tree, descriptor: Descriptor, pull_secrets: Iterable[str]) -> Tree:
+def spec(resource: Tree, descriptor: Descriptor, pull_secrets: Iterable[str], limits: Tree) -> Tree:
     name = resource["metadata"]["name"]
     mounted = list(_mounted(name, descriptor))
     is_supported = bool(at(resource, "spec", "supportMode"))
@@ -30,6 +30,7 @@ def spec(resource: Tree, descriptor: Descriptor, pull_secrets: Iterable[str]) ->
             {"name": "ECOSYSTEM_MULTINODE", "value": "true"},
             *([{"name": "SUPPORT_MODE", "value": "true"}] if is_supported else []),
         ],
+        "resources": limits,
         "volumeMounts": [mount for _, mount in mounted],
         "securityContext": security_context(resource, descriptor),
         **({"command": list(_IDLE)} if is_supported else _probes(descriptor)),
@@ -45,7 +46,7 @@ def spec(resource: Tree, descriptor: Descriptor, pull_secrets: Iterable[str]) ->
         **({"serviceAccountName": name} if uses_api else {}),
         **({"securityContext": {"fsGroup": group, "fsGroupChangePolicy": "OnRootMismatch"}} if group else {}),
         "imagePullSecrets": [{"name": secret} for secret in pull_secrets],
-        **({"initContainers": [handover]} if handover else {}),
+        **({"initContainers": [{**handover, "resources": limits}]} if handover else {}),
         "containers": [container],
         "volumes": [*{volume["name"]: volume for volume, _ in mounted}.values()],
     }

@@ -8,6 +8,7 @@ from project.kube import exec
 from project.operations import service
 from project.operations.run import ShuttingDown
 from releases_app.dogus import accounts, objects
+from releases_app.dogus.accounts_config import Store
 from tests.dogus.parts import create, parsed, ready_pod
 from tests.dogus.parts import steps as steps
 from tests.operations.conftest import engine as engine
@@ -167,6 +168,15 @@ def test_credentials_stay_if_their_producer_is_gone(consumer):
 
     assert "The account at db stays" in told(consumer.start(accounts.remove))
     assert "sa-db" in consumer.config()
+
+
+def test_the_dogus_settings_are_kept_and_read_as_text(consumer):
+    theirs = {"metadata": {"name": f"{consumer.name}-config"}, "data": {"config.yaml": "logging: {level: 010}"}}
+    consumer.api.create(f"/api/v1/namespaces/{NAMESPACE}/configmaps", theirs)
+    consumer.start(accounts.ensure, ServiceAccounts=[])
+
+    resource = dogus.resource(dogus.descriptor(f"official/{consumer.name}"), NAMESPACE)
+    assert Store(consumer.api, resource).settings() == {"logging": {"level": "010"}}
 
 
 def test_output_is_read_line_by_line():

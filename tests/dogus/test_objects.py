@@ -122,6 +122,25 @@ def test_a_bad_size_is_refused(size):
         desired({"resources": {"dataVolumeSize": size}}, Volumes=[dogus.DATA])
 
 
+def limits(settings):
+    defaults = {"memory_limit": "2500m", "memory_request": "1g", "cpu_core_request": "0.35", "swap_limit": "1g"}
+    described = parsed(
+        Configuration=[{"Name": f"container_config/{key}", "Default": defaults[key]} for key in defaults]
+    )
+    (deployment,) = objects.desired(dogus.resource(described.raw, "ecosystem"), described, ImageFacts(), None, settings)
+    return deployment["spec"]["template"]["spec"]["containers"][0]["resources"]
+
+
+def test_settings_replace_the_descriptors_requests_and_limits():
+    assert limits({}) == {"requests": {"memory": "1Gi", "cpu": "0.35"}, "limits": {"memory": "2500Mi"}}
+    assert limits({"container_config": {"memory_limit": "4G", "memory_request": "", "storage_limit": "900b"}}) == {
+        "requests": {"cpu": "0.35"},
+        "limits": {"memory": "4Gi", "ephemeral-storage": "900"},
+    }
+    with pytest.raises(Invalid, match="The setting container_config/cpu_core_limit must be a number of cores"):
+        limits({"container_config": {"cpu_core_limit": "0,5"}})
+
+
 def test_what_has_no_effect_is_named():
     resource = dogus.resource(dogus.descriptor(), "ecosystem", exportMode=True, additionalMounts=[])
     assert objects.ignored(resource, parsed()) == ["spec.exportMode has no effect."]
