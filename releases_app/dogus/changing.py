@@ -79,7 +79,7 @@ def _apply(attempt: Attempt) -> Outcome:
         _put_back(attempt, record.progress.get("before", ()))
         return Done("The Service and the Deployment are as they were before the upgrade.")
     found, target = run.memo["image"], target_of(attempt)
-    facts = objects.ImageFacts(tuple(map(tuple, found["facts"]["ports"])), tuple(found["facts"]["pull_secrets"]))
+    facts = objects.ImageFacts(**{**found["facts"], "ports": tuple(map(tuple, found["facts"]["ports"]))})
     *others, deployment = objects.desired(spec.resource, target, facts, applying.find(client, spec, applying.CLAIM))
     deployment = merge(deployment, {"spec": {"template": {"metadata": {"annotations": {CHANGE: _change(attempt)}}}}})
     pin(deployment, target.version)

@@ -14,7 +14,8 @@ from project.kube.errors import ApiError
 from project.operations.kinds import Wait
 from project.operations.run import Run
 from project.sandbox.containerd import BUSYBOX_IMAGE
-from releases_app.dogus import image_config, objects, objects_pod
+from releases_app.dogus import image_config, objects, objects_limits, objects_pod
+from releases_app.dogus.accounts_config import Store
 from releases_app.dogus.descriptor import Descriptor
 from releases_app.dogus.objects import ImageFacts as ImageFacts
 from releases_app.registries import pull_secrets
@@ -47,6 +48,7 @@ def facts(descriptor: Descriptor, client: KubeClient, resource: Tree) -> ImageFa
     namespace, name = resource["metadata"]["namespace"], resource["metadata"]["name"]
     registry = _registry_of(descriptor, namespace)
     secrets = _pull_secrets(registry)
+    limits = objects_limits.requirements(descriptor, Store(client, resource).settings())
     if descriptor.image.startswith(f"{_SANDBOX_HOST}/"):
         reason = "The sandbox's images are in no registry."
     else:
@@ -58,7 +60,7 @@ def facts(descriptor: Descriptor, client: KubeClient, resource: Tree) -> ImageFa
             login = image_config.login_in(platform, descriptor.image)
         try:
             ports = image_config.exposed_ports(descriptor.image, descriptor.version, login)
-            return ImageFacts(tuple(sorted(ports)), secrets)
+            return ImageFacts(tuple(sorted(ports)), secrets, limits)
         except Problem as problem:
             reason = str(problem)
     # A registry that is down for a moment must not cost a running dogu its ports.
@@ -67,7 +69,7 @@ def facts(descriptor: Descriptor, client: KubeClient, resource: Tree) -> ImageFa
     ports |= {(each.container, each.type.upper()) for each in descriptor.exposed_ports}
     ports |= {(check.port, "TCP") for check in descriptor.checks if check.port}
     note = f"The ports of {descriptor.tagged_image} are taken from its descriptor, not from the image. {reason}"
-    return ImageFacts(tuple(sorted(ports)), secrets, note)
+    return ImageFacts(tuple(sorted(ports)), secrets, limits, note)
 
 
 def opened(run: Run, client: KubeClient, resource: Tree, descriptor: Descriptor) -> Tree | Wait:

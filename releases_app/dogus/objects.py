@@ -1,12 +1,12 @@
 """What runs a dogu. Names and selectors are those of k8s-dogu-operator, so that its dogus can be taken over."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from decimal import Decimal
 
 from project.common.errors import Invalid
 from project.common.trees import Tree, at, mapping_at
-from releases_app.dogus import objects_limits, objects_pod
+from releases_app.dogus import objects_pod
 from releases_app.dogus.descriptor import Descriptor
 
 NAME_LABEL, VERSION_LABEL = "dogu.name", "dogu.version"
@@ -27,31 +27,27 @@ _IGNORED_FIELDS = ("exportMode", "additionalMounts", "additionalIngressAnnotatio
 
 @dataclass(frozen=True)
 class ImageFacts:
+    """What running the image takes, beyond what the descriptor says."""
+
     ports: tuple[tuple[int, str], ...] = ()  # such as (389, "TCP")
     pull_secrets: tuple[str, ...] = (PLATFORM_PULL_SECRET,)
+    limits: Tree = field(default_factory=dict)  # the container's `resources`
     note: str = ""  # why the ports are not the image's own
 
 
-def desired(
-    resource: Tree, descriptor: Descriptor, image: ImageFacts, claim: Tree | None = None, settings: Tree | None = None
-) -> list[Tree]:
-    """In the order to apply them.
-
-    `claim` is the PersistentVolumeClaim that is there, which never shrinks. Without the dogu's `settings` it gets no
-    requests or limits, because the descriptor's defaults may be less than it was given.
-    """
+def desired(resource: Tree, descriptor: Descriptor, image: ImageFacts, claim: Tree | None = None) -> list[Tree]:
+    """In the order to apply them. `claim` is the PersistentVolumeClaim that is there, which never shrinks."""
     descriptor.require_supported()
-    limits = {} if settings is None else objects_limits.requirements(descriptor, settings)
     return [
         *([_claim(resource, claim)] if objects_pod.keeps_data(descriptor) else []),
         *([_service(resource, image)] if image.ports else []),
-        _deployment(resource, descriptor, image, limits),
+        _deployment(resource, descriptor, image),
     ]
 
 
 def ignored(resource: Tree, descriptor: Descriptor) -> list[str]:
     """What they ask of parts of the Cloudogu platform that Quarterdeck does not replace."""
-    notes = [f"spec.{field} has no effect." for field in _IGNORED_FIELDS if at(resource, "spec", field)]
+    notes = [f"spec.{key} has no effect." for key in _IGNORED_FIELDS if at(resource, "spec", key)]
     if descriptor.exposed_ports:
         notes.append("ExposedPorts are not opened to the outside of the cluster.")
     return notes
@@ -71,17 +67,17 @@ def owners(resource: Tree) -> list[Tree]:
 def volume_size(resource: Tree, claim: Tree | None = None) -> str:
     """What the resource asks for, or what the claim has if that is more."""
     asked = DEFAULT_VOLUME_SIZE
-    for field in ("dataVolumeSize", "minDataVolumeSize"):  # Go clients write an unset one as "0"
-        text = str(at(resource, "spec", "resources", field) or "").strip()
-        if text and size_in_bytes(text, f"spec.resources.{field}"):
+    for key in ("dataVolumeSize", "minDataVolumeSize"):  # Go clients write an unset one as "0"
+        text = str(at(resource, "spec", "resources", key) or "").strip()
+        if text and size_in_bytes(text, f"spec.resources.{key}"):
             asked = text
     present = str(at(claim, "spec", "resources", "requests", "storage") or 0)
     return max(present, asked, key=size_in_bytes)
 
 
-def size_in_bytes(quantity: str, field: str = "The size") -> Decimal:
+def size_in_bytes(quantity: str, what: str = "The size") -> Decimal:
     if not (found := _QUANTITY.fullmatch(quantity)):
-        raise Invalid(f"{field} must be a quantity such as 2Gi or 500M, not {quantity[:80]!r}.")
+        raise Invalid(f"{what} must be a quantity such as 2Gi or 500M, not {quantity[:80]!r}.")
     return Decimal(found[1]) * _UNITS[found[2]]
 
 
@@ -113,7 +109,7 @@ def _service(resource: Tree, image: ImageFacts) -> Tree:
     return _object(resource, "v1", "Service", {"type": "ClusterIP", "selector": selector, "ports": [*ports.values()]})
 
 
-def _deployment(resource: Tree, descriptor: Descriptor, image: ImageFacts, limits: Tree) -> Tree:
+def _deployment(resource: Tree, descriptor: Descriptor, image: ImageFacts) -> Tree:
     spec = {
         "replicas": 0 if at(resource, "spec", "stopped") else 1,
         "selector": {"matchLabels": {NAME_LABEL: resource["metadata"]["name"]}},
@@ -121,7 +117,7 @@ def _deployment(resource: Tree, descriptor: Descriptor, image: ImageFacts, limit
         "progressDeadlineSeconds": objects_pod.STARTUP_SECONDS,
         "template": {
             "metadata": {"labels": {**labels(resource), VERSION_LABEL: descriptor.version}},
-            "spec": objects_pod.spec(resource, descriptor, image.pull_secrets, limits),
+            "spec": objects_pod.spec(resource, descriptor, image.pull_secrets, image.limits),
         },
     }
     return _object(resource, "apps/v1", "Deployment", spec)

@@ -91,6 +91,16 @@ def test_without_the_registry_the_descriptor_gives_the_ports_and_none_is_lost(fa
     assert "taken from its descriptor" in found.note and "answered 401" in found.note
 
 
+def test_limits_come_from_the_dogus_settings(facts, cluster, namespace):
+    settings = {
+        "metadata": {"name": "shop-config"},
+        "data": {"config.yaml": "container_config: {cpu_core_limit: 1.50}"},
+    }
+    cluster.api.create(f"/api/v1/namespaces/{namespace}/configmaps", settings)
+
+    assert facts().limits == {"limits": {"cpu": "1.50"}}
+
+
 @pytest.mark.parametrize("action", ["{{ .Namespace }}", '"{{.Namespace}}"', '"  {{- .Namespace -}}\n"'])
 def test_a_manifest_gets_the_namespace_as_text(action):
     template = "\ufeff---\r\n" + ACCOUNT.replace("{{ .Namespace }}", action) + "\r\n---\r\n"

@@ -2,7 +2,7 @@ import pytest
 
 from project.common.errors import Invalid
 from project.kube import exec
-from releases_app.dogus import objects
+from releases_app.dogus import objects, objects_limits
 from releases_app.dogus.objects import ImageFacts
 from tests.dogus.parts import create, parsed, ready_pod
 from tests.support import dogus
@@ -127,8 +127,8 @@ def limits(settings):
     described = parsed(
         Configuration=[{"Name": f"container_config/{key}", "Default": defaults[key]} for key in defaults]
     )
-    (deployment,) = objects.desired(dogus.resource(described.raw, "ecosystem"), described, ImageFacts(), None, settings)
-    return deployment["spec"]["template"]["spec"]["containers"][0]["resources"]
+    image = ImageFacts(limits=objects_limits.requirements(described, settings))
+    return desired(image=image)["Deployment"]["spec"]["template"]["spec"]["containers"][0]["resources"]
 
 
 def test_settings_replace_the_descriptors_requests_and_limits():

@@ -8,11 +8,8 @@ from tests.browser.conftest import browser as browser
 from tests.browser.conftest import visit as visit
 from tests.inspection.support import PASSWORD, edit, path
 from tests.releases.support import Release
-from tests.sandbox.support import BUSYBOX, needs_real_pods
-from tests.support.cluster import Cluster
+from tests.sandbox.support import BUSYBOX
 from tests.support.waiting import eventually
-
-pytestmark = needs_real_pods
 
 TALK = "echo own $OWN and $OUTSIDE; echo '<b>bold</b>'; for n in $(seq 600); do echo tick $n; sleep 0.5; done"
 CHART = {
@@ -56,16 +53,18 @@ CHART = {
 
 
 @pytest.fixture(scope="module")
-def real(serve_for_module):
-    return serve_for_module("--sandbox", QUARTERDECK_SANDBOX_PODS="real")
+def real(serve_for_module, real_cluster):
+    return serve_for_module(KUBECONFIG=real_cluster.kubeconfig)
 
 
 @pytest.fixture(scope="module")
-def shop(real, tmp_path_factory):
-    cluster = Cluster(kubeconfig=real.folder / "data" / "sandbox" / "kubeconfig")
-    release = Release(cluster, real.api, "default", tmp_path_factory.mktemp("chart"))
-    cluster.api.create(path(release, "secrets"), {"metadata": {"name": "outside"}, "stringData": {"word": "not-helms"}})
-    return release.install({"scripts": {"talk": TALK, "crash": "echo no database; exit 3"}}, CHART)
+def shop(real, real_cluster, tmp_path_factory):
+    release = Release(real_cluster, real.api, "default", tmp_path_factory.mktemp("chart"))
+    real_cluster.api.create(
+        path(release, "secrets"), {"metadata": {"name": "outside"}, "stringData": {"word": "not-helms"}}
+    )
+    yield release.install({"scripts": {"talk": TALK, "crash": "echo no database; exit 3"}}, CHART)
+    real_cluster.helm("uninstall", "shop", "--namespace", "default")
 
 
 def test_a_log_is_masked_and_can_be_chosen(shop, real):
