@@ -28,6 +28,7 @@ from releases_app.registries.api import router as registries
 from releases_app.releases.api import router as releases
 from releases_app.releases.listing_api import router as listing
 from releases_app.upgrades.guard_api import router as guards
+from releases_app.upgrades.graph_api import router as dependencies
 
 DESCRIPTION = (
     "Send `Authorization: Bearer TOKEN`. Lists answer `{items, count}` and take `limit` and `offset`. A change answers "
@@ -71,5 +72,6 @@ api.add_router("/clusters/{cluster}/releases/{namespace}/{name}", guards)
 api.add_router("", catalog)
 api.add_router("/registries", registries)
 api.add_router("", dogus)
+api.add_router("/dependencies", dependencies)
 api.add_router("/operations", operations)
 api.add_router("/notices", notices)

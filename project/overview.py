@@ -9,6 +9,7 @@ from django.db.models import Count, Q, Value
 from django.db.models.functions import Concat
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
+from django.urls import reverse
 from django.utils import timezone
 from django.views.decorators.http import require_safe
 
@@ -21,6 +22,9 @@ from project.live.models import Notice
 from project.operations import service as operations
 from project.operations.models import UNFINISHED, Operation, State
 from project.runtime.models import Instance
+from releases_app.dogus import queries as dogus
+from releases_app.dogus.models import Dogu
+from releases_app.dogus.models import State as DoguState
 from releases_app.helm.records import LOCKED
 from releases_app.releases import queries as releases
 from releases_app.releases.models import Release
@@ -83,6 +87,14 @@ class Situation:
     def troubled_releases(self) -> int:
         return releases.troubled().count()
 
+    @property
+    def has_dogus(self) -> bool:
+        return dogus.is_on()
+
+    @cached_property
+    def troubled_dogus(self) -> list[Dogu]:
+        return list(dogus.troubled())
+
     @cached_property
     def active_operations(self) -> int:
         return Operation.objects.unfinished().count()
@@ -96,6 +108,8 @@ class Situation:
         found += [trouble for cluster in self.clusters for trouble in _cluster_troubles(cluster)]
         found += [_module_trouble(module) for module in self.troubled_modules]
         covered = [module.operation_id for module in self.troubled_modules if module.operation_id]
+        found += [_dogu_trouble(dogu) for dogu in self.troubled_dogus]
+        covered += [dogu.operation_id for dogu in self.troubled_dogus if dogu.operation_id]
         errors = {module.error for module in self.troubled_modules}
         for hook in Hook.objects.filter(is_stuck=True, module=None):
             errors.add(hook.error)
@@ -127,6 +141,14 @@ def _release_trouble(release: Release, names_cluster: bool) -> Trouble:
         status, detail, action = release.health, release.health_reason, "Find the cause"
     detail = f"As last seen: {detail}" if release.stale else detail
     return Trouble(status, "Release", title, detail, release.get_absolute_url(), action)
+
+
+def _dogu_trouble(dogu: Dogu) -> Trouble:
+    status, detail = (
+        (dogu.health, dogu.health_reason) if dogu.state == DoguState.INSTALLED else (dogu.state, dogu.reason)
+    )
+    url = reverse("dogu", args=[dogu.namespace, dogu.name])
+    return Trouble(status, "Dogu", f"{dogu.namespace}/{dogu.name}", detail, url, "Find the cause")
 
 
 def _module_trouble(module: Module) -> Trouble:

@@ -11,6 +11,7 @@ from project.web import errors
 from releases_app.releases import change_views, listing
 from releases_app.releases import views as releases
 from releases_app.upgrades import guard_views
+from releases_app.upgrades import graph_views
 
 api_urls = api.urls
 for route in api_urls[0]:
@@ -56,6 +57,7 @@ urlpatterns = [
     path("", include("releases_app.registries.urls")),
     path("", include("releases_app.dogus.urls")),
     path("", include("project.clusters.urls")),
+    path("dependencies", graph_views.dependencies_page, name="dependencies"),
     path("operations", operations.operation_list, name="operations"),
     path("operations/<int:operation_id>", operations.operation_page, name="operation"),
     path("operations/<int:operation_id>/<action>", operations.steer, name="operation-steer"),

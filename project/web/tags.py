@@ -44,6 +44,7 @@ _TONES = {
         "missing",
         "unhealthy",
         "stuck",
+        "violated",
     ),
     "warn": (
         "warning",
@@ -60,6 +61,8 @@ _TONES = {
         "stale",
         "degraded",
         "overridden",
+        "blocked",
+        "support mode",
     ),
     "busy": (
         "running",
@@ -74,6 +77,7 @@ _TONES = {
         "installing",
         "upgrading",
         "deleting",
+        "resizing PVC",
     ),
     "wait": ("waiting", "queued", "pending-install", "pending-upgrade", "pending-rollback"),
 }

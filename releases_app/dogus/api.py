@@ -1,3 +1,122 @@
-from ninja import Router
+import uuid
+from typing import Any
+
+from django.db.models import QuerySet
+from ninja import Field, Router, Schema, Status
+from ninja.pagination import paginate
+
+from project.operations.schemas import CHANGE_RESPONSES, OperationOut
+from project.web.api import ApiRequest, Paging, Strict
+from releases_app.dogus import queries, service
+from releases_app.dogus.models import Dogu, State
+from releases_app.dogus.requests import Change
 
 router = Router(tags=["dogus"])
+
+ONE = "/dogus/{namespace}/{name}"
+_VERSION = "By default the registry's newest."
+
+
+class DoguNeedOut(Schema):
+    name: str
+    constraint: str
+    optional: bool
+
+
+class DoguOut(Schema):
+    namespace: str
+    name: str
+    full_name: str = Field(description="With the registry's namespace, such as official/ldap.")
+    state: State
+    reason: str = Field(description="Why it failed, or what it waits for.")
+    installed_version: str = Field(description="It changes last, once the new version has passed the health gate.")
+    target_version: str = Field(description="What its resource asks for.")
+    health: str = Field(description="Empty without a Deployment.")
+    health_reason: str
+    needs: list[DoguNeedOut] = Field(description="Of the installed version.")
+    available_versions: list[str] = Field(description="As last read from the registry, newest first.")
+    versions_error: str
+    notification: str = Field(description="What the target version wants read before the upgrade.")
+    warnings: list[str]
+    operation_id: int | None = Field(description="The latest.")
+
+
+class DoguVersionOut(Schema):
+    version: str
+    installed: bool
+    newer: bool = Field(description="Than the installed one.")
+
+
+class DoguChangeIn(Strict):
+    plan: uuid.UUID | None = Field(default=None, description="A preview's id. It supplies what is left out.")
+    overrides: dict[str, str] | None = Field(default=None, description="For admins: premise names, each with a reason.")
+
+
+class DoguInstallIn(DoguChangeIn):
+    namespace: str = Field(description="In Kubernetes. It must exist.")
+    full_name: str = Field(alias="name", description="As in the registry, such as official/ldap.")
+    version: str | None = Field(default=None, description=_VERSION)
+    volume_size: str | None = Field(default=None, description="Of its data volume; 2Gi by default.")
+
+
+class DoguUpgradeIn(DoguChangeIn):
+    version: str | None = Field(default=None, description=_VERSION)
+    full_name: str | None = Field(default=None, description="To take it from another of the registry's namespaces.")
+    allow_namespace_switch: bool | None = Field(default=None, strict=True)
+    force: bool | None = Field(default=None, strict=True, description="Allow the same or an older version, once.")
+
+
+class DoguDeleteIn(DoguChangeIn):
+    delete_volume: bool | None = Field(default=None, strict=True, description="The approval to destroy its data too.")
+
+
+def _answer(change: Change, body: DoguChangeIn, dry_run: bool) -> Status[Any]:
+    return Status(200, change.preview()) if dry_run else Status(202, OperationOut.from_orm(change.submit(body.plan)))
+
+
+@router.get("/dogus", response=list[DoguOut])
+@paginate(Paging)
+def list_dogus(request: ApiRequest, namespace: str = "", state: str = "", q: str = "") -> QuerySet[Dogu]:
+    """Empty while the `dogus` controller is off."""
+    return queries.search(namespace=namespace, state=state, q=q)
+
+
+@router.post("/dogus", response=CHANGE_RESPONSES)
+def install_dogu(request: ApiRequest, body: DoguInstallIn, dry_run: bool = False) -> Status[Any]:
+    return _answer(service.installing(request.auth, **body.model_dump()), body, dry_run)
+
+
+@router.get(ONE, response=DoguOut)
+def get_dogu(request: ApiRequest, namespace: str, name: str) -> Dogu:
+    return queries.get(namespace, name)
+
+
+@router.get(f"{ONE}/versions", response=list[DoguVersionOut])
+@paginate(Paging)
+def list_dogu_versions(request: ApiRequest, namespace: str, name: str) -> list[dict[str, Any]]:
+    """Asks the registry now. Newest first."""
+    return service.offered_versions(namespace, name)
+
+
+@router.post(f"{ONE}/upgrade", response=CHANGE_RESPONSES)
+def upgrade_dogu(
+    request: ApiRequest, namespace: str, name: str, body: DoguUpgradeIn = DoguUpgradeIn(), dry_run: bool = False
+) -> Status[Any]:
+    """A failed premise shows in the plan, and refuses the change with 409."""
+    return _answer(service.upgrading(request.auth, namespace, name, **body.model_dump()), body, dry_run)
+
+
+@router.post(f"{ONE}/delete", response=CHANGE_RESPONSES)
+def delete_dogu(
+    request: ApiRequest, namespace: str, name: str, body: DoguDeleteIn = DoguDeleteIn(), dry_run: bool = False
+) -> Status[Any]:
+    """Refused while another dogu needs it. Its data volume stays unless `delete_volume` is set."""
+    return _answer(service.deleting(request.auth, namespace, name, **body.model_dump()), body, dry_run)
+
+
+@router.post(f"{ONE}/retry", response=CHANGE_RESPONSES)
+def retry_dogu(
+    request: ApiRequest, namespace: str, name: str, body: DoguChangeIn = DoguChangeIn(), dry_run: bool = False
+) -> Status[Any]:
+    """Another attempt at what its resource asks for, whether that failed or is blocked."""
+    return _answer(service.retrying(request.auth, namespace, name, **body.model_dump()), body, dry_run)

@@ -25,6 +25,18 @@ class Node:
     reason: str = ""
     needs: tuple[Edge, ...] = ()
 
+    @property
+    def is_installed(self) -> bool:
+        return self.state not in ("missing", "absent")
+
+
+@dataclass(frozen=True)
+class Relations:
+    """One node's edges, each with the node at its other end."""
+
+    needs: list[tuple[Edge, Node]]
+    needed_by: list[tuple[Edge, Node]]
+
 
 def of(apps: Mapping[str, App], versions: Versions) -> list[Node]:
     """Every app, and whatever one of them needs in vain, by name."""
@@ -41,6 +53,12 @@ def of(apps: Mapping[str, App], versions: Versions) -> list[Node]:
 def linked(nodes: list[Node]) -> list[Node]:
     needed = {edge.name for node in nodes for edge in node.needs}
     return [node for node in nodes if node.needs or node.name in needed]
+
+
+def relations(name: str, nodes: list[Node]) -> Relations:
+    named = {node.name: node for node in nodes}
+    needs = [(edge, named[edge.name]) for edge in named[name].needs] if name in named else []
+    return Relations(needs, [(edge, node) for node in nodes for edge in node.needs if edge.name == name])
 
 
 def _edge(holder: App, need: Need, found: App | None, versions: Versions) -> Edge:

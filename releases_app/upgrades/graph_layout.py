@@ -72,7 +72,7 @@ def _draw_island(nodes: list[Node], top: int, boxes: list[Box], lines: list[Line
     """Returns its height."""
     column_of = _columns(nodes)
     edges = [(node.name, edge) for node in nodes for edge in node.needs if edge.name != node.name]
-    routes = []
+    routes: list[list[_Slot]] = []
     for number, (source, edge) in enumerate(edges):
         left, right = sorted((source, edge.name), key=column_of.__getitem__)
         lanes = {(number, column): column for column in range(column_of[left] + 1, column_of[right])}

@@ -1,6 +1,5 @@
 """Premises, overrides and warnings in the browser."""
 
-
 from playwright.sync_api import expect
 
 from tests.browser.support import button, link

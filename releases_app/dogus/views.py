@@ -1,0 +1,36 @@
+from django.http import HttpResponse
+from django.shortcuts import render
+from django.views.decorators.http import require_safe
+
+from project.operations import service as operations
+from project.web.pages import PageRequest, page_of
+from releases_app.dogus import queries
+from releases_app.dogus.models import State
+
+RECENT_OPERATIONS = 8
+
+
+@require_safe
+def dogu_list(request: PageRequest) -> HttpResponse:
+    filters = {field: request.GET.get(field, "") for field in ("namespace", "state", "q")}
+    page = page_of(request, queries.search(**filters))
+    context = {
+        "page": page,
+        "rows": [(dogu, queries.newer_versions(dogu)) for dogu in page],
+        "filters": filters,
+        "namespaces": queries.namespaces(),
+        "states": State.values,
+    }
+    return render(request, "dogus/list.html", context)
+
+
+@require_safe
+def dogu_page(request: PageRequest, namespace: str, name: str) -> HttpResponse:
+    dogu = queries.get(namespace, name)
+    context = {
+        "dogu": dogu,
+        "newer": queries.newer_versions(dogu),
+        "relations": queries.relations(dogu),
+        "operations": operations.search(target=dogu.key)[:RECENT_OPERATIONS],
+    }
+    return render(request, "dogus/detail.html", context)

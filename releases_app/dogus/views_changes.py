@@ -1,0 +1,95 @@
+"""The pages that preview a change to a dogu, and then request it."""
+
+from collections.abc import Callable
+from typing import Any
+
+from django.http import HttpResponse
+from django.shortcuts import render
+from django.views.decorators.http import require_http_methods
+
+from project.common.errors import Problem
+from project.web.pages import PageRequest, go_to, plan_id
+from releases_app.dogus import queries, service
+from releases_app.dogus.requests import Change
+from releases_app.upgrades import checklist
+
+OFFERED_VERSIONS = 100
+
+form_page = require_http_methods(["GET", "HEAD", "POST"])
+
+
+def _submit(request: PageRequest, change: Callable[..., Change], namespace: str, name: str) -> HttpResponse:
+    plan, overrides = plan_id(request), checklist.overrides_in(request.POST)
+    operation = change(request.user.actor, namespace, name, plan=plan, overrides=overrides).submit(plan)
+    return go_to(request, operation.get_absolute_url())
+
+
+def _previewed(change: Change) -> dict[str, Any]:
+    return {"plan": change.preview(), "may_wait": change.may_wait}
+
+
+@form_page
+def install(request: PageRequest) -> HttpResponse:
+    actor, form = request.user.actor, request.POST
+    service.require_allowed(actor, "install")
+    if request.method != "POST":
+        return render(request, "dogus/install.html", {"namespaces": queries.namespaces()})
+    namespace, name = form.get("namespace", ""), form.get("name", "")
+    if "plan" in form:
+        return _submit(request, service.installing, namespace, name)
+    change = service.installing(
+        actor, namespace, name, version=form.get("version"), volume_size=form.get("volume_size")
+    )
+    hidden = {"namespace": namespace, "name": name}
+    return render(request, "dogus/plan.html", {**_previewed(change), "verb": "Install", "hidden": hidden})
+
+
+@form_page
+def upgrade(request: PageRequest, namespace: str, name: str) -> HttpResponse:
+    actor, form = request.user.actor, request.POST
+    service.require_allowed(actor, "upgrade")
+    if "plan" in form:
+        return _submit(request, service.upgrading, namespace, name)
+    dogu = queries.get(namespace, name)
+    if request.method != "POST":
+        version = request.GET.get("version") or next(iter(queries.newer_versions(dogu)), dogu.target_version)
+        context = {"dogu": dogu, "version": version, "versions": dogu.available_versions[:OFFERED_VERSIONS]}
+        return render(request, "dogus/upgrade.html", context)
+    change = service.upgrading(
+        actor,
+        namespace,
+        name,
+        version=form.get("version"),
+        full_name=form.get("full_name"),
+        force="force" in form,
+        allow_namespace_switch="allow_namespace_switch" in form,
+    )
+    notification = dogu.notification if change.request["asked"]["version"] == dogu.target_version else ""
+    return render(request, "dogus/plan.html", {**_previewed(change), "verb": "Upgrade", "notification": notification})
+
+
+def _confirmed(
+    request: PageRequest, template: str, change: Callable[..., Change], namespace: str, name: str, **options: bool
+) -> HttpResponse:
+    """A change with nothing to type: the page is its preview."""
+    service.require_allowed(request.user.actor, template)
+    if request.method == "POST":
+        return _submit(request, change, namespace, name)
+    context, status = {"dogu": queries.get(namespace, name), **options}, 200
+    try:
+        context |= _previewed(change(request.user.actor, namespace, name, **options))
+    except Problem as problem:  # shown under the dogu's heading, which leads back
+        context["problem"], status = problem, problem.status
+    return render(request, f"dogus/{template}.html", context, status=status)
+
+
+@form_page
+def delete(request: PageRequest, namespace: str, name: str) -> HttpResponse:
+    return _confirmed(
+        request, "delete", service.deleting, namespace, name, delete_volume="delete_volume" in request.GET
+    )
+
+
+@form_page
+def retry(request: PageRequest, namespace: str, name: str) -> HttpResponse:
+    return _confirmed(request, "retry", service.retrying, namespace, name)

@@ -1,0 +1,22 @@
+from django.http import HttpResponse
+from django.shortcuts import render
+from django.views.decorators.http import require_safe
+
+from project.web.pages import PageRequest
+from releases_app.upgrades import graph_service
+
+
+@require_safe
+def dependencies_page(request: PageRequest) -> HttpResponse:
+    sections = [
+        {
+            "graph": graph,
+            "rows": [(node, graph.url_of(node)) for node in graph.nodes if node.is_installed],
+            "boxes": [
+                (box, *graph.place_of(box.node.name), graph.url_of(box.node))
+                for box in (graph.drawing.boxes if graph.drawing else ())
+            ],
+        }
+        for graph in graph_service.graphs()
+    ]
+    return render(request, "dependencies/page.html", {"sections": sections})
