@@ -27,8 +27,8 @@ from releases_app.inspection.api import router as inspection
 from releases_app.registries.api import router as registries
 from releases_app.releases.api import router as releases
 from releases_app.releases.listing_api import router as listing
-from releases_app.upgrades.guard_api import router as guards
 from releases_app.upgrades.graph_api import router as dependencies
+from releases_app.upgrades.guard_api import router as guards
 
 DESCRIPTION = (
     "Send `Authorization: Bearer TOKEN`. Lists answer `{items, count}` and take `limit` and `offset`. A change answers "

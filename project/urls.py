@@ -10,8 +10,7 @@ from project.operations import views as operations
 from project.web import errors
 from releases_app.releases import change_views, listing
 from releases_app.releases import views as releases
-from releases_app.upgrades import guard_views
-from releases_app.upgrades import graph_views
+from releases_app.upgrades import graph_views, guard_views
 
 api_urls = api.urls
 for route in api_urls[0]:

@@ -1,21 +1,30 @@
 """Completes what a page or an API route asks of a dogu: from a named plan, or else with the newest version."""
 
 import uuid
+from contextlib import suppress
 from typing import Any
 
 from project.accounts.roles import Actor, Role
-from project.common.errors import NotFound
+from project.common.errors import NotFound, StalePlan
 from project.common.trees import Tree
 from project.operations import plans
-from releases_app.dogus import queries, registry, requests, submitting
+from releases_app.dogus import objects, queries, registry, requests, submitting
 from releases_app.dogus.deciding import DELETE, INSTALL, UPGRADE
 from releases_app.dogus.models import target_of
 from releases_app.dogus.requests import Change
+
+_FIELDS = {
+    INSTALL: ("version", "volume_size"),
+    UPGRADE: ("version", "full_name", "force", "allow_namespace_switch"),
+    DELETE: ("delete_volume",),
+}
 
 
 def installing(actor: Actor, namespace: str, full_name: str, *, plan: uuid.UUID | None = None, **given: Any) -> Change:
     namespace, full_name = namespace.strip(), full_name.strip()
     asked = _asked(actor, INSTALL, namespace, full_name.rpartition("/")[2], plan, {**given, "full_name": full_name})
+    if size := asked.get("volume_size"):  # a later version may be the first with a volume
+        objects.volume_size({"spec": {"resources": {"dataVolumeSize": size}}})
     asked["version"] = asked.get("version") or _newest(full_name)
     return requests.installing(actor, namespace, **asked)
 
@@ -63,8 +72,17 @@ def _asked(actor: Actor, action: str, namespace: str, name: str, plan: uuid.UUID
     asked = {field: value for field, value in stripped.items() if value not in (None, "")}
     if not plan:
         return asked
-    planned = plans.find(plan, submitting.kind(action), target_of(namespace, name)).request
-    return {**planned["asked"], "overrides": planned["overrides"], **asked}
+    planned = _planned(plan, action, target_of(namespace, name))
+    supplied = {field: value for field, value in planned["asked"].items() if field in _FIELDS[action]}
+    return {**supplied, "overrides": planned["overrides"], **asked}
+
+
+def _planned(plan: uuid.UUID, action: str, target: str) -> Tree:
+    if action == UPGRADE:
+        with suppress(StalePlan):  # another version of a dogu that never ran is planned as an install
+            return _planned(plan, INSTALL, target)
+    request: Tree = plans.find(plan, submitting.kind(action), target).request
+    return request
 
 
 def _newest(full_name: str) -> str:
