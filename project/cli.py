@@ -1,5 +1,6 @@
 """`quarterdeck` when installed, `manage.py` in a checkout."""
 
+import gc
 import os
 import sys
 import tomllib
@@ -38,6 +39,7 @@ def main() -> None:
     if arguments == ["version"] or "--version" in arguments:
         print(f"Quarterdeck {version()}")
         return
+    gc.set_threshold(20_000)  # at the default of 700, collecting takes a sixth of the time to start
     os.environ["DJANGO_SETTINGS_MODULE"] = "project.settings"
     # Without this, setting a process title overwrites the environment that `ps` and /proc show.
     os.environ["SPT_NOENV"] = "1"
