@@ -6,7 +6,7 @@ from releases_app.dogus import objects, support, versions
 from releases_app.dogus.descriptor import Descriptor
 from releases_app.dogus.record import Record
 from releases_app.dogus.scene import Scene
-from releases_app.dogus.spec import FINALIZER, Spec
+from releases_app.dogus.spec import Spec
 
 INSTALL, UPGRADE, ADJUST, DELETE = "install", "upgrade", "adjust", "delete"
 
@@ -15,7 +15,7 @@ def next_action(spec: Spec, scene: Scene) -> str:
     """Empty if there is nothing to do."""
     record, deployment = scene.record(spec.name), scene.deployments.get(spec.name)
     if spec.is_deleted:
-        return DELETE if FINALIZER in spec.finalizers else ""
+        return DELETE if spec.has_finalizer else ""
     if spec.paused:
         return ""
     if deployment and (record.version or record.is_applied) and _is_maladjusted(spec, scene):

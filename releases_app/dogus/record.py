@@ -109,7 +109,7 @@ class Record:
 
 
 def pin(deployment: Tree, version: str) -> None:
-    """`doguctl` reads `current` from the mounted ConfigMap. A pod has to find its own version there, committed or not."""
+    """`doguctl` reads `current` from the mounted ConfigMap. A pod must find its own version there."""
     for volume in mappings_at(deployment, "spec", "template", "spec", "volumes"):
         if at(volume, "configMap", "name") == PREFIX + deployment["metadata"]["name"]:
             items = {version: version, f"{version}.name": "current"}

@@ -8,7 +8,7 @@ from project.kube import discovery
 from project.kube.client import KubeClient, resource_path
 from project.storage.transactions import storable
 from releases_app.dogus import crd
-from releases_app.dogus.spec import FAILURE, FINALIZER, Spec
+from releases_app.dogus.spec import FAILURE, FINALIZERS, Spec
 
 
 def kind(client: KubeClient) -> discovery.Resource:
@@ -40,9 +40,9 @@ def delete(client: KubeClient, spec: Spec) -> None:
 
 
 def set_finalizer(client: KubeClient, spec: Spec, *, present: bool) -> Spec:
-    if (FINALIZER in spec.finalizers) == present:
+    if spec.has_finalizer == present:
         return spec
-    finalizers = [*spec.finalizers, FINALIZER] if present else [each for each in spec.finalizers if each != FINALIZER]
+    finalizers = [each for each in spec.finalizers if each not in FINALIZERS] + ([FINALIZERS[0]] if present else [])
     metadata = {"finalizers": finalizers, "resourceVersion": spec.resource["metadata"]["resourceVersion"]}
     return Spec(client.patch(_path(spec), {"metadata": metadata}))
 

@@ -8,8 +8,8 @@ from project.common.environment import parse_duration
 from project.common.errors import Invalid
 from project.common.trees import Tree, at, mapping_at, mappings_at
 
-# Cloudogu's own name for it, so that a resource can pass from either operator to the other.
-FINALIZER = "dogu-finalizer"
+# Cloudogu's present and earlier names, so that a resource can pass from either operator to the other.
+FINALIZERS = ("k8s.cloudogu.com/dogu-cleanup", "dogu-finalizer")
 FAILURE = "quarterdeck.io/failure"
 ON_FAILURE, GATE_TIMEOUT, GATE_STABLE_FOR = (
     f"quarterdeck.io/{name}" for name in ("on-failure", "gate-timeout", "gate-stable-for")
@@ -76,6 +76,10 @@ class Spec:
     @property
     def finalizers(self) -> list[str]:
         return list(at(self.resource, "metadata", "finalizers") or ())
+
+    @property
+    def has_finalizer(self) -> bool:
+        return any(each in FINALIZERS for each in self.finalizers)
 
     @property
     def uid(self) -> str:

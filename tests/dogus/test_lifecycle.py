@@ -1,0 +1,197 @@
+import json
+import shutil
+
+import pytest
+
+from tests.dogus.estate import CRASHING, V1, V2, V3, needs, noting, opened
+from tests.support.dogus import DATA, descriptor
+from tests.support.waiting import eventually
+
+MANIFEST = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: shipped}\ndata:\n  home: {{ .Namespace }}\n"
+ACCOUNTS = {
+    "service-account-create": f"{noting('create')} >&2; echo 'password: s3cret'",
+    "service-account-remove": noting("remove"),
+}
+
+
+@pytest.fixture(scope="module")
+def estate(real_cluster, serve_for_module, tmp_path_factory):
+    with opened(real_cluster, serve_for_module, tmp_path_factory.mktemp("dogus")) as estate:
+        for name in ("db", "shop", "blog"):
+            estate.provide_volume(name)
+        wants = {"Dependencies": needs("db"), "ServiceAccounts": [{"Type": "db", "Params": ["rw"]}]}
+        shop = estate.publish("shop", Volumes=[DATA], files={"k8s/shipped.yaml": MANIFEST}, **wants)
+        estate.create(shop, "v1", additionalIngressAnnotations={"a": "b"})
+        estate.create(estate.publish("db", Volumes=[DATA], scripts=ACCOUNTS))
+        estate.create(estate.publish("blog", Volumes=[DATA]))
+        estate.develop("web", web := estate.build("web"))
+        estate.create(web)
+        yield estate
+
+
+def test_dogus_applied_together_are_installed_in_the_order_of_their_needs(estate):
+    shop = estate.installed("shop")
+
+    assert [each["state"] for each in estate.operations("shop")] == ["succeeded"]
+    assert estate.trace("db") == [f"create in {V1}: rw shop"]
+    assert estate.run("shop", "doguctl config -e sa-db/password") == "s3cret\n"
+    assert estate.run("shop", "cat /etc/ces/dogu_json/shop/current") == V1
+    assert estate.find("configmaps", "shipped")["data"] == {"home": estate.namespace}
+    assert estate.find("services", "shop")["spec"]["ports"][0]["port"] == 8080
+    assert shop["warnings"] == ["Quarterdeck does not act on spec.additionalIngressAnnotations."]
+    assert {"Requeue", "Installation", "FieldIgnored"} <= dict(estate.events("shop")).keys()
+    status = estate.find("dogus", "shop")["status"]
+    assert (status["status"], status["installedVersion"], status["health"]) == ("installed", V1, "available")
+    estate.reaches("shop", "installed", available_versions=[V1])
+
+
+def test_a_development_map_replaces_the_registry_and_is_deleted_after_success(estate):
+    estate.installed("web")
+    assert not estate.find("configmaps", "web-descriptor")
+
+
+def test_bad_input_fails_with_its_reason_and_changes_nothing(estate):
+    estate.installed("web")
+    generation = estate.find("deployments", "web")["metadata"]["generation"]
+    estate.registry.publish_text("official/web", "1.1", "{")
+    estate.registry.publish(descriptor("official/web", "1.2", Dependencies=needs("db", "~1")))
+    estate.registry.publish(descriptor("official/web", "0.9"), descriptor("premium/web", "1.3"))
+    for name, version, reason in (
+        ("official/web", "v2", "is not a dogu version"),
+        ("official/web", "1.1", "this is not JSON"),
+        ("official/web", "1.2", "is not a dogu version constraint"),
+        ("official/web", "0.9", "forceUpgrade would allow it"),
+        ("premium/web", "1.3", "allowNamespaceSwitch would allow it"),
+        ("official/web", "7", "The dogu registry has no official/web 7"),
+    ):
+        estate.cluster.api.patch(estate.path("dogus", "web"), {"spec": {"name": name, "version": version}})
+        assert reason in estate.reaches("web", "failed", target_version=version, installed_version=V1)["reason"]
+
+    assert "OperationThresholding" in dict(estate.events("web"))
+    estate.edit("web", version=V1)
+    estate.installed("web")
+    assert estate.find("deployments", "web")["metadata"]["generation"] == generation
+
+
+def test_an_upgrade_can_be_retried_after_an_outage_and_waits_for_its_notification_to_be_read(estate):
+    estate.publish("web", V2, scripts={"upgrade-notification": 'echo "Back up before $2."'})
+    estate.installed("web")
+    estate.registry.is_down = True
+    estate.edit("web", version=V2)
+    failed = estate.reaches("web", "failed", target_version=V2)
+    estate.registry.is_down = False
+
+    estate.api.post(f"/operations/{failed['operation_id']}/retry")
+
+    asking = estate.asking("web")
+    estate.reaches("web", "upgrading", notification=f"Back up before {V2}.")
+    assert [*estate.pods("web").values()] == [V1]
+    estate.api.post(f"/operations/{asking['id']}/approve")
+    estate.installed("web", V2)
+
+
+def test_a_crashing_image_is_rolled_back_unattended(estate):
+    estate.publish("db", V3, Volumes=[DATA], files=CRASHING)
+    estate.installed("shop")
+
+    estate.edit("db", {"gate-timeout": "10s"}, version=V3)
+
+    failed = estate.reaches("db", "failed", installed_version=V1, health="healthy")
+    assert f"Rolled back to {V1}" in failed["reason"]
+    assert "the schema is too old" in estate.log(failed["operation_id"])
+    assert estate.run("db", "cat /www/version") == V1
+    estate.settle()
+    assert len(estate.operations("db")) == 2
+    estate.edit("db", version=V1)
+    estate.installed("db")
+
+
+def test_support_mode_idles_the_container_and_suspends_upgrades(estate):
+    estate.installed("blog")
+    template = estate.find("deployments", "blog")["spec"]["template"]
+
+    estate.edit("blog", supportMode=True, version="9")
+
+    estate.reaches("blog", "support mode")
+    eventually(lambda: estate.run("blog", "echo $SUPPORT_MODE; pidof httpd || :") == "true\n")
+    estate.edit("blog", supportMode=False, version=V1)
+    estate.installed("blog")
+    assert estate.find("deployments", "blog")["spec"]["template"] == template
+    assert "dogu.upgrade" not in [each["kind"] for each in estate.operations("blog")]
+
+
+def test_the_volume_grows_but_never_shrinks(estate):
+    estate.installed("blog")
+    kube, claim = estate.cluster.api, estate.path("persistentvolumeclaims", "blog")
+    estate.edit("blog", resources={"dataVolumeSize": "1Gi"})
+    estate.reaches("blog", "installed", warnings=["The data volume has 2Gi and cannot shrink to 1Gi."])
+    estate.edit("blog", resources={"dataVolumeSize": "20Gi"})
+    assert "resize" in estate.reaches("blog", "failed")["reason"]
+
+    growing = {"metadata": {"name": estate.namespace}, "provisioner": "test/none", "allowVolumeExpansion": True}
+    kube.create("/apis/storage.k8s.io/v1/storageclasses", growing)
+    kube.patch(claim, {"spec": {"storageClassName": estate.namespace}})
+    estate.api.post(estate.route("blog", "retry"))
+
+    estate.reaches("blog", "resizing PVC")
+    eventually(lambda: kube.get(claim)["spec"]["resources"]["requests"] == {"storage": "20Gi"})
+    kube.patch(f"{claim}/status", {"status": {"capacity": {"storage": "20Gi"}}})  # as a storage driver would
+    estate.installed("blog")
+
+
+def test_a_lost_database_restarts_nothing_and_runs_no_script_again(estate, migrated_data):
+    estate.publish("blog", V2, Volumes=[DATA], scripts={"pre-upgrade": f"{noting('pre')}; exit 1"})
+    estate.installed("blog")
+    estate.edit("blog", version=V2)
+    reason = estate.reaches("blog", "failed", target_version=V2)["reason"]
+    pods = [estate.pods(name) for name in ("db", "shop", "blog", "web")]
+    estate.server.stop()
+    shutil.rmtree(estate.server.folder / "data")
+    shutil.copytree(migrated_data, estate.server.folder / "data")
+    # As Cloudogu's operator leaves a dogu: without Quarterdeck's notes, and perhaps with a flag that lingers.
+    estate.cluster.api.patch(estate.path("configmaps", "dogu-spec-db"), {"metadata": {"annotations": None}})
+    estate.edit("db", upgradeConfig={"forceUpgrade": True})
+
+    estate.server.start()
+
+    estate.reaches("blog", "failed", reason=reason)
+    estate.installed("db")
+    estate.settle()
+    assert estate.api.get("/operations", q="dogu")["items"] == []
+    assert [estate.pods(name) for name in ("db", "shop", "blog", "web")] == pods
+    assert len(estate.trace("blog")) == 1
+
+
+def test_a_dogu_that_runs_without_a_record_is_taken_over_as_it_is(estate):
+    estate.installed("shop")
+    pods = estate.pods("shop")
+
+    estate.cluster.api.delete(estate.path("configmaps", "dogu-spec-shop"))
+
+    record = eventually(lambda: estate.find("configmaps", "dogu-spec-shop"))
+    assert json.loads(record["data"][record["data"]["current"]])["Name"] == "official/shop"
+    estate.installed("shop")
+    assert estate.pods("shop") == pods
+
+
+def test_deleting_waits_for_dependants_removes_accounts_and_keeps_the_volume_until_approved(estate):
+    estate.installed("shop")
+    owner = {"apiVersion": "k8s.cloudogu.com/v2", "kind": "Dogu", "name": "shop"}
+    owner["uid"] = estate.find("dogus", "shop")["metadata"]["uid"]
+    claim = estate.path("persistentvolumeclaims", "shop")
+    estate.cluster.api.patch(claim, {"metadata": {"ownerReferences": [owner]}})
+    estate.cluster.api.delete(estate.path("dogus", "db"))
+    assert "shop needs db" in (needed := estate.asking("db"))["reason"]
+
+    estate.cluster.api.delete(estate.path("dogus", "shop"))
+
+    volume = estate.asking("shop")
+    eventually(lambda: not any(estate.find(plural, "shop") for plural in ("dogus", "deployments", "services")))
+    eventually(lambda: not estate.find("configmaps", "shipped"))
+    assert estate.trace("db")[-1] == f"remove in {V1}: rw shop"
+    assert not {"deletionTimestamp", "ownerReferences"} & estate.cluster.api.get(claim)["metadata"].keys()
+    estate.api.post(f"/operations/{volume['id']}/approve")
+    eventually(lambda: not estate.cluster.api.find(claim))
+    estate.api.succeeded(needed)
+    assert estate.find("persistentvolumeclaims", "db")
+    eventually(lambda: estate.api.get(estate.route("db"), 404))
