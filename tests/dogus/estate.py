@@ -100,7 +100,7 @@ class Estate:
         return eventually(lambda: next((each for each in self.operations(name) if each["needs_approval"]), None), 120)
 
     def log(self, operation_id):
-        return "\n".join(step["log"] for step in self.api.get(f"/operations/{operation_id}/logs"))
+        return "\n".join(step["log"] for step in self.api.get(f"/operations/{operation_id}/logs")["items"])
 
     def events(self, name):
         query = {"fieldSelector": f"involvedObject.kind=Dogu,involvedObject.name={name}"}

@@ -40,7 +40,7 @@ def test_an_upgrade_goes_on_after_a_crash_without_running_its_script_again(estat
 
 @pytest.fixture(scope="module")
 def wiki(estate):
-    """One upgrade, whose script fails at first and whose new version is slow to start. Says what was seen on the way."""
+    """What was seen during an upgrade whose script fails at first, and whose new version is slow to start."""
     script = f"{noting('pre')}; [ -f /data/fixed ] || {{ echo 'no space left'; exit 3; }}"
     startup = STARTUP.replace("doguctl", "until [ -f /data/go ]; do sleep 0.1; done; doguctl")
     parts = {"scripts": {"pre-upgrade": script, "post-upgrade": noting("post")}, "files": {"startup.sh": startup}}

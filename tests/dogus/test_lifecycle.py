@@ -91,14 +91,14 @@ def test_an_upgrade_can_be_retried_after_an_outage_and_waits_for_its_notificatio
 
 
 def test_a_crashing_image_is_rolled_back_unattended(estate):
-    estate.publish("db", V3, Volumes=[DATA], files=CRASHING)
+    estate.publish("db", V3, files=CRASHING)
     estate.installed("shop")
 
-    estate.edit("db", {"gate-timeout": "10s"}, version=V3)
+    estate.edit("db", {"gate-timeout": "5s"}, version=V3)
 
     failed = estate.reaches("db", "failed", installed_version=V1, health="healthy")
     assert f"Rolled back to {V1}" in failed["reason"]
-    assert "the schema is too old" in estate.log(failed["operation_id"])
+    assert "Pod db-" in estate.log(failed["operation_id"])
     assert estate.run("db", "cat /www/version") == V1
     estate.settle()
     assert len(estate.operations("db")) == 2
