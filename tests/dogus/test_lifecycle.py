@@ -181,7 +181,8 @@ def test_deleting_waits_for_dependants_removes_accounts_and_keeps_the_volume_unt
     claim = estate.path("persistentvolumeclaims", "shop")
     estate.cluster.api.patch(claim, {"metadata": {"ownerReferences": [owner]}})
     estate.cluster.api.delete(estate.path("dogus", "db"))
-    assert "shop needs db" in (needed := estate.asking("db"))["reason"]
+    needed = estate.asking("db")
+    assert "shop needs db" in needed["reason"]
 
     estate.cluster.api.delete(estate.path("dogus", "shop"))
 
