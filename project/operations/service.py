@@ -169,8 +169,9 @@ def approve(actor: Actor, operation_id: int) -> Operation:
 def skip(actor: Actor, operation_id: int) -> Operation:
     with writing() as now:
         operation = _steered(actor, "skip", operation_id)
+        _require(operation.needs_approval, operation, "skipped")
         if not operation.can_skip:
-            raise Conflict(f"Operation {operation.id} does not wait at a step that can be skipped.")
+            raise Conflict(f"What operation {operation.id} waits for cannot be skipped. Approve or cancel it.")
         operation.answer = {"question": operation.question["name"], "by": actor.name, "skips": True}
         transitions.hand_over(operation, now)
     return get(operation_id)
