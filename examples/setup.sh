@@ -22,20 +22,20 @@ install_shop() {
 }
 
 # Version 1.0.0 had no upgrade scripts. Simulated pods cannot run any, so with those 1.1.0 goes without them too.
-install_ledger() {
-  bare=$CATALOG_DIR/ledger
-  cp -R charts/ledger "$bare"
+install_invoicing() {
+  bare=$CATALOG_DIR/invoicing
+  cp -R charts/invoicing "$bare"
   rm -r "$bare/scripts"
-  grep -v -e preUpgrade: -e postUpgrade: charts/ledger/Chart.yaml >"$bare/Chart.yaml"
+  grep -v -e preUpgrade: -e postUpgrade: charts/invoicing/Chart.yaml >"$bare/Chart.yaml"
   case $(kubectl get nodes --output 'jsonpath={..containerRuntimeVersion}') in
     simulated*) newer=$bare ;;
-    *) newer=charts/ledger ;;
+    *) newer=charts/invoicing ;;
   esac
   helm package "$bare" --version 1.0.0 --destination "$CATALOG_DIR"
   helm package "$newer" --destination "$CATALOG_DIR"
-  helm upgrade --install ledger-db charts/ledger-db --namespace accounting --create-namespace
-  helm upgrade --install ledger "$CATALOG_DIR/ledger-1.0.0.tgz" --namespace accounting --set crash=false
+  helm upgrade --install invoicing-db charts/invoicing-db --namespace accounting --create-namespace
+  helm upgrade --install invoicing "$CATALOG_DIR/invoicing-1.0.0.tgz" --namespace accounting --set crash=false
 }
 
 once examples-loaded install_shop
-once examples-ledger-loaded install_ledger
+once examples-invoicing-loaded install_invoicing

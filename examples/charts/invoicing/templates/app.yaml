@@ -18,18 +18,18 @@ spec:
     spec:
       terminationGracePeriodSeconds: 1
       containers:
-        - name: ledger
+        - name: invoicing
           image: {{ .Values.image }}
           command:
             - sh
             - -c
             {{- if .Values.crash }}
-            - echo "The books do not balance, so the ledger will not start."; exit 1
+            - echo "The books do not balance, so invoicing will not start."; exit 1
             {{- else }}
             - mkdir -p /books && echo open >/books/state && exec httpd -f -p 8080 -h /books
             {{- end }}
           env:
-            - name: LEDGER_VERSION
+            - name: APP_VERSION
               value: {{ .Chart.Version | quote }}
           readinessProbe:
             tcpSocket:
