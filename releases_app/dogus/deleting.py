@@ -10,7 +10,7 @@ from releases_app.dogus.attempt import FIRST_STEP, Attempt, register, step
 from releases_app.upgrades import checklist
 
 DELETE_VOLUME = "delete-volume"
-DEPENDANTS = "dependants"
+DEPENDANTS, ACCOUNTS = "dependants", "accounts"
 
 
 def _resolve(attempt: Attempt) -> Outcome:
@@ -54,14 +54,21 @@ def _remove_accounts(attempt: Attempt) -> Outcome:
     # A producer that is leaving too may never have a pod again.
     leaving = {name for name, spec in seen.specs.items() if spec.is_deleted and name not in seen.deployments}
     producers = {name: each for name, each in seen.descriptors().items() if name not in leaving}
-    if answer := run.answer_to("accounts"):
-        return Done(f"{answer.by} approved leaving its service accounts behind.")
+    if (answer := run.answer_to(ACCOUNTS)) and answer.skips:
+        return Done(f"{answer.by} chose to leave its service accounts behind.")
     try:
-        return accounts.remove(run, attempt.client, attempt.spec.resource, described, producers)
+        outcome = accounts.remove(run, attempt.client, attempt.spec.resource, described, producers)
     except Problem as problem:
-        if not run.memo.get("is_repeated") or problem.transient:
+        if problem.transient:
             raise
-        return Wait(f"{problem} Approve to leave the account behind.", for_approval=True, question="accounts")
+        return _asking(str(problem))
+    # A producer that is stopped or broken must not hold the resource for ever.
+    return _asking(outcome.reason, 15) if isinstance(outcome, Wait) and outcome.give_up_after else outcome
+
+
+def _asking(trouble: str, seconds: float | None = None) -> Wait:
+    reason = f"{trouble} Approve to try again, or skip this to leave the account behind."
+    return Wait(reason, seconds, for_approval=True, question=ACCOUNTS, skippable=True)
 
 
 def _delete_objects(attempt: Attempt) -> Outcome:

@@ -7,7 +7,7 @@ from project.common.errors import Invalid
 from project.common.trees import Tree, at
 from project.kube import health
 from project.live import feed
-from project.operations.models import Operation, StepState
+from project.operations.models import Operation
 from project.storage.transactions import storable
 from releases_app.dogus import deciding, objects, support
 from releases_app.dogus.attempt import edition_of
@@ -48,7 +48,7 @@ def status(spec: Spec, scene: Scene, row: Tree) -> Tree:
         "health": row["health"] and ("available" if row["health"] == health.HEALTHY else "unavailable"),
         "stopped": at(scene.deployments.get(spec.name), "spec", "replicas") == 0,
         # Cloudogu's CRD drops unknown fields, and has no other one for free text.
-        "requeuePhase": row["reason"][:1000],
+        "requeuePhase": row["reason"][:1000] if row["state"] in (State.FAILED, State.BLOCKED) else "",
     }
 
 
@@ -67,11 +67,11 @@ def store(namespace: str, rows: dict[str, Tree]) -> None:
 
 def _state(spec: Spec, scene: Scene, latest: Operation | None) -> tuple[str, str]:
     if latest and not latest.is_finished:
-        waiting = latest.steps.filter(state__in=(StepState.RUNNING, StepState.WAITING)).first()
-        reason = latest.error or latest.reason
+        if latest.memo.get("blocked") and not latest.ends_as:
+            return State.BLOCKED, latest.memo["blocked"]
+        reason = latest.error or latest.reason or _last_wait(spec, latest)
         if latest.kind in _BUSY:
-            is_blocked = waiting and waiting.name == "premises" and latest.memo.get("blocked")
-            return (State.BLOCKED if is_blocked else _BUSY[latest.kind]), reason
+            return _BUSY[latest.kind], reason
         if latest.memo.get("size"):
             return State.RESIZING, reason
     if action := deciding.next_action(spec, scene):
@@ -88,6 +88,14 @@ def _state(spec: Spec, scene: Scene, latest: Operation | None) -> tuple[str, str
     if support.is_on(deployment) or spec.support_mode:
         return State.SUPPORT, "spec.supportMode suspends its changes."
     return (State.INSTALLED if scene.record(spec.name).version else State.PENDING), reason
+
+
+def _last_wait(spec: Spec, operation: Operation) -> str:
+    """A step that waits has no reason while it looks again, which would make the page flicker."""
+    if not operation.steps.filter(waiting_since__isnull=False).exists():
+        return ""
+    shown = Dogu.objects.filter(namespace=spec.namespace, name=spec.name, operation=operation)
+    return shown.values_list("reason", flat=True).first() or ""
 
 
 def _about_volume(spec: Spec, scene: Scene) -> list[str]:

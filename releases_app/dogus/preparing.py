@@ -70,10 +70,11 @@ def check_premises(attempt: Attempt) -> Outcome:
             attempt.event("OperationThresholding", str(blocked), warning=True)
         if failed.intersection(planning.FINAL_PREMISES):
             raise
-        if run.memo["blocked"] != sorted(failed):
-            run.remember(blocked=sorted(failed))
+        if run.memo["blocked"] != str(blocked):
+            run.remember(blocked=str(blocked))
             attempt.event("Requeue", str(blocked))
         return Wait(str(blocked), BLOCKED_SECONDS)
+    run.remember(blocked=None)
     overridden = [each["name"] for each in plan["premises"] if each["override_reason"]]
     return Done(f"{run.operation.requested_by} overrode {', '.join(overridden)}." if overridden else "None blocks it.")
 

@@ -10,7 +10,7 @@ from tests.support.waiting import eventually
 MANIFEST = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: shipped}\ndata:\n  home: {{ .Namespace }}\n"
 ACCOUNTS = {
     "service-account-create": f"{noting('create')} >&2; echo 'password: s3cret'",
-    "service-account-remove": noting("remove"),
+    "service-account-remove": f"[ ! -f /data/busy ] && {noting('remove')}",
 }
 
 
@@ -184,7 +184,12 @@ def test_deleting_waits_for_dependants_removes_accounts_and_keeps_the_volume_unt
     needed = estate.asking("db")
     assert "shop needs db" in needed["reason"]
 
+    (busy := estate.folder / "db/data/busy").touch()
     estate.cluster.api.delete(estate.path("dogus", "shop"))
+    stuck = estate.asking("shop")
+    assert "exit code 1" in stuck["reason"]
+    busy.unlink()
+    estate.api.succeeded(estate.api.post(f"/operations/{stuck['id']}/approve"))
 
     volume = estate.asking("shop")
     eventually(lambda: not any(estate.find(plural, "shop") for plural in ("dogus", "deployments", "services")))
@@ -196,3 +201,15 @@ def test_deleting_waits_for_dependants_removes_accounts_and_keeps_the_volume_unt
     estate.api.succeeded(needed)
     assert estate.find("persistentvolumeclaims", "db")
     eventually(lambda: estate.api.get(estate.route("db"), 404))
+
+
+def test_an_observer_shows_a_new_dogu_and_writes_nothing(estate):
+    estate.server.stop()
+    estate.server.arguments = ("--observe",)
+    created = estate.create(estate.registry.publish(descriptor("official/seen")))
+
+    estate.server.start()
+
+    estate.reaches("seen", "pending", reason="Its install is due.")
+    assert estate.find("dogus", "seen") == created
+    assert estate.operations("seen") == []
