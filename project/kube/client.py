@@ -149,7 +149,7 @@ class KubeClient:
                     user_agent_header=None,
                     proxy=configuration.proxy if is_proxied else None,
                     compression=None,
-                    open_timeout=2 * CONNECT_TIMEOUT,
+                    open_timeout=READ_TIMEOUT,  # the API server first has to reach the node
                     close_timeout=1,
                     **tls,
                 )
