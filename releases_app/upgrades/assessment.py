@@ -148,7 +148,7 @@ def _checklist(
     way = []
     if any(each.state == "failed" and each.name not in (*GENERIC, *overrides) for each in found):
         available = partial(neighbours.newer_versions, release.cluster, among={**others, target.name: target})
-        way = unblocking.upgrades_for(target, others, available, SEMVER)
+        way = unblocking.upgrades_for(target, {**others, **({target.name: installed} if installed else {})}, available, SEMVER)
     return checklist.shown(found, overrides=overrides, warnings=warnings, unblocking=way)
 
 
