@@ -89,6 +89,15 @@ def wake(**which: Any) -> None:
             scheduling.admit()
 
 
+def prompt_holders(lane: str) -> None:
+    """Has whoever waits with this lane look again, also for an approval, so that it can give way."""
+    with writing():
+        holders = Operation.objects.brief().filter(lanes__has_key=lane, holds_lanes=True)
+        for operation in holders.filter(state=State.WAITING, needs_approval=True):
+            scheduling.make_ready(operation)
+        wake(lanes__has_key=lane, holds_lanes=True)
+
+
 def withdraw(by: str, **which: Any) -> None:
     """Cancels operations that the controller no longer wants."""
     with writing():

@@ -64,15 +64,24 @@ def ensure(
     return Done(" ".join(notes) or "It needs no service accounts.")
 
 
+def kept_by(
+    client: KubeClient, resource: Tree, descriptor: Descriptor, installed: Mapping[str, Descriptor]
+) -> list[str]:
+    """The producers at which `remove` would run a command."""
+    present = _present(descriptor, Store(client, resource).read())
+    return [each.type for each in present if (producer := installed.get(each.type)) and producer.command(REMOVE)]
+
+
+def _present(descriptor: Descriptor, config: Config) -> list[ServiceAccount]:
+    return [each for each in _between_dogus(descriptor) if _key(each) in config.entries or each.type in config.started]
+
+
 def remove(
     run: Run, client: KubeClient, resource: Tree, descriptor: Descriptor, installed: Mapping[str, Descriptor]
 ) -> Done | Wait:
     """A producer may delete the dogu's data with the account, as PostgreSQL drops its database."""
     store = Store(client, resource)
-    config = store.read()
-    present = [
-        each for each in _between_dogus(descriptor) if _key(each) in config.entries or each.type in config.started
-    ]
+    present = _present(descriptor, store.read())
     removable = [
         _Account(run, client, store, resource, each, producer)
         for each in present

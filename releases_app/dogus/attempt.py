@@ -57,7 +57,7 @@ class Attempt:
 
     @property
     def journal(self) -> Journal:
-        return Journal(DEFAULT, self.namespace, f"dogu-scripts-{self.name}")
+        return Journal(DEFAULT, self.namespace, f"dogu-{self.name}")
 
     def scene(self) -> Scene:
         return scene.read(self.client, self.namespace)

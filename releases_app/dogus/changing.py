@@ -181,16 +181,21 @@ def _run_script(attempt: Attempt, phase: str, content: bytes | None, find_pod: C
     script = scripts.Script(
         phase, content, path, [attempt.run.memo["installed"], target.version], settings.SCRIPT_TIMEOUT
     )
-    return scripts.run_once(attempt.run, attempt.journal, _script_key(attempt, phase), script, find_pod)
+    return scripts.run_once(
+        attempt.run, attempt.journal, _script_key(attempt, phase), script, find_pod, _basis(attempt)
+    )
 
 
 def _script_key(attempt: Attempt, phase: str) -> str:
-    memo = attempt.run.memo
-    return f"{phase} from {memo['installed']} to {target_of(attempt).version} after commit {memo['commits']}"
+    return f"{phase} from {attempt.run.memo['installed']} to {target_of(attempt).version}"
+
+
+def _basis(attempt: Attempt) -> str:
+    return f"commit {attempt.run.memo['commits']}"
 
 
 def _has_started(attempt: Attempt, phase: str) -> bool:
-    return scripts.has_started(attempt.journal, _script_key(attempt, phase))
+    return scripts.has_started(attempt.journal, _script_key(attempt, phase), _basis(attempt))
 
 
 def _change(attempt: Attempt) -> str:

@@ -56,6 +56,13 @@ def _remove_accounts(attempt: Attempt) -> Outcome:
     producers = {name: each for name, each in seen.descriptors().items() if name not in leaving}
     if (answer := run.answer_to(ACCOUNTS)) and answer.skips:
         return Done(f"{answer.by} chose to leave its service accounts behind.")
+    if answer or run.request.get("delete_volume"):
+        run.remember(may_lose_data=True)
+    elif not run.memo.get("may_lose_data") and (
+        keepers := accounts.kept_by(attempt.client, attempt.spec.resource, described, producers)
+    ):
+        reason = f"Removing its account may delete its data in {', '.join(keepers)}. Approve, or skip this to keep it."
+        return Wait(reason, for_approval=True, question=ACCOUNTS, skippable=True)
     try:
         outcome = accounts.remove(run, attempt.client, attempt.spec.resource, described, producers)
     except Problem as problem:

@@ -75,6 +75,8 @@ class Change:
         lanes = recovery.lanes(release) if self.kind is recovery.KIND else {**self.more_lanes, release.key: EXCLUSIVE}
         with writing():
             checklist.audit_overrides(self.actor, release.key, self.request.get("overrides") or {})
+            if self.kind in (rollback.KIND, uninstall.KIND):
+                operations.prompt_holders(release.key)
             return operations.submit(
                 self.kind,
                 target=release.key,

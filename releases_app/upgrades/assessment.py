@@ -41,9 +41,18 @@ class Assessment:
 
 
 def declared(release: ReleaseRef, chart: Chart) -> Declaration:
-    return declarations.read(
-        declarations.annotation_of(chart.metadata), neighbours.settings_of(release), release.namespace
-    )
+    annotation = declarations.annotation_of(chart.metadata)
+    return declarations.read(annotation, neighbours.settings_of(release), release.namespace)
+
+
+def _declared_for_upgrade(release: ReleaseRef, chart: Chart, base: Record) -> tuple[Declaration, list[str]]:
+    """A mistake that is installed already must not lock out a change of values."""
+    try:
+        return declared(release, chart), []
+    except Invalid as problem:
+        if chart.label != base.chart_label:
+            raise
+        return declarations.read("", neighbours.settings_of(release), release.namespace), [f"{problem} It is ignored."]
 
 
 def inputs(release: ReleaseRef) -> dict[str, str]:
@@ -52,7 +61,9 @@ def inputs(release: ReleaseRef) -> dict[str, str]:
 
 def needed_lanes(release: ReleaseRef, chart: Chart) -> dict[str, bool]:
     """What a release needs must not change between the check of its premises and the end of its upgrade."""
-    return {neighbours.ref(release.cluster, need.name).key: SHARED for need in declared(release, chart).needs}
+    return {
+        neighbours.ref(release.cluster, need.name).key: SHARED for need in neighbours.needs_of(release, chart.metadata)
+    }
 
 
 def committed(history: list[Header]) -> Header:
@@ -82,7 +93,8 @@ def of_upgrade(
     overrides: Mapping[str, str] | None = None,
 ) -> Assessment:
     """`objects` are what the chart renders, and `source` is its repository, if that is known."""
-    base, declaration = release.read(store.last_deployed(history).revision), declared(release, chart)
+    base = release.read(store.last_deployed(history).revision)
+    declaration, notes = _declared_for_upgrade(release, chart, base)
     checked = checkup.health_of(access.client(release.cluster), neighbours.rolling(base.objects))
     deployed = neighbours.app_of(release, base, checked)
     deployed = replace(deployed, health_reason=Side.of(base).teach(keys.new_masker()).text(deployed.health_reason))
@@ -98,11 +110,12 @@ def of_upgrade(
     gated = [item for item in neighbours.rolling(objects) if item.identity in touched or item.identity not in ailing]
     is_watched = declaration.is_strict or any(item.identity in touched for item in gated)
     stable_for = declaration.stable_for if declaration.stable_for is not None else settings.GATE_STABLE_FOR * is_watched
-    good = base.header if deployed.healthy else installed.header
+    good = installed.header
     memo = {
         "versions": versions,
         "running_version": deployed.version,
-        "key": digest(installed.header.uid, versions),
+        "basis": installed.header.uid,
+        "was_held": installed.header != base.header,
         "scripts": {} if ordering.is_same(*versions) else _scripts(declaration, chart, base, objects),
         "workloads": [item.summary() for item in gated],
         "timeout": declaration.timeout or settings.GATE_TIMEOUT,
@@ -113,7 +126,6 @@ def of_upgrade(
         "was_healthy": bool(deployed.healthy),
         "is_strict": declaration.is_strict,
     }
-    notes = []
     if installed.header != base.header:
         notes.append(
             f"Revision {base.header.revision} never passed its gate, so {versions[0]} still counts as installed."
@@ -131,6 +143,8 @@ def policy(memo: Tree, *, after_script: bool) -> tuple[str, str]:
         return memo["on_failure"], "that is its policy"
     if after_script:
         return declarations.HOLD, "a script may have migrated data"
+    if memo["was_held"]:
+        return declarations.HOLD, "the revision before it never passed its gate either"
     if not memo["was_healthy"]:
         return declarations.HOLD, "it was not healthy before either"
     return declarations.ROLLBACK, "that was healthy"
@@ -148,7 +162,9 @@ def _checklist(
     way = []
     if any(each.state == "failed" and each.name not in (*GENERIC, *overrides) for each in found):
         available = partial(neighbours.newer_versions, release.cluster, among={**others, target.name: target})
-        way = unblocking.upgrades_for(target, {**others, **({target.name: installed} if installed else {})}, available, SEMVER)
+        way = unblocking.upgrades_for(
+            target, {**others, **({target.name: installed} if installed else {})}, available, SEMVER
+        )
     return checklist.shown(found, overrides=overrides, warnings=warnings, unblocking=way)
 
 

@@ -48,18 +48,20 @@ def annotation_of(metadata: Tree) -> str:
 
 def read(annotation: str, settings: str, namespace: str) -> Declaration:
     """A top-level key of the settings replaces that of the annotation."""
-    parts = _parts(annotation, f"The chart's annotation {ANNOTATION}", namespace, may_name_commands=True)
-    parts |= _parts(settings, "The guard's settings", namespace, may_name_commands=False)
+    parts = _parts(settings, "The guard's settings", namespace, {}, may_name_commands=False)
+    parts = _parts(annotation, f"The chart's annotation {ANNOTATION}", namespace, parts, may_name_commands=True)
     scripts = {phase: parts[key] for key, phase in PHASES.items() if parts.get(key)}
     return Declaration(parts.get("dependencies", ()), scripts, *parts.get("gate", (None, None, "")))
 
 
-def _parts(text: str, source: str, namespace: str, *, may_name_commands: bool) -> Tree:
+def _parts(text: str, source: str, namespace: str, settled: Tree, *, may_name_commands: bool) -> Tree:
     if len(text) > MAX_BYTES:
         raise Invalid(f"{source} is longer than the limit of {MAX_BYTES >> 10} KiB.")
-    parts: Tree = {}
+    parts = dict(settled)
     for key, value in _fields(yaml.load_mapping(text, source), source, "dependencies", *PHASES, "gate").items():
         where = f"{source}, {key}"
+        if key in settled:
+            continue
         if key == "dependencies":
             parts[key] = _needs(value, where, namespace)
         elif key == "gate":

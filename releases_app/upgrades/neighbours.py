@@ -7,7 +7,7 @@ from dataclasses import replace
 from project.accounts.roles import COMMAND_LINE
 from project.clusters import access
 from project.common.errors import Invalid, Problem
-from project.common.trees import at
+from project.common.trees import Tree, at
 from project.kube import health
 from project.kube.errors import ApiError
 from releases_app.catalog import newer, ordering, sources
@@ -71,9 +71,13 @@ def around(release: ReleaseRef, needs: Iterable[Need]) -> dict[str, App]:
     return apps
 
 
+def needs_of(release: ReleaseRef, metadata: Tree) -> tuple[Need, ...]:
+    return _needs(declarations.annotation_of(metadata), settings_of(release), release.namespace)
+
+
 def app_of(release: ReleaseRef, record: Record, checked: Sequence[checkup.Checked]) -> App:
     name, version = (str(record.chart_metadata.get(field)) for field in ("name", "version"))
-    needs = _needs(declarations.annotation_of(record.chart_metadata), settings_of(release), release.namespace)
+    needs = needs_of(release, record.chart_metadata)
     app = App(str(release), name, record.header.repository, version, needs)
     if record.header.status != "deployed":
         return replace(
@@ -116,7 +120,7 @@ def newer_versions(cluster: str, name: str, among: Mapping[str, App]) -> Iterato
     for version in dict.fromkeys([*offered[:OLDEST_CANDIDATES], *offered[-NEWEST_CANDIDATES:]]):
         with suppress(Problem):
             if chart := archives.find(sources.fetch(COMMAND_LINE, row.newer_chart, version).digest):
-                needs = _needs(declarations.annotation_of(chart.metadata), settings_of(release), release.namespace)
+                needs = needs_of(release, chart.metadata)
                 yield replace(among[name], version=version, needs=needs)
 
 

@@ -11,8 +11,8 @@ _DEPLOYMENT_REVISION = ("metadata", "annotations", "deployment.kubernetes.io/rev
 
 def find(client: KubeClient, workload: Tree, container: str, *, only_new: bool) -> Tree | str:
     """A running pod, or why there is none. It need not be ready: it may be waiting for the script."""
-    label, plural = "{kind} {name}".format(**workload), f"{workload['kind'].lower()}s"
-    if not (live := client.find(resource_path("apps/v1", plural, workload["namespace"], workload["name"]))):
+    label = "{kind} {name}".format(**workload)
+    if not (live := _live(client, workload)):
         return f"{label} is missing."
     found = [pod for pod in pods.pods_of(client, live) if not at(pod, "metadata", "deletionTimestamp")]
     if only_new:
@@ -46,3 +46,13 @@ def _of_newest_template(client: KubeClient, workload: Tree, its_pods: list[Tree]
             if found and at(found, *_DEPLOYMENT_REVISION) == at(workload, *_DEPLOYMENT_REVISION):
                 newest = at(found, "metadata", "labels", label)
     return [pod for pod in its_pods if newest and at(pod, "metadata", "labels", label) == newest]
+
+
+def is_scaled_to_zero(client: KubeClient, workload: Tree) -> bool:
+    return bool(at(_live(client, workload), "spec", "replicas") == 0)
+
+
+def _live(client: KubeClient, workload: Tree) -> Tree | None:
+    return client.find(
+        resource_path("apps/v1", f"{workload['kind'].lower()}s", workload["namespace"], workload["name"])
+    )

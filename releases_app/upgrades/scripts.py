@@ -48,13 +48,20 @@ class Script:
         return min(self.timeout, float(settings.SCRIPT_TIMEOUT))
 
 
-def has_started(journal: Journal, key: str) -> bool:
-    return journal.read(key) is not None
+def has_started(journal: Journal, key: str, basis: str = "") -> bool:
+    return (entry := journal.read(key)) is not None and entry.is_about(basis)
 
 
-def run_once(run: Run, journal: Journal, key: str, script: Script, find_pod: Callable[[], Tree | Wait]) -> Done | Wait:
-    """`key` names this upgrade's script across operations."""
-    return _Turn(run, journal, key, script).take(find_pod)
+def is_due(journal: Journal, key: str, basis: str = "") -> bool:
+    """Whether `run_once` would start it."""
+    return not (entry := journal.read(key)) or not entry.is_about(basis) or entry.state == FAILED
+
+
+def run_once(
+    run: Run, journal: Journal, key: str, script: Script, find_pod: Callable[[], Tree | Wait], basis: str = ""
+) -> Done | Wait:
+    """`key` names the script between two versions. `basis` changes whenever the old version is installed anew."""
+    return _Turn(run, journal, key, script, basis).take(find_pod)
 
 
 @dataclass
@@ -63,6 +70,7 @@ class _Turn:
     journal: Journal
     key: str
     script: Script
+    basis: str
     entry: Entry | None = None
 
     @property
@@ -71,6 +79,8 @@ class _Turn:
 
     def take(self, find_pod: Callable[[], Tree | Wait]) -> Done | Wait:
         entry = self.entry = self.journal.read(self.key)
+        if entry and not entry.is_about(self.basis):
+            entry = None
         if entry and entry.state == SUCCEEDED:
             return Done(f"Not run again. {entry.detail}")
         if entry and entry.state == FAILED and entry.request == self.run.request_id:
@@ -185,7 +195,7 @@ class _Turn:
         return Container(self.run, client, pod, name)
 
     def _record(self, entry: Entry) -> Entry:
-        self.journal.write(self.key, entry, replacing=self.entry)
+        self.journal.write(self.key, entry := replace(entry, basis=self.basis), replacing=self.entry)
         self.entry = entry
         return entry
 

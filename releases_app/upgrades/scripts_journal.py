@@ -26,6 +26,11 @@ class Entry:
     container_id: str
     folder: str  # in the container; no two runs share one
     detail: str = ""
+    basis: str = ""  # the installation that it ran on
+
+    def is_about(self, basis: str) -> bool:
+        """An outcome is spent once the old version has been put back. An open question never is."""
+        return self.basis == basis or self.state in (STARTED, UNKNOWN)
 
 
 @dataclass(frozen=True)

@@ -3,12 +3,15 @@
 import base64
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import replace
 
+from django.conf import settings
 from django.utils import timezone
 
 from project.clusters import access
 from project.common.errors import Conflict, Problem
 from project.common.trees import Tree
+from project.kube.client import resource_path
 from project.operations.kinds import Done, Outcome, Skipped, Wait
 from project.operations.models import Operation, State
 from project.operations.run import Run
@@ -18,7 +21,7 @@ from releases_app.helm.manifests import Rendered
 from releases_app.helm.store import ReleaseRef
 from releases_app.inspection import secrecy
 from releases_app.releases import locks, rollback
-from releases_app.upgrades import assessment, declarations, gate, script_pods, scripts
+from releases_app.upgrades import assessment, declarations, gate, neighbours, script_pods, scripts, stranded
 from releases_app.upgrades.assessment import MEMO
 
 PRE, POST = "pre-upgrade", "post-upgrade"
@@ -38,7 +41,7 @@ def labels(run: Run) -> dict[str, str]:
 
 def pre_upgrade(run: Run, release: ReleaseRef) -> Outcome:
     try:
-        return _giving_way(run, release, _script(run, release, PRE))
+        return _giving_way(run, _script(run, release, PRE))
     except Problem as problem:
         if not problem.transient:
             problem.args = (
@@ -51,7 +54,7 @@ def post_upgrade(run: Run, release: ReleaseRef) -> Outcome:
     _require_newest(run, release)
     with by_policy(run, release):
         outcome = _script(run, release, POST)
-    return _giving_way(run, release, outcome)
+    return _giving_way(run, outcome)
 
 
 def health_gate(run: Run, release: ReleaseRef) -> Outcome:
@@ -69,7 +72,7 @@ def health_gate(run: Run, release: ReleaseRef) -> Outcome:
         outcome = gate.watch(
             run, access.client(release.cluster), workloads, gate.Limits(memo["timeout"], memo["stable_for"])
         )
-    return _giving_way(run, release, outcome)
+    return _giving_way(run, outcome)
 
 
 def commit(run: Run, release: ReleaseRef) -> Outcome:
@@ -91,7 +94,9 @@ def by_policy(run: Run, release: ReleaseRef) -> Iterator[None]:
         if problem.transient:
             raise
         memo = run.memo[MEMO]
-        has_run = any(scripts.has_started(_journal(release), _key(memo, phase)) for phase in memo["scripts"])
+        has_run = any(
+            scripts.has_started(_journal(release), _key(memo, phase), memo["basis"]) for phase in memo["scripts"]
+        )
         action, because = assessment.policy(memo, after_script=has_run)
         if action == declarations.ROLLBACK:
             run.remember(**{UNDO_TO: memo["good_revision"]})
@@ -120,8 +125,10 @@ def require_not_undone(run: Run) -> None:
 
 def clean_up(run: Run, release: ReleaseRef) -> Outcome:
     unlocked = locks.release_own(run, release)
-    if not (target := run.memo.get(UNDO_TO)) or run.memo.get(UNDONE_AS):
+    if not (target := run.memo.get(UNDO_TO)):
         return Done(unlocked)
+    if run.memo.get(UNDONE_AS):
+        return _back_in_service(run, release, target)
     if not (made := rollback.made_by(run, release, target, history := release.history())):
         if not history or not locks.is_own(run, history[-1]):
             return Done("Nothing is rolled back, since the newest revision is not this operation's.")
@@ -133,7 +140,31 @@ def clean_up(run: Run, release: ReleaseRef) -> Outcome:
         if not (made := rollback.made_by(run, release, target, release.history())):
             raise Conflict("Helm reported success, but the rollback is not recorded as deployed.")
     run.remember(**{UNDONE_AS: made.revision})
-    return Done(f"Rolled back to revision {target}, as revision {made.revision}.")
+    return _back_in_service(run, release, target)
+
+
+def _back_in_service(run: Run, release: ReleaseRef, target: int) -> Outcome:
+    note = f"Rolled back to revision {target}, as revision {run.memo[UNDONE_AS]}."
+    if not (history := release.history()) or history[-1].revision != run.memo[UNDONE_AS] or _urgent(run):
+        return Done(note)
+    client, gated = access.client(release.cluster), run.memo[MEMO]["workloads"]
+    workloads = [
+        item for item in neighbours.rolling(release.read(history[-1].revision).objects) if item.summary() in gated
+    ]
+    secrecy.teach(run.masker, release, history)
+    for pod in (each["metadata"] for each in stranded.pods_among(client, workloads)):
+        run.check()
+        client.delete(
+            resource_path("v1", "pods", pod["namespace"], pod["name"]), {"preconditions": {"uid": pod["uid"]}}
+        )
+        run.log(f"Deleted the pod {pod['name']} of the failed revision, which its StatefulSet would never replace.")
+    try:
+        outcome = gate.watch(
+            run, client, workloads, gate.Limits(max(run.memo[MEMO]["timeout"], settings.GATE_TIMEOUT), 0)
+        )
+    except gate.GateFailed as failure:
+        raise gate.GateFailed(f"{note} {failure}") from None
+    return replace(outcome, reason=f"{note} {outcome.reason}") if isinstance(outcome, Wait) else Done(note)
 
 
 def _require_newest(run: Run, release: ReleaseRef) -> None:
@@ -143,12 +174,17 @@ def _require_newest(run: Run, release: ReleaseRef) -> None:
     secrecy.teach(run.masker, release, history)
 
 
-def _giving_way(run: Run, release: ReleaseRef, outcome: Outcome) -> Outcome:
+def _giving_way(run: Run, outcome: Outcome) -> Outcome:
     """Someone who wants out must not have to wait for a deadline."""
-    urgent = Operation.objects.filter(target=release.key, kind__in=("release.rollback", "release.uninstall"))
-    if isinstance(outcome, Wait) and (other := urgent.filter(state=State.QUEUED).brief().first()):
+    if isinstance(outcome, Wait) and (other := _urgent(run)):
         raise Conflict(f"Stopped waiting, to make way for operation {other.id}. {outcome.reason}")
     return outcome
+
+
+def _urgent(run: Run) -> Operation | None:
+    """Also for a release that this one needs, which may be why it does not come up."""
+    queued = Operation.objects.brief().filter(state=State.QUEUED, target__in=list(run.operation.lanes))
+    return queued.filter(kind__in=("release.rollback", "release.uninstall")).first()
 
 
 def _script(run: Run, release: ReleaseRef, phase: str) -> Outcome:
@@ -157,6 +193,15 @@ def _script(run: Run, release: ReleaseRef, phase: str) -> Outcome:
         return Skipped("There is no such script.")
     client = access.client(release.cluster)
     secrecy.teach(run.masker, release, release.existing_history())
+    is_ailing = phase == PRE and not memo["was_healthy"]
+    may_lack_a_pod = is_ailing or script_pods.is_scaled_to_zero(client, spec["workload"])
+    if may_lack_a_pod and scripts.is_due(_journal(release), _key(memo, phase), memo["basis"]):
+        if not (answer := run.answer_to(phase)):
+            why = "The installed version is not healthy" if is_ailing else "Its workload is scaled to zero"
+            reason = f"{why}, so the {phase} script may find no pod. Approve to try it, or skip it."
+            return Wait(reason, keep_lanes=True, for_approval=True, question=phase, skippable=True)
+        if answer.skips:
+            return Skipped(f"{answer.by} chose to go on without it.")
 
     def find_pod() -> Tree | Wait:
         if isinstance(
@@ -170,7 +215,7 @@ def _script(run: Run, release: ReleaseRef, phase: str) -> Outcome:
 
     content = None if spec["content"] is None else base64.b64decode(spec["content"])
     script = scripts.Script(phase, content, spec["path"], memo["versions"], spec["timeout"], spec["container"])
-    return scripts.run_once(run, _journal(release), _key(memo, phase), script, find_pod)
+    return scripts.run_once(run, _journal(release), _key(memo, phase), script, find_pod, memo["basis"])
 
 
 def _journal(release: ReleaseRef) -> scripts.Journal:
@@ -178,4 +223,4 @@ def _journal(release: ReleaseRef) -> scripts.Journal:
 
 
 def _key(memo: Tree, phase: str) -> str:
-    return f"{phase}.{memo['key']}"
+    return f"{phase} from {' to '.join(memo['versions'])}"

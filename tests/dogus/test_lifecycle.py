@@ -186,6 +186,10 @@ def test_deleting_waits_for_dependants_removes_accounts_and_keeps_the_volume_unt
 
     (busy := estate.folder / "db/data/busy").touch()
     estate.cluster.api.delete(estate.path("dogus", "shop"))
+    account = estate.asking("shop")
+    assert "may delete its data in db" in account["reason"]
+    assert not estate.trace("db")[-1].startswith("remove")
+    estate.api.post(f"/operations/{account['id']}/approve")
     stuck = estate.asking("shop")
     assert "exit code 1" in stuck["reason"]
     busy.unlink()

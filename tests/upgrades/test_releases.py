@@ -146,6 +146,8 @@ def test_a_pod_that_is_ready_only_briefly_does_not_pass(release):
     failed = shop.fail(values={"run": "touch /ready; sleep 4; exit 1"})
 
     assert "is held as it is" in failed["error"]
+    shop.api.post(f"{shop.path}/guard", {"settings": ""}, 200)
+    assert "never passed its gate" in shop.preview()["guard"]["because"]
     assert shop.statuses() == ["superseded", "deployed"]
 
 
@@ -213,3 +215,40 @@ def test_dependencies_block_name_the_way_out_and_yield_once_to_an_admin(release,
     db.apply(chart=database, version="1.5.0")
     assert states(shop.preview()) == {}
     assert states(shop.preview(chart=site.publish(needing("0.9.0", "^1")))) == {"no-downgrade": "failed"}
+
+
+def test_a_rolled_back_stateful_set_gets_its_pod_back(release):
+    files = {**chart("1.0.0"), "templates/web.yaml": WEB.replace("kind: Deployment", "kind: StatefulSet")}
+    shop = release("shop", files)
+    shop.api.post(f"{shop.path}/guard", {"settings": "gate: {timeout: 5s}"}, 200)
+
+    failed = shop.fail(values={"run": CRASHES})
+
+    assert "Deleted the pod shop-web-0" in logs(shop, failed)["unlock"]
+    assert shop.api.wait_for(shop.path, revision=3, health="healthy")
+
+
+def test_an_unknown_outcome_outlasts_other_revisions_and_holds_up_no_rollback(release, site):
+    shop = release("shop", chart("1.0.0"))
+    address = site.publish(chart("2.0.0", SCRIPTS, pre="#!/bin/sh\necho begun\nsleep 600\n"))
+    first = shop.request(chart=address)
+    eventually(lambda: "begun" in logs(shop, first)["pre-upgrade"])
+    shop.api.finished(shop.api.post(f"/operations/{first['id']}/cancel"))
+    shop.apply(values={"other": 1})
+
+    second = shop.request(chart=address)
+
+    assert "outcome is unknown" in shop.api.wait_for(f"/operations/{second['id']}", needs_approval=True)["reason"]
+    shop.apply("rollback")
+    assert "to make way" in shop.api.finished(second)["error"]
+    assert "begun" not in logs(shop, second)["pre-upgrade"]
+
+
+def test_neither_a_script_without_a_pod_nor_an_installed_typo_locks_out_a_fix(release, site):
+    shop = release("shop", chart("1.0.0", {"gate": {"timout": "1m"}}, replicas=0))
+    assert "'timout'" in shop.preview()["notes"][0]
+
+    fix = shop.request(chart=site.publish(chart("2.0.0", {"preUpgrade": SCRIPTS["preUpgrade"]}, replicas=0)))
+
+    assert "scaled to zero" in shop.api.wait_for(f"/operations/{fix['id']}", needs_approval=True)["reason"]
+    shop.api.succeeded(shop.api.post(f"/operations/{fix['id']}/skip"))
