@@ -86,6 +86,7 @@ def test_a_release_is_installed_tested_upgraded_rolled_back_recovered_and_uninst
     expect(button(page, "Upgrade")).to_have_count(0)
     page.get_by_label("Force conflicts").check()
     button(page, "Preview").click()
+    page.get_by_label("I have read the warnings").check()  # the pod that kubectl asked for has no image
     apply(page, "Upgrade")
     assert demo.api.get(shop.path)["chart_version"] == "1.1.0"
 

@@ -241,7 +241,8 @@ def test_an_unknown_outcome_outlasts_other_revisions_and_holds_up_no_rollback(re
     assert "outcome is unknown" in shop.api.wait_for(f"/operations/{second['id']}", needs_approval=True)["reason"]
     shop.apply("rollback")
     assert "to make way" in shop.api.finished(second)["error"]
-    assert "begun" not in logs(shop, second)["pre-upgrade"]
+    assert "Running pre.sh" in logs(shop, first)["pre-upgrade"]
+    assert "Running pre.sh" not in logs(shop, second)["pre-upgrade"]
 
 
 def test_neither_a_script_without_a_pod_nor_an_installed_typo_locks_out_a_fix(release, site):
