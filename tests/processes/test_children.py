@@ -4,7 +4,7 @@ import signal
 import subprocess
 import sys
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 
 import psutil
 import pytest
@@ -124,8 +124,12 @@ def test_output_is_never_cut_short_in_silence(tmp_path):
 
 
 def watchdogs():
-    living = [child for child in psutil.Process().children() if not is_gone(child)]
-    return [child for child in living if children.watchdog.__file__ in child.cmdline()]
+    found = []
+    for child in psutil.Process().children():
+        with suppress(psutil.NoSuchProcess):  # it can end at any moment
+            if children.watchdog.__file__ in child.cmdline() and not is_gone(child):
+                found.append(child)
+    return found
 
 
 def test_the_family_dies_with_its_worker(tmp_path):
