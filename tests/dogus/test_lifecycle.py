@@ -4,7 +4,7 @@ import shutil
 import pytest
 
 from tests.dogus.estate import CRASHING, V1, V2, V3, needs, noting, opened
-from tests.support.dogus import DATA, descriptor
+from tests.support.dogus import DATA, build, descriptor
 from tests.support.waiting import eventually
 
 MANIFEST = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: shipped}\ndata:\n  home: {{ .Namespace }}\n"
@@ -104,6 +104,22 @@ def test_a_crashing_image_is_rolled_back_unattended(estate):
     assert len(estate.operations("db")) == 2
     estate.edit("db", version=V1)
     estate.installed("db")
+
+
+def test_upgrade_config_allows_another_namespace_and_a_downgrade_and_a_policy_holds(estate):
+    estate.create(estate.publish("wiki", V2))
+    estate.registry.publish(build(estate.cluster, "premium/wiki", V1))
+    estate.registry.publish(build(estate.cluster, "premium/wiki", V3, files=CRASHING))
+    estate.installed("wiki", V2)
+    allowed = {"allowNamespaceSwitch": True, "forceUpgrade": True}
+
+    spec = {"name": "premium/wiki", "version": V1, "upgradeConfig": allowed}
+    estate.cluster.api.patch(estate.path("dogus", "wiki"), {"spec": spec})
+    estate.installed("wiki", V1)
+    estate.edit("wiki", {"gate-timeout": "3s", "on-failure": "hold"}, version=V3)
+
+    assert "Rolled back" not in estate.reaches("wiki", "failed", installed_version=V1)["reason"]
+    assert estate.find("deployments", "wiki")["spec"]["template"]["metadata"]["labels"]["dogu.version"] == V3
 
 
 def test_support_mode_idles_the_container_and_suspends_upgrades(estate):

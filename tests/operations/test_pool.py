@@ -12,7 +12,7 @@ from project.operations import service, upkeep
 from project.storage.transactions import writing
 from tests.operations import pool_host
 from tests.operations.support import ADA, fresh
-from tests.support.processes import is_gone, pids_in
+from tests.support.processes import command_line, is_gone, pids_in
 from tests.support.server import REPOSITORY, Server
 from tests.support.waiting import eventually
 
@@ -57,7 +57,7 @@ def finish(folder, *operations):
 
 def members(pool, title, count):
     def found():
-        titled = [process for process in pool.processes("qcluster") if title in " ".join(process.cmdline())]
+        titled = [process for process in pool.processes("qcluster") if title in " ".join(command_line(process))]
         return len(titled) == count and titled
 
     return eventually(found)

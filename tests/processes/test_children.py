@@ -4,13 +4,13 @@ import signal
 import subprocess
 import sys
 import time
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 
 import psutil
 import pytest
 
 from project.processes import children
-from tests.support.processes import is_gone, pids_in
+from tests.support.processes import command_line, is_gone, pids_in
 from tests.support.server import REPOSITORY
 from tests.support.waiting import eventually
 
@@ -124,12 +124,8 @@ def test_output_is_never_cut_short_in_silence(tmp_path):
 
 
 def watchdogs():
-    found = []
-    for child in psutil.Process().children():
-        with suppress(psutil.NoSuchProcess):  # it can end at any moment
-            if children.watchdog.__file__ in child.cmdline() and not is_gone(child):
-                found.append(child)
-    return found
+    living = [child for child in psutil.Process().children() if not is_gone(child)]
+    return [child for child in living if children.watchdog.__file__ in command_line(child)]
 
 
 def test_the_family_dies_with_its_worker(tmp_path):

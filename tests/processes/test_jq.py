@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 from project.processes import jq, jq_worker
-from tests.support.processes import is_gone
+from tests.support.processes import command_line, is_gone
 from tests.support.waiting import eventually
 
 ENDLESS = "until(false; .)"
@@ -17,7 +17,7 @@ ENDLESS = "until(false; .)"
 
 def workers(parent=None):
     children = psutil.Process(parent).children()
-    return [child for child in children if not is_gone(child) and jq_worker.__file__ in child.cmdline()]
+    return [child for child in children if not is_gone(child) and jq_worker.__file__ in command_line(child)]
 
 
 def test_no_output_one_output_several_and_a_failure():

@@ -13,3 +13,11 @@ def is_gone(process):
 def pids_in(path):
     """The process ids that a script has written to this file so far."""
     return [int(word) for word in path.read_text().split()] if path.exists() else []
+
+
+def command_line(process):
+    """Empty once it has ended, which it can at any moment."""
+    try:
+        return process.cmdline()
+    except psutil.NoSuchProcess:
+        return []
