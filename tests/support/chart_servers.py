@@ -3,6 +3,7 @@
 import base64
 import json
 import re
+import shutil
 import ssl
 import subprocess
 import tempfile
@@ -10,6 +11,8 @@ import threading
 from contextlib import suppress
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+
+import pytest
 
 from tests.support.cluster import helm_binary
 from tests.support.files import write_files
@@ -107,6 +110,8 @@ class OciRegistry:
     """Debian's docker-registry over plain HTTP while it is entered. `auth` replaces the need for LOGIN."""
 
     def __init__(self, folder, auth="htpasswd", major=4):
+        if not shutil.which("docker-registry"):
+            pytest.skip("docker-registry is not installed.")
         folder.mkdir(parents=True, exist_ok=True)
         self.folder, self.major, self._auth = folder, major, auth
         self.host = "127.0.0.1:0"
