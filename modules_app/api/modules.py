@@ -7,7 +7,7 @@ from ninja.pagination import paginate
 
 from modules_app import editing, service
 from modules_app.models import Module
-from project.operations.schemas import CHANGE_RESPONSES, OperationOut
+from project.operations.schemas import CHANGE_RESPONSES, OperationOut, previewed_or_submitted
 from project.web.api import ApiRequest, Paging, Strict
 
 router = Router(tags=["modules"])
@@ -83,7 +83,7 @@ class SettingsIn(PlannedIn):
 
 
 def _answer(change: editing.Change, dry_run: bool) -> Status[Any]:
-    return Status(200, change.preview()) if dry_run else Status(202, OperationOut.from_orm(change.submit()))
+    return previewed_or_submitted(change.preview, change.submit, dry_run)
 
 
 @router.get("", response=list[ModuleOut])

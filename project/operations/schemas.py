@@ -1,11 +1,13 @@
 """Operations and plans as the API shows them."""
 
+from collections.abc import Callable
 from datetime import datetime
 from typing import Any
 
-from ninja import Field, Schema
+from ninja import Field, Schema, Status
 
-from project.operations.models import State, StepState
+from project.common.trees import Tree
+from project.operations.models import Operation, State, StepState
 
 
 class StepOut(Schema):
@@ -102,3 +104,7 @@ class PlanOut(Schema):
 
 
 CHANGE_RESPONSES = {200: PlanOut, 202: OperationOut}
+
+
+def previewed_or_submitted(preview: Callable[[], Tree], submit: Callable[[], Operation], dry_run: bool) -> Status[Any]:
+    return Status(200, preview()) if dry_run else Status(202, OperationOut.from_orm(submit()))

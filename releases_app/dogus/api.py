@@ -5,7 +5,7 @@ from django.db.models import QuerySet
 from ninja import Field, Router, Schema, Status
 from ninja.pagination import paginate
 
-from project.operations.schemas import CHANGE_RESPONSES, OperationOut
+from project.operations.schemas import CHANGE_RESPONSES, previewed_or_submitted
 from project.web.api import ApiRequest, Paging, Strict
 from releases_app.dogus import queries, service
 from releases_app.dogus.models import Dogu, State
@@ -71,7 +71,7 @@ class DoguDeleteIn(DoguChangeIn):
 
 
 def _answer(change: Change, body: DoguChangeIn, dry_run: bool) -> Status[Any]:
-    return Status(200, change.preview()) if dry_run else Status(202, OperationOut.from_orm(change.submit(body.plan)))
+    return previewed_or_submitted(change.preview, lambda: change.submit(body.plan), dry_run)
 
 
 @router.get("/dogus", response=list[DoguOut])

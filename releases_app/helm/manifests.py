@@ -13,6 +13,8 @@ from project.common.trees import Tree, at, digest
 MAX_MANIFEST_BYTES = 64 << 20
 # Comparing lines takes quadratic time at worst.
 MAX_DIFF_LINES = 10_000
+# By these, with its label, Helm knows which release an object belongs to.
+RELEASE_ANNOTATIONS = ("meta.helm.sh/release-namespace", "meta.helm.sh/release-name")
 WORKLOADS = ("Deployment", "StatefulSet", "DaemonSet")
 
 _SEPARATOR = re.compile(r"^---[ \t]*\r?$", re.MULTILINE)
@@ -47,6 +49,11 @@ class Rendered:
 
     def summary(self) -> Tree:
         return {"api_version": self.api_version, "kind": self.kind, "namespace": self.namespace, "name": self.name}
+
+
+def release_marked_on(obj: Tree | None) -> list[Any]:
+    """The namespace and the name that a live object gives for its release, or None for each."""
+    return [at(obj, "metadata", "annotations", key) for key in RELEASE_ANNOTATIONS]
 
 
 def parse(manifest: str, namespace: str) -> list[Rendered]:

@@ -13,7 +13,7 @@ from functools import cached_property
 from typing import Any
 
 from project.common.errors import Problem
-from project.common.trees import Tree, at
+from project.common.trees import Tree, at, mapping_at, mappings_at
 from releases_app.helm import manifests
 
 SELECTORS = {"labelSelector": "owner=helm", "fieldSelector": "type=helm.sh/release.v1"}
@@ -119,11 +119,11 @@ class Record:
 
     @property
     def chart(self) -> Tree:
-        return self._mapping(self.payload, "chart")
+        return mapping_at(self.payload, "chart")
 
     @property
     def chart_metadata(self) -> Tree:
-        return self._mapping(self.chart, "metadata")
+        return mapping_at(self.chart, "metadata")
 
     @property
     def chart_label(self) -> str:
@@ -136,11 +136,11 @@ class Record:
     @property
     def values(self) -> Tree:
         """As supplied, without the chart's defaults."""
-        return self._mapping(self.payload, "config")
+        return mapping_at(self.payload, "config")
 
     @property
     def defaults(self) -> Tree:
-        return self._mapping(self.chart, "values")
+        return mapping_at(self.chart, "values")
 
     @property
     def manifest(self) -> str:
@@ -148,8 +148,7 @@ class Record:
 
     @property
     def hooks(self) -> list[Tree]:
-        hooks = self.payload.get("hooks")
-        return [hook for hook in hooks if isinstance(hook, dict)] if isinstance(hooks, list) else []
+        return mappings_at(self.payload, "hooks")
 
     @property
     def tests(self) -> list[Tree]:
@@ -171,7 +170,7 @@ class Record:
         return ""
 
     def info(self, field: str) -> str:
-        return str(self._mapping(self.payload, "info").get(field) or "")
+        return str(mapping_at(self.payload, "info").get(field) or "")
 
     @property
     def deployed_at(self) -> datetime:
@@ -190,11 +189,6 @@ class Record:
         """The digest of the archive that this revision was made from, if a Quarterdeck knows it."""
         replays_ours = str(self.replayed_revision) == self.header.stamped_revision
         return self.header.labels.get(CHART_LABEL, "") if self.header.writer or replays_ours else ""
-
-    @staticmethod
-    def _mapping(parent: Tree, key: str) -> Tree:
-        value = parent.get(key)
-        return value if isinstance(value, dict) else {}
 
 
 def decode(secret: Tree) -> Record:

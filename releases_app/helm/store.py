@@ -8,7 +8,7 @@ from project.clusters import access
 from project.common.errors import Conflict, Invalid, NotFound
 from project.common.trees import Tree
 from project.kube.client import METADATA_LIST, resource_path
-from releases_app.helm import records
+from releases_app.helm import manifests, records
 from releases_app.helm.records import Header, Record
 
 
@@ -53,6 +53,16 @@ class ReleaseRef:
     def key(self) -> str:
         """Its lane, its operations' target and its live topic."""
         return f"release:{self.cluster}/{self}"
+
+    @property
+    def annotations(self) -> dict[str, str]:
+        """What marks an object as this release's."""
+        return dict(zip(manifests.RELEASE_ANNOTATIONS, (self.namespace, self.name), strict=True))
+
+    def other_owner_of(self, live: Tree | None) -> str:
+        """The release that has taken this object over, if one has."""
+        owner = manifests.release_marked_on(live)
+        return "/".join(owner) if all(owner) and owner != [self.namespace, self.name] else ""
 
     def reference(self, header: Header) -> Tree:
         """What an Event about this revision points to."""

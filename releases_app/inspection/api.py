@@ -4,7 +4,7 @@ from ninja import Path, Query, Router, Schema, Status
 from ninja.pagination import paginate
 
 from project.common.trees import Tree
-from project.operations.schemas import CHANGE_RESPONSES, OperationOut
+from project.operations.schemas import CHANGE_RESPONSES, previewed_or_submitted
 from project.web.api import ApiRequest, Paging
 from releases_app.helm.store import ReleaseRef
 from releases_app.inspection import drifting, objects, pods, repair, revisions, schemas
@@ -101,4 +101,4 @@ def repair_release(
     only = None if body.objects is None else [ObjectName(**each.model_dump()) for each in body.objects]
     release = ReleaseRef(where.cluster, where.namespace, where.name)
     change = repair.repairing(request.auth, release, only=only, plan=body.plan)
-    return Status(200, change.preview()) if dry_run else Status(202, OperationOut.from_orm(change.submit()))
+    return previewed_or_submitted(change.preview, change.submit, dry_run)

@@ -91,7 +91,7 @@ class Survey:
 
     @property
     def due(self) -> list[Finding]:
-        return [each for each in self.findings if each.has_drifted and not restoring.other_release(each, self.release)]
+        return [each for each in self.findings if each.has_drifted and not self.release.other_owner_of(each.live)]
 
     @property
     def fingerprints(self) -> dict[str, str]:
@@ -140,7 +140,7 @@ class Survey:
             name = f"{finding.item.kind} {finding.item.name}"
             if finding.problem:
                 notes.append(f"{name} is left alone, because it could not be read. {finding.problem}")
-            elif finding.has_drifted and (other := restoring.other_release(finding, self.release)):
+            elif finding.has_drifted and (other := self.release.other_owner_of(finding.live)):
                 notes.append(f"{name} is left alone, because it now belongs to the release {other}.")
             elif finding.has_drifted and finding.is_autoscaled:
                 notes.append(f"The replicas of {name} are left to its autoscaler.")

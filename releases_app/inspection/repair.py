@@ -134,7 +134,7 @@ def _restore(run: Run, survey: Survey, finding: Finding) -> None:
 
 def _require_as_planned(run: Run, survey: Survey, finding: Finding) -> None:
     is_other = finding.has_drifted and drifting.fingerprint(finding) != run.memo["due"][drifting.key_of(finding.item)]
-    if is_other or restoring.other_release(finding, survey.release):
+    if is_other or survey.release.other_owner_of(finding.live):
         name = f"{finding.item.kind} {finding.item.name}"
         raise StalePlan(f"The plan is stale: {name} was changed again after it was made. Preview again.")
 

@@ -14,13 +14,6 @@ from releases_app.helm.drift import Finding
 from releases_app.helm.store import ReleaseRef
 
 MANAGER = "helm"
-RELEASE_ANNOTATIONS = ("meta.helm.sh/release-namespace", "meta.helm.sh/release-name")
-
-
-def other_release(finding: Finding, release: ReleaseRef) -> str:
-    """The release that has taken this object over, if one has."""
-    owner = [at(finding.live, "metadata", "annotations", key) for key in RELEASE_ANNOTATIONS]
-    return "/".join(owner) if all(owner) and owner != [release.namespace, release.name] else ""
 
 
 def rehearse(client: KubeClient, finding: Finding, release: ReleaseRef) -> Tree:
@@ -70,7 +63,7 @@ def _is_unfit(error: ApiError) -> bool:
 
 def _body(finding: Finding, present: Tree | None, release: ReleaseRef) -> Tree:
     body, written = comparison.claimed(finding.item.body), mapping_at(finding.item.body, "metadata")
-    marks = dict(zip(RELEASE_ANNOTATIONS, (release.namespace, release.name), strict=True))
+    marks = release.annotations
     body["metadata"] = {
         **{field: written[field] for field in ("finalizers", "ownerReferences") if written.get(field)},
         **({"resourceVersion": present["metadata"]["resourceVersion"]} if present else {}),

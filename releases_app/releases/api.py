@@ -3,7 +3,7 @@ from typing import Any
 
 from ninja import Field, Path, Router, Schema, Status
 
-from project.operations.schemas import CHANGE_RESPONSES, OperationOut
+from project.operations.schemas import CHANGE_RESPONSES, previewed_or_submitted
 from project.web.api import ApiRequest, Strict
 from releases_app.helm.store import ReleaseRef
 from releases_app.releases import listing_api, queries, service
@@ -70,7 +70,7 @@ class UninstallIn(GuardedIn):
 
 
 def _answer(change: service.Change, dry_run: bool) -> Status[Any]:
-    return Status(200, change.preview()) if dry_run else Status(202, OperationOut.from_orm(change.submit()))
+    return previewed_or_submitted(change.preview, change.submit, dry_run)
 
 
 @router.get("/{namespace}/{name}/values", response=ValuesOut)

@@ -77,7 +77,7 @@ def note_losses(
     risks = []
     if lost := [each.item.summary() for each in present if holds_data(each.item)]:
         risks.append(masker.text(f"This deletes {listed(lost)}, with all that is stored there."))
-    if taken := [each.item.summary() for each in present if _belongs_to_another(each.live, release)]:
+    if taken := [each.item.summary() for each in present if release.other_owner_of(each.live)]:
         risks.append(masker.text(f"This deletes {listed(taken)}, which another release has taken over."))
     plan["notes"] += risks
     plan.setdefault(INPUTS, {})["what it deletes"] = digest(risks)
@@ -95,11 +95,6 @@ def _is_deleted_first(hook: Rendered) -> bool:
     """Helm never deletes a CRD that is a hook."""
     policy = at(hook.body, "metadata", "annotations", "helm.sh/hook-delete-policy") or "before-hook-creation"
     return "before-hook-creation" in str(policy).lower() and hook.kind != "CustomResourceDefinition"
-
-
-def _belongs_to_another(obj: Tree | None, release: ReleaseRef) -> bool:
-    marks = [at(obj, "metadata", "annotations", f"meta.helm.sh/release-{part}") for part in ("namespace", "name")]
-    return all(marks) and marks != [release.namespace, release.name]
 
 
 def listed(objects: Sequence[Tree]) -> str:

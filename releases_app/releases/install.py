@@ -66,10 +66,7 @@ def _create_namespace(run: Run, release: ReleaseRef) -> None:
     if any((each["kind"], each["name"]) == ("Namespace", release.namespace) for each in run.operation.plan["changes"]):
         # Helm needs it first, for its record, and then adopts it only with these marks.
         metadata["labels"] = {"app.kubernetes.io/managed-by": "Helm"}
-        metadata["annotations"] = {
-            "meta.helm.sh/release-name": release.name,
-            "meta.helm.sh/release-namespace": release.namespace,
-        }
+        metadata["annotations"] = release.annotations
     run.check()
     try:
         access.client(release.cluster).create(resource_path("v1", "namespaces"), {"metadata": metadata})

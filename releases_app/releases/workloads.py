@@ -11,12 +11,12 @@ from project.clusters.contact import ALL
 from project.clusters.models import Cluster
 from project.clusters.terms import Term
 from project.common.errors import Problem
-from project.common.trees import Tree, at
+from project.common.trees import Tree
 from project.kube import health
 from project.kube.client import resource_path
 from project.kube.watch import Event, Watch
 from project.storage.transactions import storable
-from releases_app.helm.manifests import WORKLOADS
+from releases_app.helm.manifests import WORKLOADS, release_marked_on
 from releases_app.releases import rating
 from releases_app.releases.models import Release, Workload, WorkloadListing
 
@@ -143,9 +143,7 @@ class WorkloadMirror:
 
     def _judge(self, key: Key, item: Tree | None) -> _State | None:
         self._progressing.pop(key, None)
-        namespace, name = (
-            at(item, "metadata", "annotations", f"meta.helm.sh/release-{part}") for part in ("namespace", "name")
-        )
+        namespace, name = release_marked_on(item)
         if not (item and namespace and name):
             return None
         found = health.of({**item, "apiVersion": API_VERSION, "kind": self._kind})

@@ -210,7 +210,6 @@ def _script(run: Run, release: ReleaseRef, phase: str) -> Outcome:
             if (since := run.step.waiting_since) and (timezone.now() - since).total_seconds() > memo["timeout"]:
                 raise Problem(f"No pod could run the {phase} script within {memo['timeout']:g} s. {pod}")
             return Wait(f"Waiting for a running pod. {pod}", 1, keep_lanes=True)
-        secrecy.learn_live(run.masker, client, [], [pod])
         return pod
 
     content = None if spec["content"] is None else base64.b64decode(spec["content"])
