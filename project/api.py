@@ -23,6 +23,7 @@ from project.web.api import (
 )
 from releases_app.catalog.api import router as catalog
 from releases_app.dogus.api import router as dogus
+from releases_app.hosts.api import router as installations
 from releases_app.inspection.api import router as inspection
 from releases_app.registries.api import router as registries
 from releases_app.releases.api import router as releases
@@ -72,6 +73,7 @@ api.add_router("/clusters/{cluster}/releases/{namespace}/{name}", guards)
 api.add_router("", catalog)
 api.add_router("/registries", registries)
 api.add_router("", dogus)
+api.add_router("", installations)
 api.add_router("/dependencies", dependencies)
 api.add_router("/operations", operations)
 api.add_router("/notices", notices)

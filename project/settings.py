@@ -70,6 +70,12 @@ DOGU_REGISTRY = {
 if DOGU_REGISTRY["URLSCHEMA"] not in ("default", "index"):
     raise Invalid("DOGU_REGISTRY_URLSCHEMA must be default or index.")
 DOGU_GATE_TIMEOUT = env.seconds("QUARTERDECK_DOGU_GATE_TIMEOUT", "30m")
+HOST_TIMEOUT = env.seconds("QUARTERDECK_HOST_TIMEOUT", "5m")
+HOST_CHECK_INTERVAL = env.seconds("QUARTERDECK_HOST_CHECK_INTERVAL", "15s")
+CLICKHOUSE_NETWORKS = env.items("QUARTERDECK_CLICKHOUSE_NETWORKS") or ["0.0.0.0/0", "::/0"]
+CLICKHOUSE_SQL = env.text("QUARTERDECK_CLICKHOUSE_SQL", default="auto").lower()
+if CLICKHOUSE_SQL not in ("auto", "direct", "proxy", "off"):
+    raise Invalid("QUARTERDECK_CLICKHOUSE_SQL must be auto, direct, proxy or off.")
 
 # Webhooks of shell-operator hooks
 
@@ -187,6 +193,7 @@ INSTALLED_APPS = [
     "project.runtime",
     "releases_app.catalog",
     "releases_app.dogus",
+    "releases_app.hosts",
     "releases_app.inspection",
     "releases_app.registries",
     "releases_app.releases",

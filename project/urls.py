@@ -55,6 +55,7 @@ urlpatterns = [
     path("", include("releases_app.catalog.urls")),
     path("", include("releases_app.registries.urls")),
     path("", include("releases_app.dogus.urls")),
+    path("", include("releases_app.hosts.urls")),
     path("", include("project.clusters.urls")),
     path("dependencies", graph_views.dependencies_page, name="dependencies"),
     path("operations", operations.operation_list, name="operations"),

@@ -1,0 +1,1 @@
+"""Sharded installations: their manifests, their rollout, and the ClickHouse driver beneath it."""

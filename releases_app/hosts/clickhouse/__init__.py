@@ -1,0 +1,1 @@
+"""The ClickHouse driver: configuration files and SQL."""

@@ -1,0 +1,1 @@
+"""From a ClickHouseInstallation and its templates to shards and hosts."""

@@ -1,0 +1,82 @@
+from django.db import models
+
+from project.operations.models import Operation
+from project.storage.fields import EncryptedField
+
+TOPIC = BELL = "installations"
+
+
+def target_of(namespace: str, name: str) -> str:
+    """The target and the lane of an installation's operations, and its live topic."""
+    return f"installation:{namespace}/{name}"
+
+
+class State(models.TextChoices):
+    PENDING = "pending"
+    ROLLING_OUT = "rolling out"
+    NEEDS_APPROVAL = "needs approval"
+    PAUSED = "paused"
+    COMPLETED = "completed"
+    STOPPED = "stopped"
+    SUSPENDED = "suspended"
+    INVALID = "invalid"
+    ABORTED = "aborted"
+    DELETING = "deleting"
+
+
+class Installation(models.Model):
+    """The mirror of a ClickHouseInstallation in the default cluster."""
+
+    namespace = models.CharField(max_length=63)
+    name = models.CharField(max_length=253)
+    state = models.CharField(max_length=20, choices=State, default=State.PENDING)
+    status = models.CharField(max_length=20, blank=True)  # the resource's own word, such as InProgress
+    reason = models.TextField(blank=True)  # why it is invalid or aborted, or what it waits for
+    health = models.CharField(max_length=20, blank=True)  # a state of project.kube.health; empty while stopped
+    health_reason = models.TextField(blank=True)
+    hosts_total = models.PositiveIntegerField(default=0)
+    hosts_completed = models.PositiveIntegerField(default=0)  # those that the manifest asks nothing more of
+    endpoint = models.TextField(blank=True)
+    warnings = models.JSONField(default=list)
+    manifest = EncryptedField(default=dict)  # without status and the API server's own metadata
+    can_go_back = models.BooleanField(default=False)  # the last completed spec differs from this one
+    has_unapplied_changes = models.BooleanField(default=False)  # of templates or labels, which start no rollout
+    counters = models.JSONField(default=dict)  # by metric name without prefix; a timing has `_sum` and `_count`
+    operation = models.ForeignKey(Operation, models.SET_NULL, null=True, related_name="+")  # the latest
+
+    class Meta:
+        ordering = ["namespace", "name"]
+        constraints = [models.UniqueConstraint(fields=["namespace", "name"], name="one_installation_per_name")]
+
+    @property
+    def key(self) -> str:
+        return target_of(self.namespace, self.name)
+
+
+class Host(models.Model):
+    installation = models.ForeignKey(Installation, models.CASCADE, related_name="hosts")
+    stateful_set = models.CharField(max_length=253)
+    name = models.TextField()
+    cluster = models.TextField()
+    shard = models.TextField()
+    replica = models.TextField()
+    position = models.PositiveIntegerField(default=0)  # hosts that are to be removed come last
+    action = models.CharField(max_length=20, blank=True)  # what is due: a plan's action, or empty
+    step = models.CharField(max_length=20, blank=True)  # of rollout.steps.STEPS, while the rollout is at this host
+    reason = models.TextField(blank=True)  # why the action is due, or what the step waits for
+    in_traffic = models.BooleanField(default=False)
+    image = models.TextField(blank=True)
+    health = models.CharField(max_length=20, blank=True)  # empty while stopped
+    health_reason = models.TextField(blank=True)
+    version = models.TextField(blank=True)  # as the server last reported it
+    lag = models.PositiveBigIntegerField(null=True)  # in seconds; null if unknown
+    sql_error = models.TextField(blank=True)  # why the last look at the server found it unwell
+    owned = models.JSONField(default=list)  # its objects, each with api_version, kind and name
+
+    class Meta:
+        ordering = ["position", "stateful_set"]
+        constraints = [models.UniqueConstraint(fields=["installation", "stateful_set"], name="one_host_per_name")]
+
+    @property
+    def pod(self) -> str:
+        return f"{self.stateful_set}-0"

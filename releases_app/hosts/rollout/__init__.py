@@ -1,0 +1,1 @@
+"""Plans, waves and gates. It knows ClickHouse only through the driver."""
