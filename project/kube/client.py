@@ -7,7 +7,7 @@ transport and credential handling are used.
 import json
 import ssl
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 from urllib.parse import quote, urlencode
 
@@ -15,11 +15,10 @@ import urllib3
 from kubernetes.client import ApiClient
 from kubernetes.client.exceptions import ApiException
 from websockets.exceptions import InvalidStatus, WebSocketException
-from websockets.sync.client import ClientConnection, connect
 from websockets.typing import Subprotocol
 
 from project.common.errors import OnlyObserving, root_cause
-from project.kube import credentials
+from project.kube import credentials, sockets
 from project.kube.errors import ApiError, Unreachable
 
 Object = dict[str, Any]
@@ -132,17 +131,22 @@ class KubeClient:
                 raise self._refusal(path, response.status, response.data)
         return response
 
-    def websocket(self, path: str, query: Sequence[tuple[str, str]], protocols: Sequence[str]) -> ClientConnection:
+    @contextmanager
+    def websocket(
+        self, path: str, query: Sequence[tuple[str, str]], protocols: Sequence[str]
+    ) -> Iterator[sockets.Socket]:
         """Counts as a write, although it begins as a GET."""
         if self._read_only:
             raise OnlyObserving
         configuration, is_secure = self._api.configuration, self.server.startswith("https")
         is_proxied = isinstance(self._api.rest_client.pool_manager, urllib3.ProxyManager)
-        with self.translating_errors():
-            _, url, headers, *_ = self._api.param_serialize("GET", path, auth_settings=["BearerToken"])
-            tls = {"ssl": self._tls(), "server_hostname": configuration.tls_server_name} if is_secure else {}
-            try:
-                connection: ClientConnection = connect(
+        with ExitStack() as stack:
+            with self.translating_errors():
+                _, url, headers, *_ = self._api.param_serialize("GET", path, auth_settings=["BearerToken"])
+                tls: dict[str, Any] = {"ssl": self._tls()} if is_secure else {}
+                if is_secure and configuration.tls_server_name:
+                    tls["server_hostname"] = configuration.tls_server_name
+                opening = sockets.opened(
                     f"ws{url.removeprefix('http')}?{urlencode(query)}",
                     subprotocols=[Subprotocol(each) for each in protocols],
                     additional_headers=headers,
@@ -150,12 +154,13 @@ class KubeClient:
                     proxy=configuration.proxy if is_proxied else None,
                     compression=None,
                     open_timeout=READ_TIMEOUT,  # the API server first has to reach the node
-                    close_timeout=1,
                     **tls,
                 )
-            except InvalidStatus as refused:
-                raise self._refusal(path, refused.response.status_code, bytes(refused.response.body)) from None
-        return connection
+                try:
+                    connection = stack.enter_context(opening)
+                except InvalidStatus as refused:
+                    raise self._refusal(path, refused.response.status_code, bytes(refused.response.body)) from None
+            yield connection
 
     @contextmanager
     def translating_errors(self) -> Iterator[None]:

@@ -1,15 +1,11 @@
 """Runs a command in a pod's container, over the API server's WebSocket."""
 
 import json
-import socket
-import threading
 import time
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from websockets.exceptions import ConnectionClosed
-from websockets.sync.client import ClientConnection
 
 from project.common.errors import Invalid, Problem
 from project.common.trees import Tree, at, mappings_at
@@ -72,35 +68,30 @@ def run(
     streams = {_STDOUT: bytearray(), _STDERR: bytearray(), _STATUS: bytearray()}
     check()
     with client.websocket(path, query, [_CLOSING_PROTOCOL, _OLDER_PROTOCOL]) as connection:
-        if stdin is not None:  # in a thread, because a command that does not read would block the sender
-            threading.Thread(target=_feed, args=[connection, stdin], name="exec stdin", daemon=True).start()
-        try:
-            while time.monotonic() < ends_by:
-                check()
-                try:
-                    frame = connection.recv(CHECK_SECONDS, decode=False)
-                except TimeoutError:
-                    continue
-                except ConnectionClosed:
-                    exit_code = _exit_code(name, bytes(streams[_STATUS]))
-                    return Result(exit_code, bytes(streams[_STDOUT]), bytes(streams[_STDERR]))
-                if len(frame) > 1 and (kept := streams.get(frame[0])) is not None:
-                    kept += frame[1:]
-                    del kept[:-KEPT_BYTES]
-                    if on_output and frame[0] != _STATUS:
-                        on_output(frame[1:])
-        finally:
-            with suppress(OSError):  # a closing handshake would wait for a peer that may be gone
-                connection.socket.shutdown(socket.SHUT_RDWR)
+        if stdin is not None:
+            connection.send(_frames(stdin, closes=connection.protocol == _CLOSING_PROTOCOL))
+        while time.monotonic() < ends_by:
+            check()
+            try:
+                frame = connection.receive(CHECK_SECONDS)
+            except TimeoutError:
+                continue
+            except ConnectionClosed:
+                exit_code = _exit_code(name, bytes(streams[_STATUS]))
+                return Result(exit_code, bytes(streams[_STDOUT]), bytes(streams[_STDERR]))
+            if len(frame) > 1 and (kept := streams.get(frame[0])) is not None:
+                kept += frame[1:]
+                del kept[:-KEPT_BYTES]
+                if on_output and frame[0] != _STATUS:
+                    on_output(frame[1:])
     raise TimedOut(f"The command in the pod {name} did not end within {timeout:g} s.")
 
 
-def _feed(connection: ClientConnection, data: bytes) -> None:
-    with suppress(ConnectionClosed):
-        for start in range(0, len(data), _FRAME_BYTES):
-            connection.send(bytes([_STDIN]) + data[start : start + _FRAME_BYTES])
-        if connection.subprotocol == _CLOSING_PROTOCOL:
-            connection.send(bytes([_CLOSE, _STDIN]))
+def _frames(stdin: bytes, *, closes: bool) -> Iterator[bytes]:
+    for start in range(0, len(stdin), _FRAME_BYTES):
+        yield bytes([_STDIN]) + stdin[start : start + _FRAME_BYTES]
+    if closes:
+        yield bytes([_CLOSE, _STDIN])
 
 
 def _exit_code(pod: str, report: bytes) -> int:

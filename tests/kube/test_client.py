@@ -9,6 +9,7 @@ import pytest
 
 from project.clusters import access
 from project.kube import credentials
+from project.kube import exec as pod_exec
 from project.kube.client import KubeClient, resource_path
 from project.kube.errors import ApiError, Unreachable
 from tests.support.proxy import write_kubeconfig
@@ -89,3 +90,11 @@ def test_switching_the_context_elsewhere_redirects_neither_us_nor_our_children(d
     (tmp_path / "config").write_text(kubeconfig_text("production", **servers))
     assert access.client("default", fresh=True).server == servers["staging"]
     assert credentials.current_context(access.child_environment("default")["KUBECONFIG"]) == "staging"
+
+
+def test_no_websocket_handshake_is_lost(cluster, namespace):
+    """Reading and writing one TLS connection from two threads loses about one in two hundred."""
+    pod = {"metadata": {"namespace": namespace, "name": "absent"}}
+    for _ in range(500):
+        with pytest.raises(ApiError, match="not found"):
+            pod_exec.run(cluster.api, pod, ["true"], container="main")
