@@ -38,6 +38,8 @@ class ControlPlane:
         self._earlier_heartbeat = _ready_condition(self.node()).get("lastHeartbeatTime")
         self._start_controller("kube-controller-manager", self._controller_manager_flags())
         self._start_controller("kube-scheduler", [])
+        self._add_storage_class("sandbox", is_default=True, can_grow=True)
+        self._add_storage_class("sandbox-fixed", is_default=False, can_grow=False)
 
     def restart_api_server(self) -> None:
         self._supervisor.restart("kube-apiserver")
@@ -51,6 +53,14 @@ class ControlPlane:
         """Empty until the node has registered."""
         node: dict[str, Any] = json.loads(self._read(f"/api/v1/nodes/{layout.NODE_NAME}") or "{}")
         return node
+
+    def _add_storage_class(self, name: str, *, is_default: bool, can_grow: bool) -> None:
+        if not self._client.find(f"{layout.STORAGE_CLASSES}/{name}"):
+            annotations = {"storageclass.kubernetes.io/is-default-class": str(is_default).lower()}
+            behaviour = {"provisioner": layout.PROVISIONER, "allowVolumeExpansion": can_grow}
+            self._client.create(
+                layout.STORAGE_CLASSES, {"metadata": {"name": name, "annotations": annotations}, **behaviour}
+            )
 
     def _node_is_ready(self) -> bool:
         # etcd still says Ready from the last run, so only a new report counts.

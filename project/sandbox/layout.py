@@ -12,6 +12,10 @@ COMPONENT_KUBECONFIG = CONFIG / "kubeconfig"
 CREDENTIALS = Path("credentials")
 LOGS = Path("logs")
 SCRATCH = Path("tmp")
+VOLUMES = Path("volumes")
+
+PROVISIONER = "sandbox.quarterdeck.io/folders"
+STORAGE_CLASSES = "/apis/storage.k8s.io/v1/storageclasses"
 
 NODE_NAME = "sandbox"
 # These exist only in the node's own network namespace, so they cannot clash with the host's or another sandbox's.

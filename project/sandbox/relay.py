@@ -8,7 +8,8 @@ import sys
 import threading
 from contextlib import suppress
 
-from project.sandbox import layout
+from project.kube.client import KubeClient
+from project.sandbox import layout, volumes
 
 CHUNK_BYTES = 1 << 18
 
@@ -33,6 +34,7 @@ def _carry(client: socket.socket) -> None:
 def main(descriptor: int) -> None:
     listener = socket.socket(fileno=descriptor)
     listener.listen(socket.SOMAXCONN)
+    volumes.start(KubeClient(str(layout.COMPONENT_KUBECONFIG)))  # here, to save a process
     while True:
         threading.Thread(target=_carry, args=(listener.accept()[0],), daemon=True).start()
 

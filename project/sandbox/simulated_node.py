@@ -12,7 +12,7 @@ from project.kube.client import KubeClient, Object, resource_path
 from project.kube.errors import ApiError
 from project.kube.watch import Event, Watch
 from project.processes.tools import KUBERNETES_VERSION
-from project.sandbox import layout
+from project.sandbox import layout, volumes
 from project.sandbox.images import architecture
 from project.sandbox.simulated_pods import Stage, current_stage, due_stage, start_seconds, status_at, timestamp
 
@@ -164,6 +164,7 @@ def main() -> None:
     logging.basicConfig(format="%(asctime)s %(message)s")
     client = KubeClient(str(layout.COMPONENT_KUBECONFIG))
     register(client)
+    volumes.start(client)
     node = SimulatedNode(client)
     on_this_node = {"fieldSelector": f"spec.nodeName={layout.NODE_NAME}"}
     watch = Watch(lambda: client, resource_path("v1", "pods"), on_this_node, node)

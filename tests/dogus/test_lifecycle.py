@@ -7,6 +7,7 @@ from tests.dogus.estate import CRASHING, V1, V2, V3, needs, noting, opened
 from tests.support.dogus import DATA, build, descriptor
 from tests.support.waiting import eventually
 
+CLASSES = "/apis/storage.k8s.io/v1/storageclasses"
 MANIFEST = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: shipped}\ndata:\n  home: {{ .Namespace }}\n"
 ACCOUNTS = {
     "service-account-create": f"{noting('create')} >&2; echo 'password: s3cret'",
@@ -23,7 +24,9 @@ def estate(real_cluster, serve_for_module, tmp_path_factory):
         shop = estate.publish("shop", Volumes=[DATA], files={"k8s/shipped.yaml": MANIFEST}, **wants)
         estate.create(shop, "v1", additionalIngressAnnotations={"a": "b"})
         estate.create(estate.publish("db", Volumes=[DATA], scripts=ACCOUNTS))
-        estate.create(estate.publish("blog", Volumes=[DATA]))
+        by_hand = {"metadata": {"name": estate.namespace}, "provisioner": "test/none"}
+        real_cluster.api.create(CLASSES, by_hand)
+        estate.create(estate.publish("blog", Volumes=[DATA]), resources={"storageClassName": estate.namespace})
         estate.develop("web", web := estate.build("web"))
         estate.create(web)
         yield estate
@@ -144,9 +147,7 @@ def test_the_volume_grows_but_never_shrinks(estate):
     estate.edit("blog", resources={"dataVolumeSize": "20Gi"})
     assert "resize" in estate.reaches("blog", "failed")["reason"]
 
-    growing = {"metadata": {"name": estate.namespace}, "provisioner": "test/none", "allowVolumeExpansion": True}
-    kube.create("/apis/storage.k8s.io/v1/storageclasses", growing)
-    kube.patch(claim, {"spec": {"storageClassName": estate.namespace}})
+    kube.patch(f"{CLASSES}/{estate.namespace}", {"allowVolumeExpansion": True})
     estate.api.post(estate.route("blog", "retry"))
 
     estate.reaches("blog", "resizing PVC")

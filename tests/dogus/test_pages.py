@@ -140,7 +140,7 @@ def test_an_admin_overrides_a_premise_reads_the_notification_and_sees_the_violat
     expect(page.locator("tr", has_text="premise.override")).to_contain_text("dependencies: Tried on staging")
 
 
-def test_a_failed_dogu_is_a_trouble_and_can_be_retried_and_deleted(server, real_cluster, publish, visit, tmp_path):
+def test_a_failed_dogu_is_a_trouble_and_can_be_retried_and_deleted(server, real_cluster, publish, visit):
     page = visit(server)
     with without_reload(page):
         wanted = dogus.resource(dogus.descriptor("official/wiki", "1.0-1"), NAMESPACE)
@@ -152,7 +152,6 @@ def test_a_failed_dogu_is_a_trouble_and_can_be_retried_and_deleted(server, real_
     expect(page.get_by_role("alert")).to_contain_text("The dogu registry has no")
 
     publish("wiki", "1.0-1", Volumes=[dogus.DATA])
-    dogus.provide_volume(real_cluster, NAMESPACE, "wiki", tmp_path / "volume")
     page.reload()
     button(page, "Retry").click()
     server.api.wait_for(f"{HERE}/wiki", state="installed")
