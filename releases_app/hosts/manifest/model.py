@@ -9,6 +9,7 @@ GROUP = "clickhouse.altinity.com"
 API_VERSION = f"{GROUP}/v1"
 KIND, TEMPLATE_KIND = "ClickHouseInstallation", "ClickHouseInstallationTemplate"
 FINALIZER = "finalizer.clickhouseinstallation.altinity.com"
+LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
 
 @dataclass(frozen=True)
