@@ -1,0 +1,51 @@
+"""Sorts a manifest's `files` into the server's three folders."""
+
+import re
+from xml.etree.ElementTree import ParseError, fromstring
+
+from project.common.errors import Invalid
+from releases_app.hosts.clickhouse.config_defaults import FIXED_NAME
+from releases_app.hosts.clickhouse.config_xml import Files, generated
+from releases_app.hosts.manifest.model import SecretKey, Settings
+
+COMMON, USERS, HOST = "config.d", "users.d", "conf.d"
+
+_PREFIXES = {
+    **dict.fromkeys((COMMON, "{common}", "common"), COMMON),
+    **dict.fromkeys((USERS, "{users}", "users"), USERS),
+    **dict.fromkeys((HOST, "{hosts}", "{host}", "host"), HOST),
+}
+_PARTS = ("remote_servers", "settings", "users", "profiles", "quotas", "macros", "zookeeper", "hostname-ports")
+
+
+def place(key: str, default: str) -> tuple[str, str]:
+    """The folder, which is empty for an unknown prefix, and the file's name."""
+    prefix, slash, name = key.lstrip("/").partition("/")
+    return (_PREFIXES.get(prefix.lower(), ""), name) if slash else (default, prefix)
+
+
+def within(folder: str, files: Settings, *, default: str, source: str = "spec.configuration.files") -> Files:
+    found = {}
+    for key in sorted(files):
+        (its_folder, name), text, path = place(key, default), files[key], f"{source}.{key}"
+        if its_folder != folder or isinstance(text, SecretKey) or FIXED_NAME.fullmatch(name):
+            continue
+        if not isinstance(text, str):
+            raise Invalid(f"{path} must be text.")
+        if not re.fullmatch(r"(?!\.\.|\.$)[-._a-zA-Z0-9]{1,253}", name):
+            raise Invalid(f"{path}: a file's name may hold only letters, digits, '-', '_' and '.'.")
+        if name in map(generated, _PARTS):
+            raise Invalid(f"{path} would replace a generated file. Rename it.")
+        if name.endswith(".xml"):
+            if not text.strip():
+                continue
+            _require_well_formed(text, path)
+        found[name] = text
+    return found
+
+
+def _require_well_formed(text: str, path: str) -> None:
+    try:
+        fromstring(text)
+    except (ParseError, ValueError) as error:
+        raise Invalid(f"{path} is not well-formed XML, so the server would not start: {error}.") from None

@@ -1,0 +1,75 @@
+"""A host's claims, and where its data lies."""
+
+import copy
+from collections.abc import Iterator
+from pathlib import PurePosixPath
+
+from project.common.trees import Tree, mapping_at, mappings_at
+from releases_app.hosts.manifest.model import ClaimTemplate, Host, Installation
+from releases_app.hosts.objects import labels, pods, templates
+
+_KIND = {"apiVersion": "v1", "kind": "PersistentVolumeClaim"}
+_GONE_WITH_THE_POD = {"emptyDir", "ephemeral", "csi", "configMap", "secret", "projected", "downwardAPI", "image"}
+
+
+def claims(installation: Installation, host: Host) -> list[Tree]:
+    """They have no owner, so that deleting the installation's resource cannot take a retained one along."""
+    return [_claim(installation, host, claim) for claim in pods.build(installation, host, {})[1]]
+
+
+def claim_template(installation: Installation, host: Host, claim: ClaimTemplate, live: Tree) -> Tree:
+    """An entry of `volumeClaimTemplates`. A live one keeps its labels, which Kubernetes would refuse to change."""
+    marks = labels.marks(installation, host.macros, own=labels.of_host(installation, host))
+    for each in mappings_at(live, "spec", "volumeClaimTemplates"):
+        if (found := mapping_at(each, "metadata")).get("name") == claim.name:
+            marks = {name: dict(found[name]) for name in ("labels", "annotations") if found.get(name)}
+    return {**_KIND, "metadata": {"name": claim.name, **marks}, "spec": _spec(claim)}
+
+
+def data_claim(installation: Installation, host: Host) -> str:
+    return str(mapping_at(_data_volume(installation, host), "persistentVolumeClaim").get("claimName", ""))
+
+
+def is_durable(installation: Installation, host: Host) -> bool:
+    sources = {name for name, source in _data_volume(installation, host).items() if isinstance(source, dict)}
+    return bool(sources - _GONE_WITH_THE_POD)
+
+
+def warnings(installation: Installation) -> Iterator[str]:
+    hosts = installation.hosts
+    if exposed := [host.stateful_set for host in hosts if not is_durable(installation, host)]:
+        which = ", ".join(exposed[:3]) + (f" and {len(exposed) - 3} more" if exposed[3:] else "")
+        yield (
+            f"spec.defaults.templates.dataVolumeClaimTemplate: there is no durable storage for {which}. "
+            "Such a host loses its data whenever its pod is replaced."
+        )
+    used = {claim.name for host in hosts for claim in pods.build(installation, host, {})[1]}
+    for name in sorted(installation.claim_templates.keys() - used):
+        yield f"spec.templates.volumeClaimTemplates[{name}]: no host mounts it, so it yields no volume."
+
+
+def _claim(installation: Installation, host: Host, claim: ClaimTemplate) -> Tree:
+    own = labels.of_host(installation, host) | labels.keyed(reclaimPolicy="Retain" if claim.is_retained else "Delete")
+    name = pods.claim_name(claim, host)
+    metadata = labels.metadata(installation, name, host.macros, own, template=claim.metadata, is_owned=False)
+    return {**_KIND, "metadata": metadata, "spec": _spec(claim)}
+
+
+def _spec(claim: ClaimTemplate) -> Tree:
+    return copy.deepcopy(claim.spec) | {"volumeMode": "Filesystem"}
+
+
+def _data_volume(installation: Installation, host: Host) -> Tree:
+    """The volume whose mount is nearest above the server's data folder, or empty."""
+    pod, mounted_claims = pods.build(installation, host, {})
+    moved = installation.settings.get("path", host.settings.get("path"))
+    folder = PurePosixPath(moved if isinstance(moved, str) else pods.DATA_FOLDER)
+    mounts = {
+        PurePosixPath(mount.get("mountPath", "")): mount.get("name")
+        for mount in templates.main_container(pod["spec"])["volumeMounts"]
+    }
+    name = next((mounts[each] for each in (folder, *folder.parents) if each in mounts), None)
+    for claim in mounted_claims:
+        if claim.name == name:
+            return {"persistentVolumeClaim": {"claimName": pods.claim_name(claim, host)}}
+    return next((volume for volume in pod["spec"]["volumes"] if name and volume.get("name") == name), {})
