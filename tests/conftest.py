@@ -8,6 +8,7 @@ from contextlib import ExitStack
 import pytest
 
 from project.sandbox.cluster import Sandbox, missing_for_real_pods
+from tests.support.clickhouse import clickhouse  # noqa: F401
 from tests.support.cluster import Cluster
 from tests.support.server import MANAGE, Server
 from tests.support.waiting import eventually

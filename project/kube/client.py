@@ -131,6 +131,31 @@ class KubeClient:
                 raise self._refusal(path, response.status, response.data)
         return response
 
+    def through_proxy(
+        self, path: str, query: Query, headers: Mapping[str, str], body: bytes | None, timeout: float
+    ) -> urllib3.HTTPResponse:
+        """A pod's unread answer, whatever its status. With a body it is a POST, which counts as a write."""
+        if body is not None:
+            self.require_writable()
+        with self.translating_errors():
+            method, url, own_headers, *_ = self._api.param_serialize(
+                "GET" if body is None else "POST", path, auth_settings=["BearerToken"]
+            )
+            response: urllib3.HTTPResponse = self._api.rest_client.pool_manager.request(
+                method,
+                f"{url}?{urlencode(query)}",
+                body=body,
+                headers={**headers, **own_headers},
+                timeout=urllib3.Timeout(connect=min(CONNECT_TIMEOUT, timeout), read=timeout),
+                preload_content=False,
+                redirect=False,
+            )
+        return response
+
+    def require_writable(self) -> None:
+        if self._read_only:
+            raise OnlyObserving
+
     @contextmanager
     def websocket(
         self, path: str, query: Sequence[tuple[str, str]], protocols: Sequence[str]

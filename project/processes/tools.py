@@ -29,11 +29,14 @@ TOOLSETS = {
 FETCH_TIMEOUT_SECONDS = 1800
 
 
-def _prefix(toolset: str) -> Path:
+def cache_folder() -> Path:
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    root = Path(os.environ.get("QUARTERDECK_TOOLS_DIR") or cache / "quarterdeck" / "tools")
+    return Path(os.environ.get("QUARTERDECK_TOOLS_DIR") or cache / "quarterdeck" / "tools").absolute()
+
+
+def _prefix(toolset: str) -> Path:
     version = TOOLSETS[toolset][0].partition("==")[2]
-    return root.absolute() / f"{toolset}-{version}"
+    return cache_folder() / f"{toolset}-{version}"
 
 
 def installed(toolset: str) -> Path | None:

@@ -92,6 +92,10 @@ class Sandbox:
                 raise Invalid(f"Cannot make an image of {rootfs}: {error}") from error
             keeper.ask({"action": "import-images", "archive": str(layout.SCRATCH / archive.name)})
 
+    def load_archive(self, archive: Path) -> None:
+        """Takes in the images that `images.write_archive` wrote. Simulated pods need none."""
+        self._running_keeper().ask({"action": "import-images", "archive": str(archive.absolute())})
+
     def _running_keeper(self) -> "_KeeperProcess":
         if not self._keeper or not self._keeper.is_alive():
             raise Unavailable("The sandbox is not running.")

@@ -1,0 +1,20 @@
+<yandex>
+    <profiles>
+        <default>
+            <background_schedule_pool_size>4</background_schedule_pool_size>
+        </default>
+    </profiles>
+    <users>
+        <default>
+            <password></password>
+            <networks>
+                <ip>::/0</ip>
+            </networks>
+            <profile>default</profile>
+            <quota>default</quota>
+        </default>
+    </users>
+    <quotas>
+        <default/>
+    </quotas>
+</yandex>

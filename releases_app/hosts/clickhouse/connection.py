@@ -1,0 +1,89 @@
+"""Queries to one server, and what that server offers. Its version number decides nothing."""
+
+from collections.abc import Mapping
+from functools import cached_property
+
+from project.common.trees import Tree
+from project.kube.client import KubeClient
+from releases_app.hosts.clickhouse import ddl
+from releases_app.hosts.clickhouse.transport import MAX_MESSAGE_LENGTH, SqlFailed, Transport
+
+READ_SECONDS = 10
+WRITE_SECONDS = 20
+SYNTAX_ERROR = 62
+SYSTEM_DATABASES = ddl.literals(["system", "information_schema", "INFORMATION_SCHEMA"])
+SCRATCH_PREFIX = "_quarterdeck_drop_"
+
+_SYSTEM_TABLES = ["databases", "detached_tables", "distribution_queue", "functions", "replicas", "tables"]
+
+
+def of_users(column: str) -> str:
+    """A condition on a column that names a database."""
+    is_scratch = f"substring({column}, 1, {len(SCRATCH_PREFIX)}) = {ddl.literal(SCRATCH_PREFIX)}"
+    return f"{column} NOT IN {SYSTEM_DATABASES} AND NOT ({is_scratch})"
+
+
+class Connection:
+    """What it learns of the server is kept, so make a new one for each step. `settings` that it lacks are left out."""
+
+    def __init__(self, client: KubeClient, pod: Tree, password: str, *, direct: bool) -> None:
+        self._transport = Transport(client, pod, password, direct=direct)
+        self.name = self._transport.name
+
+    def rows(self, query: str, settings: Mapping[str, int] | None = None) -> list[Tree]:
+        return self._transport.read(query, self._offered(settings), READ_SECONDS)
+
+    def column(self, query: str) -> list[str]:
+        return [str(value) for row in self.rows(query) for value in row.values()]
+
+    def number(self, query: str) -> int:
+        match self.column(query):
+            case [value] if value.isdecimal():
+                return int(value)
+        raise SqlFailed(f"{self.name} did not answer with one number to: {query}")
+
+    def run(self, statement: str, settings: Mapping[str, int] | None = None, timeout: float = WRITE_SECONDS) -> None:
+        self._transport.write(statement, self._offered(settings), timeout)
+
+    def define(self, statement: str, settings: Mapping[str, int] | None = None) -> None:
+        """Runs a statement that may hold secrets, and keeps them out of the error."""
+        try:
+            self.run(statement, settings)
+        except SqlFailed as failure:
+            if failure.number == SYNTAX_ERROR:  # this one quotes the statement up to any letter
+                message = f"{self.name} does not understand its definition (error {SYNTAX_ERROR})."
+            else:
+                said = str(failure).removeprefix(self.name)
+                message = self.name + ddl.without_secrets(said, statement)[:MAX_MESSAGE_LENGTH]
+            raise SqlFailed(message, failure.number) from None
+
+    def has(self, table: str, column: str) -> bool:
+        """Whether this system table has that column."""
+        return (table, column) in self._columns
+
+    def optional(self, table: str, column: str, otherwise: str = "''") -> str:
+        return column if self.has(table, column) else f"{otherwise} AS {column}"
+
+    def children(self, path: str, keeper: str = "") -> dict[str, str]:
+        """The names and values of the nodes under a ZooKeeper path."""
+        elsewhere = f" AND zookeeperName = {ddl.literal(keeper)}" if keeper else ""
+        found = self.rows(f"SELECT name, value FROM system.zookeeper WHERE path = {ddl.literal(path)}{elsewhere}")
+        return {row["name"]: row["value"] for row in found}
+
+    @cached_property
+    def macros(self) -> dict[str, str]:
+        return {row["macro"]: row["substitution"] for row in self.rows("SELECT macro, substitution FROM system.macros")}
+
+    @cached_property
+    def settings(self) -> frozenset[str]:
+        return frozenset(self.column("SELECT name FROM system.settings"))
+
+    @cached_property
+    def _columns(self) -> set[tuple[str, str]]:
+        among = f"database = 'system' AND table IN {ddl.literals(_SYSTEM_TABLES)}"
+        return {
+            (row["table"], row["name"]) for row in self.rows(f"SELECT table, name FROM system.columns WHERE {among}")
+        }
+
+    def _offered(self, settings: Mapping[str, int] | None) -> dict[str, int]:
+        return {name: value for name, value in (settings or {}).items() if name in self.settings}
