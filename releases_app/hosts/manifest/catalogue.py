@@ -1,5 +1,6 @@
 """The entries of `spec.templates`, and the references to them."""
 
+from project.common.trees import Tree
 from releases_app.hosts.manifest import names, shape
 from releases_app.hosts.manifest.checking import Node, Place, plain, quoted
 from releases_app.hosts.manifest.macros import Macros, expand
@@ -11,6 +12,7 @@ class Catalogue:
         self._templates = templates
         self._registry = registry
         self._used: set[tuple[str, str]] = set()
+        self._services: dict[str, tuple[Tree, Tree]] = {}  # one copy of metadata and spec for all that use it
 
     def references(self, owner: Node) -> Node:
         """The `templates` block of the defaults, a cluster, a shard, a replica or a host."""
@@ -49,7 +51,10 @@ class Catalogue:
             pattern, place = template["generateName"], template.place_of("generateName")
         names.check_metadata(template.part("metadata"), macros)
         name = self._registry.take("Service", expand(pattern, macros), owner, place)
-        return ServiceTemplate(name, plain(template.part("metadata")), plain(template.part("spec")))
+        key = template.get("name", "")
+        if key not in self._services:
+            self._services[key] = plain(template.part("metadata")), plain(template.part("spec"))
+        return ServiceTemplate(name, *self._services[key])
 
     def claims(self, defaults: Node) -> dict[str, ClaimTemplate]:
         return {name: _claim(entry, defaults) for name, entry in self._templates["volumeClaimTemplates"].items()}

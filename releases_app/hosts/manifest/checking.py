@@ -2,13 +2,14 @@
 
 import difflib
 import re
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Mapping, Sized
+from dataclasses import dataclass, field
 from typing import Any
 
-from project.common.errors import Invalid
+from project.common.errors import Invalid, TooLarge
 
 MAX_WARNINGS = 200
+MAX_ENTRIES = 1000  # of a list or mapping that each of as many hosts may get a copy of
 
 _FLAGS = {
     **dict.fromkeys(("1", "true", "yes", "on", "enable", "enabled"), True),
@@ -28,9 +29,8 @@ class Place:
     warnings: dict[str, None] = field(default_factory=dict, compare=False, repr=False)  # an ordered set, shared
 
     def __truediv__(self, step: str | int) -> "Place":
-        if isinstance(step, int):
-            return replace(self, path=f"{self.path}[{step}]")
-        return replace(self, path=f"{self.path}.{_shortened(step)}".removeprefix("."))
+        suffix = f"[{step}]" if isinstance(step, int) else f".{_shortened(step)}"
+        return Place(self.namespace, self.template, (self.path + suffix).removeprefix("."), self.warnings)
 
     def __str__(self) -> str:
         return f"{self.path} (in the template {self.template})" if self.template else self.path
@@ -112,6 +112,7 @@ class ListOf:
     def __call__(self, value: Any, place: Place) -> list[Any]:
         if not isinstance(value, list):
             raise place.wrong_type("a list", value)
+        require_at_most(MAX_ENTRIES, value, place)
         # A bare dash is a shard or host with nothing of its own, and must keep its position.
         blank: Any = {} if isinstance(self.item, Record) else None
         checked = (self.item(blank if item is None else item, place / index) for index, item in enumerate(value))
@@ -205,6 +206,11 @@ def require(node: Node, *keys: str) -> None:
     for key in keys:
         if key not in node:
             raise node.place_of(key).refusal("is required")
+
+
+def require_at_most(limit: int, entries: Sized, place: Place) -> None:
+    if len(entries) > limit:
+        raise TooLarge(f"{place}: at most {limit:,} entries are allowed.")
 
 
 def plain(value: Any) -> Any:

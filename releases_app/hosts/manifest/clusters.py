@@ -6,12 +6,12 @@ from collections.abc import Sequence
 
 from project.common.errors import TooLarge
 from project.common.trees import Tree
-from releases_app.hosts.manifest import layout, macros, names, policy, ports
+from releases_app.hosts.manifest import layout, macros, names, policy, ports, settings
 from releases_app.hosts.manifest.catalogue import Catalogue
 from releases_app.hosts.manifest.checking import Node, Place, plain, quoted, require
 from releases_app.hosts.manifest.layers import overlaid
 from releases_app.hosts.manifest.macros import Macros, expand
-from releases_app.hosts.manifest.model import Cluster, Host, SecretKey, Shard
+from releases_app.hosts.manifest.model import Cluster, Host, SecretKey, Setting, Settings, Shard
 from releases_app.hosts.manifest.shape import MAX_HOSTS
 
 _GENERATED_CLUSTERS = ("all-replicated", "all-sharded", "all-clusters")
@@ -26,6 +26,7 @@ class Builder:
         place = self._configuration.place_of("clusters")
         self._given: list[Node] = self._configuration["clusters"] or [Node(place, {"name": "cluster"})]
         self._cycle_size = _cycle_size(spec, self._given[0], _counted(self._given))
+        self._macro_sections = policy.policy_of(policy.block_of(spec)).macro_sections
         self._indexes = itertools.count()
         self._pod_templates: dict[str, Tree] = {}  # one copy for all hosts that use it
 
@@ -113,7 +114,6 @@ class Builder:
         host_template = self._catalogue.use(references, "hostTemplate")
         references = overlaid([self._catalogue.references(host_template.part("spec")), references])
         pod = self._pod_template(references, own)
-        settings, files = (overlaid([each.part(section) for each in chain]) for section in ("settings", "files"))
         flags = {"secure": False, "insecure": True, **cluster, **host_template.part("spec"), **cell.given}
 
         owner = f"host {cluster['name']}/{cell.name}"
@@ -140,18 +140,25 @@ class Builder:
             ports=ports.of_host(
                 cell.given,
                 host_template.part("spec"),
-                (settings, self._configuration["settings"]),
+                [*(each.part("settings") for each in reversed(chain)), self._configuration["settings"]],
                 secure=flags["secure"],
                 insecure=flags["insecure"],
                 offset=in_cluster if _numbers_ports(host_template, pod) else None,
             ),
             is_secure=flags["secure"],
-            settings=dict(settings),
-            files=dict(files),
+            settings=self._inherited("settings", chain, own),
+            files=self._inherited("files", chain, own),
             pod_template=self._pod_templates.get(pod.get("name", ""), {}),
             data_claim=self._claim(references, "dataVolumeClaimTemplate", own),
             log_claim=self._claim(references, "logVolumeClaimTemplate", own),
         )
+
+    def _inherited(self, section: str, chain: Sequence[Node], own: Macros) -> Settings:
+        entries: dict[str, Setting] = {}
+        for owner in chain:
+            settings.check_macros(section, owner.part(section), own if section in self._macro_sections else {})
+            entries.update(owner.part(section))
+        return entries
 
     def _references(self, *chain: Node) -> Node:
         return overlaid([self._catalogue.references(each) for each in (self._spec.part("defaults"), *chain)])
@@ -162,6 +169,8 @@ class Builder:
         if pod and pod["name"] not in self._pod_templates:
             self._pod_templates[pod["name"]] = plain(pod)
             self._catalogue.use_mounted_claims(pod, own)
+            if "key" in pod.part("zone") and not pod["zone"].get("values"):
+                pod.place_of("zone").warn("this has no effect without values")
         return pod
 
     def _claim(self, references: Node, key: str, own: Macros) -> str:
@@ -172,16 +181,19 @@ class Builder:
     def _zookeeper(self, cluster: Node) -> Tree:
         block = cluster.part("zookeeper")
         if not block.get("nodes"):
-            shared = self._configuration.part("zookeeper")
-            block = overlaid([shared, block])
-            block["nodes"] = shared.get("nodes", [])
+            block = _inherited_zookeeper(block, self._configuration.part("zookeeper"))
+        if "keeper" in block:
+            if not block["nodes"]:  # going on without would turn every replicated table read-only
+                raise block.place_of("keeper").refusal("a Keeper cannot be found by reference; list it under nodes")
+            block.place_of("keeper").warn("this has no effect: the nodes are used")
         for node in block["nodes"]:
             require(node, "host")
         if not block["nodes"]:
             for key in sorted(block.keys() - {"nodes"}):
                 block.place_of(key).warn(f"this has no effect on the cluster {cluster['name']}, which has no nodes")
             return {}
-        return {**block, "nodes": [{"port": 2181, **node} for node in block["nodes"]]}
+        scalars = {key: value for key, value in block.items() if key != "keeper"}
+        return {**scalars, "nodes": [{"port": 2181, **node} for node in block["nodes"]]}
 
     def _secret(self, cluster: Node) -> tuple[str | SecretKey | None, bool]:
         secret = cluster.part("secret")
@@ -192,6 +204,20 @@ class Builder:
             return secret[sources[0]] if sources else None, False
         name = f"{self._name}-{cluster['name']}-auto-secret"
         return SecretKey(self._namespace, name, "secret", str(secret.place_of("auto"))), True
+
+
+def _inherited_zookeeper(own: Node, shared: Node) -> Node:
+    """The top-level values win: the tables of running installations live under that root."""
+    block = overlaid([own, shared])
+    block["nodes"] = shared.get("nodes", [])
+    for key in sorted(own.keys() - {"nodes"}):
+        if key == "use_compression":
+            block.take(key, own)
+        elif own[key] != block[key]:
+            own.place_of(key).warn(
+                f"this has no effect: a cluster without nodes of its own takes {shared.place_of(key)}"
+            )
+    return block
 
 
 def _counted(clusters: Sequence[Node]) -> int:

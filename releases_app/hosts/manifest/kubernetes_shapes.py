@@ -59,7 +59,11 @@ _CONTAINER = _passed_on(
         "mountPath",
     ),
     resources=_passed_on("claims", requests=_open(), limits=_open()),
-    **dict.fromkeys(("livenessProbe", "readinessProbe", "startupProbe", "lifecycle", "securityContext"), _open()),
+    livenessProbe=_open(),
+    readinessProbe=_open(),
+    startupProbe=_open(),
+    lifecycle=_open(),
+    securityContext=_open(),
 )
 _REQUIRED, _PREFERRED = (f"{how}DuringSchedulingIgnoredDuringExecution" for how in ("required", "preferred"))
 _SELECTOR = _passed_on("", matchLabels=names.labels, matchExpressions=ListOf(_open()))

@@ -117,35 +117,34 @@ def _templates(blocks: Sequence[Node]) -> Node:
     result = Node(blocks[-1].place)
     for kind in dict.fromkeys(shape.REFERENCES.values()):
         result[kind] = entries = Node(result.place / kind)
-        for block in blocks:
-            for name, entry in _by_name(block.get(kind, [])).items():
-                entries[name] = _deep(entries[name], entry, entry.place) if name in entries else entry
+        for entry in (entry for block in blocks for entry in block.get(kind, [])):
+            require(entry, "name")
+            earlier = entries.get(entry["name"])
+            if earlier and earlier.place.template == entry.place.template and earlier.place != entry.place:
+                entry.place.warn(f"this is merged into {earlier.place}, which has the same name")
+            entries[entry["name"]] = _filled_in(earlier, entry, entry.place)
     return result
 
 
-def _by_name(entries: Sequence[Node]) -> dict[str, Node]:
-    named: dict[str, Node] = {}
-    for entry in entries:
-        require(entry, "name")
-        if entry["name"] in named:
-            named[entry["name"]].place.warn(f"this has no effect: {entry.place} has the same name")
-        named[entry["name"]] = entry
-    return named
-
-
-def _deep(earlier: Any, later: Any, place: Place, key: str = "") -> Any:
-    if earlier is None or later is None:
-        return later if earlier is None else earlier
+def _filled_in(earlier: Any, later: Any, place: Place, key: str = "") -> Any:
+    """As in running installations, a later entry only adds to an earlier one, and lists pair by position."""
+    if earlier is None or earlier == "":
+        return earlier if later is None else later
+    if later is None:
+        return earlier
     if isinstance(earlier, dict) and isinstance(later, dict):
-        result = Node(place)
+        result = Node(earlier.place if isinstance(earlier, Node) else place)
         for name in {**earlier, **later}:
-            source = later if name in later else earlier
-            result.origins[name] = source.place_of(name) if isinstance(source, Node) else place / name
-            result[name] = _deep(earlier.get(name), later.get(name), result.origins[name], name)
+            here = later.place_of(name) if isinstance(later, Node) else place / name
+            result[name] = _filled_in(earlier.get(name), later.get(name), here, name)
+            result.origins[name] = earlier.place_of(name) if isinstance(earlier, Node) and name in earlier else here
         return result
     if isinstance(earlier, list) and isinstance(later, list):
         if key == "env":
             return earlier + later
-        if key in ("containers", "initContainers"):
-            return [_deep(*pair, place / index) for index, pair in enumerate(zip_longest(earlier, later))]
-    return later
+        return [_filled_in(*pair, place / index) for index, pair in enumerate(zip_longest(earlier, later))]
+    if key == "reclaimPolicy" and later == "Retain":  # whoever asks for the data to be kept is heard
+        return later
+    if earlier != later:
+        place.warn("this has no effect: an earlier template of the same name sets it, and so wins")
+    return earlier

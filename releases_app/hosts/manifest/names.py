@@ -3,7 +3,16 @@
 import re
 from typing import Any
 
-from releases_app.hosts.manifest.checking import Node, Place, mapping, matching, quoted
+from releases_app.hosts.manifest.checking import (
+    MAX_ENTRIES,
+    Node,
+    Place,
+    mapping,
+    matching,
+    quoted,
+    require_at_most,
+    text,
+)
 from releases_app.hosts.manifest.macros import MACRO, Macros, expand
 
 MAX_NAME = 63
@@ -22,7 +31,6 @@ dns_label = matching(_DNS_LABEL, "up to 63 lower-case letters, digits and dashes
 dns_name = matching(_DNS_NAME, "up to 253 lower-case letters, digits, dashes and dots, with neither at either end")
 data_key = matching(r"(?!\.\Z|\.\.)[-._a-zA-Z0-9]{1,253}", "up to 253 letters, digits, dashes, underscores and dots")
 label_key = matching(_KEY.pattern, f"an optional domain and slash, then {_WORD_RULE}")
-label_value = matching(_WORD, _WORD_RULE)
 part_name = matching(r"[a-zA-Z0-9-]{1,15}", "1 to 15 letters, digits and dashes")
 
 
@@ -39,6 +47,13 @@ def labels(value: Any, place: Place, macros: Macros | None = None) -> Node:
 
 def final_labels(value: Any, place: Place) -> Node:
     return labels(value, place, {})
+
+
+def label_value(value: Any, place: Place) -> str | None:
+    word = text(value, place)
+    if word and not re.fullmatch(_WORD, _filled(word, None)):
+        raise place.refusal(f"{quoted(word)} is not a valid label value: use {_WORD_RULE}")
+    return word
 
 
 def annotations(value: Any, place: Place, macros: Macros | None = None) -> Node:
@@ -82,6 +97,7 @@ class Registry:
 
 def _texts(value: Any, place: Place) -> Node:
     found = value if isinstance(value, Node) else Node(place, mapping(value, place))
+    require_at_most(MAX_ENTRIES, found, place)
     for key, item in found.items():
         if item is None:
             found[key] = ""

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from project.common.trees import Tree, require_portable
-from releases_app.hosts.manifest import layers, macros, names, policy, shape
+from releases_app.hosts.manifest import layers, macros, names, policy, settings, shape
 from releases_app.hosts.manifest.catalogue import Catalogue
 from releases_app.hosts.manifest.checking import Node, Place, require
 from releases_app.hosts.manifest.clusters import Builder
@@ -30,6 +30,8 @@ def normalise(resource: Tree, templates: Sequence[Tree]) -> Installation:
     clusters = Builder(name, spec, catalogue, registry).clusters(own_macros)
     claims = catalogue.claims(defaults.part("storageManagement"))
     rollout = policy.policy_of(policy.block_of(spec))
+    for section in shape.SECTIONS:
+        settings.check_macros(section, configuration[section], own_macros if section in rollout.macro_sections else {})
     catalogue.warn_of_unused()
     return Installation(
         namespace=root.namespace,

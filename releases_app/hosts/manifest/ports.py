@@ -28,7 +28,7 @@ def of_host(
 ) -> dict[str, int]:
     """`template` is the host template's spec, and `settings` come nearest first. A port that is named is open."""
     is_open = {"secure": secure, "insecure": insecure, "": True}
-    ports = {}
+    ports: dict[str, int] = {}
     for port in _PORTS:
         own, shared = _field(host, port), _field(template, port)
         configured = _setting(settings, port)

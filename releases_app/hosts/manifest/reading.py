@@ -6,7 +6,7 @@ from typing import Any
 
 from project.common import yaml
 from project.common.errors import Invalid, TooLarge
-from project.common.trees import Tree, require_portable
+from project.common.trees import Tree, mapping_at, require_portable
 from releases_app.hosts.manifest import names, shape
 from releases_app.hosts.manifest.checking import Check, Ignored, ListOf, Place, Record, flag, plain, quoted, require
 from releases_app.hosts.manifest.layers import MAX_TEMPLATES
@@ -16,6 +16,12 @@ _SOURCE = "The manifest"
 _KINDS = {kind.lower(): kind for kind in (KIND, TEMPLATE_KIND)}
 _LISTS = ("list", *(f"{kind}list" for kind in _KINDS))
 _TOP_LEVEL = ("apiVersion", "kind", "metadata", "spec", "status")
+_METADATA = {
+    *("name", "namespace", "labels", "annotations"),
+    # The rest comes with `kubectl get`, and is the server's to fill in.
+    *("uid", "resourceVersion", "generation", "generateName", "selfLink", "managedFields", "ownerReferences"),
+    *("finalizers", "creationTimestamp", "deletionTimestamp", "deletionGracePeriodSeconds"),
+}
 
 
 def read(manifest: str | Tree, namespace: str = "") -> list[Tree]:
@@ -63,8 +69,12 @@ def _resource(document: Any, namespace: str) -> Tree:
         raise (root / "apiVersion").refusal(f"must be {API_VERSION}")
     for key in document:
         # The API server would drop it, so no later warning could tell that a whole block went missing.
-        if key not in _TOP_LEVEL and (key in shape.SPEC.fields or str(key).lower() in ("spec", "specs")):
-            raise (root / key).refusal("this belongs under spec; check its spelling and indentation")
+        if key not in _TOP_LEVEL:
+            hint = "it belongs under spec" if key in shape.SPEC.fields else "check its spelling and indentation"
+            raise (root / str(key)).refusal(f"a resource has only apiVersion, kind, metadata and spec; {hint}")
+    for key in mapping_at(document, "metadata"):
+        if key not in _METADATA:
+            raise (root / "metadata" / str(key)).refusal("Kubernetes has no such field; check spelling and indentation")
     metadata = shape.OBJECT_METADATA(document.get("metadata") or {}, root / "metadata")
     require(metadata, "name")
     metadata.pop("uid", None)
@@ -81,7 +91,7 @@ def _resource(document: Any, namespace: str) -> Tree:
 
 
 def _acceptable(value: Any, check: Check | None) -> Any:
-    """Altinity's CRD types flags as text, so it refuses the `yes` that YAML reads as a boolean."""
+    """Altinity's CRD is strictly typed. Its flags are text, so it refuses the `yes` that YAML reads as a boolean."""
     if isinstance(check, Ignored):
         return _acceptable(value, check.check)
     if isinstance(check, Record) and isinstance(value, dict):
@@ -89,9 +99,18 @@ def _acceptable(value: Any, check: Check | None) -> Any:
     if isinstance(check, ListOf) and isinstance(value, list):
         blank: Any = {} if isinstance(check.item, Record) else None
         return [_acceptable(blank if item is None else item, check.item) for item in value]
-    if check is flag and isinstance(value, int):
-        return str(value).lower()
-    return value
+    return _respelt(value, check) if check and isinstance(value, str | int) else value
+
+
+def _respelt(value: str | int, check: Check) -> Any:
+    try:
+        checked = check(value, Place())
+    except Invalid:
+        return value  # refused later, with its path
+    if check is flag:
+        is_usual = isinstance(value, str) and value in (value.strip().lower(), value.strip().capitalize())
+        return value if is_usual else str(value).strip().lower()
+    return checked if isinstance(checked, str | int) else value
 
 
 def _require_no_rivals(resources: list[Tree]) -> None:

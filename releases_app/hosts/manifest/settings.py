@@ -5,6 +5,7 @@ from typing import Any
 
 from releases_app.hosts.manifest import names
 from releases_app.hosts.manifest.checking import (
+    MAX_ENTRIES,
     Ignored,
     Node,
     Place,
@@ -14,12 +15,14 @@ from releases_app.hosts.manifest.checking import (
     mapping,
     quoted,
     require,
+    require_at_most,
     text,
 )
-from releases_app.hosts.manifest.macros import MACRO
+from releases_app.hosts.manifest.macros import MACRO, Macros, expand
 from releases_app.hosts.manifest.model import SecretKey, Setting
 
 MAX_PATH_DEPTH = 32
+MAX_SHARED_ENTRIES = 10_000
 
 _XML_NAME = re.compile(r"[A-Za-z_][-A-Za-z0-9_.]*")
 _PASSWORD_REFERENCE = re.compile(r"[^/]+/k8s_secret_(env_)?password(_sha256_hex|_double_sha1_hex)?")
@@ -41,9 +44,11 @@ def value_from(value: Any, place: Place) -> SecretKey:
 
 def settings(value: Any, place: Place) -> Node:
     found = Node(place)
-    for key, item in mapping(value, place).items():
+    require_at_most(MAX_SHARED_ENTRIES, mapping(value, place), place)
+    for key, item in value.items():
         here = place / key
-        path = _xml_path(key, here)
+        path = "/".join(_steps(key.replace("{clickhouseOperatorUser}", "clickhouse_operator")))
+        _require_xml_path(MACRO.sub("m", path), here)
         if item is None:
             here.warn('this has no value and so no effect; write "" for an empty element')
             continue
@@ -51,6 +56,11 @@ def settings(value: Any, place: Place) -> Node:
             raise here.refusal(f"this is the same path as {found.place_of(path)}")
         found[path], found.origins[path] = _setting(item, here), here
     return found
+
+
+def host_settings(value: Any, place: Place) -> Node:
+    require_at_most(MAX_ENTRIES, mapping(value, place), place)
+    return settings(value, place)
 
 
 def users(value: Any, place: Place) -> Node:
@@ -71,22 +81,41 @@ def host_files(value: Any, place: Place) -> Node:
     return _files(value, place, _HOST_FOLDERS)
 
 
+def check_macros(section: str, entries: Node, macros: Macros) -> None:
+    """Once it is known what the macros in paths stand for. `macros` is empty where they are not turned on."""
+    for path in entries:
+        if "{" not in path:
+            continue
+        name = expand(path.rpartition("/")[2] if section == "files" else path, macros)
+        if left := MACRO.search(name):
+            why = "is not known at this level" if macros else f"needs reconcile.macros.sections.{section}.enabled"
+            raise entries.place_of(path).refusal(f"the macro {left[0]} {why}")
+        if section != "files":
+            _require_xml_path(name, entries.place_of(path))
+
+
 def _files(value: Any, place: Place, folders: tuple[str, ...]) -> Node:
     found = Node(place)
-    for key, content in mapping(value, place).items():
+    require_at_most(MAX_ENTRIES, mapping(value, place), place)
+    for key, content in value.items():
         here = place / key
-        path = "/".join(_steps(key))
-        folder, _, name = path.rpartition("/")
-        if folder and folder not in folders:
+        *above, name = _steps(key) or [""]
+        if above and above[0] not in folders:
             here.warn(f"this file is left out, because the folders that can be named here are {', '.join(folders)}")
-        elif content is None:
+            continue
+        if content is None:
             here.warn("this file is left out, because it has no content")
-        elif not names.data_key(MACRO.sub("0", name), here):
+            continue
+        if not names.data_key(MACRO.sub("0", name), here):
             raise here.refusal("a file needs a name")
-        elif isinstance(content, list):
+        if isinstance(content, list):
             raise here.wrong_type("text", content)
-        else:
-            found[path], found.origins[path] = content if isinstance(content, str) else _setting(content, here), here
+        path = "/".join([*above[:1], name])
+        if above[1:]:
+            here.warn(f"a ConfigMap has no subfolders, so this file becomes {path}")
+        if path in found:
+            raise here.refusal(f"this is the same file as {found.place_of(path)}")
+        found[path], found.origins[path] = content if isinstance(content, str) else _setting(content, here), here
     return found
 
 
@@ -94,25 +123,26 @@ def _steps(key: str) -> list[str]:
     return [step.strip() for step in key.split("/") if step.strip()]
 
 
-def _xml_path(key: str, place: Place) -> str:
-    steps = _steps(key)
+def _require_xml_path(path: str, place: Place) -> None:
+    steps = _steps(path)
     if not 1 <= len(steps) <= MAX_PATH_DEPTH:
         raise place.refusal(f"a path must have 1 to {MAX_PATH_DEPTH} parts")
     for step in steps:
-        if not _XML_NAME.fullmatch(MACRO.sub("m", step)):
+        if not _XML_NAME.fullmatch(step):
             raise place.refusal(
                 f"{quoted(step)} cannot name an XML element: use letters, digits, dashes, underscores and dots, "
                 "with a letter or underscore first"
             )
-    return "/".join(steps)
 
 
 def _setting(value: Any, place: Place) -> Setting:
     if isinstance(value, list):
-        return tuple(_scalar(item, place / index) for index, item in enumerate(value))
+        if None in value:
+            (place / value.index(None)).warn("this entry is empty and is left out")
+        return tuple(_scalar(item, place / index) for index, item in enumerate(value) if item is not None)
     if not isinstance(value, dict):
         return _scalar(value, place)
-    if "valueFrom" not in value:
+    if value.get("valueFrom") is None:
         raise place.refusal("must be a value, a list or valueFrom; write nested elements as one key, such as a/b/c")
     secret: SecretKey = Record({"valueFrom": value_from})(value, place)["valueFrom"]
     return secret

@@ -12,6 +12,7 @@ from releases_app.hosts.manifest.checking import (
     Place,
     Record,
     flag,
+    mapping,
     matching,
     one_of,
     text,
@@ -61,7 +62,7 @@ def _references(*too_wide: str) -> Record:
 
 def _inherited(*too_wide: str) -> dict[str, Check]:
     references = _references("serviceTemplate", "serviceTemplates", *too_wide)
-    return {"settings": settings.settings, "files": settings.host_files, "templates": references}
+    return {"settings": settings.host_settings, "files": settings.host_files, "templates": references}
 
 
 _ZOOKEEPER = Record(
@@ -81,6 +82,7 @@ _ZOOKEEPER = Record(
         "root": text,
         "identity": verbatim,
         "use_compression": flag,
+        "keeper": mapping,
     }
 )
 
@@ -208,7 +210,7 @@ _POD_TEMPLATE = Record(
     {
         "name": text,
         "generateName": text,
-        "zone": Record({"key": names.label_key, "values": ListOf(text)}),
+        "zone": Record({"key": names.label_key, "values": ListOf(names.label_value)}),
         "distribution": Ignored("podDistribution has replaced it"),
         "podDistribution": ListOf(_DISTRIBUTION),
         "metadata": METADATA,
