@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from xml.etree.ElementTree import Element
 
 from project.common.trees import Tree, digest, mappings_at
-from releases_app.hosts.clickhouse import config_defaults, config_files, config_secrets, users
+from releases_app.hosts.clickhouse import config_defaults, config_files, config_secrets, config_sections, users
 from releases_app.hosts.clickhouse.config_files import COMMON, HOST, USERS
 from releases_app.hosts.clickhouse.config_xml import Files as Files
-from releases_app.hosts.clickhouse.config_xml import branch, document, generated, leaf, leaves, require_name, section
+from releases_app.hosts.clickhouse.config_xml import branch, document, generated, leaf, leaves, section
 from releases_app.hosts.manifest.model import Cluster, Host, Installation, SecretKey, Settings, Shard
 
 MARKER = "quarterdeck_config"
@@ -19,7 +19,6 @@ PORT_SETTINGS = {
     "https": "https_port",
     "interserver": "interserver_http_port",
 }
-TRUE = frozenset({"1", "true", "yes", "on", "enable", "enabled"})
 
 _LAST_RESORT = 1000  # as a priority
 
@@ -42,22 +41,22 @@ def shared(
     pod_ips: Sequence[str] = (),
 ) -> Shared:
     """`password` and `networks` are those of our own user. `absent` and `sidelined` hold names of StatefulSets."""
-    version = config_defaults.oldest_version(installation)
+    version, files = config_defaults.oldest_version(installation), config_sections.shared(installation, "files")
     accounts = users.section(installation, secrets, password=password, networks=networks, pod_ips=pod_ips)
     for_users = {
         **config_defaults.users(version),
-        **config_files.within(USERS, installation.files, default=COMMON),
+        **config_files.within(USERS, files, default=COMMON),
         generated("users"): document(accounts),
     }
-    for name, settings in (("profiles", installation.profiles), ("quotas", installation.quotas)):
-        if settings:
+    for name in ("profiles", "quotas"):
+        if settings := config_sections.shared(installation, name):
             for_users[generated(name)] = document(section(name, settings))
 
     servers = _RemoteServers(installation, absent, sidelined, version).element()
     common = {
         **config_defaults.common(),
-        **config_files.within(COMMON, installation.files, default=COMMON),
-        **_settings_file({**config_defaults.settings(version), **installation.settings}),
+        **config_files.within(COMMON, files, default=COMMON),
+        **_settings_file({**config_defaults.settings(version), **config_sections.shared(installation, "settings")}),
     }
     marker = digest(common, for_users, document(servers))[:16]
     common[generated("remote_servers")] = document(servers, branch("macros", leaf(MARKER, marker)))
@@ -77,10 +76,11 @@ def of_host(installation: Installation, host: Host) -> Files:
         leaf(setting, host.ports[name]) if name in host.ports else Element(setting, remove="1")
         for name, setting in PORT_SETTINGS.items()
     ]
+    own_files, own_settings = (config_sections.of_host(installation, host, name) for name in ("files", "settings"))
     files = {
-        **config_files.within(HOST, installation.files, default=COMMON),
-        **config_files.within(HOST, host.files, default=HOST, source=f"{path_of(host)}.files"),
-        **_settings_file(host.settings, f"{path_of(host)}.settings"),
+        **config_files.within(HOST, config_sections.shared(installation, "files", host.macros), default=COMMON),
+        **config_files.within(HOST, own_files, default=HOST, source=f"{path_of(host)}.files"),
+        **_settings_file(own_settings, f"{path_of(host)}.settings"),
         generated("macros"): document(branch("macros", *leaves(macros))),
         generated("hostname-ports"): document(leaf("interserver_http_host", _address(installation, host)), *ports),
     }
@@ -108,9 +108,9 @@ def _address(installation: Installation, host: Host) -> str:
 def _zookeeper(block: Tree) -> Iterator[Element]:
     path = "spec.configuration.zookeeper"
     for index, node in enumerate(mappings_at(block, "nodes")):
-        values = {"host": node.get("host", ""), "port": node.get("port") or 2181}
+        values = {"host": node["host"], "port": node["port"]}
         if node.get("secure") is not None:
-            values["secure"] = int(str(node["secure"]).lower() in TRUE)
+            values["secure"] = int(node["secure"])
         if node.get("availabilityZone"):
             values["availability_zone"] = node["availabilityZone"]
         yield branch("node", *(leaf(name, value, f"{path}.nodes[{index}]") for name, value in values.items()))
@@ -118,7 +118,7 @@ def _zookeeper(block: Tree) -> Iterator[Element]:
         if block.get(name):
             yield leaf(name, block[name], f"{path}.{name}")
     if block.get("use_compression") is not None:
-        yield leaf("use_compression", int(str(block["use_compression"]).lower() in TRUE))
+        yield leaf("use_compression", int(block["use_compression"]))
 
 
 @dataclass(frozen=True)
@@ -132,7 +132,6 @@ class _RemoteServers:
         clusters, hosts = self.installation.clusters, self.installation.hosts
         found: dict[str, list[Element]] = {}
         for cluster in clusters:
-            require_name(cluster.name, f"spec.configuration.clusters[{cluster.name}].name")
             found[cluster.name] = self._with_secret(cluster, [self._declared(shard) for shard in cluster.shards])
         spanning = {
             "all-replicated": [self._shard(hosts, replicates=True)],

@@ -1,6 +1,7 @@
 """The files that every installation gets. Their names sort before the generated ones, so a manifest overrides them."""
 
 import re
+from collections.abc import Mapping
 from xml.etree.ElementTree import Element
 
 from releases_app.hosts.clickhouse.config_xml import Files, branch, document, leaf, leaves
@@ -73,13 +74,13 @@ def common() -> Files:
 
 
 def users(version: Version) -> Files:
-    def profiles(name: str, settings: dict[str, object]) -> Element:
+    def profiles(name: str, settings: Mapping[str, object]) -> Element:
         known = {key: value for key, value in settings.items() if version >= _KNOWN_SINCE.get(key, (0, 0))}
         return branch("profiles", branch(name, *leaves(known)))
 
     unlimited = branch("quotas", branch(OPERATOR, branch("interval", leaf("duration", 3600))))
     return {
-        "01-clickhouse-operator-profile.xml": document(profiles(OPERATOR, {**_OPERATOR_PROFILE}), unlimited),
+        "01-clickhouse-operator-profile.xml": document(profiles(OPERATOR, _OPERATOR_PROFILE), unlimited),
         "02-clickhouse-default-profile.xml": document(profiles("default", _DEFAULT_PROFILE)),
     }
 
@@ -98,8 +99,7 @@ def _log(table: str) -> Element:
 
 
 def _version(host: Host) -> Version:
-    image = templates.main_container(templates.pod_template(host)["spec"])["image"]
-    tag = image.partition("@")[0].rpartition("/")[2].partition(":")[2]
+    tag = templates.image(host).partition("@")[0].rpartition("/")[2].partition(":")[2]
     found = re.match(r"v?([0-9]{2})(?:\.([0-9]{1,2}))?(?:$|[.-])", tag)
     if not found or int(found[1]) < _OLDEST_NUMBERED:
         return CURRENT

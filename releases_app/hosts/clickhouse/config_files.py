@@ -6,32 +6,26 @@ from xml.etree.ElementTree import ParseError, fromstring
 from project.common.errors import Invalid
 from releases_app.hosts.clickhouse.config_defaults import FIXED_NAME
 from releases_app.hosts.clickhouse.config_xml import Files, generated
-from releases_app.hosts.manifest.model import SecretKey, Settings
+from releases_app.hosts.manifest.model import Settings
 
 COMMON, USERS, HOST = "config.d", "users.d", "conf.d"
 
-_PREFIXES = {
-    **dict.fromkeys((COMMON, "{common}", "common"), COMMON),
-    **dict.fromkeys((USERS, "{users}", "users"), USERS),
-    **dict.fromkeys((HOST, "{hosts}", "{host}", "host"), HOST),
-}
+_FOLDERS = {"{common}": COMMON, "{users}": USERS, "{hosts}": HOST}
 _PARTS = ("remote_servers", "settings", "users", "profiles", "quotas", "macros", "zookeeper", "hostname-ports")
 
 
 def place(key: str, default: str) -> tuple[str, str]:
-    """The folder, which is empty for an unknown prefix, and the file's name."""
-    prefix, slash, name = key.lstrip("/").partition("/")
-    return (_PREFIXES.get(prefix.lower(), ""), name) if slash else (default, prefix)
+    """The folder and the file's name."""
+    prefix, _, name = key.rpartition("/")
+    return _FOLDERS.get(prefix, prefix or default), name
 
 
 def within(folder: str, files: Settings, *, default: str, source: str = "spec.configuration.files") -> Files:
     found = {}
     for key in sorted(files):
         (its_folder, name), text, path = place(key, default), files[key], f"{source}.{key}"
-        if its_folder != folder or isinstance(text, SecretKey) or FIXED_NAME.fullmatch(name):
+        if its_folder != folder or not isinstance(text, str) or FIXED_NAME.fullmatch(name):
             continue
-        if not isinstance(text, str):
-            raise Invalid(f"{path} must be text.")
         if not re.fullmatch(r"(?!\.\.|\.$)[-._a-zA-Z0-9]{1,253}", name):
             raise Invalid(f"{path}: a file's name may hold only letters, digits, '-', '_' and '.'.")
         if name in map(generated, _PARTS):

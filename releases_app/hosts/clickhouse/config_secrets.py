@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 
 from project.common.errors import Invalid
+from releases_app.hosts.clickhouse import config_sections
 from releases_app.hosts.manifest.model import Host, Installation, SecretKey, Settings
 
 CLUSTER_SECRET = "CLICKHOUSE_INTERNODE_CLUSTER_SECRET"
@@ -45,7 +46,8 @@ def variables(installation: Installation, host: Host) -> dict[str, SecretKey]:
 def mounted_files(installation: Installation) -> dict[str, tuple[str, SecretKey]]:
     """By the name of its volume: a file's folder below the server's configuration, and its source."""
     found: dict[str, tuple[str, SecretKey]] = {}
-    for files in (installation.files, *(host.files for host in installation.hosts)):
+    of_hosts = [config_sections.of_host(installation, host, "files") for host in installation.hosts if host.files]
+    for files in (config_sections.shared(installation, "files"), *of_hosts):
         for key, source in _secret_keys(files):
             name = re.sub(r"^[^a-z]+|[^-a-z0-9]", "", key.lower())[:_MAX_NAME]
             if not name or name.endswith("-") or ".." in key.split("/"):
@@ -58,19 +60,16 @@ def mounted_files(installation: Installation) -> dict[str, tuple[str, SecretKey]
 
 
 def _references(installation: Installation, host: Host) -> Iterator[tuple[str, str, SecretKey]]:
-    for path, source in _secret_keys(installation.users):
-        user, _, field = path.partition("/")
-        if field.startswith(READ_BY_THE_POD):
-            yield "users", f"{user}/{field.removeprefix(READ_BY_THE_POD)}", source
-    for path, source in _secret_keys(installation.users):
-        if not path.partition("/")[2].startswith(READ_BY_US):
-            yield "users", path, source
-    sections = [
-        ("profiles", installation.profiles),
-        ("quotas", installation.quotas),
-        ("settings", installation.settings),
-    ]
-    for section, settings in sections + [("settings", each.settings) for each in (host, *installation.hosts)]:
+    of_users = _secret_keys(config_sections.shared(installation, "users"))
+    # The old spelling comes first, since it wins over the new one.
+    for path, source in sorted(of_users, key=lambda each: f"/{READ_BY_THE_POD}" not in each[0]):
+        if f"/{READ_BY_US}" not in (target := path.replace(f"/{READ_BY_THE_POD}", "/")):
+            yield "users", target, source
+    sections = [(name, config_sections.shared(installation, name)) for name in ("profiles", "quotas", "settings")]
+    for each in (host, *installation.hosts):
+        if any(isinstance(value, SecretKey) for value in each.settings.values()):
+            sections.append(("settings", config_sections.of_host(installation, each, "settings")))
+    for section, settings in sections:
         for path, source in _secret_keys(settings):
             yield section, path, source
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from releases_app.hosts.clickhouse import config, config_defaults, config_files, config_secrets, users
+from releases_app.hosts.clickhouse import config, config_defaults, config_secrets, users
 from releases_app.hosts.manifest.model import Installation, SecretKey, Settings
 
 _PATH = "spec.configuration"
@@ -17,12 +17,11 @@ def about(installation: Installation) -> Iterator[str]:
     yield from _markup(installation.profiles, f"{_PATH}.profiles")
     yield from _markup(installation.quotas, f"{_PATH}.quotas")
     yield from _markup(installation.settings, f"{_PATH}.settings")
-    yield from _dropped_files(installation.files, f"{_PATH}.files", is_shared=True)
+    yield from _dropped_files(installation.files, f"{_PATH}.files")
     for host in installation.hosts:
         source = config.path_of(host)
         yield from _markup(host.settings, f"{source}.settings")
-        own_files = {key: text for key, text in host.files.items() if installation.files.get(key) != text}
-        yield from _dropped_files(own_files, f"{source}.files", is_shared=False)
+        yield from _dropped_files(host.files, f"{source}.files")
         for path, value in host.settings.items():
             if installation.settings.get(path, value) != value:
                 yield f"{source}.settings.{path}: the server reads {_PATH}.settings last, so the value there wins."
@@ -36,16 +35,9 @@ def _markup(settings: Settings, source: str) -> Iterator[str]:
             yield f"{source}.{path}: the value looks like XML, but reaches the server as text. Put markup in `files`."
 
 
-def _dropped_files(files: Settings, source: str, *, is_shared: bool) -> Iterator[str]:
+def _dropped_files(files: Settings, source: str) -> Iterator[str]:
     for key, text in files.items():
-        folder, name = config_files.place(key, config_files.HOST)
-        if isinstance(text, SecretKey):
-            continue
-        if not folder:
-            yield f"{source}.{key}: the file is left out, as its prefix is none of config.d/, users.d/ and conf.d/."
-        elif folder != config_files.HOST and not is_shared:
-            yield f"{source}.{key}: the file is left out, as all hosts share {folder}. Move it to {_PATH}.files."
-        elif config_defaults.FIXED_NAME.fullmatch(name):
+        if isinstance(text, str) and config_defaults.FIXED_NAME.fullmatch(key.rpartition("/")[2]):
             yield f"{source}.{key}: the file is left out, as its name is kept for a built-in one. Rename it."
 
 

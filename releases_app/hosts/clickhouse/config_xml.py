@@ -68,7 +68,7 @@ def section(name: str, settings: Settings, source: str = "") -> Element:
         if not 0 < len(steps) <= MAX_DEPTH:
             raise Invalid(f"{field} must be a path of 1 to {MAX_DEPTH} names.")
         for depth, step in enumerate(steps, 1):
-            require_name(step, field)
+            _require_name(step, field)
             if steps[:depth] in values:
                 raise Invalid(f"{field} conflicts with {'/'.join(steps[:depth])}, which has a value of its own.")
             if depth < len(steps) and steps[:depth] not in branches:
@@ -84,7 +84,7 @@ def section(name: str, settings: Settings, source: str = "") -> Element:
     return root
 
 
-def require_name(name: str, source: str) -> None:
+def _require_name(name: str, source: str) -> None:
     if not _is_name(name):
         raise Invalid(
             f"{source}: {name!r} cannot name an XML element. "

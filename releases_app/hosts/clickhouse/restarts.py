@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 from xml.etree.ElementTree import Element
 
 from project.common.trees import digest
-from releases_app.hosts.clickhouse.config import PORT_SETTINGS, TRUE
+from releases_app.hosts.clickhouse.config import PORT_SETTINGS
 from releases_app.hosts.clickhouse.config_defaults import FIXED_NAME
 from releases_app.hosts.clickhouse.config_files import COMMON, HOST
 from releases_app.hosts.clickhouse.config_xml import MAX_DEPTH, Files, generated, parsed
@@ -28,6 +28,7 @@ _RELOADED_SETTINGS = (
 _RELOADED_FILES = (f"{COMMON}/*dict*.xml", f"{COMMON}/*no_restart*")
 _PROFILES_READ_AT_START = ("profiles/default/background_*_pool_size", "profiles/default/max_*_for_server")
 _ZOOKEEPER_FLAGS = ("zookeeper/node/secure", "zookeeper/use_compression")
+_TRUE = ("1", "true", "yes", "on", "enable", "enabled")
 _READ_APART = {generated(part) for part in ("settings", "zookeeper", "hostname-ports", "macros", "remote_servers")}
 
 Fact = tuple[str, object]
@@ -67,7 +68,7 @@ def _zookeeper(files: Files) -> Iterator[Fact]:
     for path, value in _values(files, "zookeeper"):
         if path not in _ZOOKEEPER_FLAGS:
             values.append((path, value))
-        elif value.lower() in TRUE:
+        elif value.lower() in _TRUE:
             values.append((path, "1"))
     for path, value in sorted(values, key=lambda each: each[0]):
         yield path.partition("/")[0], (path, value)

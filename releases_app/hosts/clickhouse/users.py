@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from xml.etree.ElementTree import Element
 
 from project.common.errors import Invalid
-from releases_app.hosts.clickhouse import config_files, config_xml
+from releases_app.hosts.clickhouse import config_files, config_sections, config_xml
 from releases_app.hosts.clickhouse.config_defaults import OPERATOR
 from releases_app.hosts.clickhouse.config_secrets import READ_BY_THE_POD, READ_BY_US
 from releases_app.hosts.clickhouse.config_xml import REMOVED, is_removed
@@ -74,10 +74,6 @@ def warnings(installation: Installation) -> Iterator[str]:
         yield f"{_PATH}.{OPERATOR}: Quarterdeck logs in as this user and defines it, so these fields are ignored."
     in_files = _with_login_in_files(installation)
     for name, fields in _declared(installation).items():
-        for field, value in fields.items():
-            is_mounted = isinstance(value, SecretKey) and field.startswith(READ_BY_THE_POD)
-            if is_mounted and isinstance(value, SecretKey) and value.namespace != installation.namespace:
-                yield f"{_PATH}.{name}/{field}: a pod reads this Secret from its own namespace, not {value.namespace}."
         if name == DEFAULT or "" in fields or name in in_files or _has_other_login(fields):
             continue
         if not (given := _given_password(fields)):
@@ -89,15 +85,16 @@ def warnings(installation: Installation) -> Iterator[str]:
 def _declared(installation: Installation) -> dict[str, Fields]:
     """A value given for the user as a whole, such as `_removed_`, is its field with the empty name."""
     users: dict[str, Fields] = {DEFAULT: {}}
-    for path in sorted(installation.users):
-        name, _, field = path.strip("/").partition("/")
+    for path, value in config_sections.shared(installation, "users").items():
+        name, _, field = path.partition("/")
         if name != OPERATOR:
-            users.setdefault(name, {})[field] = installation.users[path]
+            users.setdefault(name, {})[field] = value
     return users
 
 
 def _with_login_in_files(installation: Installation) -> set[str]:
-    files = config_files.within(config_files.USERS, installation.files, default=config_files.COMMON)
+    given = config_sections.shared(installation, "files")
+    files = config_files.within(config_files.USERS, given, default=config_files.COMMON)
     roots = [config_xml.parsed(text) for name, text in files.items() if name.endswith(".xml")]
     return {
         user.tag

@@ -35,7 +35,7 @@ def stateful_set(installation: Installation, host: Host, live: Tree | None = Non
     live = live or {}
     selector = labels.of_host(installation, host)
     pod, mounted_claims = pods.build(installation, host, mapping_at(live, "spec", "template"))
-    spec = {
+    spec: Tree = {
         "replicas": 0 if installation.is_stopped else 1,
         "serviceName": host.service.service,
         "selector": {"matchLabels": selector},

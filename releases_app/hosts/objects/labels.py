@@ -1,6 +1,6 @@
 """The labels by which an installation's objects are found, and the metadata that carries them."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from project.common.trees import Tree
 from releases_app.hosts.manifest.macros import expand
@@ -32,8 +32,8 @@ def of_host(installation: Installation, host: Host) -> Labels:
 
 def marks(installation: Installation, macros: Mapping[str, str], *layers: Tree, own: Labels) -> Tree:
     """Labels and annotations: the installation's, under `layers` of metadata, under our `own` labels."""
-    labels = _expanded(macros, installation.labels, *(layer.get("labels") or {} for layer in layers))
-    annotations = _expanded(macros, installation.annotations, *(layer.get("annotations") or {} for layer in layers))
+    below = (_inherited(installation), *layers)
+    labels, annotations = (expand(_joined(below, part), macros) for part in ("labels", "annotations"))
     return {"labels": labels | own, **({"annotations": annotations} if annotations else {})}
 
 
@@ -47,11 +47,10 @@ def metadata(
     is_owned: bool = True,
 ) -> Tree:
     """Outside the pod template, the installation's labels and annotations win over a template's."""
-    inherited = {"labels": installation.labels, "annotations": installation.annotations}
     result = {
         "name": name,
         "namespace": installation.namespace,
-        **marks(installation, macros, template or {}, inherited, own=own),
+        **marks(installation, macros, template or {}, _inherited(installation), own=own),
     }
     if is_owned and installation.uid:
         owner = {"apiVersion": API_VERSION, "kind": KIND, "name": installation.name, "uid": installation.uid}
@@ -59,5 +58,9 @@ def metadata(
     return result
 
 
-def _expanded(macros: Mapping[str, str], *layers: Mapping[str, str]) -> Labels:
-    return {expand(name, macros): expand(value, macros) for layer in layers for name, value in layer.items()}
+def _inherited(installation: Installation) -> Tree:
+    return {"labels": installation.labels, "annotations": installation.annotations}
+
+
+def _joined(layers: Iterable[Tree], part: str) -> Labels:
+    return {name: value for layer in layers for name, value in layer.get(part, {}).items()}

@@ -1,10 +1,11 @@
 """The Services of an installation, its clusters, shards and hosts."""
 
+import copy
 from collections.abc import Mapping
 
 from project.common.trees import Tree
 from releases_app.hosts.manifest.model import Host, Installation, ServiceTemplate
-from releases_app.hosts.objects import labels, pods, templates
+from releases_app.hosts.objects import labels, pods
 
 _HEADLESS = {"type": "ClusterIP", "clusterIP": "None"}
 _CLIENT_PORTS = {"http": 8123, "tcp": 9000}
@@ -44,8 +45,7 @@ def _service(
     scope: labels.Labels,
     default: Tree,
 ) -> Tree:
-    path = f"spec.templates.serviceTemplates[{template.service}].spec"
-    spec = templates.checked(template.spec or default, {"selector": {}, "ports": [{}]}, path)
+    spec = copy.deepcopy(template.spec or default)
     spec["selector"] = spec.get("selector", {}) | scope | ({} if level == "host" else labels.keyed(ready="yes"))
     own = scope | labels.keyed(Service=level)
     metadata = labels.metadata(installation, template.service, macros, own, template=template.metadata)

@@ -6,9 +6,7 @@ from typing import Any
 from project.common.trees import Tree, mapping_at
 from releases_app.hosts.manifest.macros import expand
 from releases_app.hosts.manifest.model import Host
-from releases_app.hosts.objects import templates
 from releases_app.hosts.objects.labels import key
-from releases_app.hosts.objects.templates import PREFERRED, REQUIRED
 
 # Each is named after the macro that gives its value.
 INDEX_LABELS = (
@@ -21,6 +19,8 @@ INDEX_LABELS = (
     ),
 )
 
+_REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+_PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 _SCOPES = {
     "Shard": ("namespace", "chi", "cluster", "shard"),
     "Replica": ("namespace", "chi", "cluster", "replica"),
@@ -61,7 +61,6 @@ _NEEDED_LABELS = {
     "PreviousTailAffinity": ("clusterScopeIndex",),
     "CircularReplication": ("clusterScopeCycleIndex", "clusterScopeIndex"),
 }
-_TYPES = {*_APART_FROM_SAME, *_APART_FROM_OTHER, *_NEAR_SAME, *_NEEDED_LABELS, "Unspecified", ""}
 
 
 def affinity(template: Tree, host: Host) -> Tree:
@@ -73,17 +72,13 @@ def affinity(template: Tree, host: Host) -> Tree:
             holder = holder.setdefault(name, {})
         if term not in holder.setdefault(last, []):
             holder[last].append(term)
-    return {name: _expanded(rules, host) for name, rules in result.items()}
+    return expand(result, host.macros)
 
 
 def warnings(host: Host) -> Iterator[str]:
-    template = templates.pod_template(host)
+    template = host.pod_template
     for index, entry in enumerate(template.get("podDistribution", [])):
-        path, kind = f"{templates.path_of(host)}.podDistribution[{index}]", entry.get("type", "")
-        if kind not in _TYPES:
-            yield f"{path}.type: {kind} is unknown and has no effect."
-        if entry.get("scope", "") not in {*_SCOPES, "Unspecified", ""}:
-            yield f"{path}.scope: {entry['scope']} is unknown, so the rule holds against all pods."
+        path, kind = f"spec.templates.podTemplates[{template['name']}].podDistribution[{index}]", entry.get("type", "")
         labels = mapping_at(template, "metadata", "labels")
         if missing := [name for name in _NEEDED_LABELS.get(kind, ()) if key(name) not in labels]:
             wanted = " and ".join(f'{key(name)}: "{{{name}}}"' for name in missing)
@@ -95,7 +90,7 @@ def _terms(template: Tree) -> Iterator[tuple[tuple[str, ...], Tree]]:
     zone = template.get("zone", {})
     if zone.get("values"):
         within = {"key": zone.get("key") or "topology.kubernetes.io/zone", "operator": "In", "values": zone["values"]}
-        yield ("nodeAffinity", REQUIRED, "nodeSelectorTerms"), {"matchExpressions": [within]}
+        yield ("nodeAffinity", _REQUIRED, "nodeSelectorTerms"), {"matchExpressions": [within]}
     entries = template.get("podDistribution", [])
     implied = [
         {**entry, "type": kind, "scope": entry.get("scope") or "Cluster"}
@@ -114,26 +109,18 @@ def _distribution_terms(entry: Tree) -> Iterator[tuple[tuple[str, ...], Tree]]:
     kind = entry.get("type")
     if kind in _APART_FROM_SAME:
         scope = entry.get("scope") or ("Global" if kind == "MaxNumberPerNode" else "Cluster")
-        yield ("podAntiAffinity", REQUIRED), term(matchLabels=_same(_APART_FROM_SAME[kind], *_SCOPES.get(scope, ())))
+        yield ("podAntiAffinity", _REQUIRED), term(matchLabels=_same(_APART_FROM_SAME[kind], *_SCOPES.get(scope, ())))
     elif kind in _APART_FROM_OTHER:
         name = _APART_FROM_OTHER[kind]
         other = {"key": key(name), "operator": "NotIn", "values": [f"{{{name}}}"]}
-        yield ("podAntiAffinity", REQUIRED), term(matchExpressions=[other])
+        yield ("podAntiAffinity", _REQUIRED), term(matchExpressions=[other])
     elif kind in _NEAR_SAME:
-        yield ("podAffinity", PREFERRED), {"weight": 1, "podAffinityTerm": term(matchLabels=_same(_NEAR_SAME[kind]))}
+        yield ("podAffinity", _PREFERRED), {"weight": 1, "podAffinityTerm": term(matchLabels=_same(_NEAR_SAME[kind]))}
     elif kind == "PreviousTailAffinity":
         tail = term(matchLabels={key("clusterScopeIndex"): "{clusterScopeCycleHeadPointsToPreviousCycleTail}"})
-        yield ("podAffinity", REQUIRED), tail
-        yield ("podAffinity", PREFERRED), {"weight": 1, "podAffinityTerm": tail}
+        yield ("podAffinity", _REQUIRED), tail
+        yield ("podAffinity", _PREFERRED), {"weight": 1, "podAffinityTerm": tail}
 
 
 def _same(*names: str) -> dict[str, str]:
     return {key(name): "chop" if name == "app" else f"{{{name}}}" for name in names}
-
-
-def _expanded(value: Any, host: Host) -> Any:
-    if isinstance(value, dict):
-        return {name: _expanded(item, host) for name, item in value.items()}
-    if isinstance(value, list):
-        return [_expanded(item, host) for item in value]
-    return expand(value, host.macros) if isinstance(value, str) else value

@@ -36,16 +36,12 @@ def is_durable(installation: Installation, host: Host) -> bool:
 
 
 def warnings(installation: Installation) -> Iterator[str]:
-    hosts = installation.hosts
-    if exposed := [host.stateful_set for host in hosts if not is_durable(installation, host)]:
+    if exposed := [host.stateful_set for host in installation.hosts if not is_durable(installation, host)]:
         which = ", ".join(exposed[:3]) + (f" and {len(exposed) - 3} more" if exposed[3:] else "")
         yield (
             f"spec.defaults.templates.dataVolumeClaimTemplate: there is no durable storage for {which}. "
             "Such a host loses its data whenever its pod is replaced."
         )
-    used = {claim.name for host in hosts for claim in pods.build(installation, host, {})[1]}
-    for name in sorted(installation.claim_templates.keys() - used):
-        yield f"spec.templates.volumeClaimTemplates[{name}]: no host mounts it, so it yields no volume."
 
 
 def _claim(installation: Installation, host: Host, claim: ClaimTemplate) -> Tree:
