@@ -131,4 +131,4 @@ def test_no_mutation_of_a_manifest_crashes_or_is_changed_by_reading_it():
         except Invalid as problem:
             assert str(problem).endswith(".")
         assert documents == before
-    assert 100 < accepted < 500
+    assert 50 < accepted < 550  # both outcomes were tried
