@@ -12,6 +12,7 @@ class Catalogue:
         self._templates = templates
         self._registry = registry
         self._used: set[tuple[str, str]] = set()
+        self._checked: set[tuple[Place | int, ...]] = set()
         self._services: dict[str, tuple[Tree, Tree]] = {}  # one copy of metadata and spec for all that use it
 
     def references(self, owner: Node) -> Node:
@@ -39,17 +40,26 @@ class Catalogue:
         entry: Node = self._templates[kind][name]
         return entry
 
+    def check_metadata(self, template: Node, macros: Macros) -> None:
+        """Once it is known what its macros stand for. Only their lengths can matter, so most hosts need no check."""
+        case = (template.place, *map(len, macros.values()))
+        if case not in self._checked:
+            self._checked.add(case)
+            metadata = template.part("metadata")
+            names.labels(metadata.part("labels"), metadata.place_of("labels"), macros)
+            names.annotations(metadata.part("annotations"), metadata.place_of("annotations"), macros)
+
     def use_mounted_claims(self, pod_template: Node, macros: Macros) -> None:
         spec = pod_template.part("spec")
         for container in (*spec.get("containers", []), *spec.get("initContainers", [])):
             for mount in container.get("volumeMounts", []):
                 if mount["name"] in self._templates["volumeClaimTemplates"]:
-                    names.check_metadata(self.named("volumeClaimTemplates", mount["name"]).part("metadata"), macros)
+                    self.check_metadata(self.named("volumeClaimTemplates", mount["name"]), macros)
 
     def service(self, template: Node, pattern: str, macros: Macros, owner: str, place: Place) -> ServiceTemplate:
         if "generateName" in template:
             pattern, place = template["generateName"], template.place_of("generateName")
-        names.check_metadata(template.part("metadata"), macros)
+        self.check_metadata(template, macros)
         name = self._registry.take("Service", expand(pattern, macros), owner, place)
         key = template.get("name", "")
         if key not in self._services:

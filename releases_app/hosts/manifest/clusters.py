@@ -165,7 +165,7 @@ class Builder:
 
     def _pod_template(self, references: Node, own: Macros) -> Node:
         pod = self._catalogue.use(references, "podTemplate")
-        names.check_metadata(pod.part("metadata"), own)
+        self._catalogue.check_metadata(pod, own)
         if pod and pod["name"] not in self._pod_templates:
             self._pod_templates[pod["name"]] = plain(pod)
             self._catalogue.use_mounted_claims(pod, own)
@@ -175,7 +175,7 @@ class Builder:
 
     def _claim(self, references: Node, key: str, own: Macros) -> str:
         claim = self._catalogue.use(references, key)
-        names.check_metadata(claim.part("metadata"), own)
+        self._catalogue.check_metadata(claim, own)
         return str(claim.get("name", ""))
 
     def _zookeeper(self, cluster: Node) -> Tree:

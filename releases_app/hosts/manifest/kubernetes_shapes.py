@@ -8,7 +8,8 @@ from releases_app.hosts.manifest.checking import Check, ListOf, Node, Place, Rec
 _PORT = whole(1, 65535)
 
 
-def _passed_on(others: str, **fields: Check) -> Record:
+def _passed_on(others: str = "", **fields: Check) -> Record:
+    """`others` names the fields that are known but not looked into."""
     return Record({**dict.fromkeys(others.split(), anything), **fields}, keeps_unknown=True)
 
 
@@ -50,7 +51,7 @@ _CONTAINER = _passed_on(
     image=_string,
     command=ListOf(_string),
     args=ListOf(_string),
-    env=_each(_passed_on("", name=_string, value=_string, valueFrom=_open()), "name"),
+    env=_each(_passed_on(name=_string, value=_string, valueFrom=_open()), "name"),
     envFrom=ListOf(_open()),
     ports=_each(_passed_on("hostIP protocol", name=_string, containerPort=_PORT, hostPort=whole(0, 65535))),
     volumeMounts=_each(
@@ -65,12 +66,17 @@ _CONTAINER = _passed_on(
     lifecycle=_open(),
     securityContext=_open(),
 )
-_REQUIRED, _PREFERRED = (f"{how}DuringSchedulingIgnoredDuringExecution" for how in ("required", "preferred"))
-_SELECTOR = _passed_on("", matchLabels=names.labels, matchExpressions=ListOf(_open()))
+_SELECTOR = _passed_on(matchLabels=names.labels, matchExpressions=ListOf(_open()))
 _POD_TERM = _open(labelSelector=_SELECTOR)
-_POD_AFFINITY = _passed_on("", **{_REQUIRED: ListOf(_POD_TERM), _PREFERRED: ListOf(_open(podAffinityTerm=_POD_TERM))})
+_POD_AFFINITY = _passed_on(
+    requiredDuringSchedulingIgnoredDuringExecution=ListOf(_POD_TERM),
+    preferredDuringSchedulingIgnoredDuringExecution=ListOf(_open(podAffinityTerm=_POD_TERM)),
+)
 _NODE_TERMS = _open(nodeSelectorTerms=ListOf(_open(matchExpressions=ListOf(_open()))))
-_NODE_AFFINITY = _passed_on("", **{_REQUIRED: _NODE_TERMS, _PREFERRED: ListOf(_open())})
+_NODE_AFFINITY = _passed_on(
+    requiredDuringSchedulingIgnoredDuringExecution=_NODE_TERMS,
+    preferredDuringSchedulingIgnoredDuringExecution=ListOf(_open()),
+)
 
 METADATA = Record({"labels": names.labels, "annotations": names.annotations})
 POD_SPEC = _passed_on(
@@ -81,7 +87,7 @@ POD_SPEC = _passed_on(
     containers=ListOf(_CONTAINER),
     initContainers=ListOf(_CONTAINER),
     volumes=_each(_open(name=_string, persistentVolumeClaim=_open(claimName=_string)), "name"),
-    affinity=_passed_on("", nodeAffinity=_NODE_AFFINITY, podAffinity=_POD_AFFINITY, podAntiAffinity=_POD_AFFINITY),
+    affinity=_passed_on(nodeAffinity=_NODE_AFFINITY, podAffinity=_POD_AFFINITY, podAntiAffinity=_POD_AFFINITY),
     nodeSelector=names.final_labels,
     hostNetwork=_boolean,
     hostAliases=ListOf(_open()),
@@ -95,7 +101,7 @@ CLAIM_SPEC = _passed_on(
     accessModes=ListOf(_string),
     storageClassName=_string,
     selector=_SELECTOR,
-    resources=_passed_on("", requests=_passed_on("", storage=_quantity), limits=_open()),
+    resources=_passed_on(requests=_passed_on(storage=_quantity), limits=_open()),
 )
 SERVICE_SPEC = _passed_on(
     "allocateLoadBalancerNodePorts clusterIPs externalIPs externalName externalTrafficPolicy healthCheckNodePort "

@@ -69,12 +69,6 @@ def final_annotations(value: Any, place: Place) -> Node:
     return annotations(value, place, {})
 
 
-def check_metadata(metadata: Node, macros: Macros) -> None:
-    """Once it is known what the macros in a template's labels and annotations stand for."""
-    for key, check in (("labels", labels), ("annotations", annotations)):
-        check(metadata.part(key), metadata.place_of(key), macros)
-
-
 class Registry:
     """The names that an installation's objects have taken."""
 

@@ -73,6 +73,7 @@ def test_an_undefined_template_is_refused(key):
         (pod("metadata: {labels: {a: b c}}"), f"{POD}.metadata.labels.a", "label value"),
         (pod("metadata: {labels: {a: 1}}"), f"{POD}.metadata.labels.a", "in quotes"),
         (pod("metadata: {labels: {a: '{typo}'}}"), f"{POD}.metadata.labels.a", "label value"),
+        (pod(f"metadata: {{labels: {{a: '{'x' * 62}{{shard}}'}}}}", "{shardsCount: 11}"), "labels.a", "x10'"),
         (pod("metadata: {annotations: {a/b/c: d}}"), f"{POD}.metadata.annotations.a/b/c", "annotation key"),
         (pod("spec: {nodeSelector: {-a: b}}"), f"{POD}.spec.nodeSelector.-a", "label key"),
         (pod("zone: {values: [a b]}"), f"{POD}.zone.values[0]", "label value"),
