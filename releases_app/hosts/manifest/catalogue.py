@@ -12,7 +12,7 @@ class Catalogue:
         self._templates = templates
         self._registry = registry
         self._used: set[tuple[str, str]] = set()
-        self._checked: set[tuple[Place | int, ...]] = set()
+        self._checked: set[tuple[Place, tuple[int, ...]]] = set()
         self._services: dict[str, tuple[Tree, Tree]] = {}  # one copy of metadata and spec for all that use it
 
     def references(self, owner: Node) -> Node:
@@ -42,7 +42,7 @@ class Catalogue:
 
     def check_metadata(self, template: Node, macros: Macros) -> None:
         """Once it is known what its macros stand for. Only their lengths can matter, so most hosts need no check."""
-        case = (template.place, *map(len, macros.values()))
+        case = (template.place, tuple(map(len, macros.values())))
         if case not in self._checked:
             self._checked.add(case)
             metadata = template.part("metadata")
