@@ -50,7 +50,7 @@ def test_settings_become_nested_elements_and_stay_text():
     [
         ({"settings": {"a": "1", "a/b": "2"}}, "settings.a/b conflicts with a"),
         ({"settings": {"a": "\x01"}}, "settings.a"),
-        ({"settings": {"{chi}": "1"}}, "cannot name an XML element"),
+        ({"settings": {"{shardIndex}": "1"}}, "settings.{shardIndex}"),
         ({"zookeeper": {**KEEPER, "identity": "a\x0bb"}}, "zookeeper.identity"),
         ({"files": {"a.xml": "<clickhouse>"}}, "files.a.xml is not well-formed"),
         ({"files": {"users.d/chop-generated-users.xml": "<a/>"}}, "would replace a generated file"),

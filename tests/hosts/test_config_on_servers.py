@@ -1,0 +1,143 @@
+"""The generated files, read by Debian's ClickHouse 18.16 on loopback and by the current engine as a library."""
+
+import os
+import socket
+import subprocess
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+from xml.etree.ElementTree import parse
+
+import pytest
+import urllib3
+
+from releases_app.hosts.clickhouse import config
+from tests.hosts.building import from_secret, installation, shared
+from tests.support.waiting import eventually
+
+pytestmark = pytest.mark.slow
+
+SERVER, SHIPPED = Path("/usr/sbin/clickhouse-server"), Path("/etc/clickhouse-server")
+ENVIRONMENT = {**os.environ, "CONFIGURATION_USERS_ENV_PASSWORD": "from-env", "CLICKHOUSE_INTERNODE_CLUSTER_SECRET": "s"}
+LIBRARY = """
+import os, sys, chdb
+connection = chdb.connect(f"{sys.argv[1]}/data?config-file={sys.argv[1]}/config.xml")
+for query in sys.argv[2:]:
+    print(connection.query(query, "TabSeparated"), end="", flush=True)
+os._exit(0)  # the library hangs on an ordinary exit
+"""
+
+
+def one_local_host(image, users, tcp=9000, http=8123, interserver=9009):
+    host = {"tcpPort": tcp, "httpPort": http, "interserverHTTPPort": interserver}
+    local = {
+        "defaults": {"templates": {"replicaServiceTemplate": "local"}},
+        "templates": {"serviceTemplates": [{"name": "local", "generateName": "localhost"}]},
+    }
+    return installation(
+        image,
+        spec=local,
+        users={
+            **users,
+            "ann/password": "a<b",
+            "env/password": from_secret("logins", "env"),
+            "locked/profile": "default",
+        },
+        profiles={"default/max_threads": 3},
+        settings={"macros/level": "top & all"},
+        clusters=[
+            {
+                "name": "main",
+                "secret": {"auto": "yes"},
+                "settings": {"macros/level": "cluster"},
+                "layout": {"shards": [{"replicas": [host]}]},
+            }
+        ],
+    )
+
+
+def write(folder, chi, files):
+    """As a pod sees them, but with all paths inside `folder`, and listening on loopback alone."""
+    listening = {"01-clickhouse-01-listen.xml": "<yandex><listen_host>127.0.0.1</listen_host></yandex>"}
+    folders = {
+        ".": {name: (SHIPPED / name).read_text() for name in ("config.xml", "users.xml")},
+        "config.d": files.common | listening,
+        "users.d": files.users,
+        "conf.d": config.of_host(chi, chi.hosts[0]),
+    }
+    for below, contents in folders.items():
+        (folder / below).mkdir(exist_ok=True)
+        for name, text in contents.items():
+            (folder / below / name).write_text(text.replace("/var/l", f"{folder}/var/l"))
+
+
+@pytest.fixture(autouse=True)
+def _installed():
+    if not SERVER.exists():
+        pytest.skip("Debian's clickhouse-server is not installed")
+
+
+def test_an_old_server_starts_with_the_files_and_admits_only_whom_they_name(tmp_path, request):
+    with ExitStack() as stack:
+        ports = [stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(3)]
+    chi = one_local_host("server:18.16.1", {"default/password": "first"}, *ports)
+    files = shared(chi, sidelined=[chi.hosts[0].stateful_set])
+    write(tmp_path, chi, files)
+    with (tmp_path / "output").open("w") as output:
+        command = [SERVER, f"--config-file={tmp_path}/config.xml"]
+        server = subprocess.Popen(command, cwd=tmp_path, env=ENVIRONMENT, stdout=output, stderr=output)
+    request.addfinalizer(server.wait)
+    request.addfinalizer(server.kill)
+
+    def sql(query, user="clickhouse_operator", password="ours", source="127.0.0.1"):
+        with urllib3.HTTPConnectionPool("127.0.0.1", ports[1], source_address=(source, 0), timeout=30) as pool:
+            headers = {"X-ClickHouse-User": user, "X-ClickHouse-Key": password}
+            return pool.request("POST", "/", body=query, headers=headers).data.decode().strip()
+
+    def macros():
+        return dict(line.split("\t") for line in sql("SELECT * FROM system.macros").splitlines())
+
+    eventually(lambda: "Ready for connections" in (tmp_path / "output").read_text() or server.poll() is not None)
+    assert server.poll() is None, (tmp_path / "output").read_text()
+
+    assert macros().items() >= {config.MARKER: files.marker, "replica": "localhost", "level": "top & all"}.items()
+    assert sql("SELECT port FROM system.clusters WHERE cluster = 'main'") == str(ports[0])
+    for user, password in (("default", "first"), ("ann", "a<b"), ("env", "from-env")):
+        assert sql("SELECT value FROM system.settings WHERE name = 'max_threads'", user, password) == "3"
+    for user, password in (("default", ""), ("locked", ""), ("locked", "default"), ("locked", "0" * 64)):
+        assert "password" in sql("SELECT 1", user, password).lower()
+    assert "not allowed to connect" in sql("SELECT 1", source="127.0.0.2")
+    merged = parse(next(tmp_path.rglob("preprocessed_configs/users.xml")))
+    assert [each.text for each in merged.iterfind("users/default/networks/ip")] == ["::1", "127.0.0.1"]
+
+    write(tmp_path, chi, changed := shared(chi))
+    sql("SYSTEM RELOAD CONFIG")
+    assert macros()[config.MARKER] == changed.marker != files.marker
+
+
+def test_the_current_engine_accepts_the_files(tmp_path):
+    chi = one_local_host("server:latest", {"default/access_management": 1})
+    write(tmp_path, chi, files := shared(chi))
+    (tmp_path / "config.xml").write_text(f"<clickhouse><users_config>{tmp_path}/users.xml</users_config></clickhouse>")
+    (tmp_path / "config.d/quiet.xml").write_text("<clickhouse><logger><console>0</console></logger></clickhouse>")
+    queries = [
+        f"SELECT getMacro('{config.MARKER}'), getMacro('replica'), getMacro('level')",
+        "SELECT DISTINCT cluster FROM system.clusters ORDER BY cluster",
+        "SELECT name, auth_type[1] FROM system.users WHERE name != 'readonly' ORDER BY name",
+        "SELECT profile_name, value FROM system.settings_profile_elements WHERE setting_name LIKE '%display_secrets%'",
+        "SELECT getSetting('load_balancing'), getSetting('max_threads')",
+    ]
+    command = [sys.executable, "-c", LIBRARY, tmp_path, *queries]
+    ran = subprocess.run(command, env=ENVIRONMENT, capture_output=True, text=True, timeout=120)
+
+    assert ran.stdout.splitlines() == [
+        f"{files.marker}\tlocalhost\ttop & all",
+        *("all-clusters", "all-replicated", "all-sharded", "main"),
+        "ann\tsha256_password",
+        "clickhouse_operator\tsha256_password",
+        "default\tplaintext_password",
+        "env\tplaintext_password",
+        "locked\tsha256_password",
+        "clickhouse_operator\t1",
+        "nearest_hostname\t3",
+    ], ran.stderr
