@@ -180,12 +180,13 @@ class _KeeperProcess:
 def _keeper_environment(directory: Path) -> dict[str, str]:
     """Little is inherited: a proxy setting or a stray ETCD_ variable would redirect the components."""
     package_root = str(Path(__file__).parents[2])
-    inherited = ("LANG", "LC_ALL", "LD_LIBRARY_PATH", "PYTHONHOME", "PYTHONDONTWRITEBYTECODE")
+    inherited = ("LANG", "LC_ALL", "LD_LIBRARY_PATH", "PYTHONHOME", "PYTHONDONTWRITEBYTECODE", "GOMAXPROCS")
     return {
         **{name: os.environ[name] for name in inherited if name in os.environ},
         "PATH": search_path(),
         "PYTHONPATH": os.pathsep.join(str(Path(entry).absolute()) for entry in [*sys.path, package_root]),
         "HOME": str(directory / layout.SCRATCH),
         "TMPDIR": str(directory / layout.SCRATCH),
+        "GOGC": "300",  # a little more memory for less CPU
         "ETCD_UNSUPPORTED_ARCH": images.architecture(),  # etcd 3.4 starts on arm64 only with this
     }

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable
-from functools import wraps
+from functools import cache, wraps
 from typing import Any
 
 from django.conf import settings
@@ -11,6 +11,7 @@ from django.http import HttpRequest, HttpResponse
 from ninja import Field, NinjaAPI, Schema
 from ninja.errors import AuthenticationError, HttpError, ValidationError
 from ninja.pagination import LimitOffsetPagination
+from ninja.params.models import ParamModel
 from ninja.parser import Parser
 from ninja.security import APIKeyCookie, HttpBearer
 from ninja.signature import ViewSignature
@@ -24,6 +25,10 @@ from project.common.trees import require_portable
 from project.web import errors
 
 MAX_PAGE = 1000
+
+# ninja makes several models for each route. Building each at its first use shortens the start.
+for _model in ParamModel.__subclasses__():
+    _model.model_config["defer_build"] = True
 
 
 class ApiRequest(HttpRequest):
@@ -94,14 +99,16 @@ def authenticated(view: Callable[..., HttpResponse]) -> Callable[..., HttpRespon
 
 def refusing_unknown_parameters(view: Callable[..., Any]) -> Callable[..., Any]:
     """Ignoring `?dry-run=true`, or `?dry_run=true` where there is no preview, would make a real change."""
-    parameters = ViewSignature("", view).models
-    in_query = (model for model in parameters if model.__ninja_param_source__ == "query")
-    named = {name for model in in_query for name in model.__ninja_flatten_map__}
+
+    @cache
+    def named() -> set[str]:
+        in_query = (model for model in ViewSignature("", view).models if model.__ninja_param_source__ == "query")
+        return {name for model in in_query for name in model.__ninja_flatten_map__}
 
     @wraps(view)
     def checked(request: HttpRequest, *args: Any, **kwargs: Any) -> Any:
         if request.method not in ("GET", "HEAD"):
-            declared = named - set(request.resolver_match.kwargs if request.resolver_match else ())
+            declared = named() - set(request.resolver_match.kwargs if request.resolver_match else ())
             for name, values in request.GET.lists():
                 if name not in declared:
                     takes = ", ".join(f"`{each}`" for each in sorted(declared)) or "none"
