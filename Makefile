@@ -18,7 +18,7 @@ setup: .venv/.runtime
 
 test: setup .venv/.development
 	@$(BIN)/python -m project.processes.tools helm3
-	$(BIN)/pytest --numprocesses $(JOBS) --dist loadfile $(ARGS)
+	$(BIN)/pytest --numprocesses $(JOBS) --dist loadfile --no-loadscope-reorder $(ARGS)
 
 quick: .venv/.development
 	$(BIN)/pytest -m "not slow" $(ARGS)

@@ -1,8 +1,8 @@
+import gc
 import itertools
 import os
 import shutil
-import subprocess
-import sys
+from collections import defaultdict
 from contextlib import ExitStack
 
 import pytest
@@ -10,18 +10,41 @@ import pytest
 from project.sandbox.cluster import Sandbox, missing_for_real_pods
 from tests.support.clickhouse import clickhouse  # noqa: F401
 from tests.support.cluster import Cluster
-from tests.support.server import MANAGE, Server
+from tests.support.forking import Forked
+from tests.support.server import Server
 from tests.support.waiting import eventually
 
 SLOW_FIXTURES = {"cluster", "real_cluster", "migrated_data", "browser", "new_directory", "postgres"}
 _numbers = itertools.count(1)
 
 
-@pytest.hookimpl(tryfirst=True)
+@pytest.hookimpl(wrapper=True)
 def pytest_collection_modifyitems(items):
+    needs = defaultdict(set)
     for item in items:
+        needs[item.path].update(item.fixturenames)
         if SLOW_FIXTURES.intersection(item.fixturenames):
             item.add_marker(pytest.mark.slow)
+        if item.get_closest_marker("slow"):
+            needs[item.path].add("slow")
+    yield
+    items.sort(key=lambda item: (_turn(needs[item.path]), item.path))
+
+
+def _turn(needs):
+    """A shared cluster costs CPU from its first use on, so it starts late. Short files fill the gaps at the end."""
+    if "real_cluster" in needs:
+        return 2
+    if "cluster" in needs:
+        return 1
+    if needs & {"browser", "new_directory"}:
+        return 0
+    return 3 if "slow" in needs else 4
+
+
+def pytest_collection_finish():
+    gc.set_threshold(20_000)  # as in the product
+    gc.freeze()  # or every full collection would walk all the modules and tests again
 
 
 def _forbid_skip_in_ci(report):
@@ -79,31 +102,35 @@ def migrated_data(tmp_path_factory):
     """A data folder to copy, which saves each server its migrations and a token for each role."""
     folder = tmp_path_factory.mktemp("migrated")
     environment = {**os.environ, "QUARTERDECK_DATA_DIR": str(folder)}
-    subprocess.run([sys.executable, MANAGE, "migrate", "-v0"], env=environment, check=True)
     for role in ("viewer", "operator", "admin"):
-        with (folder / f"{role}.token").open("w") as printed:
-            command = [sys.executable, MANAGE, "token", role, "--role", role]
-            subprocess.run(command, env=environment, stdout=printed, check=True)
+        printed = folder / f"{role}.token"
+        assert Forked(["token", role, "--role", role], environment, folder, printed).wait() == 0, printed.read_text()
     return folder
 
 
-def _servers(tmp_path_factory, migrated_data):
+@pytest.fixture(scope="module")
+def serve_program():
+    """A module that tests the process itself overrides this with `AFRESH`."""
+    return
+
+
+def _servers(tmp_path_factory, migrated_data, program):
     with ExitStack() as stack:
 
         def serve(*arguments, **environment):
             folder = tmp_path_factory.mktemp("server")
             shutil.copytree(migrated_data, folder / "data")
-            return stack.enter_context(Server(folder, arguments, environment))
+            return stack.enter_context(Server(folder, arguments, environment, program))
 
         yield serve
 
 
 @pytest.fixture
-def serve(tmp_path_factory, migrated_data):
+def serve(tmp_path_factory, migrated_data, serve_program):
     """Starts `manage.py serve` with these arguments and environment variables."""
-    yield from _servers(tmp_path_factory, migrated_data)
+    yield from _servers(tmp_path_factory, migrated_data, serve_program)
 
 
 @pytest.fixture(scope="module")
-def serve_for_module(tmp_path_factory, migrated_data):
-    yield from _servers(tmp_path_factory, migrated_data)
+def serve_for_module(tmp_path_factory, migrated_data, serve_program):
+    yield from _servers(tmp_path_factory, migrated_data, serve_program)

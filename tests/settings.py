@@ -20,6 +20,9 @@ os.environ |= {
     "QUARTERDECK_DATA_DIR": f"{_folder}/data",
     "KUBECONFIG": f"{_folder}/no-cluster",
     "QUARTERDECK_GATE_STABLE_FOR": "1s",
+    # On busy cores, Go programs lose a quarter of their time to collecting garbage and to waking idle threads.
+    "GOGC": "300",
+    "GOMAXPROCS": "1",
     "NO_PROXY": "127.0.0.1,localhost",
     **{f"HELM_{kind}_HOME": f"{_folder}/helm" for kind in ("CACHE", "CONFIG", "DATA")},
 }

@@ -35,7 +35,9 @@ def visit(browser):
     contexts, complaints = [], []
 
     def open_page(server, name="admin", password=None):
-        contexts.append(browser.new_context(base_url=server.url, viewport={"width": 1400, "height": 900}))
+        # Without a graphics card, one turning icon keeps the browser busy.
+        looks = {"viewport": {"width": 1400, "height": 900}, "reduced_motion": "reduce"}
+        contexts.append(browser.new_context(base_url=server.url, **looks))
         page = contexts[-1].new_page()
         page.on("pageerror", lambda error: complaints.append(str(error)))
         page.on("console", lambda line: "Content Security Policy" in line.text and complaints.append(line.text))

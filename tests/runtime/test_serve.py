@@ -9,11 +9,16 @@ import pytest
 
 from tests.support.processes import is_gone
 from tests.support.proxy import Proxy, write_kubeconfig
-from tests.support.server import MANAGE, Api
+from tests.support.server import AFRESH, MANAGE, Api
 from tests.support.waiting import eventually
 
 SMALL = {"QUARTERDECK_HOOK_WORKERS": 1, "QUARTERDECK_HELM_WORKERS": 1}
 CLUSTER = "/clusters/default"
+
+
+@pytest.fixture(scope="module")
+def serve_program():
+    return AFRESH
 
 
 @pytest.fixture(scope="module")

@@ -2,6 +2,7 @@
 
 import os
 import re
+import ssl
 import subprocess
 import sys
 from contextlib import suppress
@@ -12,16 +13,19 @@ import httpx
 import psutil
 
 from tests.support.cluster import helm_binary
+from tests.support.forking import Forked
 from tests.support.waiting import eventually
 
 REPOSITORY = Path(__file__).parents[2]
 MANAGE = REPOSITORY / "manage.py"
+AFRESH = (sys.executable, MANAGE)
+_TLS = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # saves each client from loading every authority
 
 
 class Api:
     def __init__(self, url, token):
         headers = {"Authorization": f"Bearer {token}"}
-        self.http = httpx.Client(base_url=f"{url}api/v1", headers=headers, timeout=120, trust_env=False)
+        self.http = httpx.Client(base_url=f"{url}api/v1", headers=headers, timeout=120, trust_env=False, verify=_TLS)
 
     def get(self, path, status=200, /, **query):
         return self._answer(self.http.get(path, params=query), status)
@@ -61,7 +65,8 @@ class Api:
 
 
 class Server:
-    def __init__(self, folder, arguments=(), environment=None, program=(sys.executable, MANAGE)):
+    def __init__(self, folder, arguments=(), environment=None, program=None):
+        """Without a `program`, it is forked from preloaded libraries."""
         self.folder, self.arguments, self._program = folder, arguments, program
         self.environment = {
             **os.environ,
@@ -103,7 +108,7 @@ class Server:
         return Api(self.url, printed.splitlines()[-1])
 
     def command(self, *arguments):
-        command = [*self._program, *arguments]
+        command = [*(self._program or AFRESH), *arguments]
         return subprocess.run(
             command, env=self.environment, cwd=self.folder, stdout=subprocess.PIPE, text=True, check=True
         ).stdout
@@ -112,8 +117,12 @@ class Server:
         """A second start keeps the data folder and the address."""
         with self._log.open("ab") as log:
             seen = len(self.output)
-            command = [*self._program, "serve", "--bind", self._bind, *self.arguments]
-            self.process = subprocess.Popen(command, env=self.environment, cwd=self.folder, stdout=log, stderr=log)
+            arguments = ["serve", "--bind", self._bind, *self.arguments]
+            if self._program:
+                command = [*self._program, *arguments]
+                self.process = subprocess.Popen(command, env=self.environment, cwd=self.folder, stdout=log, stderr=log)
+            else:
+                self.process = Forked(arguments, self.environment, self.folder, self._log)
         greeting = re.compile(r"Quarterdeck is running(?: at (http://(\S+)/))?.*\n\n", re.DOTALL)
         eventually(lambda: greeting.search(self.output[seen:]) or self.process.poll() is not None, 120)
         assert self.process.poll() is None, self.output
