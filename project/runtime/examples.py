@@ -1,5 +1,6 @@
 """Sets the sandbox up with the examples, the way a team would have set up its own cluster."""
 
+import logging
 import os
 import shlex
 import sys
@@ -15,9 +16,14 @@ from project.clusters.models import DEFAULT
 from project.common import scratch
 from project.common.errors import Conflict, Invalid, Problem
 from project.processes import children, tools
+from project.sandbox import package_images
+from project.sandbox.cluster import Sandbox
 from releases_app.catalog import uploads
 
+log = logging.getLogger(__name__)
+
 NAMESPACE = "quarterdeck"
+INSTALLATIONS = "installations"
 SETUP_SCRIPT = "setup.sh"
 SETUP_TIMEOUT = 120
 
@@ -32,20 +38,37 @@ def load(folder: Path) -> None:
     if not (folder / SETUP_SCRIPT).is_file():
         return
     with scratch.folder() as offered:
-        _set_up(folder, offered)
+        _set_up(folder, CATALOG_DIR=str(offered))  # the catalog offers the chart archives that it leaves there
         for archive in sorted(offered.glob("*.tgz")):
             with suppress(Conflict):  # from an earlier start
                 uploads.add(COMMAND_LINE, archive.read_bytes())
 
 
-def _set_up(folder: Path, offered: Path) -> None:
-    """The script may leave chart archives in `$CATALOG_DIR`, which the catalog then offers."""
+def has_installations(folder: Path) -> bool:
+    return (folder / INSTALLATIONS / SETUP_SCRIPT).is_file()
+
+
+def missing_for_installations(sandbox: Sandbox) -> str | None:
+    return package_images.missing() if sandbox.real_pods else "ClickHouse needs real pods."
+
+
+def load_installations(folder: Path, sandbox: Sandbox) -> None:
+    """Loading images takes seconds, so this runs once pages are served, and a failure does not end them."""
+    try:
+        for archive in package_images.archives():
+            sandbox.load_archive(archive)
+        _set_up(folder.absolute() / INSTALLATIONS)
+    except Problem as problem:
+        log.error("The example installation is left out: %s", problem)
+
+
+def _set_up(folder: Path, **variables: str) -> None:
     finished = children.run(
         ["sh", SETUP_SCRIPT],
         name=SETUP_SCRIPT,
         permit=children.Unconditional(),
         timeout=SETUP_TIMEOUT,
-        env={**children.inherited_environment(), **access.child_environment(DEFAULT), "CATALOG_DIR": str(offered)},
+        env={**children.inherited_environment(), **access.child_environment(DEFAULT), **variables},
         cwd=folder,
     )
     if finished.exit_code:

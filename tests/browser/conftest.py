@@ -21,8 +21,9 @@ def browser():
 
 @pytest.fixture(scope="module")
 def demo(browser, serve_for_module, tmp_path_factory):
-    """What `make demo` runs, on a copy of the examples."""
-    examples = shutil.copytree(REPOSITORY / "examples", tmp_path_factory.mktemp("demo") / "examples")
+    """What `make demo` runs, on a copy of the examples, without the ClickHouse servers."""
+    examples = tmp_path_factory.mktemp("demo") / "examples"
+    shutil.copytree(REPOSITORY / "examples", examples, ignore=shutil.ignore_patterns("installations"))
     server = serve_for_module("--sandbox", "--examples", examples)
     server.examples = examples
     server.cluster = Cluster(kubeconfig=server.folder / "data" / "sandbox" / "kubeconfig")

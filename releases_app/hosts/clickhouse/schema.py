@@ -42,7 +42,7 @@ def copy(
         siblings, others = [] if replica_policy == "None" else siblings, []
     if not siblings and not others:
         return ""
-    if (target.macros.get("replica"), target.macros.get("shard")) != (replica_name, shard_name):
+    if not {"replica", "shard"} <= target.macros.keys():  # its own values count, since settings can override ours
         return f"{target.name} has not loaded the macros of replica {replica_name} in shard {shard_name}."
     # Such a table is in ZooKeeper before the server lists it, and would pass for a dead replica.
     ours = f"user = {ddl.literal(USER)} AND query LIKE 'CREATE %'"
@@ -51,10 +51,11 @@ def copy(
 
     versions = _read(siblings, others, log)
     whole = [*siblings, *others] if shard_policy == "All" else [] if replica_policy == "None" else siblings
-    present = catalogue.read(target).keys() | catalogue.detached(target)
+    existing = catalogue.read(target)
+    present = existing.keys() | catalogue.detached(target)
     missing = {key: versions[key] for key in _wanted(versions, whole) if key not in present}
     turn = _Turn(target, siblings, log, check)
-    turn.place(missing)
+    turn.place(missing, existing)
     # The tables of a Replicated database that the target has are its own business.
     unclaimed = [key for key, found in missing.items() if not (found[0].follows_database and (key[0], "") in present)]
     if waiting := turn.clear_stale(unclaimed, replica_name, drops_stale):
@@ -102,7 +103,8 @@ class _Turn:
         self._refused: dict[Key, str] = {}
         self._deadline = 0.0
 
-    def place(self, missing: Versions) -> None:
+    def place(self, missing: Versions, existing: Mapping[Key, Definition]) -> None:
+        in_use = {(each.replica.path, each.replica.name): each for each in existing.values() if each.replica}
         for key, found in missing.items():
             first, from_sibling = found[0], found[0].server in self._siblings
             try:
@@ -114,7 +116,11 @@ class _Turn:
                 if first.is_replicated_database:
                     self._places[key] = placement.of_database(self._target, first, from_sibling=from_sibling)
                 elif first.name and ddl.engine_of(first.statement).name.startswith("Replicated"):
-                    self._places[key] = placement.of_table(self._target, found, from_sibling=from_sibling)
+                    place = placement.of_table(self._target, found, from_sibling=from_sibling)
+                    shared = place.holder and place.holder.replica
+                    if shared and (renamed := in_use.get((shared.path, place.name))):
+                        raise Conflict(f"{self._target.name} has it as {renamed}.")
+                    self._places[key] = place
             except Conflict as conflict:
                 self._refused[key] = str(conflict)
 

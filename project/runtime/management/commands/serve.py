@@ -59,6 +59,7 @@ class Command(BaseCommand):
             stack.enter_context(startup.sole_use_of_sqlite(roles))
             startup.prepare_database()
             sandbox = self._start_sandbox(stack) if options["sandbox"] else None
+            has_installation = bool(sandbox and self._turn_on_installations(options["examples"], sandbox, roles))
             if "controller" in roles:
                 self._take_charge(sandbox)
             for task in settings.STARTUP_TASKS:
@@ -75,8 +76,14 @@ class Command(BaseCommand):
                 services.append(Service("controller", controller.serve, controller.release_lease))
             if "worker" in roles:
                 services += [Service(f"worker {name}", partial(_work, name)) for name in settings.WORKER_POOLS]
+
+            def on_started() -> None:
+                self._greet(webserver.address(listener) if listener else None, roles, sandbox)
+                if sandbox and has_installation:
+                    examples.load_installations(options["examples"], sandbox)
+
             Supervisor(services, settings.SHUTDOWN_GRACE + STOPPING_SECONDS + 4).run(
-                on_started=partial(self._greet, webserver.address(listener) if listener else None, roles, sandbox),
+                on_started=on_started,
                 on_tick=partial(_revive, sandbox),
             )
             self._say("Quarterdeck has stopped.")
@@ -88,7 +95,19 @@ class Command(BaseCommand):
         pods: Any = settings.SANDBOX_PODS
         sandbox = stack.enter_context(Sandbox(settings.DATA_DIR / "sandbox", pods))
         settings.KUBECONFIG = os.environ["KUBECONFIG"] = str(sandbox.kubeconfig)
+        if not sandbox.real_pods and settings.CLICKHOUSE_SQL == "auto":
+            settings.CLICKHOUSE_SQL = "off"  # no server answers in a simulated pod
         return sandbox
+
+    def _turn_on_installations(self, folder: Path | None, sandbox: Sandbox, roles: list[str]) -> bool:
+        """Where the examples have an installation, and it can run."""
+        if not folder or not examples.has_installations(folder) or settings.OBSERVE or "controller" not in roles:
+            return False
+        if missing := examples.missing_for_installations(sandbox):
+            self._say(f"The example installation is left out. {missing}")
+            return False
+        settings.CONTROLLERS = list(dict.fromkeys([*settings.CONTROLLERS, "installations"]))
+        return True
 
     def _take_charge(self, sandbox: Sandbox | None) -> None:
         status.starting(DEFAULT, is_sandbox=bool(sandbox), simulated_reason=sandbox.simulated_reason if sandbox else "")

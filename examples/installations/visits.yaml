@@ -1,0 +1,49 @@
+# Two shards of two replicas. Raise `replicasCount` or the storage, or add a setting, and watch the rollout.
+apiVersion: v1
+kind: Secret
+metadata:
+  name: analyst
+  namespace: analytics
+stringData:
+  password: example-password
+---
+apiVersion: clickhouse.altinity.com/v1
+kind: ClickHouseInstallation
+metadata:
+  name: visits
+  namespace: analytics
+spec:
+  defaults:
+    templates:
+      podTemplate: server
+      dataVolumeClaimTemplate: data
+  configuration:
+    zookeeper:
+      nodes:
+        - host: zookeeper.analytics.svc.cluster.local
+    users:
+      analyst/k8s_secret_password: analyst/password
+      analyst/networks/ip: 10.0.0.0/8
+    settings:
+      logger/level: information
+    clusters:
+      - name: main
+        layout:
+          shardsCount: 2
+          replicasCount: 2
+  templates:
+    podTemplates:
+      - name: server
+        spec:
+          containers:
+            - name: clickhouse
+              image: sandbox.test/clickhouse-server:18.16.1
+              readinessProbe:
+                httpGet: {path: /ping, port: http}
+                periodSeconds: 2
+    volumeClaimTemplates:
+      - name: data
+        spec:
+          accessModes: [ReadWriteOnce]
+          resources:
+            requests: {storage: 1Gi}
