@@ -22,7 +22,9 @@ class ClickHouse:
         """The answer without its last line break. The server sees the node's address as the client's."""
         path = f"/api/v1/namespaces/{namespace}/pods/{pod}:8123/proxy/"
         headers = {"X-ClickHouse-User": user, "X-ClickHouse-Key": password}
-        response = self.cluster.api.through_proxy(path, {"wait_end_of_query": 1}, headers, text.encode(), 60)
+        # The API server now and then cuts off a quick answer to a request with a body.
+        query, body = ({"query": text}, b"") if len(text) < 2000 else ({}, text.encode())
+        response = self.cluster.api.through_proxy(path, {**query, "wait_end_of_query": 1}, headers, body, 60)
         answer = response.data.decode()
         if response.status != 200:
             raise Refused(f"{pod} answered {response.status}: {answer}")

@@ -35,7 +35,8 @@ class Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         statement = self.rfile.read(int(self.headers["Content-Length"])).decode()
-        self.answer(statement, dict(parse_qsl(urlsplit(self.path).query)))
+        settings = dict(parse_qsl(urlsplit(self.path).query))
+        self.answer(settings.pop("query", statement), settings)
 
     def answer(self, query, settings):
         del settings["wait_end_of_query"]

@@ -1,12 +1,12 @@
 """Queries to one server, and what that server offers. Its version number decides nothing."""
 
 from collections.abc import Mapping
-from functools import cached_property
+from functools import cached_property, partial
 
 from project.common.trees import Tree
 from project.kube.client import KubeClient
 from releases_app.hosts.clickhouse import ddl
-from releases_app.hosts.clickhouse.transport import MAX_MESSAGE_LENGTH, SqlFailed, Transport
+from releases_app.hosts.clickhouse.transport import MAX_MESSAGE_LENGTH, CutOff, SqlFailed, Transport
 
 READ_SECONDS = 10
 WRITE_SECONDS = 20
@@ -43,12 +43,16 @@ class Connection:
         raise SqlFailed(f"{self.name} did not answer with one number to: {query}")
 
     def run(self, statement: str, settings: Mapping[str, int] | None = None, timeout: float = WRITE_SECONDS) -> None:
-        self._transport.write(statement, self._offered(settings), timeout)
+        self._transport.write(statement, self._offered(settings), timeout, is_private=False)
 
     def define(self, statement: str, settings: Mapping[str, int] | None = None) -> None:
-        """Runs a statement that may hold secrets, and keeps them out of the error."""
+        """Runs a repeatable statement that may hold secrets, and keeps them out of the address and the error."""
+        send = partial(self._transport.write, statement, self._offered(settings), WRITE_SECONDS, is_private=True)
         try:
-            self.run(statement, settings)
+            try:
+                send()
+            except CutOff:
+                send()
         except SqlFailed as failure:
             if failure.number == SYNTAX_ERROR:  # this one quotes the statement up to any letter
                 message = f"{self.name} does not understand its definition (error {SYNTAX_ERROR})."

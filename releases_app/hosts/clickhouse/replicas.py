@@ -101,7 +101,9 @@ def _drop_by_posing(holder: Replica, name: str, host: str) -> None:
         stand_in = ddl.with_arguments(statement, holder.path, name)
         server.run(f"CREATE DATABASE IF NOT EXISTS {ddl.identifier(_scratch(host))}")
         try:
-            server.define(f"ATTACH TABLE {ddl.as_table(stand_in, ddl.identifier(_scratch(host), 'stand_in'))}")
+            server.define(
+                f"ATTACH TABLE IF NOT EXISTS {ddl.as_table(stand_in, ddl.identifier(_scratch(host), 'stand_in'))}"
+            )
         finally:
             finish_interrupted(server, host)
 

@@ -36,6 +36,10 @@ class SqlFailed(Problem):
         self.number = number
 
 
+class CutOff(SqlFailed):
+    """The connection ended before the answer did."""
+
+
 class Transport:
     def __init__(self, client: KubeClient, pod: Tree, password: str, *, direct: bool) -> None:
         self.name: str = pod["metadata"]["name"]
@@ -54,9 +58,11 @@ class Transport:
             raise self._failure(200, answer)
         return rows
 
-    def write(self, statement: str, settings: Mapping[str, int], timeout: float) -> None:
+    def write(self, statement: str, settings: Mapping[str, int], timeout: float, *, is_private: bool) -> None:
+        """The API server now and then cuts off a quick answer to a request with a body, so only secrets go in one."""
         self._client.require_writable()
-        if _EXCEPTION.search(answer := self._request(settings, statement.encode(), timeout)):
+        query, body = ({}, statement.encode()) if is_private else ({"query": statement}, b"")
+        if _EXCEPTION.search(answer := self._request({**settings, **query}, body, timeout)):
             raise self._failure(200, answer)
 
     def _request(self, parameters: Mapping[str, str | int], body: bytes | None, timeout: float) -> str:
@@ -74,7 +80,8 @@ class Transport:
             # Current servers cut the connection after an error that came too late for the status line.
             if _EXCEPTION.search(partial := content[-20_000:].decode(errors="replace")):
                 raise self._failure(200, partial) from None
-            raise SqlFailed(f"{self.name} gave no answer to SQL: {root_cause(error).rstrip('.')}.") from None
+            kind = CutOff if isinstance(error, urllib3.exceptions.ProtocolError) else SqlFailed
+            raise kind(f"{self.name} gave no answer to SQL: {root_cause(error).rstrip('.')}.") from None
         if response.status != 200:
             raise self._failure(response.status, content.decode(errors="replace"))
         return content.decode(errors="replace")

@@ -256,6 +256,8 @@ class Pretending(Server):
         if "DATABASE REPLICA" not in statement:
             super().run(statement.partition(" ENGINE = Replicated(")[0], *options)
 
+    define = run
+
 
 def test_a_replicated_database_is_left_to_create_and_drop_its_own_tables(servers, ports, own):
     first, second = Pretending(ports, "first", own), Pretending(ports, "second", own)

@@ -77,6 +77,13 @@ def test_an_answer_that_never_ends_meets_the_deadline(answering, monkeypatch):
     assert "host gave no answer" in refusal(answering(trickle).vitals)
 
 
+def test_a_definition_stays_out_of_the_address_and_is_sent_again_if_the_answer_is_cut_off(answering):
+    answers = iter([b"Transfer-Encoding: chunked\r\n\r\n", b"\r\n"])
+    server = answering(lambda stream: stream.write(next(answers)))
+    server.define("CREATE TABLE IF NOT EXISTS t ENGINE = URL('hunter2')")
+    assert ["hunter2" in request.path for request in server.requests] == [False, False]
+
+
 def test_a_pod_without_an_address_is_an_error():
     pod = {**pod_at("host", 8123), "status": {}}
     assert refusal(Server(client(), pod, PASSWORD, direct=True).vitals) == "host has no address yet."
