@@ -128,6 +128,7 @@ CONTROLLER_TASKS = [
     "releases_app.registries.upkeep.keep_renewing",
     "releases_app.dogus.controller.watch_dogus",
     "releases_app.dogus.controller.keep_versions_fresh",
+    "releases_app.hosts.controller.watch_installations",
     "modules_app.lifecycle.controller.watch_config_map",
     "modules_app.lifecycle.controller.watch_folders",
     "modules_app.lifecycle.controller.keep_ticking",

@@ -1,3 +1,5 @@
+from collections.abc import Mapping
+
 from django.db import models
 
 from project.operations.models import Operation
@@ -51,6 +53,13 @@ class Installation(models.Model):
     @property
     def key(self) -> str:
         return target_of(self.namespace, self.name)
+
+    @classmethod
+    def count(cls, namespace: str, name: str, amounts: Mapping[str, float]) -> None:
+        """Inside a transaction."""
+        row = cls.objects.only("counters").get_or_create(namespace=namespace, name=name)[0]
+        row.counters |= {metric: row.counters.get(metric, 0) + amount for metric, amount in amounts.items()}
+        row.save(update_fields=["counters"])
 
 
 class Host(models.Model):

@@ -1,0 +1,160 @@
+"""What a person can ask of an installation. Pages and API routes both come through here."""
+
+import uuid
+from dataclasses import dataclass
+
+from django.conf import settings
+
+from project.accounts.roles import Actor, Role
+from project.clusters import access
+from project.clusters.models import DEFAULT
+from project.common.errors import Conflict, Invalid, NotFound, StalePlan
+from project.common.trees import Tree, digest, merge
+from project.kube.client import KubeClient
+from project.operations import kinds, plans
+from project.operations.models import Operation
+from project.storage import keys
+from project.storage.transactions import storable
+from releases_app.helm import manifests
+from releases_app.hosts import crd, masking, operations, previewing, resources
+from releases_app.hosts.manifest import reading
+from releases_app.hosts.manifest.model import KIND
+from releases_app.hosts.rollout import deleting as deletion
+from releases_app.hosts.rollout import planning, scene
+
+TEMPLATES_WAIT = "A changed template reaches an installation with that installation's next rollout."
+
+
+@dataclass(frozen=True)
+class Change:
+    """A request that has been checked and planned. Nothing is written before `submit`."""
+
+    actor: Actor
+    kind: kinds.Kind
+    title: str
+    request: Tree
+    inputs: dict[str, str]
+    plan: Tree
+
+    def preview(self) -> Tree:
+        return plans.keep(self.kind, operations.target(self.kind, self.request), self.request, self.inputs, self.plan)
+
+    def submit(self, plan: uuid.UUID | None = None) -> Operation:
+        """`plan` names a preview of the same request."""
+        if plan:
+            kept = plans.find(plan, self.kind, operations.target(self.kind, self.request))
+            plans.require_fresh(kept.inputs, self.inputs)
+            if kept.request != self.request:
+                raise StalePlan("The plan is stale: it was previewed for another change. Preview again.")
+        planning.require_accepted(self.plan["refusals"])
+        request = {**self.request, "inputs": self.inputs, "is_planned": bool(plan)}
+        return operations.submit(self.kind, self.title, request, actor=self.actor)
+
+
+def is_on() -> bool:
+    return "installations" in settings.CONTROLLERS
+
+
+def require_on() -> None:
+    if not is_on():
+        raise Conflict("The installations controller is off. Add `installations` to QUARTERDECK_CONTROLLERS.")
+
+
+def masked(manifest: Tree) -> Tree:
+    return masking.manifest(keys.new_masker(), manifest)
+
+
+def templates() -> list[Tree]:
+    require_on()
+    client = access.client(DEFAULT)
+    return [masked(each) for each in resources.templates(client)] if crd.is_served(client) else []
+
+
+def applying(actor: Actor, manifest: str | Tree, namespace: str = "") -> Change:
+    client = _client(actor, "apply an installation")
+    documents, found = [], []
+    for document in reading.read(manifest, namespace):
+        access.require_namespace(DEFAULT, document["metadata"]["namespace"])
+        found.append(live := resources.find(client, document))
+        masker = keys.new_masker()
+        masking.manifest(masker, resources.manifest_of(live or document | {"spec": {}}))
+        documents.append(masker.restore(document))
+    given = [each for each in documents if each["kind"] != KIND]
+    for document, live in zip(documents, found, strict=True):
+        if document["kind"] == KIND:
+            return _rolling(actor, client, "Update" if live else "Create", document, {"templates": given})
+    return _templates_only(actor, client, documents, found)
+
+
+def reconciling(actor: Actor, namespace: str, name: str) -> Change:
+    """Takes up changed templates and labels, and tries again what was aborted."""
+    return _editing(actor, namespace, name, "Reconcile", {})
+
+
+def restarting(actor: Actor, namespace: str, name: str) -> Change:
+    return _editing(actor, namespace, name, "Restart", {}, restarts=True)
+
+
+def stopping(actor: Actor, namespace: str, name: str) -> Change:
+    return _editing(actor, namespace, name, "Stop", {"stop": "yes"})
+
+
+def starting(actor: Actor, namespace: str, name: str) -> Change:
+    return _editing(actor, namespace, name, "Start", {"stop": "no"})
+
+
+def going_back(actor: Actor, namespace: str, name: str) -> Change:
+    client = _client(actor, "take an installation back")
+    if not (completed := _existing(client, namespace, name).ledger.completed):
+        raise Conflict(f"No rollout of {namespace}/{name} has completed, so there is no spec to go back to.")
+    return _rolling(actor, client, "Take back", completed.manifest, {"pinned": completed.templates})
+
+
+def deleting(actor: Actor, namespace: str, name: str) -> Change:
+    seen = _existing(_client(actor, "delete an installation"), namespace, name)
+    title, request = f"Delete the installation {namespace}/{name}", {"namespace": namespace, "name": name}
+    return Change(actor, operations.DELETE, title, request, deletion.inputs(seen), deletion.plan(seen))
+
+
+def _client(actor: Actor, action: str) -> KubeClient:
+    actor.require(Role.OPERATOR, action)
+    require_on()
+    if not crd.is_served(client := access.client(DEFAULT)):
+        raise Conflict("The cluster does not serve ClickHouseInstallation yet. The controller installs its CRD.")
+    return client
+
+
+def _existing(client: KubeClient, namespace: str, name: str) -> scene.Scene:
+    access.require_namespace(DEFAULT, namespace)
+    if not (namespace and name and client.find(crd.path(namespace, name))):
+        raise NotFound(f"There is no installation {storable(name, 80)!r} in {storable(namespace, 80)!r}.")
+    return scene.read(client, namespace, name)
+
+
+def _editing(actor: Actor, namespace: str, name: str, verb: str, edit: Tree, *, restarts: bool = False) -> Change:
+    client = _client(actor, f"{verb.lower()} an installation")
+    manifest = resources.manifest_of(_existing(client, namespace, name).resource or {})
+    return _rolling(actor, client, verb, merge(manifest, {"spec": edit}), {"restarts": restarts, "is_edit": True})
+
+
+def _rolling(actor: Actor, client: KubeClient, verb: str, manifest: Tree, more: Tree) -> Change:
+    namespace, name = resources.place_of(manifest)
+    request = {"namespace": namespace, "name": name, "manifest": manifest, "templates": [], **more}
+    plan = previewing.plan(client, request)
+    title = f"{verb} the installation {namespace}/{name}"
+    return Change(actor, operations.ROLLOUT, title, request, plan.inputs, plan.shown(keys.new_masker()))
+
+
+def _templates_only(actor: Actor, client: KubeClient, documents: list[Tree], found: list[Tree | None]) -> Change:
+    if not documents:
+        raise Invalid("The manifest has no installation and no template.")
+    changes, before = [], [each and resources.manifest_of(each) for each in found]
+    for document, live, old in zip(documents, found, before, strict=True):
+        if (new := resources.rehearse(client, document, live)) != old:
+            diff = manifests.diff(old and masked(old), masked(new))
+            changes.append({**planning.address(new), "action": "update" if old else "create", "restarts": False, "diff": diff})
+    plan = planning.outline(None, changes, [], [], [TEMPLATES_WAIT])
+    namespace, name = resources.place_of(documents[0])
+    request = {"namespace": namespace, "name": name, "templates": documents, "plan": plan}
+    title = f"Apply the template {namespace}/{name}" + (f" and {len(documents) - 1} more" if documents[1:] else "")
+    return Change(actor, operations.TEMPLATES, title, request, {"the templates": digest(before)}, plan)

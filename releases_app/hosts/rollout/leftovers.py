@@ -1,0 +1,121 @@
+"""What has the installation's labels but is no longer wanted, and which data would go with it."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from project.common.trees import Tree, at
+from releases_app.hosts.clickhouse.server import SqlFailed
+from releases_app.hosts.manifest.model import Installation
+from releases_app.hosts.rollout import ledger, membership, scene, servers
+from releases_app.hosts.rollout.scene import BUDGET, CLAIM, CONFIG_MAP, POD, SERVICE, STATEFUL_SET, Scene
+from releases_app.hosts.rollout.verdicts import STOP, Verdict
+from releases_app.hosts.rollout.wanted import Wanted
+
+RETAIN = "Retain"
+
+
+@dataclass(frozen=True)
+class Leftovers:
+    objects: list[Tree]  # to be deleted
+    kept_claims: list[Tree]
+
+    def of_kind(self, kind: str) -> list[Tree]:
+        return [each for each in self.objects if each["kind"] == kind]
+
+
+def find(wanted: Wanted, seen: Scene, host_objects: Iterable[Tree]) -> Leftovers:
+    objects = [*host_objects, *wanted.surroundings, *wanted.config_maps(wanted.final_config)]
+    needed = {(each["kind"], scene.name_of(each)) for each in objects} | {(CONFIG_MAP, ledger.name_of(seen.name))}
+    needed |= {(CLAIM, name) for each in objects for name in membership.claims_in(at(each, "spec", "template"))}
+    retained_kinds = set(wanted.installation.policy.retained_kinds)
+    if STATEFUL_SET in retained_kinds:  # a host that stays needs them
+        retained_kinds |= {CLAIM, CONFIG_MAP}
+    unknown = [
+        each
+        for kind in (STATEFUL_SET, SERVICE, CONFIG_MAP, BUDGET, CLAIM)
+        for each in seen.all(kind)
+        if (kind, scene.name_of(each)) not in needed and is_ours(each, seen)
+    ]
+    going = [scene.name_of(each) for each in unknown if each["kind"] == STATEFUL_SET]
+    strangers = [name for name in seen.objects[STATEFUL_SET] if name not in wanted.hosts and name not in going]
+
+    def is_kept(claim: Tree) -> bool:
+        is_in_use = scene.name_of(claim).endswith(tuple(f"-{name}-0" for name in strangers))
+        return CLAIM in retained_kinds or is_in_use or is_retained(claim, wanted.installation)
+
+    kept = [each for each in unknown if each["kind"] == CLAIM and is_kept(each)]
+    return Leftovers([each for each in unknown if each not in kept and each["kind"] not in retained_kinds], kept)
+
+
+def is_retained(claim: Tree, installation: Installation | None) -> bool:
+    """The manifest counts too, since it may say Retain in the same edit that removes the host."""
+    templates = installation.claim_templates.values() if installation else ()
+    is_asked = any(each.is_retained and scene.name_of(claim).startswith(f"{each.name}-") for each in templates)
+    return is_asked or scene.label_of(claim, "reclaimPolicy").lower() == RETAIN.lower()
+
+
+def is_ours(obj: Tree, seen: Scene) -> bool:
+    """People copy labels into objects of their own. Only a claim has no owner to tell by."""
+    owners = [each.get("uid") for each in at(obj, "metadata", "ownerReferences") or []]
+    return bool(scene.label_of(obj, "replica")) if obj["kind"] == CLAIM else seen.uid in owners
+
+
+def unused_claim(claim: Tree, reason: str) -> Tree:
+    return {**_claim_loss(claim, reason), "can_be_spared": True}
+
+
+def _claim_loss(claim: Tree, reason: str) -> Tree:
+    size = at(claim, "status", "capacity", "storage") or at(claim, "spec", "resources", "requests", "storage")
+    return {"kind": CLAIM, "name": scene.name_of(claim), "uid": claim["metadata"]["uid"], "reason": f"{size}. {reason}"}
+
+
+def losses(wanted: Wanted, seen: Scene, left: Leftovers, verdicts: Iterable[Verdict]) -> list[Tree]:
+    found = []
+    for claim in left.of_kind(CLAIM):
+        survives = shard_survives(wanted, claim)
+        copies = "Other replicas have its replicated tables, and no others." if survives else "Its whole shard goes."
+        found.append(unused_claim(claim, copies))
+    for live in left.of_kind(STATEFUL_SET):
+        found += pod_disk_loss(seen, scene.name_of(live), is_last=not shard_survives(wanted, live))
+    for verdict in verdicts:
+        found += _losses_of(wanted, seen, verdict)
+    return found
+
+
+def shard_survives(wanted: Wanted, live: Tree) -> bool:
+    place = (scene.label_of(live, "cluster"), scene.label_of(live, "shard"))
+    return any((host.cluster, host.shard) == place for host in wanted.installation.hosts)
+
+
+def pod_disk_loss(seen: Scene, name: str, *, is_last: bool) -> list[Tree]:
+    """For a host that is removed."""
+    record = seen.ledger.host(name)
+    is_volatile = membership.is_on_pod_disk(record.volume) if record else not membership.claims_in(seen.pod(name))
+    return _disk_loss(seen, name, is_last=is_last) if is_volatile else []
+
+
+def _losses_of(wanted: Wanted, seen: Scene, verdict: Verdict) -> list[Tree]:
+    name = verdict.host.stateful_set
+    volume = membership.record_of(seen, name).volume or membership.volume_of(wanted.installation, verdict.host, seen)
+    claim, is_alone = seen.get(CLAIM, membership.claim_of(volume)), not wanted.installation.siblings_of(verdict.host)
+    if claim and at(claim, "status", "phase") == "Lost" and is_alone:
+        return [_claim_loss(claim, "Its volume is lost, and the shard starts empty unless that is restored.")]
+    if not (verdict.replaces_pod or verdict.action == STOP) or membership.loss(seen, name):
+        return []
+    if claim and scene.is_going(claim):
+        return [_claim_loss(claim, "Someone has deleted it, and it goes as soon as its pod does.")]
+    return _disk_loss(seen, name, is_last=verdict.action == STOP) if membership.is_on_pod_disk(volume) else []
+
+
+def _disk_loss(seen: Scene, name: str, *, is_last: bool) -> list[Tree]:
+    if not (server := servers.of(seen, name)):
+        return []
+    reason = "It has no volume, and no other replica keeps its data."
+    if not is_last:
+        try:
+            if not server.unshared_rows():
+                return []
+            reason = "It has no volume, and holds rows that no other replica has."
+        except SqlFailed:
+            reason = "It has no volume, and its server does not tell what it holds."
+    return [{"kind": POD, "name": f"{name}-0", "uid": at(seen.pod(name), "metadata", "uid"), "reason": reason}]

@@ -1,0 +1,69 @@
+"""Whether a host holds its shard's data, and so may serve."""
+
+from project.common.trees import Tree, at, mappings_at
+from releases_app.hosts.manifest.model import Host, Installation
+from releases_app.hosts.objects import building
+from releases_app.hosts.rollout.ledger import HostRecord
+from releases_app.hosts.rollout.scene import CLAIM, STATEFUL_SET, Scene
+
+# A volume is `NAME/UID` for a claim, `/UID` for a pod's own disk, and empty for one that cannot be told apart.
+_POD_DISK = "/"
+
+
+def record_of(seen: Scene, stateful_set: str) -> HostRecord:
+    """A host that runs without a record is another operator's work, and has joined."""
+    return seen.ledger.host(stateful_set) or HostRecord(has_joined=bool(seen.get(STATEFUL_SET, stateful_set)))
+
+
+def volume_of(installation: Installation, host: Host, seen: Scene) -> str:
+    """Where its data is now."""
+    pod, claim = seen.pod(host.stateful_set), building.data_claim(installation, host)
+    if pod and claim and claim not in (mounted := claims_in(pod)):
+        claim = next(iter(mounted), "")
+    elif not claim and building.is_durable(installation, host):
+        return ""
+    if claim:
+        found = seen.get(CLAIM, claim)  # one that the pod template mounts by itself is not listed
+        return f"{claim}/{found['metadata']['uid']}" if found else ""
+    return f"{_POD_DISK}{at(pod, 'metadata', 'uid') or ''}"
+
+
+def claims_in(pod: Tree | None) -> list[str]:
+    volumes = mappings_at(pod, "spec", "volumes")
+    return [name for each in volumes if (name := at(each, "persistentVolumeClaim", "claimName"))]
+
+
+def is_on_pod_disk(volume: str) -> bool:
+    return volume.startswith(_POD_DISK)
+
+
+def claim_of(volume: str) -> str:
+    return volume.partition("/")[0]
+
+
+def loss(seen: Scene, stateful_set: str) -> str:
+    """How a host that had joined came to lose its data, if it did."""
+    record = record_of(seen, stateful_set)
+    if not (record.has_joined and record.volume):
+        return ""
+    name, _, uid = record.volume.partition("/")
+    if not name:
+        return "" if at(seen.pod(stateful_set), "metadata", "uid") == uid else "Its data went with its pod."
+    if not (claim := seen.get(CLAIM, name)):
+        return f"Its claim {name} is gone."
+    if claim["metadata"]["uid"] != uid:
+        return f"Its claim {name} was replaced by another."
+    return f"The volume of its claim {name} is lost." if at(claim, "status", "phase") == "Lost" else ""
+
+
+def has_data(seen: Scene, stateful_set: str) -> bool:
+    return record_of(seen, stateful_set).has_joined and not loss(seen, stateful_set)
+
+
+def is_member(seen: Scene, stateful_set: str) -> bool:
+    """Whether other servers should know of it."""
+    return has_data(seen, stateful_set) or record_of(seen, stateful_set).is_founder
+
+
+def may_serve(seen: Scene, stateful_set: str) -> bool:
+    return is_member(seen, stateful_set) and not record_of(seen, stateful_set).is_out

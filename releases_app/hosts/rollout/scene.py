@@ -1,0 +1,132 @@
+"""An installation's live objects at one moment."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from project.common.errors import Conflict
+from project.common.trees import Tree, at, mapping_at, mappings_at
+from project.kube.client import KubeClient, resource_path
+from releases_app.hosts import crd
+from releases_app.hosts.objects import labels
+from releases_app.hosts.rollout import ledger
+from releases_app.hosts.rollout.ledger import Ledger
+
+STATEFUL_SET, POD, CLAIM, CONFIG_MAP = "StatefulSet", "Pod", "PersistentVolumeClaim", "ConfigMap"
+SERVICE, BUDGET, SECRET = "Service", "PodDisruptionBudget", "Secret"
+KINDS = {
+    STATEFUL_SET: ("apps/v1", "statefulsets"),
+    POD: ("v1", "pods"),
+    CLAIM: ("v1", "persistentvolumeclaims"),
+    CONFIG_MAP: ("v1", "configmaps"),
+    SERVICE: ("v1", "services"),
+    BUDGET: ("policy/v1", "poddisruptionbudgets"),
+    SECRET: ("v1", "secrets"),
+}
+
+
+def path(kind: str, namespace: str = "", name: str = "") -> str:
+    return resource_path(*KINDS[kind], namespace, name)
+
+
+def name_of(obj: Tree) -> str:
+    return str(obj["metadata"]["name"])
+
+
+def label_of(obj: Tree | None, name: str) -> str:
+    return str(at(obj, "metadata", "labels", labels.key(name)) or "")
+
+
+def is_going(obj: Tree | None) -> bool:
+    return bool(at(obj, "metadata", "deletionTimestamp"))
+
+
+def is_ready(pod: Tree | None) -> bool:
+    conditions = mappings_at(pod, "status", "conditions")
+    return not is_going(pod) and any((each["type"], each["status"]) == ("Ready", "True") for each in conditions)
+
+
+def edition_of(resource: Tree) -> str:
+    return f"{at(resource, 'metadata', 'uid')}/{at(resource, 'metadata', 'generation')}"
+
+
+@dataclass
+class Scene:
+    client: KubeClient
+    namespace: str
+    name: str
+    resource: Tree | None
+    objects: dict[str, dict[str, Tree]]  # by kind and name; writes keep it up to date
+    ledger: Ledger
+
+    @property
+    def uid(self) -> str:
+        return str(at(self.resource, "metadata", "uid") or "")
+
+    @property
+    def status(self) -> Tree:
+        return mapping_at(self.resource, "status")
+
+    @property
+    def reference(self) -> Tree:
+        place = {"namespace": self.namespace, "name": self.name, "uid": self.uid}
+        return {**{field: at(self.resource, field) for field in ("apiVersion", "kind")}, **place}
+
+    def get(self, kind: str, name: str) -> Tree | None:
+        return self.objects[kind].get(name)
+
+    def all(self, kind: str) -> list[Tree]:
+        return list(self.objects[kind].values())
+
+    def find(self, wanted: Tree) -> Tree | None:
+        """Also an object that lacks the installation's labels. One that belongs to someone else is refused."""
+        kind, name = wanted["kind"], name_of(wanted)
+        if found := self.get(kind, name):
+            return found
+        if not (found := self.client.find(path(kind, self.namespace, name))):
+            return None
+        owners = [each.get("uid") for each in mappings_at(found, "metadata", "ownerReferences")]
+        # Claims and cluster secrets may be made in advance.
+        is_free = kind in (CLAIM, SECRET) and label_of(found, "chi") in ("", self.name)
+        if not (is_free or self.uid in owners):
+            raise Conflict(f"The {kind} {name} exists and does not belong to this installation.")
+        self.objects[kind][name] = found
+        return found
+
+    def pod(self, stateful_set: str) -> Tree | None:
+        return self.get(POD, f"{stateful_set}-0")
+
+    def is_serving(self, stateful_set: str) -> bool:
+        return is_ready(pod := self.pod(stateful_set)) and label_of(pod, "ready") == "yes"
+
+    def is_outdated(self, stateful_set: str) -> bool:
+        """Whether its pod was made from an earlier template. That is known only once Kubernetes has seen the latest."""
+        live, pod = self.get(STATEFUL_SET, stateful_set), self.pod(stateful_set)
+        revision = at(pod, "metadata", "labels", "controller-revision-hash")
+        return bool(pod) and self.is_observed(stateful_set) and revision != at(live, "status", "updateRevision")
+
+    def is_observed(self, stateful_set: str) -> bool:
+        live = self.get(STATEFUL_SET, stateful_set)
+        return bool(live) and at(live, "status", "observedGeneration") == at(live, "metadata", "generation")
+
+    def members(self, cluster: str, shard: str | None = None) -> list[str]:
+        """The StatefulSets that exist there, with those of hosts that are to be removed."""
+        return sorted(
+            name_of(each)
+            for each in self.all(STATEFUL_SET)
+            if label_of(each, "cluster") == cluster and shard in (None, label_of(each, "shard"))
+        )
+
+    def pod_ips(self) -> list[str]:
+        return sorted(address for pod in self.all(POD) if (address := at(pod, "status", "podIP")))
+
+
+def read(client: KubeClient, namespace: str, name: str) -> Scene:
+    """Raises unless every list is whole: a failed read never counts as absence."""
+    resource = client.find(crd.path(namespace, name))
+    query = {"labelSelector": ",".join(f"{key}={value}" for key, value in labels.selector(namespace, name).items())}
+    objects: dict[str, dict[str, Any]] = {}
+    for kind, (api_version, _) in KINDS.items():
+        listed = client.items(path(kind, namespace), query)
+        objects[kind] = {name_of(each): {"apiVersion": api_version, "kind": kind, **each} for each in listed}
+    kept = (objects[kind].get(ledger.name_of(name)) for kind in (CONFIG_MAP, SECRET))
+    return Scene(client, namespace, name, resource, objects, Ledger(*kept))

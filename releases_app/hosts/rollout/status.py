@@ -1,0 +1,80 @@
+"""The resource's status, in the Altinity operator's fields. Argo CD and scripts read them."""
+
+from importlib import metadata
+
+from project.common.trees import Tree
+from releases_app.hosts.rollout import membership
+from releases_app.hosts.rollout.scene import Scene
+from releases_app.hosts.rollout.wanted import Wanted
+
+IN_PROGRESS, COMPLETED, ABORTED, TERMINATING = "InProgress", "Completed", "Aborted", "Terminating"
+KEPT = 10
+MAX_ERROR = 1000
+COUNTS = ("hostsAdded", "hostsUpdated", "hostsUnchanged", "hostsFailed", "hostsCompleted", "hostsDelete", "hostsDeleted")
+
+
+def started(wanted: Wanted, seen: Scene, task_id: str) -> Tree:
+    return {
+        **dict.fromkeys(COUNTS),
+        **layout(wanted, seen),
+        "status": IN_PROGRESS,
+        "observedGeneration": generation_of(wanted.snapshot.edition),
+        "error": None,
+        "taskID": task_id,
+        "taskIDsStarted": _pushed(seen, "taskIDsStarted", task_id),
+        "chop-version": f"quarterdeck-{_version()}",
+        **dict.fromkeys(("chop-commit", "chop-date", "chop-ip")),
+    }
+
+
+def completed(wanted: Wanted, seen: Scene) -> Tree:
+    return {**layout(wanted, seen), **_ended(seen), "status": COMPLETED, "error": None}
+
+
+def aborted(seen: Scene, edition: str, error: str) -> Tree:
+    error = error[:MAX_ERROR]
+    errors = {"error": error, "errors": _pushed(seen, "errors", error)}
+    return {**_ended(seen), **errors, "status": ABORTED, "observedGeneration": generation_of(edition)}
+
+
+def layout(wanted: Wanted, seen: Scene) -> Tree:
+    installation, hosts = wanted.installation, wanted.installation.hosts
+    domain = hosts[0].fqdn.partition(".")[2]
+    endpoints = [f"{each.service}.{domain}" for each in installation.services]
+    joined = [host.fqdn for host in hosts if membership.has_data(seen, host.stateful_set)]
+    fields = {
+        "clusters": len(installation.clusters),
+        "shards": sum(len(cluster.shards) for cluster in installation.clusters),
+        "replicas": sum(max(len(shard.hosts) for shard in cluster.shards) for cluster in installation.clusters),
+        "hosts": len(hosts),
+        "pods": [host.pod for host in hosts],
+        "pod-ips": seen.pod_ips(),
+        "fqdns": [host.fqdn for host in hosts],
+        "endpoint": next(iter(endpoints), ""),
+        "endpoints": endpoints,
+        "hostsWithTablesCreated": joined,
+        "hostsWithReplicaCaughtUp": joined,
+        "usedTemplates": [{"namespace": namespace, "name": name} for namespace, name in installation.used_templates],
+    }
+    return {field: value or None for field, value in fields.items()}
+
+
+def generation_of(edition: str) -> int | None:
+    return int(number) if (number := edition.rpartition("/")[2]).isdigit() else None
+
+
+def _ended(seen: Scene) -> Tree:
+    task_id = seen.status.get("taskID")
+    return {"taskIDsCompleted": _pushed(seen, "taskIDsCompleted", task_id)} if task_id else {}
+
+
+def _pushed(seen: Scene, field: str, item: str) -> list[str]:
+    earlier = list(seen.status.get(field) or [])
+    return earlier if earlier[:1] == [item] else [item, *earlier][:KEPT]
+
+
+def _version() -> str:
+    try:
+        return metadata.version("quarterdeck")
+    except metadata.PackageNotFoundError:  # a checkout
+        return "source"
