@@ -4,6 +4,7 @@ from project.common.errors import Conflict
 from project.common.trees import Tree
 from project.kube.client import KubeClient
 from releases_app.hosts import resources
+from releases_app.hosts.manifest.normalising import check_template
 from releases_app.hosts.rollout import planning, scene, snapshots
 
 
@@ -11,6 +12,8 @@ def plan(client: KubeClient, request: Tree) -> planning.Plan:
     seen = scene.read(client, request["namespace"], request["name"])
     if scene.is_going(seen.resource):
         raise Conflict(f"{seen.namespace}/{seen.name} is being deleted.")
+    for template in request["templates"]:
+        check_template(template)
     given = [resources.rehearse(client, each, resources.find(client, each)) for each in request["templates"]]
     templates = request.get("pinned")
     if templates is None:

@@ -19,6 +19,7 @@ from releases_app.helm import manifests
 from releases_app.hosts import crd, masking, operations, previewing, resources
 from releases_app.hosts.manifest import reading
 from releases_app.hosts.manifest.model import KIND
+from releases_app.hosts.manifest.normalising import check_template
 from releases_app.hosts.rollout import deleting as deletion
 from releases_app.hosts.rollout import planning, scene
 
@@ -153,7 +154,7 @@ def _templates_only(actor: Actor, client: KubeClient, documents: list[Tree], fou
         if (new := resources.rehearse(client, document, live)) != old:
             diff = manifests.diff(old and masked(old), masked(new))
             changes.append({**planning.address(new), "action": "update" if old else "create", "restarts": False, "diff": diff})
-    plan = planning.outline(None, changes, [], [], [TEMPLATES_WAIT])
+    plan = planning.outline(None, changes, [], [], [*(note for each in documents for note in check_template(each)), TEMPLATES_WAIT])
     namespace, name = resources.place_of(documents[0])
     request = {"namespace": namespace, "name": name, "templates": documents, "plan": plan}
     title = f"Apply the template {namespace}/{name}" + (f" and {len(documents) - 1} more" if documents[1:] else "")

@@ -83,7 +83,7 @@ class Wanted:
     def of(self, host: Host, seen: Scene) -> HostObjects:
         files = config.of_host(self.installation, host)
         config_map = building.host_config_map(self.installation, host, files)
-        facts = self._shared_facts | restarts.facts({}, {}, files)
+        facts = restarts.facts(self.final_config.common, self.final_config.users, files)
         live = seen.get(STATEFUL_SET, host.stateful_set)
         notes, reasons = self._restart_notes(host, seen, facts)
         stateful_set = building.stateful_set(self.installation, host, live)
@@ -96,11 +96,7 @@ class Wanted:
         """What a host that Quarterdeck has not started is taken to run with."""
         names = [*map(scene.name_of, self.config_maps(self.final_config)), host.config_map]
         common, users, own = (mapping_at(seen.get(CONFIG_MAP, name), "data") for name in names)
-        return restarts.facts(common, users, {}) | restarts.facts({}, {}, own)
-
-    @cached_property
-    def _shared_facts(self) -> dict[str, str]:
-        return restarts.facts(self.final_config.common, self.final_config.users, {})
+        return restarts.facts(common, users, own)
 
     def _config(
         self, absent: Sequence[str] = (), sidelined: Sequence[str] = (), pod_ips: Sequence[str] = ()
@@ -120,7 +116,7 @@ class Wanted:
         needed = set(_VARIABLE.findall("".join(shared.users.values())))
         pods = [pod for pod in seen.all(POD) if scene.name_of(pod).removesuffix("-0") in self.hosts]
         have = ({each["name"] for each in mappings_at(building.main_container(pod["spec"]), "env")} for pod in pods)
-        have_all = all(needed.intersection(self._variables) <= names for names in have)
+        have_all = not needed or all(needed.intersection(self._variables) <= names for names in have)
         if have_all or not (live := seen.get(CONFIG_MAP, scene.name_of(self.config_maps(shared)[1]))):
             return shared
         marker = digest(shared.marker)[: len(shared.marker)]
@@ -162,7 +158,7 @@ def resolve(snapshot: Snapshot, seen: Scene) -> Wanted:
     resource = merge(snapshot.manifest, {"metadata": {"uid": seen.uid}})
     installation = normalise(resource, snapshot.templates)
     wanted = Wanted(snapshot, installation, _read_secrets(installation, seen), seen.ledger.password or "not made yet")
-    wanted.final_config  # noqa: B018 - what cannot be written as configuration is refused here
+    _ = wanted.final_config, wanted.warnings  # what cannot be written as files or objects is refused here
     return wanted
 
 

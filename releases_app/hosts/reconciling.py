@@ -1,0 +1,175 @@
+"""One look at an installation: start what it calls for, and report how it is doing."""
+
+import logging
+from collections.abc import Mapping
+from datetime import timedelta
+
+from django.conf import settings
+from django.utils import timezone
+
+from project.accounts.roles import Actor, Role
+from project.clusters import access
+from project.clusters.terms import Term
+from project.common.errors import Problem
+from project.common.trees import at
+from project.kube.client import resource_path
+from project.kube.errors import ApiError
+from project.operations import kinds, service
+from project.operations.models import State
+from project.storage import keys
+from releases_app.hosts import masking, mirror, operations, resources, situation
+from releases_app.hosts.manifest.model import GROUP
+from releases_app.hosts.monitor import Monitor
+from releases_app.hosts.rollout import ledger, leftovers, membership, scene, status
+from releases_app.hosts.rollout.scene import CLAIM, CONFIG_MAP, POD, STATEFUL_SET
+from releases_app.hosts.rollout.wanted import listed
+from releases_app.hosts.rollout.writing import Writer
+from releases_app.hosts.situation import Situation
+
+log = logging.getLogger(__name__)
+
+# Between two repairs, in case another controller undoes each; and after one that failed.
+REPAIR_GAP, FAILED_REPAIR_GAP = timedelta(seconds=3), timedelta(minutes=5)
+
+
+def reconcile(term: Term, monitor: Monitor, namespace: str, name: str, counts: Mapping[str, int]) -> float | None:
+    """Returns the seconds until the next look, or None if it is gone."""
+    client = access.client(term.cluster.name)
+    # Read before the cluster is: what an operation did before it finished is then part of the scene.
+    latest = situation.latest_operation(namespace, name)
+    seen = scene.read(client, namespace, name)
+    if not seen.resource:
+        monitor.forget((namespace, name))
+        with term.writing():
+            mirror.forget(namespace, name)
+        return None
+    now = Situation(seen, seen.resource, resources.templates(client, term.cluster.watched_namespaces), latest)
+    writer, pause, trouble = Writer(seen), float(settings.HOST_CHECK_INTERVAL), ""
+    try:
+        pause = pause if settings.OBSERVE else min(pause, _act(term, now, writer) or pause)
+    except Problem as problem:
+        trouble, pause = "" if problem.transient else str(problem), min(pause, 2)
+    report = mirror.Report(now, monitor.readings(seen, list(seen.objects[STATEFUL_SET])), trouble)
+    with term.writing():
+        mirror.store(report, counts)
+    if not (settings.OBSERVE or scene.is_going(seen.resource)):
+        writer.set_status(report.status())
+    return pause
+
+
+def _act(term: Term, now: Situation, writer: Writer) -> float | None:
+    """Returns how soon to look again, if that matters."""
+    seen, running = now.seen, now.running
+    what = f"the installation {seen.namespace}/{seen.name}"
+    _guard_traffic(now, writer)
+    if scene.is_going(now.resource):
+        if _is_to_be_let_go(now):
+            _let_go(term, now, writer)
+        elif not (now.is_suspended or now.halted or (running and running.kind == operations.DELETE.name)):
+            _submit(term, now, operations.DELETE, f"Delete {what}", "Its resource was deleted.")
+        return None
+    _note_pause(now, writer)
+    if running and (running.kind == operations.DELETE.name or situation.edition_of(running) in ("", now.edition)):
+        if running.kind != operations.REPAIR.name or not now.needs_rollout:
+            return None
+    if now.needs_rollout:
+        _submit(term, now, operations.ROLLOUT, f"Roll out {what}", "Its resource asks for it.")
+    elif running:
+        return None
+    elif now.fault and not now.is_suspended:
+        _refuse(now, writer)
+    elif now.halted and seen.status.get("status") != status.ABORTED:
+        writer.set_status(status.aborted(seen, now.edition, now.halted))
+    elif now.is_accepted and now.is_whole and not now.halted and seen.status.get("status") != status.COMPLETED:
+        writer.set_status({"status": status.COMPLETED, "error": None})  # a Secret that was missing is back
+    return None if now.running or not now.drift else _repair(term, now, what)
+
+
+def _repair(term: Term, now: Situation, what: str) -> float | None:
+    if (last := now.latest) and last.finished_at and last.kind == operations.REPAIR.name:
+        gap = REPAIR_GAP if last.state == State.SUCCEEDED else FAILED_REPAIR_GAP
+        if (remaining := (last.finished_at + gap - timezone.now()).total_seconds()) > 0:
+            return remaining
+    _submit(term, now, operations.REPAIR, f"Repair {what}", f"Something changed in {listed(now.drift)}.")
+    return None
+
+
+def _submit(term: Term, now: Situation, kind: kinds.Kind, title: str, cause: str) -> None:
+    seen, known = now.seen, now.latest
+    request = {"namespace": seen.namespace, "name": seen.name, "edition": now.edition}
+    with term.writing():
+        latest = situation.latest_operation(seen.namespace, seen.name)
+        if (latest and (latest.id, latest.finished_at)) != (known and (known.id, known.finished_at)):
+            now.latest = latest
+            return
+        now.latest = operations.submit(kind, title, {**request, "is_repair": kind is operations.REPAIR}, cause=cause)
+        if not known and (by := seen.ledger.get(ledger.PAUSED)):  # the paused operation went with the database
+            now.latest = service.pause(Actor(str(by), Role.OPERATOR), now.latest.id)
+
+
+def _note_pause(now: Situation, writer: Writer) -> None:
+    by = now.running.paused_by if now.running else ""
+    if (now.latest or not now.needs_rollout) and now.seen.get(CONFIG_MAP, ledger.name_of(now.seen.name)):
+        writer.note({ledger.PAUSED: by or None})
+
+
+def _guard_traffic(now: Situation, writer: Writer) -> None:
+    """A pod is born in traffic. This cannot wait for an operation, which may be paused or wait for approval."""
+    seen, is_paused = now.seen, bool(now.running and now.running.state == State.PAUSED)
+    for name in seen.ledger.keys(ledger.HOST):
+        if not membership.is_member(seen, name):
+            if seen.is_serving(name) or scene.label_of(seen.pod(name), "ready") == "yes":
+                _fence(now, writer, name)
+        elif is_paused and membership.record_of(seen, name).is_out and scene.is_ready(seen.pod(name)):
+            writer.route(name, in_traffic=True)  # a pause may be long, and its sibling may fail
+
+
+def _fence(now: Situation, writer: Writer, name: str) -> None:
+    # The lists of a scene are read one by one, so a host may have joined in between.
+    seen = scene.read(now.seen.client, now.seen.namespace, now.seen.name)
+    live = seen.get(STATEFUL_SET, name)
+    shard = seen.members(scene.label_of(live, "cluster"), scene.label_of(live, "shard"))
+    # If every claim of a shard looks replaced, they were probably restored, and there is no better host to turn to.
+    is_best = membership.loss(seen, name) and not any(membership.has_data(seen, each) for each in shard)
+    if not (membership.is_member(seen, name) or is_best):
+        Writer(seen).route(name, in_traffic=False)
+
+
+def _refuse(now: Situation, writer: Writer) -> None:
+    error = masking.teach(keys.new_masker(), now.resource).text(now.fault)[: status.MAX_ERROR]
+    if (now.seen.status.get("status"), now.seen.status.get("error")) != (status.ABORTED, error):
+        writer.set_status(status.aborted(now.seen, now.edition, error))
+        writer.tell("ReconcileFailed", error, warning=True)
+    writer.set_status({"observedGeneration": status.generation_of(now.edition)})
+
+
+def _is_to_be_let_go(now: Situation) -> bool:
+    """Its CRD or namespace is being deleted, or it was deleted with `--cascade=orphan`."""
+    seen = now.seen
+    hosts = seen.all(STATEFUL_SET)
+    if "orphan" in now.resource["metadata"].get("finalizers", ()):
+        return True
+    if hosts and not any(leftovers.is_ours(each, seen) for each in hosts):
+        return True
+    definition = ("apiextensions.k8s.io/v1", "customresourcedefinitions", "", f"clickhouseinstallations.{GROUP}")
+    for path in (resource_path(*definition), resource_path("v1", "namespaces", name=seen.namespace)):
+        try:
+            if scene.is_going(seen.client.find(path)):
+                return True
+        except ApiError as error:  # credentials that are limited to a namespace may not read it
+            if error.http_status != 403:
+                raise
+    return False
+
+
+def _let_go(term: Term, now: Situation, writer: Writer) -> None:
+    """Its objects lose their owner, so that the hosts keep running."""
+    if now.running:
+        with term.writing():
+            service.withdraw("the controller", id=now.running.id)
+    for kind in scene.KINDS.keys() - {POD, CLAIM}:
+        for each in now.seen.all(kind):
+            if leftovers.is_ours(each, now.seen):
+                owners = [ref for ref in at(each, "metadata", "ownerReferences") if ref["uid"] != now.seen.uid]
+                writer.mark(each, {"ownerReferences": owners or None})
+    writer.set_finalizer(present=False)

@@ -1,0 +1,119 @@
+"""Where an installation stands: what its resource asks, what was accepted, and what operation is on it."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+
+from project.common.errors import Invalid
+from project.common.trees import Tree, at
+from project.operations.models import Operation, State
+from releases_app.hosts import operations, resources
+from releases_app.hosts.models import target_of
+from releases_app.hosts.rollout import attempt, ledger, scene, snapshots, verdicts, wanted
+from releases_app.hosts.rollout.scene import Scene
+from releases_app.hosts.rollout.wanted import Wanted
+
+
+def latest_operation(namespace: str, name: str) -> Operation | None:
+    """The newest that is unfinished, or else the one that ended last."""
+    own = Operation.objects.filter(target=target_of(namespace, name)).defer("plan")
+    return own.unfinished().first() or own.filter(superseded_by=None).order_by("-finished_at", "-id").first()
+
+
+@dataclass
+class Situation:
+    seen: Scene
+    resource: Tree
+    templates: list[Tree]
+    latest: Operation | None
+
+    @cached_property
+    def edition(self) -> str:
+        return scene.edition_of(self.resource)
+
+    @property
+    def running(self) -> Operation | None:
+        return self.latest if self.latest and not self.latest.is_finished else None
+
+    @cached_property
+    def _asked(self) -> Wanted | Invalid:
+        try:
+            return snapshots.take(self.seen, resources.manifest_of(self.resource), self.templates)
+        except Invalid as problem:
+            return problem
+
+    @property
+    def asked(self) -> Wanted | None:
+        """By the resource and the templates as they are now."""
+        return self._asked if isinstance(self._asked, Wanted) else None
+
+    @cached_property
+    def _in_force(self) -> Wanted | Invalid | None:
+        if not (accepted := self.seen.ledger.accepted):
+            return None
+        if self.asked and self.asked.snapshot == accepted:
+            return self.asked
+        try:
+            return wanted.resolve(accepted, self.seen)
+        except Invalid as problem:
+            return problem
+
+    @property
+    def in_force(self) -> Wanted | None:
+        return self._in_force if isinstance(self._in_force, Wanted) else None
+
+    @property
+    def is_accepted(self) -> bool:
+        return bool(self.seen.ledger.accepted and self.seen.ledger.accepted.edition == self.edition)
+
+    @property
+    def is_whole(self) -> bool:
+        """No rollout is half done."""
+        return bool(self.seen.ledger.completed) and self.seen.ledger.accepted == self.seen.ledger.completed
+
+    @property
+    def fault(self) -> str:
+        """Why what is due cannot be rolled out."""
+        found = self._in_force if self.is_accepted else self._asked
+        return str(found) if isinstance(found, Invalid) else ""
+
+    @property
+    def is_suspended(self) -> bool:
+        if self.asked:
+            return self.asked.installation.is_suspended
+        return str(at(self.resource, "spec", "suspend")).lower() in ("1", "true", "yes", "on", "enable", "enabled")
+
+    @cached_property
+    def halted(self) -> str:
+        """Why this edition is not tried again by itself."""
+        if at(noted := self.seen.ledger.get(ledger.HALTED), "edition") == self.edition:
+            return str(noted.get("reason") or "It was aborted.")
+        # It ended before there was a ledger, or without reaching the cluster.
+        ended = self.latest and self.latest.state in (State.FAILED, State.CANCELLED) and self.latest
+        if ended and ended.kind != operations.REPAIR.name and edition_of(ended) == self.edition:
+            return attempt.cause_of(ended)
+        return ""
+
+    @property
+    def needs_rollout(self) -> bool:
+        is_done = self.is_accepted and self.is_whole
+        return not (is_done or self.fault or self.halted or self.is_suspended)
+
+    @cached_property
+    def drift(self) -> list[str]:
+        """Hosts, by name, or other things that may differ from what is in force."""
+        if not (self.is_whole and (aim := self.in_force)) or self.is_suspended:
+            return []
+        found = []
+        with suppress(Invalid):
+            hosts = aim.installation.hosts
+            found += [each.name for each in hosts if not verdicts.is_settled(aim, self.seen, each, aim.of(each, self.seen))]
+            if self.seen.ledger.get(ledger.SHARED) != aim.shared_fingerprint(self.seen):
+                found.append("the shared objects")
+        if self.seen.ledger.get(ledger.DROPS) and not aim.installation.is_stopped:
+            found.append("removed replicas")
+        return found
+
+
+def edition_of(operation: Operation) -> str:
+    return str(operation.memo.get("edition") or operation.request.get("edition") or "")
