@@ -60,7 +60,9 @@ class Report:
         state, reason = self._state()
         wanted = [each for each in self.hosts.values() if each["action"] != REMOVE]
         manifest, found = resources.manifest_of(now.resource), self._health()
-        is_unapplied = now.is_accepted and now.asked and ledger.accepted and snapshots.differ(now.asked.snapshot, ledger.accepted)
+        is_unapplied = (
+            now.is_accepted and now.asked and ledger.accepted and snapshots.differ(now.asked.snapshot, ledger.accepted)
+        )
         completed = ledger.completed
         return {
             "state": state,
@@ -101,7 +103,9 @@ class Report:
         if now.needs_rollout:
             return State.PENDING, "Its rollout is due."
         has_failed = last and last.kind == operations.REPAIR.name and last.state != OperationState.SUCCEEDED
-        reason = f"The last repair did not finish. {attempt.cause_of(last)}" if last and has_failed and now.drift else ""
+        reason = (
+            f"The last repair did not finish. {attempt.cause_of(last)}" if last and has_failed and now.drift else ""
+        )
         return State.STOPPED if self._is_stopped else State.COMPLETED, reason
 
     @cached_property
@@ -135,8 +139,12 @@ class Report:
         }
         for live in self.seen.all(STATEFUL_SET):
             removal = planning.removal(live, "", 0)
-            places.setdefault(scene.name_of(live), {field: removal[field] for field in ("name", "cluster", "shard", "replica")})
-        return {name: {**place, "position": index, **self._host(name)} for index, (name, place) in enumerate(places.items())}
+            places.setdefault(
+                scene.name_of(live), {field: removal[field] for field in ("name", "cluster", "shard", "replica")}
+            )
+        return {
+            name: {**place, "position": index, **self._host(name)} for index, (name, place) in enumerate(places.items())
+        }
 
     def _host(self, name: str) -> Tree:
         seen, reading = self.seen, self._readings.get(name, Reading())

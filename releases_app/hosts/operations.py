@@ -48,7 +48,9 @@ DELETE = _kind(
     step("stop", "Stop the hosts", deleting.stop),
     step("release", "Delete its volumes and objects", deleting.release),
 )
-TEMPLATES = kinds.register(kinds.Kind("installation.templates", (step("apply", "Apply the templates", _write_templates),)))
+TEMPLATES = kinds.register(
+    kinds.Kind("installation.templates", (step("apply", "Apply the templates", _write_templates),))
+)
 
 
 def target(kind: kinds.Kind, request: Tree) -> str:

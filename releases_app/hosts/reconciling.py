@@ -15,7 +15,7 @@ from project.common.trees import at
 from project.kube.client import resource_path
 from project.kube.errors import ApiError
 from project.operations import kinds, service
-from project.operations.models import State
+from project.operations.models import Operation, State
 from project.storage import keys
 from releases_app.hosts import masking, mirror, operations, resources, situation
 from releases_app.hosts.manifest.model import GROUP
@@ -69,9 +69,8 @@ def _act(term: Term, now: Situation, writer: Writer) -> float | None:
             _submit(term, now, operations.DELETE, f"Delete {what}", "Its resource was deleted.")
         return None
     _note_pause(now, writer)
-    if running and (running.kind == operations.DELETE.name or situation.edition_of(running) in ("", now.edition)):
-        if running.kind != operations.REPAIR.name or not now.needs_rollout:
-            return None
+    if running and not _is_overtaken(running, now):
+        return None
     if now.needs_rollout:
         _submit(term, now, operations.ROLLOUT, f"Roll out {what}", "Its resource asks for it.")
     elif running:
@@ -83,6 +82,13 @@ def _act(term: Term, now: Situation, writer: Writer) -> float | None:
     elif now.is_accepted and now.is_whole and not now.halted and seen.status.get("status") != status.COMPLETED:
         writer.set_status({"status": status.COMPLETED, "error": None})  # a Secret that was missing is back
     return None if now.running or not now.drift else _repair(term, now, what)
+
+
+def _is_overtaken(running: Operation, now: Situation) -> bool:
+    """One that has not read the resource yet will find it as it is."""
+    if running.kind == operations.ROLLOUT.name:
+        return situation.edition_of(running) not in ("", now.edition)
+    return running.kind == operations.REPAIR.name
 
 
 def _repair(term: Term, now: Situation, what: str) -> float | None:

@@ -153,8 +153,12 @@ def _templates_only(actor: Actor, client: KubeClient, documents: list[Tree], fou
     for document, live, old in zip(documents, found, before, strict=True):
         if (new := resources.rehearse(client, document, live)) != old:
             diff = manifests.diff(old and masked(old), masked(new))
-            changes.append({**planning.address(new), "action": "update" if old else "create", "restarts": False, "diff": diff})
-    plan = planning.outline(None, changes, [], [], [*(note for each in documents for note in check_template(each)), TEMPLATES_WAIT])
+            changes.append(
+                {**planning.address(new), "action": "update" if old else "create", "restarts": False, "diff": diff}
+            )
+    plan = planning.outline(
+        None, changes, [], [], [*(note for each in documents for note in check_template(each)), TEMPLATES_WAIT]
+    )
     namespace, name = resources.place_of(documents[0])
     request = {"namespace": namespace, "name": name, "templates": documents, "plan": plan}
     title = f"Apply the template {namespace}/{name}" + (f" and {len(documents) - 1} more" if documents[1:] else "")

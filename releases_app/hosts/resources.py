@@ -34,7 +34,9 @@ def place_of(document: Tree) -> tuple[str, str]:
 
 def templates(client: KubeClient, namespaces: Sequence[str] | None = None) -> list[Tree]:
     namespaces = access.get(DEFAULT).watched_namespaces if namespaces is None else namespaces
-    listed = (each for namespace in namespaces or [ALL] for each in client.items(crd.path(namespace, "", TEMPLATE_KIND)))
+    listed = (
+        each for namespace in namespaces or [ALL] for each in client.items(crd.path(namespace, "", TEMPLATE_KIND))
+    )
     return [manifest_of({**each, "kind": TEMPLATE_KIND}) for each in listed]
 
 

@@ -107,7 +107,9 @@ class Situation:
         found = []
         with suppress(Invalid):
             hosts = aim.installation.hosts
-            found += [each.name for each in hosts if not verdicts.is_settled(aim, self.seen, each, aim.of(each, self.seen))]
+            found += [
+                each.name for each in hosts if not verdicts.is_settled(aim, self.seen, each, aim.of(each, self.seen))
+            ]
             if self.seen.ledger.get(ledger.SHARED) != aim.shared_fingerprint(self.seen):
                 found.append("the shared objects")
         if self.seen.ledger.get(ledger.DROPS) and not aim.installation.is_stopped:

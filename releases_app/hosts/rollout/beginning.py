@@ -10,7 +10,17 @@ from project.operations import kinds, plans
 from releases_app.hosts import previewing, resources
 from releases_app.hosts.clickhouse import keeper
 from releases_app.hosts.objects import building
-from releases_app.hosts.rollout import host_flow, ledger, membership, planning, propagation, scene, servers, snapshots, status
+from releases_app.hosts.rollout import (
+    host_flow,
+    ledger,
+    membership,
+    planning,
+    propagation,
+    scene,
+    servers,
+    snapshots,
+    status,
+)
 from releases_app.hosts.rollout.attempt import Attempt
 from releases_app.hosts.rollout.ledger import HostRecord
 from releases_app.hosts.rollout.planning import Plan
@@ -56,7 +66,9 @@ def prepare(attempt: Attempt) -> kinds.Outcome:
     if wanted.installation.is_suspended:
         return kinds.Done("spec.suspend holds every change back.", skip=AFTER_PLAN)
     planning.require_accepted(plan.refusals)
-    due = {each.host.stateful_set: [each.action, " ".join(each.reasons)] for each in plan.verdicts if each.action != KEEP}
+    due = {
+        each.host.stateful_set: [each.action, " ".join(each.reasons)] for each in plan.verdicts if each.action != KEEP
+    }
     attempt.show(due=due, done=[], progress={})
     if question := ask_about(attempt, plan.losses):
         return question
@@ -131,7 +143,9 @@ def _enrol(attempt: Attempt, plan: Plan) -> None:
     """Notes what running hosts have started with, before the shared files change beneath them."""
     seen, wanted = attempt.seen, plan.wanted
     is_new = not (seen.all(STATEFUL_SET) or seen.ledger.keys(ledger.HOST))
-    retained = [each.host for each in plan.verdicts if any(seen.get(CLAIM, scene.name_of(c)) for c in each.objects.claims)]
+    retained = [
+        each.host for each in plan.verdicts if any(seen.get(CLAIM, scene.name_of(c)) for c in each.objects.claims)
+    ]
     founders = (retained or wanted.installation.hosts) if is_new else []
     notes: Tree = {ledger.HOST + host.stateful_set: HostRecord(is_founder=True) for host in founders}
     for name, host in wanted.hosts.items():
@@ -147,7 +161,9 @@ def _tell_start(attempt: Attempt, wanted: Wanted, plan: Plan) -> None:
     run, writer = attempt.run, attempt.writer
     if not run.request.get("is_repair"):
         counts = {"hostsDelete": len(plan.left.of_kind(STATEFUL_SET)) or None}
-        writer.set_status(status.started(wanted, attempt.seen, wanted.installation.task_id or str(run.operation.uid)) | counts)
+        writer.set_status(
+            status.started(wanted, attempt.seen, wanted.installation.task_id or str(run.operation.uid)) | counts
+        )
         for warning in wanted.warnings[:10]:
             writer.tell("ManifestWarning", run.masker.text(warning), warning=True)
     writer.tell("ReconcileStarted", f"{run.operation.title} (operation {run.operation.id}).")

@@ -7,7 +7,7 @@ from project.common.trees import Tree, at
 from project.operations import kinds, plans
 from releases_app.hosts import crd, resources
 from releases_app.hosts.manifest.normalising import normalise
-from releases_app.hosts.rollout import beginning, ending, ledger, leftovers, membership, planning, scene, status
+from releases_app.hosts.rollout import beginning, ending, leftovers, planning, scene, status
 from releases_app.hosts.rollout.attempt import Attempt
 from releases_app.hosts.rollout.scene import BUDGET, CLAIM, CONFIG_MAP, POD, SECRET, SERVICE, STATEFUL_SET, Scene
 from releases_app.hosts.rollout.wanted import listed
@@ -29,7 +29,9 @@ def losses(seen: Scene) -> list[Tree]:
 
 def plan(seen: Scene) -> Tree:
     doomed, objects = doomed_claims(seen), _objects(seen)
-    hosts = [planning.removal(each, "The installation is deleted.", 1) for each in objects if each["kind"] == STATEFUL_SET]
+    hosts = [
+        planning.removal(each, "The installation is deleted.", 1) for each in objects if each["kind"] == STATEFUL_SET
+    ]
     notes = [f"The claim {scene.name_of(each)} is retained." for each in seen.all(CLAIM) if each not in doomed]
     return planning.outline(seen, [planning.deletion(each) for each in (*objects, *doomed)], hosts, losses(seen), notes)
 

@@ -71,7 +71,9 @@ def pod_refusal(seen: Scene, stateful_set: Tree) -> ApiError | None:
 
 def dry_run(client: KubeClient, method: str, path: str, body: Tree) -> Tree:
     query = {"dryRun": "All", "fieldValidation": "Strict"}
-    response = client.open(method, path, body=body, query=query, content_type=MERGE_PATCH if method == "PATCH" else JSON)
+    response = client.open(
+        method, path, body=body, query=query, content_type=MERGE_PATCH if method == "PATCH" else JSON
+    )
     with client.translating_errors():
         result: Tree = json.loads(response.data)
     return result

@@ -11,9 +11,19 @@ from project.operations import kinds
 from releases_app.hosts.clickhouse import replicas
 from releases_app.hosts.clickhouse.server import SqlFailed
 from releases_app.hosts.objects import labels
-from releases_app.hosts.rollout import gates, ledger, leftovers, membership, propagation, rolling, scene, servers, status
+from releases_app.hosts.rollout import (
+    gates,
+    ledger,
+    leftovers,
+    membership,
+    propagation,
+    rolling,
+    scene,
+    servers,
+    status,
+)
 from releases_app.hosts.rollout.attempt import LOOK_AGAIN_SECONDS, Attempt
-from releases_app.hosts.rollout.scene import CLAIM, POD, SERVICE, STATEFUL_SET
+from releases_app.hosts.rollout.scene import CLAIM, STATEFUL_SET
 from releases_app.hosts.rollout.wanted import listed
 
 DROP_AGAIN_SECONDS = 3.0
@@ -39,7 +49,9 @@ def remove(attempt: Attempt) -> kinds.Outcome:
         return again
     named = ((seen.get(kind, name), uid) for kind, name, uid in run.memo["removed"])
     left = [live for live, uid in named if live and live["metadata"]["uid"] == uid]
-    claims = [each for each in left if each["kind"] == CLAIM and each["metadata"]["uid"] in run.memo.get("approved", ())]
+    claims = [
+        each for each in left if each["kind"] == CLAIM and each["metadata"]["uid"] in run.memo.get("approved", ())
+    ]
     hosts = [each for each in left if each["kind"] == STATEFUL_SET]
     waits = {scene.name_of(each): _retire(attempt, each, claims) for each in hosts}
     attempt.show(progress={name: {"step": "remove", "reason": reason} for name, reason in waits.items() if reason})
@@ -81,7 +93,9 @@ def finish(attempt: Attempt) -> kinds.Outcome:
         return again
     if not propagation.is_written(wanted, seen):
         return kinds.Repeat("publish", "The addresses of the pods have changed.")
-    gone = [name for name in seen.ledger.keys(ledger.HOST) if name not in wanted.hosts and not seen.get(STATEFUL_SET, name)]
+    gone = [
+        name for name in seen.ledger.keys(ledger.HOST) if name not in wanted.hosts and not seen.get(STATEFUL_SET, name)
+    ]
     in_use = {membership.record_of(seen, name).facts for name in wanted.hosts}
     unused = [ledger.FACTS + each for each in seen.ledger.keys(ledger.FACTS) if each not in in_use]
     for obj in wanted.surroundings:  # someone may have edited one meanwhile
@@ -93,7 +107,9 @@ def finish(attempt: Attempt) -> kinds.Outcome:
     writer.seal({ledger.ACCEPTED: served, ledger.COMPLETED: served})
     writer.tell("ReconcileCompleted", f"All {len(wanted.hosts)} hosts are as the manifest asks.")
     took = time.time() - run.memo.get("started", time.time())
-    attempt.count({"chi_reconciles_completed": 1, "chi_reconciles_timings_sum": took, "chi_reconciles_timings_count": 1})
+    attempt.count(
+        {"chi_reconciles_completed": 1, "chi_reconciles_timings_sum": took, "chi_reconciles_timings_count": 1}
+    )
     return kinds.Done()
 
 

@@ -189,7 +189,9 @@ class HostFlow:
             if not has_joined:
                 self._copy_schema()
             self.step = "replicate"
-            if (server := servers.of(self.seen, self.name)) and (lag := server.is_caught_up(self.policy.max_lag_seconds)):
+            if (server := servers.of(self.seen, self.name)) and (
+                lag := server.is_caught_up(self.policy.max_lag_seconds)
+            ):
                 raise Waiting(lag, is_patient=True)
         except SqlFailed as failure:
             raise Waiting(str(failure)) from failure
@@ -230,7 +232,6 @@ class HostFlow:
 
     def _route(self) -> None:
         self.writer.route(self.name, in_traffic=membership.may_serve(self.seen, self.name))
-
 
 
 def settle(wanted: Wanted, writer: Writer, host: Host) -> None:

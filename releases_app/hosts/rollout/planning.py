@@ -10,7 +10,6 @@ from project.common.trees import Tree, at, digest
 from project.kube.errors import ApiError
 from releases_app.helm import manifests
 from releases_app.hosts import masking
-from releases_app.hosts.objects import building
 from releases_app.hosts.rollout import differences, leftovers, membership, scene, servers, verdicts, waves
 from releases_app.hosts.rollout.differences import RECREATE, Difference
 from releases_app.hosts.rollout.leftovers import Leftovers
@@ -117,7 +116,9 @@ class Plan:
             if live and at(claim, "spec", "storageClassName") not in (None, at(live, "spec", "storageClassName")):
                 notes.append(f"The claim {name} keeps its storage class. Only new claims get the other.")
         found = (*self.shared, *(change for each in self.verdicts for change in each.changes))
-        remade = [scene.name_of(each.body) for each in found if each.action == RECREATE and each.body["kind"] == SERVICE]
+        remade = [
+            scene.name_of(each.body) for each in found if each.action == RECREATE and each.body["kind"] == SERVICE
+        ]
         notes += [f"The Service {name} has to be made anew, and loses its address." for name in remade]
         return notes + [f"The claim {scene.name_of(each)} is unused, and retained." for each in self.left.kept_claims]
 
@@ -165,7 +166,9 @@ def outline(seen: Scene | None, changes: list[Tree], hosts: list[Tree], losses: 
     counts = Counter(change["action"] for change in changes)
     return {
         "installation": seen and {"namespace": seen.namespace, "name": seen.name},
-        "summary": {action: counts[action] for action in ("create", "update", "delete", "keep", "restart", "unchanged")},
+        "summary": {
+            action: counts[action] for action in ("create", "update", "delete", "keep", "restart", "unchanged")
+        },
         "changes": changes,
         "hosts": hosts,
         "losses": [{field: each[field] for field in ("kind", "name", "reason")} for each in losses],
@@ -193,8 +196,6 @@ def deletion(live: Tree) -> Tree:
 def address(obj: Tree) -> Tree:
     place = {"namespace": obj["metadata"]["namespace"], "name": scene.name_of(obj)}
     return {"api_version": obj["apiVersion"], "kind": obj["kind"], **place}
-
-
 
 
 def _change(difference: Difference, restarting: set[str], masker: Masker) -> Tree:

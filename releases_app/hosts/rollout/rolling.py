@@ -9,7 +9,7 @@ from functools import partial
 from project.common.errors import Problem
 from project.common.trees import Tree
 from project.operations import kinds
-from releases_app.hosts.rollout import ledger, membership, planning, propagation, servers, verdicts, waves
+from releases_app.hosts.rollout import ledger, planning, propagation, servers, verdicts, waves
 from releases_app.hosts.rollout.attempt import LOOK_AGAIN_SECONDS, Attempt
 from releases_app.hosts.rollout.host_flow import HostFlow
 from releases_app.hosts.rollout.steps import STEPS
@@ -88,7 +88,9 @@ def _move(attempt: Attempt, progress: Tree, is_heard: bool, name: str) -> _Moved
     wanted, host = attempt.wanted, attempt.wanted.hosts[name]
     writer = replace(attempt.writer, log=lambda line: attempt.run.log(f"{host.cluster}/{host.name}: {line}"))
     was_removed = any(each["stateful_set"] == name for each in attempt.seen.ledger.get(ledger.DROPS) or ())
-    flow = HostFlow(wanted, writer, host, progress[name], is_heard, was_removed or wanted.installation.policy.drops_lost)
+    flow = HostFlow(
+        wanted, writer, host, progress[name], is_heard, was_removed or wanted.installation.policy.drops_lost
+    )
     try:
         return _Moved(flow.advance())
     except Problem as problem:

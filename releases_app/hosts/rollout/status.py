@@ -10,7 +10,15 @@ from releases_app.hosts.rollout.wanted import Wanted
 IN_PROGRESS, COMPLETED, ABORTED, TERMINATING = "InProgress", "Completed", "Aborted", "Terminating"
 KEPT = 10
 MAX_ERROR = 1000
-COUNTS = ("hostsAdded", "hostsUpdated", "hostsUnchanged", "hostsFailed", "hostsCompleted", "hostsDelete", "hostsDeleted")
+COUNTS = (
+    "hostsAdded",
+    "hostsUpdated",
+    "hostsUnchanged",
+    "hostsFailed",
+    "hostsCompleted",
+    "hostsDelete",
+    "hostsDeleted",
+)
 
 
 def started(wanted: Wanted, seen: Scene, task_id: str) -> Tree:

@@ -105,7 +105,9 @@ def _restart_reasons(seen: Scene, name: str, objects: HostObjects, of_pod: Diffe
     paths = [path for path in changed_paths(_itemised(before), _itemised(after)) if not path.endswith(own_notes)]
     reasons = list(objects.restart_reasons)
     if paths and not of_pod.refusal:
-        reasons.insert(0, f"Its pod changes: {listed([path[1:].replace('/', '.').replace('~1', '/') for path in paths])}.")
+        reasons.insert(
+            0, f"Its pod changes: {listed([path[1:].replace('/', '.').replace('~1', '/') for path in paths])}."
+        )
     elif of_pod.changes_pod and not reasons:
         reasons.append("Its pod changes.")
     if not reasons and seen.is_outdated(name):
