@@ -22,6 +22,7 @@ from project.clusters.models import Cluster
 from project.operations.models import UNFINISHED, Operation
 from project.runtime.models import Instance
 from project.web.api import authenticated
+from releases_app.hosts import metrics as installations
 from releases_app.releases import queries
 from releases_app.releases.models import Release
 
@@ -55,6 +56,7 @@ class _State(Collector):
         states = dict(Operation.objects.unfinished().order_by().values_list("state").annotate(Count("id")))
         unfinished = {(state.value,): states.get(state, 0) for state in UNFINISHED}
         yield _gauge("operations", "Operations that have not finished.", ["state"], unfinished)
+        yield from installations.collect()
 
 
 def _scraped(view: Callable[[HttpRequest], HttpResponse]) -> Callable[[HttpRequest], HttpResponse]:

@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Any
 
 from django.conf import settings
-from django.db.models import Count, Q, Value
+from django.db.models import Count, Q, Sum, Value
 from django.db.models.functions import Concat
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
@@ -26,6 +26,9 @@ from releases_app.dogus import queries as dogus
 from releases_app.dogus.models import Dogu
 from releases_app.dogus.models import State as DoguState
 from releases_app.helm.records import LOCKED
+from releases_app.hosts import queries as installations
+from releases_app.hosts.models import Installation
+from releases_app.hosts.models import State as InstallationState
 from releases_app.releases import queries as releases
 from releases_app.releases.models import Release
 
@@ -95,6 +98,14 @@ class Situation:
     def troubled_dogus(self) -> list[Dogu]:
         return list(dogus.troubled())
 
+    @property
+    def has_installations(self) -> bool:
+        return installations.is_on()
+
+    @cached_property
+    def troubled_installations(self) -> list[Installation]:
+        return list(installations.troubled())
+
     @cached_property
     def active_operations(self) -> int:
         return Operation.objects.unfinished().count()
@@ -110,6 +121,9 @@ class Situation:
         covered = [module.operation_id for module in self.troubled_modules if module.operation_id]
         found += [_dogu_trouble(dogu) for dogu in self.troubled_dogus]
         covered += [dogu.operation_id for dogu in self.troubled_dogus if dogu.operation_id]
+        found += [_installation_trouble(each) for each in self.troubled_installations]
+        held_up = (each for each in self.troubled_installations if each.state in installations.HELD_UP)
+        covered += [each.operation_id for each in held_up if each.operation_id]
         errors = {module.error for module in self.troubled_modules}
         for hook in Hook.objects.filter(is_stuck=True, module=None):
             errors.add(hook.error)
@@ -151,6 +165,15 @@ def _dogu_trouble(dogu: Dogu) -> Trouble:
     return Trouble(status, "Dogu", f"{dogu.namespace}/{dogu.name}", detail, url, "Find the cause")
 
 
+def _installation_trouble(installation: Installation) -> Trouble:
+    status, detail = installation.health, installation.health_reason
+    if installation.state in installations.HELD_UP:
+        status, detail = installation.state, installation.reason
+    url = reverse("installation", args=[installation.namespace, installation.name])
+    action = "Review" if status == InstallationState.NEEDS_APPROVAL else "Find the cause"
+    return Trouble(status, "Installation", f"{installation.namespace}/{installation.name}", detail, url, action)
+
+
 def _module_trouble(module: Module) -> Trouble:
     if module.operation and module.operation.needs_approval:
         url = module.operation.get_absolute_url()
@@ -177,6 +200,11 @@ def overview(request: HttpRequest) -> HttpResponse:
             releases=Count("id"),
             deployed_releases=Count("id", filter=Q(status="deployed", damage="")),
             namespaces=Count(Concat("cluster_id", Value("/"), "namespace"), distinct=True),
+        ),
+        **installations.search().aggregate(
+            installations=Count("id"),
+            completed_installations=Count("id", filter=Q(state=InstallationState.COMPLETED)),
+            hosts=Sum("hosts_total", default=0),
         ),
         "active": operations.search().unfinished().order_by("id")[:LISTED],
         "recent": operations.notable(operations.search())

@@ -32,6 +32,9 @@ _TONES = {
         "healthy",
         "met",
         "installed",
+        "completed",
+        "add",
+        "start",
     ),
     "bad": (
         "failing",
@@ -45,6 +48,9 @@ _TONES = {
         "unhealthy",
         "stuck",
         "violated",
+        "invalid",
+        "aborted",
+        "remove",
     ),
     "warn": (
         "warning",
@@ -63,6 +69,10 @@ _TONES = {
         "overridden",
         "blocked",
         "support mode",
+        "suspended",
+        "restart",
+        "rebuild",
+        "stop",
     ),
     "busy": (
         "running",
@@ -78,6 +88,8 @@ _TONES = {
         "upgrading",
         "deleting",
         "resizing PVC",
+        "rolling out",
+        "reload",
     ),
     "wait": ("waiting", "queued", "pending-install", "pending-upgrade", "pending-rollback"),
 }
@@ -151,6 +163,43 @@ def overridable(plan: dict[str, Any] | None) -> list[dict[str, str]]:
 @register.filter
 def has_warnings(plan: dict[str, Any]) -> bool:
     return any(premise["state"] == "warning" for premise in plan.get("premises", ()))
+
+
+@register.filter
+def host_counts(plan: dict[str, Any]) -> list[tuple[str, int]]:
+    return Counter(host["action"] for host in plan["hosts"]).most_common()
+
+
+@register.filter
+def waves(plan: dict[str, Any]) -> list[tuple[str, list[dict[str, Any]]]]:
+    """A plan's hosts in the order of the rollout, each group with its title."""
+    changed = [host for host in plan["hosts"] if host["action"] != "keep"]
+    numbers = sorted({host["wave"] for host in changed} - {None})
+    groups = [(f"Wave {n}", [host for host in changed if host["wave"] == wave]) for n, wave in enumerate(numbers, 1)]
+    groups.append(("Afterwards" if numbers else "Together", [host for host in changed if host["wave"] is None]))
+    groups.append(("Left as they are", [host for host in plan["hosts"] if host["action"] == "keep"]))
+    return [(title, hosts) for title, hosts in groups if hosts]
+
+
+@register.filter
+def where(rows: list[dict[str, Any]], flag: str) -> list[dict[str, Any]]:
+    return [row for row in rows if row[flag]]
+
+
+@register.filter
+def entry(mapping: dict[str, str], key: str) -> str:
+    return mapping.get(key, key)
+
+
+@register.filter
+def pairs(mapping: dict[str, Any]) -> list[tuple[str, Any]]:
+    """In place of `.items`, which a key of that name would shadow."""
+    return list(mapping.items())
+
+
+@register.filter
+def is_an(target: str, kind: str) -> bool:
+    return target.startswith(f"{kind}:")
 
 
 @register.filter

@@ -1,3 +1,102 @@
-from ninja import Router
+from collections.abc import Callable
+from typing import Any
+
+from django.db.models import QuerySet
+from ninja import Router, Status
+from ninja.pagination import paginate
+
+from project.accounts.roles import Actor
+from project.common.trees import Tree
+from project.operations.schemas import previewed_or_submitted
+from project.web.api import ApiRequest, Paging
+from releases_app.hosts import api_schemas as schemas
+from releases_app.hosts import queries, requests
+from releases_app.hosts.api_schemas import CHANGE_RESPONSES, InstallationChangeIn
+from releases_app.hosts.models import Host, Installation
+from releases_app.hosts.queries_live import LiveHost
+from releases_app.inspection import pods
+from releases_app.inspection.schemas import PodLogOut
 
 router = Router(tags=["installations"])
+
+ONE = "/installations/{namespace}/{name}"
+
+
+def _answer(change: requests.Change, body: InstallationChangeIn, dry_run: bool) -> Status[Any]:
+    return previewed_or_submitted(change.preview, lambda: change.submit(body.plan), dry_run)
+
+
+@router.get("/installations", response=list[schemas.InstallationOut])
+@paginate(Paging)
+def list_installations(
+    request: ApiRequest, namespace: str = "", state: str = "", q: str = ""
+) -> QuerySet[Installation]:
+    """Empty while the `installations` controller is off."""
+    return queries.search(namespace=namespace, state=state, q=q)
+
+
+@router.post("/installations", response=CHANGE_RESPONSES)
+def apply_installation(request: ApiRequest, body: schemas.ManifestIn, dry_run: bool = False) -> Status[Any]:
+    """Creates the installation and templates in the manifest, or replaces those that exist."""
+    return _answer(requests.applying(request.auth, body.manifest, body.namespace.strip()), body, dry_run)
+
+
+@router.get("/installation-templates", response=list[dict[str, Any]])
+@paginate(Paging)
+def list_installation_templates(request: ApiRequest) -> list[Tree]:
+    """The ClickHouseInstallationTemplates in the cluster now, with secrets masked."""
+    return requests.templates()
+
+
+@router.get(ONE, response=schemas.InstallationDetailOut)
+def get_installation(request: ApiRequest, namespace: str, name: str) -> Installation:
+    return queries.get(namespace, name)
+
+
+@router.get(f"{ONE}/hosts", response=list[schemas.HostOut])
+@paginate(Paging)
+def list_hosts(request: ApiRequest, namespace: str, name: str) -> QuerySet[Host]:
+    """In the manifest's order. Those that are to be removed come last."""
+    return queries.get(namespace, name).hosts.all()
+
+
+@router.get(f"{ONE}/hosts/{{stateful_set}}", response=schemas.HostDetailOut)
+def get_host(request: ApiRequest, namespace: str, name: str, stateful_set: str) -> Tree:
+    """With its objects and their events, as the cluster has them now."""
+    host = queries.host(namespace, name, stateful_set)
+    return {**schemas.HostOut.from_orm(host).model_dump(), **LiveHost(host).describe()}
+
+
+@router.get(f"{ONE}/hosts/{{stateful_set}}/logs", response=PodLogOut)
+def get_host_log(
+    request: ApiRequest,
+    namespace: str,
+    name: str,
+    stateful_set: str,
+    container: str = "",
+    previous: bool = False,
+    tail: int = pods.DEFAULT_TAIL,
+) -> Tree:
+    return LiveHost(queries.host(namespace, name, stateful_set)).log(container, previous=previous, tail=tail)
+
+
+def _add_change(action: str, change: Callable[[Actor, str, str], requests.Change], description: str) -> None:
+    def route(
+        request: ApiRequest,
+        namespace: str,
+        name: str,
+        body: InstallationChangeIn = InstallationChangeIn(),
+        dry_run: bool = False,
+    ) -> Status[Any]:
+        return _answer(change(request.auth, namespace, name), body, dry_run)
+
+    route.__name__ = f"{action.replace('-', '_')}_installation"  # its id in OpenAPI
+    router.post(f"{ONE}/{action}", response=CHANGE_RESPONSES, description=description)(route)
+
+
+_add_change("reconcile", requests.reconciling, "Rolls its manifest out again, with its templates as they are now.")
+_add_change("restart", requests.restarting, "Restarts every host, one of a shard at a time.")
+_add_change("stop", requests.stopping, "Ends its pods and keeps its volumes.")
+_add_change("start", requests.starting, "Starts a stopped installation.")
+_add_change("go-back", requests.going_back, "Puts the last completed spec back.")
+_add_change("delete", requests.deleting, "Before it destroys data, the operation waits for `approve` or `skip`.")

@@ -1,3 +1,22 @@
-from django.urls import URLPattern
+from django.urls import path
 
-urlpatterns: list[URLPattern] = []
+from releases_app.hosts import views, views_changes
+
+ONE = "installations/<namespace>/<name>"
+
+urlpatterns = [
+    path("installations", views.installation_list, name="installations"),
+    path("installations/new", views_changes.edit, name="installation-new"),
+    path("installations/check", views_changes.check_manifest, name="installation-check"),
+    path("installations/templates", views.template_list, name="installation-templates"),
+    path(ONE, views.installation_page, name="installation"),
+    path(f"{ONE}/manifest", views.manifest_page, name="installation-manifest"),
+    path(f"{ONE}/edit", views_changes.edit, name="installation-edit"),
+    path(f"{ONE}/hosts/<stateful_set>", views.host_page, name="installation-host"),
+    path(f"{ONE}/hosts/<stateful_set>/logs", views.log_page, name="installation-host-logs"),
+    path(f"{ONE}/operations/<int:operation_id>/<action>", views_changes.steer, name="installation-steer"),
+    *(
+        path(f"{ONE}/{word}", views_changes.confirm, {"action": action}, name=f"installation-{word}")
+        for word, action in views_changes.ACTIONS.items()
+    ),
+]

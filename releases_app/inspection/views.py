@@ -21,7 +21,7 @@ from releases_app.releases.models import Release
 WORST_FIRST = ("missing", "unhealthy", "degraded", "progressing", "unknown", "healthy", "absent")
 TAILS = (100, pods.DEFAULT_TAIL, 2000, pods.MAX_TAIL)
 
-_TERMINAL_CODE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
+TERMINAL_CODE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 
 
 def _page(request: PageRequest, template: str, release: Release, read: Callable[[], Tree], **more: Any) -> HttpResponse:
@@ -98,7 +98,7 @@ def log_page(request: PageRequest, kind: str, object_name: str, **where: str) ->
             )
         except Problem as problem:  # another pod or container may have one
             return {**context, "no_log": problem}
-        return {**context, "log": {**log, "log": _TERMINAL_CODE.sub("", log["log"])}}
+        return {**context, "log": {**log, "log": TERMINAL_CODE.sub("", log["log"])}}
 
     return _page(request, "logs", release, read, tail=tail, tails=sorted({*TAILS, tail}))
 

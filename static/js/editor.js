@@ -1,10 +1,10 @@
-// Colours the values editor, and marks the lines that the server finds fault with.
+// Colours the editor of values or of a manifest, and marks the lines that the server finds fault with.
 
 const CHECK_AFTER_MS = 400;
 const MOST_COLOURED = 100_000; // characters; beyond that, typing would lag
-const PLACE = /Values, line (\d+), column (\d+): (.*)/g;
 
 const editor = document.querySelector(".editor");
+const PLACE = new RegExp(`${editor.dataset.called ?? "Values"}, line (\\d+), column (\\d+): (.*)`, "g");
 const [input, sheet] = [editor.querySelector("textarea"), editor.querySelector("pre")];
 const list = document.getElementById("values-problems");
 const element = (tag, properties) => Object.assign(document.createElement(tag), properties);
@@ -48,7 +48,7 @@ function show(places) {
 
 async function check() {
   const values = input.value;
-  const body = new URLSearchParams({ values, csrfmiddlewaretoken: input.form.csrfmiddlewaretoken.value });
+  const body = new URLSearchParams({ [input.name]: values, csrfmiddlewaretoken: input.form.csrfmiddlewaretoken.value });
   const response = await fetch(editor.dataset.check, { method: "POST", body, headers: { "HX-Request": "true" } });
   const answer = new DOMParser().parseFromString(await response.text(), "text/html").querySelector(".text")?.textContent;
   if (values !== input.value) return;

@@ -1,0 +1,74 @@
+"""What pages and the API read of the installations' mirror."""
+
+from dataclasses import dataclass, field
+
+from django.conf import settings
+from django.db.models import Q, QuerySet
+
+from project.common.errors import NotFound
+from project.kube import health
+from project.storage.transactions import storable
+from releases_app.hosts import requests
+from releases_app.hosts.models import Host, Installation, State
+
+# In these states, poor health is no news: hosts are being started or taken away.
+_IN_MOTION = (State.PENDING, State.ROLLING_OUT, State.DELETING)
+HELD_UP = (State.INVALID, State.ABORTED, State.NEEDS_APPROVAL)
+
+
+@dataclass
+class Grid:
+    """One cluster's hosts, by shard."""
+
+    cluster: str
+    shards: dict[str, list[Host]] = field(default_factory=dict)
+
+    @property
+    def hosts(self) -> list[Host]:
+        return [host for hosts in self.shards.values() for host in hosts]
+
+    @property
+    def in_traffic(self) -> int:
+        return sum(host.in_traffic for host in self.hosts)
+
+
+def is_on() -> bool:
+    return "installations" in settings.CONTROLLERS
+
+
+def search(*, namespace: str = "", state: str = "", q: str = "") -> QuerySet[Installation]:
+    """Nothing while the controller is off, since nothing keeps the mirror true then."""
+    exact = {name: storable(value) for name, value in {"namespace": namespace, "state": state}.items() if value}
+    found = Installation.objects.filter(**exact) if is_on() else Installation.objects.none()
+    for word in storable(q).split()[:10]:
+        found = found.filter(Q(name__icontains=word) | Q(namespace__icontains=word))
+    return found.defer("manifest")
+
+
+def get(namespace: str, name: str) -> Installation:
+    requests.require_on()
+    if not (found := Installation.objects.filter(namespace=storable(namespace), name=storable(name)).first()):
+        raise NotFound(f"There is no installation {namespace}/{name}.")
+    return found
+
+
+def host(namespace: str, name: str, stateful_set: str) -> Host:
+    if not (found := get(namespace, name).hosts.filter(stateful_set=storable(stateful_set)).first()):
+        raise NotFound(f"The installation {namespace}/{name} has no host with the StatefulSet {stateful_set[:300]}.")
+    return found
+
+
+def namespaces() -> list[str]:
+    return list(search().order_by("namespace").values_list("namespace", flat=True).distinct())
+
+
+def troubled() -> QuerySet[Installation]:
+    is_unwell = Q(health__in=(health.DEGRADED, health.UNHEALTHY)) & ~Q(state__in=_IN_MOTION)
+    return search().filter(Q(state__in=HELD_UP) | is_unwell)
+
+
+def grids(installation: Installation) -> list[Grid]:
+    found: dict[str, Grid] = {}
+    for each in installation.hosts.all():
+        found.setdefault(each.cluster, Grid(each.cluster)).shards.setdefault(each.shard, []).append(each)
+    return list(found.values())

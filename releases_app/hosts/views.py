@@ -1,0 +1,88 @@
+from collections.abc import Callable
+
+from django.http import HttpResponse
+from django.shortcuts import render
+from django.views.decorators.http import require_safe
+
+from project.common.errors import Problem
+from project.common.trees import Tree
+from project.operations import service as operations
+from project.web.pages import PageRequest, number, page_of
+from releases_app.hosts import queries, requests
+from releases_app.hosts.models import Host, State
+from releases_app.hosts.queries_live import LiveHost
+from releases_app.hosts.rollout.steps import STEPS
+from releases_app.inspection import pods
+from releases_app.inspection.views import TAILS, TERMINAL_CODE
+
+RECENT_OPERATIONS = 8
+
+
+@require_safe
+def installation_list(request: PageRequest) -> HttpResponse:
+    filters = {field: request.GET.get(field, "") for field in ("namespace", "state", "q")}
+    context = {
+        "page": page_of(request, queries.search(**filters)),
+        "filters": filters,
+        "namespaces": queries.namespaces(),
+        "states": State.values,
+    }
+    return render(request, "installations/list.html", context)
+
+
+@require_safe
+def template_list(request: PageRequest) -> HttpResponse:
+    return render(request, "installations/templates.html", {"page": page_of(request, requests.templates())})
+
+
+@require_safe
+def installation_page(request: PageRequest, namespace: str, name: str) -> HttpResponse:
+    installation = queries.get(namespace, name)
+    context = {
+        "installation": installation,
+        "operation": installation.operation,
+        "grids": queries.grids(installation),
+        "steps": STEPS,
+        "operations": operations.search(target=installation.key)[:RECENT_OPERATIONS],
+    }
+    return render(request, "installations/detail.html", context)
+
+
+@require_safe
+def manifest_page(request: PageRequest, namespace: str, name: str) -> HttpResponse:
+    installation = queries.get(namespace, name)
+    context = {"installation": installation, "manifest": requests.masked(installation.manifest)}
+    return render(request, "installations/manifest.html", context)
+
+
+def _host_page(request: PageRequest, template: str, host: Host, read: Callable[[LiveHost], Tree]) -> HttpResponse:
+    """A failure is shown inside the page, which still has what the mirror knows, and recovers as it refreshes."""
+    context: Tree = {"installation": host.installation, "host": host, "steps": STEPS}
+    try:
+        context |= read(LiveHost(host))
+    except Problem as problem:
+        context["problem"] = problem
+    return render(request, f"installations/{template}.html", context)
+
+
+@require_safe
+def host_page(request: PageRequest, **where: str) -> HttpResponse:
+    return _host_page(request, "host", queries.host(**where), LiveHost.describe)
+
+
+@require_safe
+def log_page(request: PageRequest, **where: str) -> HttpResponse:
+    asked = request.GET
+    tail = number(asked.get("tail"), "tail") or pods.DEFAULT_TAIL
+
+    def read(host: LiveHost) -> Tree:
+        context: Tree = {"tail": tail, "tails": sorted({*TAILS, tail})}
+        try:
+            context["containers"] = host.containers()
+            log = host.log(asked.get("container", ""), previous="previous" in asked, tail=tail)
+            context["log"] = {**log, "log": TERMINAL_CODE.sub("", log["log"])}
+        except Problem as problem:  # another container may have one
+            context["no_log"] = problem
+        return context
+
+    return _host_page(request, "logs", queries.host(**where), read)

@@ -1,0 +1,118 @@
+"""The pages that preview a change to an installation, request it, and steer its operation."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from django.contrib import messages
+from django.http import HttpResponse
+from django.shortcuts import redirect, render
+from django.urls import reverse
+from django.views.decorators.http import require_http_methods, require_POST
+
+from project.accounts.roles import Actor, Role
+from project.common import yaml
+from project.common.errors import Conflict, Invalid, NotFound, Problem
+from project.common.trees import Tree
+from project.operations import service as operations
+from project.operations.models import Operation
+from project.web.pages import PageRequest, go_to, plan_id
+from releases_app.hosts import queries, requests
+from releases_app.hosts.manifest import reading
+from releases_app.hosts.models import target_of
+
+form_page = require_http_methods(["GET", "HEAD", "POST"])
+
+
+@dataclass(frozen=True)
+class Action:
+    change: Callable[[Actor, str, str], requests.Change]
+    verb: str
+    explanation: str
+    destroys: bool = False
+
+
+ACTIONS = {
+    "reconcile": Action(
+        requests.reconciling, "Reconcile", "This rolls its manifest out again, with its templates as they are now."
+    ),
+    "restart": Action(requests.restarting, "Restart", "This restarts every host, one of a shard at a time."),
+    "stop": Action(requests.stopping, "Stop", "This ends every pod. The volumes stay, and it can be started again."),
+    "start": Action(requests.starting, "Start", "This starts every host again, on the volumes that it had."),
+    "go-back": Action(requests.going_back, "Go back", "This puts back the last spec that was rolled out completely."),
+    "delete": Action(
+        requests.deleting, "Delete", "This removes the installation with its hosts and Services.", destroys=True
+    ),
+}
+
+
+def _require_allowed(request: PageRequest) -> None:
+    request.user.actor.require(Role.OPERATOR, "change an installation")
+    requests.require_on()
+
+
+def _watch(request: PageRequest, operation: Operation) -> HttpResponse:
+    """On the installation's grid, unless that is not there yet."""
+    namespace, _, name = operation.target.partition(":")[2].partition("/")
+    if operation.target == target_of(namespace, name) and queries.search(namespace=namespace).filter(name=name):
+        return go_to(request, reverse("installation", args=[namespace, name]))
+    return go_to(request, operation.get_absolute_url())
+
+
+@form_page
+def edit(request: PageRequest, namespace: str = "", name: str = "") -> HttpResponse:
+    """Without a name, for a new installation."""
+    _require_allowed(request)
+    if request.method == "POST":
+        typed = {"manifest": request.POST.get("manifest", ""), "namespace": request.POST.get("namespace", "").strip()}
+        change = requests.applying(request.user.actor, typed["manifest"], namespace or typed["namespace"])
+        if "plan" in request.POST:
+            return _watch(request, change.submit(plan_id(request)))
+        context = {"plan": change.preview(), "heading": change.title, "verb": "Apply", "hidden": typed}
+        return render(request, "installations/plan.html", context)
+    if not name:
+        return render(request, "installations/new.html", {"namespaces": queries.namespaces()})
+    installation = queries.get(namespace, name)
+    text = yaml.dump(requests.masked(installation.manifest))
+    return render(request, "installations/edit.html", {"installation": installation, "text": text})
+
+
+@require_POST
+def check_manifest(request: PageRequest) -> HttpResponse:
+    """The editor asks while someone types. A mistake comes back as a problem."""
+    _require_allowed(request)
+    reading.read(request.POST.get("manifest", ""))
+    return HttpResponse(status=204)
+
+
+@form_page
+def confirm(request: PageRequest, namespace: str, name: str, action: Action) -> HttpResponse:
+    """A change with nothing to edit: the page is its preview."""
+    _require_allowed(request)
+    if request.method == "POST":
+        if action.destroys and request.POST.get("name", "").strip() != name:
+            raise Invalid(f"Type {name} to confirm. Nothing was done.")
+        operation = action.change(request.user.actor, namespace, name).submit(plan_id(request))
+        # The page of a deleted installation goes with it.
+        return go_to(request, operation.get_absolute_url()) if action.destroys else _watch(request, operation)
+    context: Tree = {"installation": queries.get(namespace, name), "action": action}
+    status = 200
+    try:
+        context["plan"] = action.change(request.user.actor, namespace, name).preview()
+    except Problem as problem:  # shown under the installation's heading, which leads back
+        context["problem"], status = problem, problem.status
+    return render(request, "installations/confirm.html", context, status=status)
+
+
+@require_POST
+def steer(request: PageRequest, namespace: str, name: str, operation_id: int, action: str) -> HttpResponse:
+    """As on the operation's own page, but it leads back to the grid."""
+    operation = operations.get(operation_id)
+    if action not in operations.ACTIONS or operation.target != target_of(namespace, name):
+        raise NotFound(f"There is nothing at {request.path}.")
+    try:
+        operations.ACTIONS[action](request.user.actor, operation_id)
+    except Conflict as moved_on:
+        messages.warning(request, str(moved_on))
+    if queries.search(namespace=namespace).filter(name=name).exclude(status="Terminating"):
+        return redirect("installation", namespace, name)
+    return redirect(operation)
