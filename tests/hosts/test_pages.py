@@ -1,0 +1,91 @@
+"""An installation's life in the browser, on simulated pods."""
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.browser.conftest import browser as browser
+from tests.browser.conftest import visit as visit
+from tests.browser.support import button, link, without_reload
+from tests.hosts.dashboard import manifest, serving
+from tests.support.waiting import eventually
+
+NAMESPACE = "hosts-pages"
+HERE = f"/installations/{NAMESPACE}/shop"
+
+
+@pytest.fixture
+def server(cluster, serve):
+    with serving(cluster, serve, NAMESPACE) as server:
+        yield server
+
+
+def test_an_installation_is_created_changed_taken_back_and_deleted(server, cluster, visit):
+    page = visit(server)
+    page.on("dialog", lambda dialog: dialog.accept())
+    editor, state, planned = page.get_by_label("Manifest"), page.locator("#state"), page.locator("#planned-hosts")
+    first, second = (page.locator(f"#host-chi-shop-main-0-{replica}") for replica in (0, 1))
+
+    link(page, "Installations").click()
+    link(page, "Write a manifest here").click()
+    page.get_by_label("Namespace").fill(NAMESPACE)
+    button(page, "Preview").click()
+    expect(planned).to_contain_text("1 to add")  # the manifest that the editor starts with
+    editor.fill("spec:\n\tstop: yes")
+    expect(page.locator("#values-problems")).to_contain_text("Line 2, column 1")
+    editor.fill(manifest("shop", shards=2))
+    button(page, "Preview").click()
+    expect(planned).to_contain_text("4 to add")
+    button(page, "Apply").click()
+    link(page, f"installation {NAMESPACE}/shop").wait_for()
+    eventually(lambda: server.api.get(HERE))
+    with without_reload(page, HERE):
+        expect(page.locator("#rollout")).to_contain_text("4 of 4 hosts")
+        expect(state).to_have_text("completed")
+        expect(page.locator(".shards > li")).to_have_count(2)
+        expect(page.locator(".host.good:not(.out)")).to_have_count(4)
+
+    link(page, "Edit…").click()
+    assert "horse" not in editor.input_value()
+    never_ready = editor.input_value().replace('start-seconds: "0"', 'start-seconds: "3600"')
+    editor.fill(never_ready.replace("clickhouse:1", "clickhouse:2"))
+    button(page, "Preview").click()
+    expect(planned).to_contain_text("4 to restart")
+    expect(planned).to_contain_text("Wave 2")
+    button(page, "Apply").click()
+    expect(first).to_contain_text("Wait for the server")
+    expect(first).to_contain_text("out of traffic")
+    expect(second).to_contain_text("restart due")
+    expect(second).to_contain_text("in traffic")
+    button(page, "Pause").click()
+    expect(state).to_have_text("paused")
+    button(page, "Resume").click()
+    expect(state).to_have_text("rolling out")
+
+    first.click()
+    expect(page.locator("#host-objects")).to_contain_text("PersistentVolumeClaim")
+    expect(page.locator("#events")).to_contain_text("Scheduled")
+    link(page, "shop").click()
+    link(page, "Go back to the last good spec…").click()
+    button(page, "Go back").click()
+    expect(state).to_have_text("completed")
+    expect(page.locator(".host.good:not(.out)")).to_have_count(4)
+    assert {host["image"] for host in server.api.get(HERE)["hosts"]} == {"clickhouse:1"}
+
+    link(page, "Delete…").click()
+    expect(page.locator("#losses li")).to_have_count(4)
+    page.get_by_label("Type shop to confirm").fill("shoe")
+    button(page, "Delete").click()
+    expect(page.locator("#refusal")).to_contain_text("Nothing was done")
+    page.get_by_label("Type shop to confirm").fill("shop")
+    button(page, "Delete").click()
+    expect(button(page, "Go on, but keep the volumes")).to_be_visible()
+    link(page, "Overview").click()
+    link(page, "Review").click()
+    expect(page.locator("#losses li")).to_have_count(4)
+    claims = f"/api/v1/namespaces/{NAMESPACE}/persistentvolumeclaims"
+    assert len(cluster.api.items(claims)) == 4
+    button(page, "Approve").click()
+    expect(state).to_have_text("succeeded")
+    eventually(lambda: not cluster.api.items(claims))
+    link(page, "Installations").click()
+    expect(page.locator("#installations")).to_contain_text("No installations yet")
