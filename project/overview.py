@@ -29,6 +29,7 @@ from releases_app.helm.records import LOCKED
 from releases_app.hosts import queries as installations
 from releases_app.hosts.models import Installation
 from releases_app.hosts.models import State as InstallationState
+from releases_app.hosts.requests import is_on as installations_are_on
 from releases_app.releases import queries as releases
 from releases_app.releases.models import Release
 
@@ -100,7 +101,7 @@ class Situation:
 
     @property
     def has_installations(self) -> bool:
-        return installations.is_on()
+        return installations_are_on()
 
     @cached_property
     def troubled_installations(self) -> list[Installation]:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from prometheus_client.core import GaugeMetricFamily, Metric, SummaryMetricFamily, UnknownMetricFamily
 
-from releases_app.hosts import queries
+from releases_app.hosts import queries, requests
 from releases_app.hosts.models import Host, Installation
 
 _PREFIX = "clickhouse_operator_"
@@ -29,7 +29,7 @@ _TIMINGS = {
 
 
 def collect() -> Iterator[Metric]:
-    if queries.is_on():
+    if requests.is_on():
         installations = list(queries.search())
         yield from _of_the_operator(installations)
         yield from _of_installations(installations)

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, field
 
-from django.conf import settings
 from django.db.models import Q, QuerySet
 
 from project.common.errors import NotFound
@@ -32,14 +31,10 @@ class Grid:
         return sum(host.in_traffic for host in self.hosts)
 
 
-def is_on() -> bool:
-    return "installations" in settings.CONTROLLERS
-
-
 def search(*, namespace: str = "", state: str = "", q: str = "") -> QuerySet[Installation]:
     """Nothing while the controller is off, since nothing keeps the mirror true then."""
     exact = {name: storable(value) for name, value in {"namespace": namespace, "state": state}.items() if value}
-    found = Installation.objects.filter(**exact) if is_on() else Installation.objects.none()
+    found = Installation.objects.filter(**exact) if requests.is_on() else Installation.objects.none()
     for word in storable(q).split()[:10]:
         found = found.filter(Q(name__icontains=word) | Q(namespace__icontains=word))
     return found.defer("manifest")

@@ -9,7 +9,7 @@ from project.common.masking import Masker
 from project.common.trees import Tree
 from releases_app.helm import live
 from releases_app.helm.manifests import Rendered
-from releases_app.hosts import queries_secrecy
+from releases_app.hosts import masking, queries_secrecy
 from releases_app.hosts.models import Host
 from releases_app.inspection import checkup, events, objects, pods, secrecy
 
@@ -54,7 +54,7 @@ class LiveHost:
         return Rendered(body, namespace, "")
 
     def _row(self, checked: checkup.Checked) -> Tree:
-        shown = checked.live and yaml.dump(queries_secrecy.masked_object(self._masker, secrecy.tidied(checked.live)))
+        shown = checked.live and yaml.dump(masking.obj(self._masker, secrecy.tidied(checked.live)))
         state = {"health": checked.state, "reason": self._masker.text(checked.health.reason)}
         return {**checked.item.summary(), **state, "live": shown or None}
 

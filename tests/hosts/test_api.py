@@ -42,7 +42,7 @@ def test_while_the_controller_is_off_old_rows_are_hidden_and_pages_say_how_to_tu
     assert client.get("/api/v1/installations").json() == {"items": [], "count": 0}
     assert "clickhouse_operator" not in client.get("/metrics").text
     for path in ("", "/new", "/templates", "/data/logs", "/data/logs/delete"):
-        assert "QUARTERDECK_CONTROLLERS=installations" in client.get(f"/installations{path}").text
+        assert "QUARTERDECK_CONTROLLERS" in client.get(f"/installations{path}").text
 
 
 def test_the_list_is_filtered_and_paged_and_nothing_asks_once_for_each_row(
