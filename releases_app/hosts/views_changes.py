@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from django.contrib import messages
 from django.http import HttpResponse
-from django.shortcuts import redirect, render
+from django.shortcuts import render
 from django.urls import reverse
 from django.views.decorators.http import require_http_methods, require_POST
 
@@ -19,6 +19,7 @@ from project.web.pages import PageRequest, go_to, plan_id
 from releases_app.hosts import queries, requests
 from releases_app.hosts.manifest import reading
 from releases_app.hosts.models import target_of
+from releases_app.hosts.operations import DELETE
 
 form_page = require_http_methods(["GET", "HEAD", "POST"])
 
@@ -51,9 +52,9 @@ def _require_allowed(request: PageRequest) -> None:
 
 
 def _watch(request: PageRequest, operation: Operation) -> HttpResponse:
-    """On the installation's grid, unless that is not there yet."""
+    """On the installation's grid, unless that is not there yet or is about to go."""
     namespace, _, name = operation.target.partition(":")[2].partition("/")
-    if operation.target == target_of(namespace, name) and queries.search(namespace=namespace).filter(name=name):
+    if operation.kind != DELETE.name and queries.search().filter(namespace=namespace, name=name).exists():
         return go_to(request, reverse("installation", args=[namespace, name]))
     return go_to(request, operation.get_absolute_url())
 
@@ -91,9 +92,7 @@ def confirm(request: PageRequest, namespace: str, name: str, action: Action) -> 
     if request.method == "POST":
         if action.destroys and request.POST.get("name", "").strip() != name:
             raise Invalid(f"Type {name} to confirm. Nothing was done.")
-        operation = action.change(request.user.actor, namespace, name).submit(plan_id(request))
-        # The page of a deleted installation goes with it.
-        return go_to(request, operation.get_absolute_url()) if action.destroys else _watch(request, operation)
+        return _watch(request, action.change(request.user.actor, namespace, name).submit(plan_id(request)))
     context: Tree = {"installation": queries.get(namespace, name), "action": action}
     status = 200
     try:
@@ -113,6 +112,4 @@ def steer(request: PageRequest, namespace: str, name: str, operation_id: int, ac
         operations.ACTIONS[action](request.user.actor, operation_id)
     except Conflict as moved_on:
         messages.warning(request, str(moved_on))
-    if queries.search(namespace=namespace).filter(name=name).exclude(status="Terminating"):
-        return redirect("installation", namespace, name)
-    return redirect(operation)
+    return _watch(request, operation)
