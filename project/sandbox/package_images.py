@@ -74,7 +74,7 @@ def archives() -> list[Path]:
 def _clickhouse() -> _Recipe:
     zones = Path("/usr/share/zoneinfo")
     wanted = [SERVER, CLIENT, *_libraries_of([SERVER, CLIENT]), *zones.glob("UTC"), *zones.glob("[A-Z]*/*")]
-    files = {path: path for path in wanted if path.is_file()}
+    files = {path: path for path in wanted if path.is_file()} | {Path("/etc/localtime"): zones / "UTC"}
     mounted = (f"etc/clickhouse-server/{name}.d" for name in ("config", "users", "conf"))
     return _Recipe(CLICKHOUSE, "clickhouse", files, ("var/lib/clickhouse", "var/log/clickhouse-server", *mounted))
 

@@ -101,6 +101,11 @@ def test_vitals_follow_a_reloaded_configuration(servers, clickhouse):
     assert other.vitals().marker == "two"
 
 
+def test_the_image_has_a_working_client(servers, clickhouse):
+    client = ("clickhouse-client", "--host", "127.0.0.1", "--query", "SELECT 6 * 7")
+    assert clickhouse.cluster.kubectl("exec", "--namespace", NAMESPACE, "first", "--", *client) == "42\n"
+
+
 def test_failures_are_errors_and_never_defaults(servers, clickhouse):
     api = clickhouse.cluster.api
     pod = api.get(f"{PODS}/first")
