@@ -222,7 +222,7 @@ def test_it_is_stopped_started_and_deleted_with_its_volumes_kept(server, cluster
     assert losses == ["data-chi-brief-main-0-0-0", "data-chi-brief-main-0-1-0"]
     operation = api.post(f"{here}/delete")
     api.wait_for(f"/operations/{operation['id']}", needs_approval=True)
-    api.post(f"/operations/{operation['id']}/skip", None, 200)
+    api.post(f"/operations/{operation['id']}/skip")
     api.succeeded(operation)
     eventually(lambda: api.get(here, 404))
     assert all(cluster.api.find(f"/api/v1/namespaces/{NAMESPACE}/persistentvolumeclaims/{name}") for name in losses)
