@@ -31,7 +31,8 @@ class Report:
         self._aim = (now.asked if not now.is_accepted and not now.fault else None) or now.in_force or now.asked
         self._masker = masking.teach(keys.new_masker(), now.resource, *now.templates)
         self._memo = now.running.memo if now.running else {}
-        self.hosts, self.row = self._hosts(), self._row()
+        self.hosts = self._hosts()
+        self.row = self._row()
 
     def status(self) -> Tree:
         """A rollout writes the rest."""
