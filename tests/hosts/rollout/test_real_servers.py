@@ -1,0 +1,126 @@
+"""Real ClickHouse servers with ZooKeeper, in real pods. The tests tell one story, on one installation."""
+
+import re
+from contextlib import contextmanager
+
+import pytest
+
+from project.sandbox.images import BUSYBOX
+from tests.hosts.rollout.site import Site, actions, always_served, manifest, pod_name, restarts, serving
+from tests.support.clickhouse import IMAGE
+from tests.support.waiting import eventually
+
+NAMESPACE, PASSWORD, PATIENCE = "real-hosts", "correct-horse", 240
+CLIENT = f"""
+ask() {{ timeout 20 wget -q -O - --post-data "$1" "http://clickhouse-db:8123/?user=app&password={PASSWORD}$2" 2>&1; }}
+id=$FIRST
+until [ -e /tmp/stop ]; do
+  id=$((id + 1))
+  if out=$(ask "INSERT INTO everywhere VALUES ($id)" "&insert_distributed_sync=1"); then echo "wrote $id"; else echo "failed $out"; fi
+  if out=$(ask "SELECT count() FROM everywhere"); then echo "read $out"; else echo "failed $out"; fi
+  sleep 0.4
+done
+echo stopped
+"""
+
+
+class Servers(Site):
+    def __init__(self, server, clickhouse):
+        super().__init__(server, clickhouse.cluster, NAMESPACE)
+        self.clickhouse, self.clients = clickhouse, 0
+
+    def manifest(self, replicas, **settings):
+        users = {"app/password": PASSWORD, "app/networks/ip": "0.0.0.0/0"}
+        configuration = {"zookeeper": self.clickhouse.zookeeper, "users": users, "settings": {"logger/level": "warning", **settings}}
+        document = manifest(image=IMAGE, configuration=configuration, reconcile={"configMapPropagationTimeout": 3})
+        document["spec"]["configuration"]["clusters"][0]["layout"] = {"shards": [{"replicasCount": each} for each in replicas]}
+        probe = {"httpGet": {"path": "/ping", "port": "http"}, "periodSeconds": 1, "timeoutSeconds": 10}
+        document["spec"]["templates"]["podTemplates"][0]["spec"]["containers"][0]["readinessProbe"] = probe
+        return document
+
+    def sql(self, host, text):
+        return self.clickhouse.sql(NAMESPACE, pod_name(host), text, "app", PASSWORD)
+
+    def ids(self, host):
+        return set(self.sql(host, "SELECT id FROM here").split())
+
+    def replicas_of(self, shard):
+        return set(self.sql(f"{shard}-0", f"SELECT name FROM system.zookeeper WHERE path = '/story/{shard}/replicas'").split())
+
+    @contextmanager
+    def under_load(self):
+        """A client in the cluster reads and writes through the Service. Yields its log, which is whole afterwards."""
+        self.clients += 1
+        name, lines = f"client-{self.clients}", []
+        first = [{"name": "FIRST", "value": f"{self.clients}00000"}]
+        container = {"name": "client", "image": BUSYBOX, "command": ["sh", "-c", CLIENT], "env": first}
+        self.cluster.api.create(self.at("Pod"), {"metadata": {"name": name}, "spec": {"containers": [container], "restartPolicy": "Never"}})
+
+        def log():
+            is_started = self.get("Pod", name)["status"]["phase"] != "Pending"
+            return self.cluster.api.open("GET", self.at("Pod", name) + "/log", accept="*/*").data.decode() if is_started else ""
+
+        eventually(lambda: "wrote" in log())
+        yield lines
+        self.cluster.kubectl("exec", "--namespace", NAMESPACE, name, "--", "sh", "-c", "(sleep 1; touch /tmp/stop) >/dev/null 2>&1 &")
+        lines += eventually(lambda: "stopped" in (text := log()) and text).splitlines()
+
+    def has_every_row(self, lines, hosts):
+        written = set(re.findall(r"^wrote (\d+)$", "\n".join(lines), re.MULTILINE))
+        assert len(written) > 10
+
+        def whole():
+            for host in hosts:
+                assert {each for each in written if each[-1] in ("02468", "13579")[int(host[0])]} <= self.ids(host)
+            return True
+
+        eventually(whole)
+
+
+@pytest.fixture(scope="module")
+def site(clickhouse, serve_for_module):
+    cluster = clickhouse.cluster
+    cluster.api.create("/api/v1/namespaces", {"metadata": {"name": NAMESPACE}})
+    settings = {"QUARTERDECK_CONTROLLERS": "installations", "QUARTERDECK_NAMESPACES": NAMESPACE}
+    site = Servers(serve_for_module(KUBECONFIG=cluster.kubeconfig, **settings), clickhouse)
+    site.roll_out(site.manifest([2, 2]), PATIENCE)
+    for host in ("0-0", "0-1", "1-0", "1-1"):
+        site.sql(host, "CREATE TABLE here (id UInt64) ENGINE = ReplicatedMergeTree('/story/{shard}', '{replica}') ORDER BY id")
+        site.sql(host, "CREATE TABLE everywhere AS here ENGINE = Distributed(main, default, here, id)")
+    yield site
+    cluster.api.delete(f"/api/v1/namespaces/{NAMESPACE}")
+    eventually(lambda: site.resource() is None)
+
+
+def test_a_rolling_restart_and_a_new_replica_lose_no_row_although_quarterdeck_is_killed(site):
+    document = site.manifest([3, 2], keep_alive_timeout=7)
+    assert actions(site.preview(document)) == {**dict.fromkeys(("0-0", "0-1", "1-0", "1-1"), "restart"), "0-2": "add"}
+    old = site.pod("0-1")["metadata"]["uid"]
+    with site.under_load() as log, site.watching_pods() as states:
+        operation = site.submit(document)
+        eventually(lambda: not (pod := site.pod("0-1")) or pod["metadata"]["uid"] != old or "deletionTimestamp" in pod["metadata"], PATIENCE)
+        site.server.kill()
+        site.server.start()
+        site.api.succeeded(operation, PATIENCE)
+    assert restarts(states) == ["0-2", "0-0", "0-1", "1-0", "1-1"]
+    assert always_served(states, 2)
+    assert [line for line in log if line.startswith("failed")] == []
+    site.has_every_row(log, ("0-0", "0-1", "0-2", "1-0", "1-1"))
+    assert site.sql("1-1", "SELECT count() FROM system.clusters WHERE cluster = 'main'") == "5"
+    site.host_shows("0-2", version="18.16.1", health="healthy", lag=0)
+
+
+def test_a_removed_replica_is_dropped_once_its_session_has_ended(site):
+    site.submit(site.manifest([2, 2], keep_alive_timeout=7))
+    site.api.succeeded(site.steer(site.awaiting_approval(), "approve"), PATIENCE)
+    assert site.replicas_of(0) == {"chi-db-main-0-0", "chi-db-main-0-1"}
+
+
+def test_a_replica_that_lost_its_volume_stays_out_of_traffic_until_it_is_rebuilt(site):
+    rows, old = site.ids("0-1"), site.pod("0-0")["metadata"]["uid"]
+    assert rows
+    site.lose_volume("0-0")
+    eventually(lambda: site.is_in_traffic("0-0") and site.pod("0-0")["metadata"]["uid"] != old, PATIENCE)
+    assert site.ids("0-0") == rows
+    site.settles()
+    site.shows(health="healthy")
