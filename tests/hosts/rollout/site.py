@@ -68,7 +68,10 @@ class Site:
         def reached():
             resource = self.resource()
             status = resource.get("status", {})
-            assert (status.get("status"), status.get("observedGeneration")) == (word, resource["metadata"]["generation"])
+            assert (status.get("status"), status.get("observedGeneration")) == (
+                word,
+                resource["metadata"]["generation"],
+            )
             return status
 
         return eventually(reached, timeout)
@@ -143,9 +146,15 @@ class Site:
         """Yields a list that gets the state of all pods after every change of one, as the API server ordered them."""
         api, states = self.cluster.api, []
         listing = api.get(self.at("Pod"))
-        pods = {host_name(each): each for each in listing["items"] if f"{PREFIX}chi" in each["metadata"].get("labels", {})}
+        pods = {
+            host_name(each): each for each in listing["items"] if f"{PREFIX}chi" in each["metadata"].get("labels", {})
+        }
         states.append(dict(pods))
-        query = {"watch": "true", "resourceVersion": listing["metadata"]["resourceVersion"], "labelSelector": f"{PREFIX}chi"}
+        query = {
+            "watch": "true",
+            "resourceVersion": listing["metadata"]["resourceVersion"],
+            "labelSelector": f"{PREFIX}chi",
+        }
         response = api.open("GET", self.at("Pod"), query=query, read_timeout=600)
 
         def follow():

@@ -59,14 +59,19 @@ def leave_behind(site, document):
     resource = site.kubectl_apply(document)
     installation = normalise(resource, [])
     shared = config.shared(installation, {}, password="theirs", networks=["10.1.2.3"])
-    objects = [*building.shared_config_maps(installation, shared.common, shared.users), *building.services(installation)]
+    objects = [
+        *building.shared_config_maps(installation, shared.common, shared.users),
+        *building.services(installation),
+    ]
     for host in installation.hosts:
         versions = {"metadata": {"labels": {f"{PREFIX}settings-version": "abc", f"{PREFIX}zookeeper-version": "def"}}}
         stateful_set = merge(building.stateful_set(installation, host), versions, {"spec": {"template": versions}})
         own = building.host_config_map(installation, host, config.of_host(installation, host))
         objects += [own, building.host_service(installation, host), stateful_set]
     for each in objects:
-        site.cluster.api.create(site.at(each["kind"]), merge(each, {"metadata": {"labels": {f"{PREFIX}object-version": "x"}}}))
+        site.cluster.api.create(
+            site.at(each["kind"]), merge(each, {"metadata": {"labels": {f"{PREFIX}object-version": "x"}}})
+        )
     site.cluster.api.patch(crd.path(site.namespace, "db") + "/status", {"status": {"status": "Completed"}})
     eventually(lambda: site.is_in_traffic("0-0") and site.is_in_traffic("0-1"))
 
@@ -88,7 +93,9 @@ def test_a_running_installation_is_previewed_by_an_observer_and_adopted_without_
     assert faulty.writes == []
     server.start()
     site.shows(state="completed")
-    assert [site.uids(kind) for kind in scene.KINDS if kind in ("Pod", "PersistentVolumeClaim", "StatefulSet")] == before
+    assert [
+        site.uids(kind) for kind in scene.KINDS if kind in ("Pod", "PersistentVolumeClaim", "StatefulSet")
+    ] == before
     site.lose_volume("0-0")
     eventually(lambda: site.operations()[0]["kind"] == "installation.repair")
 

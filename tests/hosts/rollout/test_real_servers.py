@@ -5,19 +5,18 @@ from contextlib import contextmanager
 
 import pytest
 
-from project.sandbox.images import BUSYBOX
-from tests.hosts.rollout.site import Site, actions, always_served, manifest, pod_name, restarts, serving
+from tests.hosts.rollout.site import Site, actions, always_served, manifest, pod_name, restarts
 from tests.support.clickhouse import IMAGE
 from tests.support.waiting import eventually
 
 NAMESPACE, PASSWORD, PATIENCE = "real-hosts", "correct-horse", 240
 CLIENT = f"""
 ask() {{ timeout 20 wget -q -O - --post-data "$1" "http://clickhouse-db:8123/?user=app&password={PASSWORD}$2" 2>&1; }}
-id=$FIRST
+id=$FIRST SYNC="&insert_distributed_sync=1"
 until [ -e /tmp/stop ]; do
   id=$((id + 1))
-  if out=$(ask "INSERT INTO everywhere VALUES ($id)" "&insert_distributed_sync=1"); then echo "wrote $id"; else echo "failed $out"; fi
-  if out=$(ask "SELECT count() FROM everywhere"); then echo "read $out"; else echo "failed $out"; fi
+  out=$(ask "INSERT INTO everywhere VALUES ($id)" "$SYNC") && echo "wrote $id" || echo "failed $out"
+  out=$(ask "SELECT count() FROM everywhere") && echo "read $out" || echo "failed $out"
   sleep 0.4
 done
 echo stopped
@@ -31,9 +30,15 @@ class Servers(Site):
 
     def manifest(self, replicas, **settings):
         users = {"app/password": PASSWORD, "app/networks/ip": "0.0.0.0/0"}
-        configuration = {"zookeeper": self.clickhouse.zookeeper, "users": users, "settings": {"logger/level": "warning", **settings}}
+        configuration = {
+            "zookeeper": self.clickhouse.zookeeper,
+            "users": users,
+            "settings": {"logger/level": "warning", **settings},
+        }
         document = manifest(image=IMAGE, configuration=configuration, reconcile={"configMapPropagationTimeout": 3})
-        document["spec"]["configuration"]["clusters"][0]["layout"] = {"shards": [{"replicasCount": each} for each in replicas]}
+        document["spec"]["configuration"]["clusters"][0]["layout"] = {
+            "shards": [{"replicasCount": each} for each in replicas]
+        }
         probe = {"httpGet": {"path": "/ping", "port": "http"}, "periodSeconds": 1, "timeoutSeconds": 10}
         document["spec"]["templates"]["podTemplates"][0]["spec"]["containers"][0]["readinessProbe"] = probe
         return document
@@ -45,7 +50,9 @@ class Servers(Site):
         return set(self.sql(host, "SELECT id FROM here").split())
 
     def replicas_of(self, shard):
-        return set(self.sql(f"{shard}-0", f"SELECT name FROM system.zookeeper WHERE path = '/story/{shard}/replicas'").split())
+        return set(
+            self.sql(f"{shard}-0", f"SELECT name FROM system.zookeeper WHERE path = '/story/{shard}/replicas'").split()
+        )
 
     @contextmanager
     def under_load(self):
@@ -53,16 +60,24 @@ class Servers(Site):
         self.clients += 1
         name, lines = f"client-{self.clients}", []
         first = [{"name": "FIRST", "value": f"{self.clients}00000"}]
-        container = {"name": "client", "image": BUSYBOX, "command": ["sh", "-c", CLIENT], "env": first}
-        self.cluster.api.create(self.at("Pod"), {"metadata": {"name": name}, "spec": {"containers": [container], "restartPolicy": "Never"}})
+        container = {"name": "client", "image": "sandbox.test/busybox:1", "command": ["sh", "-c", CLIENT], "env": first}
+        self.cluster.api.create(
+            self.at("Pod"), {"metadata": {"name": name}, "spec": {"containers": [container], "restartPolicy": "Never"}}
+        )
 
         def log():
             is_started = self.get("Pod", name)["status"]["phase"] != "Pending"
-            return self.cluster.api.open("GET", self.at("Pod", name) + "/log", accept="*/*").data.decode() if is_started else ""
+            return (
+                self.cluster.api.open("GET", self.at("Pod", name) + "/log", accept="*/*").data.decode()
+                if is_started
+                else ""
+            )
 
         eventually(lambda: "wrote" in log())
         yield lines
-        self.cluster.kubectl("exec", "--namespace", NAMESPACE, name, "--", "sh", "-c", "(sleep 1; touch /tmp/stop) >/dev/null 2>&1 &")
+        self.cluster.kubectl(
+            "exec", "--namespace", NAMESPACE, name, "--", "sh", "-c", "(sleep 1; touch /tmp/stop) >/dev/null 2>&1 &"
+        )
         lines += eventually(lambda: "stopped" in (text := log()) and text).splitlines()
 
     def has_every_row(self, lines, hosts):
@@ -85,7 +100,10 @@ def site(clickhouse, serve_for_module):
     site = Servers(serve_for_module(KUBECONFIG=cluster.kubeconfig, **settings), clickhouse)
     site.roll_out(site.manifest([2, 2]), PATIENCE)
     for host in ("0-0", "0-1", "1-0", "1-1"):
-        site.sql(host, "CREATE TABLE here (id UInt64) ENGINE = ReplicatedMergeTree('/story/{shard}', '{replica}') ORDER BY id")
+        site.sql(
+            host,
+            "CREATE TABLE here (id UInt64) ENGINE = ReplicatedMergeTree('/story/{shard}', '{replica}') ORDER BY id",
+        )
         site.sql(host, "CREATE TABLE everywhere AS here ENGINE = Distributed(main, default, here, id)")
     yield site
     cluster.api.delete(f"/api/v1/namespaces/{NAMESPACE}")
@@ -98,7 +116,12 @@ def test_a_rolling_restart_and_a_new_replica_lose_no_row_although_quarterdeck_is
     old = site.pod("0-1")["metadata"]["uid"]
     with site.under_load() as log, site.watching_pods() as states:
         operation = site.submit(document)
-        eventually(lambda: not (pod := site.pod("0-1")) or pod["metadata"]["uid"] != old or "deletionTimestamp" in pod["metadata"], PATIENCE)
+        eventually(
+            lambda: (
+                not (pod := site.pod("0-1")) or pod["metadata"]["uid"] != old or "deletionTimestamp" in pod["metadata"]
+            ),
+            PATIENCE,
+        )
         site.server.kill()
         site.server.start()
         site.api.succeeded(operation, PATIENCE)

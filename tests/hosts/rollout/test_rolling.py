@@ -29,7 +29,9 @@ def test_a_new_installation_fans_out_fully_and_reports_as_upstream_does(site):
     assert site.get("PodDisruptionBudget", "chi-db-main")
     site.shows(state="completed", health="healthy", hosts_completed=4)
     eventually(lambda: conditions(site) == {"Ready": "True", "Progressing": "False", "Degraded": "False"})
-    assert {"ReconcileStarted", "CreateCompleted", "ProgressHostsCompleted", "ReconcileCompleted"} <= set(site.reasons())
+    assert {"ReconcileStarted", "CreateCompleted", "ProgressHostsCompleted", "ReconcileCompleted"} <= set(
+        site.reasons()
+    )
 
 
 def conditions(site):
@@ -77,7 +79,9 @@ def test_image_and_settings_in_one_edit_are_one_restart(site):
 def test_only_what_is_read_at_the_start_restarts_a_host(site):
     site.roll_out(manifest(1, 1))
     pods = site.uids("Pod")
-    reloaded = manifest(1, 1, taskID="2", configuration={**settings(max_concurrent_queries=5), "users": {"a/password": "x"}})
+    reloaded = manifest(
+        1, 1, taskID="2", configuration={**settings(max_concurrent_queries=5), "users": {"a/password": "x"}}
+    )
     assert actions(site.preview(reloaded)) == {"0-0": "reload"}
     site.roll_out(reloaded)
     assert site.uids("Pod") == pods
@@ -123,7 +127,9 @@ def test_a_host_waits_for_a_sibling_that_serves_and_an_unready_pod_degrades(site
     assert "0-1" in site.shows(state="completed", health="degraded")["health_reason"]
     eventually(lambda: conditions(site) == {"Ready": "False", "Progressing": "False", "Degraded": "True"})
     document, first = manifest(), site.pod("0-0")["metadata"]["uid"]
-    document["spec"]["configuration"]["clusters"][0]["layout"] = {"shards": [{"replicas": [settings(mark_cache_size=1), {}]}]}
+    document["spec"]["configuration"]["clusters"][0]["layout"] = {
+        "shards": [{"replicas": [settings(mark_cache_size=1), {}]}]
+    }
     operation = site.submit(document)
     assert "No other replica" in site.host_shows("0-0", step="check", in_traffic=True)["reason"]
     assert site.pod("0-0")["metadata"]["uid"] == first
@@ -148,7 +154,11 @@ def test_a_rollout_is_paused_resumed_cancelled_and_taken_back(site):
     assert "Cancelled by admin" in site.reaches("Aborted")["error"]
     site.shows(state="aborted", can_go_back=True)
     plan = site.api.preview(f"{site.path}/go-back")
-    assert [(each["action"], each["wave"]) for each in plan["hosts"]] == [("restart", 2), ("restart", 1), *[("keep", None)] * 2]
+    assert [(each["action"], each["wave"]) for each in plan["hosts"]] == [
+        ("restart", 2),
+        ("restart", 1),
+        *[("keep", None)] * 2,
+    ]
     with site.watching_pods() as states:
         site.api.succeeded(site.api.post(f"{site.path}/go-back"))
     assert (restarts(states), always_served(states, 2)) == (["0-1", "0-0"], True)
@@ -191,7 +201,9 @@ def test_an_edited_template_waits_for_the_next_rollout(site):
 def test_drift_is_repaired_and_foreign_labels_stay(site):
     site.roll_out(manifest())
     patch, files = site.cluster.api.patch, site.get("ConfigMap", "chi-db-deploy-confd-main-0-0")["data"]
-    patch(site.at("Service", "clickhouse-db"), {"metadata": {"labels": {"theirs": "1"}}, "spec": {"selector": {"x": "y"}}})
+    patch(
+        site.at("Service", "clickhouse-db"), {"metadata": {"labels": {"theirs": "1"}}, "spec": {"selector": {"x": "y"}}}
+    )
     patch(site.at("ConfigMap", "chi-db-deploy-confd-main-0-0"), {"data": {"extra.xml": "<yandex/>"}})
     patch(site.at("StatefulSet", "chi-db-main-0-1"), {"spec": {"replicas": 0}})
     first = site.pod("0-0")["metadata"]["uid"]
@@ -226,9 +238,13 @@ def test_bad_input_is_refused_with_its_path_and_touches_nothing(site, faulty):
         site.kubectl_apply(document)
         eventually(lambda cause=cause: cause in site.reaches("Aborted")["error"])
     site.shows(state="invalid", health="healthy")
-    written = {path.split("/")[-2] for _, path in faulty.writes if f"/{site.namespace}/" in path and "chi-storage" not in path}
+    written = {
+        path.split("/")[-2] for _, path in faulty.writes if f"/{site.namespace}/" in path and "chi-storage" not in path
+    }
     assert written <= {"db", site.namespace}  # its status, and events
-    site.cluster.api.create(site.at("Secret"), {"metadata": {"name": "later"}, "stringData": {"password": "s3cret-word"}})
+    site.cluster.api.create(
+        site.at("Secret"), {"metadata": {"name": "later"}, "stringData": {"password": "s3cret-word"}}
+    )
     site.reaches("Completed")
 
 
@@ -256,6 +272,8 @@ def test_a_plan_hides_passwords_and_goes_stale(site):
 
 
 def test_a_service_of_someone_else_is_not_taken(site):
-    site.cluster.api.create(site.at("Service"), {"metadata": {"name": "clickhouse-db"}, "spec": {"ports": [{"port": 1}]}})
+    site.cluster.api.create(
+        site.at("Service"), {"metadata": {"name": "clickhouse-db"}, "spec": {"ports": [{"port": 1}]}}
+    )
     assert "does not belong" in site.submit(manifest(), 409)["detail"]
     assert f"{PREFIX}chi" not in site.get("Service", "clickhouse-db")["metadata"].get("labels", {})

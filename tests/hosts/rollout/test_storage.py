@@ -42,7 +42,10 @@ def test_a_class_that_cannot_expand_refuses_and_nothing_changes(site):
 def test_requests_about_one_claim_fail_and_the_claim_stays(site, faulty):
     site.roll_out(manifest())
     claims = site.uids(CLAIM)
-    for fails in (lambda path: "/data-chi-db-main-0-1-0" in path, lambda path: f"{site.namespace}/persistentvolumeclaims" in path):
+    for fails in (
+        lambda path: "/data-chi-db-main-0-1-0" in path,
+        lambda path: f"{site.namespace}/persistentvolumeclaims" in path,
+    ):
         faulty.fails = lambda method, path, fails=fails: fails(path)
         site.kubectl_apply(manifest(size=f"{2 + len(site.operations())}Gi"))
         if not fails(site.at(CLAIM)):
@@ -57,14 +60,21 @@ def test_requests_about_one_claim_fail_and_the_claim_stays(site, faulty):
 def test_a_service_update_that_fails_once_is_retried_in_place(site, faulty):
     def exposed(port):
         service = {"name": "front", "spec": {"type": "NodePort", "ports": [{"name": "http", "port": port}]}}
-        return manifest(1, 1, defaults={"templates": {"serviceTemplate": "front"}}, templates={"serviceTemplates": [service]})
+        return manifest(
+            1, 1, defaults={"templates": {"serviceTemplate": "front"}}, templates={"serviceTemplates": [service]}
+        )
 
     site.roll_out(exposed(80))
     before, failures = site.get("Service", "clickhouse-db"), [True]
-    faulty.fails = lambda method, path: method == "PUT" and path.endswith("/clickhouse-db") and failures and failures.pop()
+    faulty.fails = lambda method, path: (
+        method == "PUT" and path.endswith("/clickhouse-db") and failures and failures.pop()
+    )
     assert site.roll_out(exposed(81))["failures"] == 1
     after = site.get("Service", "clickhouse-db")
-    assert (after["metadata"]["uid"], after["spec"]["clusterIP"]) == (before["metadata"]["uid"], before["spec"]["clusterIP"])
+    assert (after["metadata"]["uid"], after["spec"]["clusterIP"]) == (
+        before["metadata"]["uid"],
+        before["spec"]["clusterIP"],
+    )
     assert after["spec"]["ports"] == [{**before["spec"]["ports"][0], "port": 81, "targetPort": 81}]
 
 
@@ -93,7 +103,9 @@ def test_a_renamed_cluster_shows_its_loss_and_waits_for_approval(site):
     site.api.succeeded(site.steer(operation, "approve"))
     assert list(site.uids("StatefulSet")) == ["chi-db-other-0-0"]
     eventually(lambda: list(site.uids(CLAIM)) == ["data-chi-db-other-0-0-0"])
-    assert not [name for kind in ("Service", "ConfigMap", "PodDisruptionBudget") for name in site.uids(kind) if "main" in name]
+    assert not [
+        name for kind in ("Service", "ConfigMap", "PodDisruptionBudget") for name in site.uids(kind) if "main" in name
+    ]
 
 
 def test_an_unused_claim_template_warns_of_no_durable_storage(site):
@@ -122,7 +134,9 @@ def test_a_replaced_claim_is_noticed_also_while_a_rollout_is_paused(site):
     site.shows(state="paused")
     site.lose_volume("1-1")
     site.host_shows("1-1", health="degraded", in_traffic=False)
-    eventually(lambda: (site.pod("1-1") or {"metadata": {}})["metadata"].get("labels", {}).get(f"{PREFIX}ready") == "no")
+    eventually(
+        lambda: (site.pod("1-1") or {"metadata": {}})["metadata"].get("labels", {}).get(f"{PREFIX}ready") == "no"
+    )
     site.steer(operation, "resume")
     for host in ("0-0", "0-1", "1-1", "1-0"):
         site.is_holding(host)
@@ -149,7 +163,9 @@ def test_a_deleted_installation_runs_on_until_its_loss_is_approved(site):
     assert site.resource()["status"]["status"] == "Terminating" and site.is_in_traffic("0-0")
     site.api.succeeded(site.steer(operation, "approve"))
     assert site.resource() is None
-    eventually(lambda: not [name for kind in (CLAIM, "StatefulSet", "Service", "Secret", "Pod") for name in site.uids(kind)])
+    eventually(
+        lambda: not [name for kind in (CLAIM, "StatefulSet", "Service", "Secret", "Pod") for name in site.uids(kind)]
+    )
     eventually(lambda: site.api.http.get(site.path).status_code == 404)
 
 
@@ -168,6 +184,8 @@ def test_an_orphaning_delete_keeps_the_hosts_and_a_deleted_namespace_waits_for_n
     eventually(lambda: site.resource() is None)
     site.roll_out(manifest())
     assert site.uids("Pod") == pods
-    site.cluster.api.patch(namespace := f"/api/v1/namespaces/{site.namespace}", {"metadata": {"finalizers": ["test/hold"]}})
+    site.cluster.api.patch(
+        namespace := f"/api/v1/namespaces/{site.namespace}", {"metadata": {"finalizers": ["test/hold"]}}
+    )
     site.cluster.api.delete(namespace)
     eventually(lambda: site.resource() is None)
