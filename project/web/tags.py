@@ -176,7 +176,7 @@ def waves(plan: dict[str, Any]) -> list[tuple[str, list[dict[str, Any]]]]:
     changed = [host for host in plan["hosts"] if host["action"] != "keep"]
     numbers = sorted({host["wave"] for host in changed} - {None})
     groups = [(f"Wave {n}", [host for host in changed if host["wave"] == wave]) for n, wave in enumerate(numbers, 1)]
-    groups.append(("Afterwards" if numbers else "Together", [host for host in changed if host["wave"] is None]))
+    groups.append(("Outside the waves" if numbers else "All at once", [host for host in changed if host["wave"] is None]))
     groups.append(("Left as they are", [host for host in plan["hosts"] if host["action"] == "keep"]))
     return [(title, hosts) for title, hosts in groups if hosts]
 
@@ -206,7 +206,8 @@ def is_an(target: str, kind: str) -> bool:
 def subject(target: str) -> str:
     """`release:default/shop/web` reads as `release shop/web`."""
     kind, _, name = target.partition(":")
-    return f"{kind} {name.removeprefix(f'{DEFAULT}/')}".strip()
+    # An installation's target begins with its namespace, not with a cluster.
+    return f"{kind} {name if kind == 'installation' else name.removeprefix(f'{DEFAULT}/')}".strip()
 
 
 @register.filter

@@ -54,7 +54,7 @@ def test_an_installation_is_created_changed_taken_back_and_deleted(server, clust
     button(page, "Apply").click()
     expect(first).to_contain_text("Wait for the server")
     expect(first).to_contain_text("out of traffic")
-    expect(second).to_contain_text("restart due")
+    expect(second).to_contain_text("to restart")
     expect(second).to_contain_text("in traffic")
     button(page, "Pause").click()
     expect(state).to_have_text("paused")
