@@ -213,6 +213,7 @@ MIDDLEWARE = [
     "project.web.middleware.LoginRequiredMiddleware",
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
+    "project.web.middleware.in_one_thread",
 ]
 ROOT_URLCONF = "project.urls"
 TEMPLATES = [

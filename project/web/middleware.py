@@ -56,3 +56,8 @@ class LoginRequiredMiddleware(auth.LoginRequiredMiddleware):
         if "HX-Request" in request.headers:  # or the login page would be put inside the current one
             response.status_code, response["HX-Redirect"] = 401, reverse(settings.LOGIN_URL)
         return response
+
+
+def in_one_thread(get_response: Callable[[HttpRequest], HttpResponse]) -> Callable[[HttpRequest], HttpResponse]:
+    """Comes last. As it is not async, Django runs all the others in one thread and not by turns on the event loop."""
+    return get_response
