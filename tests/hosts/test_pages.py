@@ -36,7 +36,7 @@ def test_an_installation_is_created_changed_taken_back_and_deleted(server, clust
     button(page, "Preview").click()
     expect(planned).to_contain_text("4 to add")
     button(page, "Apply").click()
-    link(page, f"installation {NAMESPACE}/shop").wait_for()
+    expect(editor).to_have_count(0)
     eventually(lambda: server.api.get(HERE))
     with without_reload(page, HERE):
         expect(page.locator("#rollout")).to_contain_text("4 of 4 hosts")
