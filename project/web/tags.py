@@ -176,7 +176,9 @@ def waves(plan: dict[str, Any]) -> list[tuple[str, list[dict[str, Any]]]]:
     changed = [host for host in plan["hosts"] if host["action"] != "keep"]
     numbers = sorted({host["wave"] for host in changed} - {None})
     groups = [(f"Wave {n}", [host for host in changed if host["wave"] == wave]) for n, wave in enumerate(numbers, 1)]
-    groups.append(("Outside the waves" if numbers else "All at once", [host for host in changed if host["wave"] is None]))
+    groups.append(
+        ("Outside the waves" if numbers else "All at once", [host for host in changed if host["wave"] is None])
+    )
     groups.append(("Left as they are", [host for host in plan["hosts"] if host["action"] == "keep"]))
     return [(title, hosts) for title, hosts in groups if hosts]
 
