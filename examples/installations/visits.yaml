@@ -35,6 +35,11 @@ spec:
     podTemplates:
       - name: server
         spec:
+          # Started before ZooKeeper, as when the demo is run again, 18.16 may come up without its replicated tables.
+          initContainers:
+            - name: await-zookeeper
+              image: sandbox.test/clickhouse-server:18.16.1
+              command: [sh, -c, "until echo srvr | nc -w 2 zookeeper 2181 | grep Mode; do sleep 1; done"]
           containers:
             - name: clickhouse
               image: sandbox.test/clickhouse-server:18.16.1
