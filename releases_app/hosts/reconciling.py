@@ -21,7 +21,7 @@ from releases_app.hosts import masking, mirror, operations, resources, situation
 from releases_app.hosts.manifest.model import GROUP
 from releases_app.hosts.monitor import Monitor
 from releases_app.hosts.rollout import ledger, leftovers, membership, scene, status
-from releases_app.hosts.rollout.scene import CLAIM, CONFIG_MAP, POD, STATEFUL_SET
+from releases_app.hosts.rollout.scene import CLAIM, CONFIG_MAP, POD, STATEFUL_SET, Scene
 from releases_app.hosts.rollout.wanted import listed
 from releases_app.hosts.rollout.writing import Writer
 from releases_app.hosts.situation import Situation
@@ -102,6 +102,8 @@ def _repair(term: Term, now: Situation, what: str) -> float | None:
 
 def _submit(term: Term, now: Situation, kind: kinds.Kind, title: str, cause: str) -> None:
     seen, known = now.seen, now.latest
+    if _is_namespace_going(seen):  # Kubernetes deletes its objects in any order
+        return
     request = {"namespace": seen.namespace, "name": seen.name, "edition": now.edition}
     with term.writing():
         latest = situation.latest_operation(seen.namespace, seen.name)
@@ -158,14 +160,20 @@ def _is_to_be_let_go(now: Situation) -> bool:
     if hosts and not any(leftovers.is_ours(each, seen) for each in hosts):
         return True
     definition = ("apiextensions.k8s.io/v1", "customresourcedefinitions", "", f"clickhouseinstallations.{GROUP}")
-    for path in (resource_path(*definition), resource_path("v1", "namespaces", name=seen.namespace)):
-        try:
-            if scene.is_going(seen.client.find(path)):
-                return True
-        except ApiError as error:  # credentials that are limited to a namespace may not read it
-            if error.http_status != 403:
-                raise
-    return False
+    return _is_going(seen, resource_path(*definition)) or _is_namespace_going(seen)
+
+
+def _is_namespace_going(seen: Scene) -> bool:
+    return _is_going(seen, resource_path("v1", "namespaces", name=seen.namespace))
+
+
+def _is_going(seen: Scene, path: str) -> bool:
+    try:
+        return scene.is_going(seen.client.find(path))
+    except ApiError as error:  # credentials that are limited to a namespace may not read it
+        if error.http_status != 403:
+            raise
+        return False
 
 
 def _let_go(term: Term, now: Situation, writer: Writer) -> None:

@@ -105,7 +105,7 @@ def _halt(attempt: Attempt) -> kinds.Outcome:
             run.log(f"The shared configuration was left as it is. {problem}")
     if not run.request.get("is_repair"):
         writer.set_status(status.aborted(seen, edition, cause))
-    writer.tell("DeleteFailed" if scene.is_going(seen.resource) else "ReconcileFailed", cause, warning=True)
+    writer.tell("DeleteFailed" if run.operation.kind.endswith("delete") else "ReconcileFailed", cause, warning=True)
     attempt.count({"chi_reconciles_aborted": 1})
     return kinds.Done("Every host that has its data is in traffic.")
 
