@@ -52,6 +52,11 @@ class OnlyObserving(Conflict):
         super().__init__("Quarterdeck was started with --observe, so it changes nothing. Previews still work.")
 
 
+class ControllerOff(Conflict):
+    code = "controller-off"
+    title = "The controller is off"
+
+
 class Unavailable(Problem):
     status = 503
     code = "unavailable"

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from django.conf import settings
 from django.db.models import Q, QuerySet
 
-from project.common.errors import Conflict, NotFound
+from project.common.errors import ControllerOff, NotFound
 from project.kube import health
 from project.storage.transactions import storable
 from releases_app.dogus import versions
@@ -15,8 +15,7 @@ from releases_app.upgrades import graph
 from releases_app.upgrades.premises import App, Need
 
 
-class SwitchedOff(Conflict):
-    code = "controller-off"
+class SwitchedOff(ControllerOff):
     title = "The dogus controller is off"
 
     def __init__(self) -> None:

@@ -1,10 +1,11 @@
 """Hiding the passwords in manifests and in the configuration made from them."""
 
+import html
 import re
 from typing import Any
 
 from project.common.masking import Masker, names_a_secret
-from project.common.trees import Tree, mapping_at
+from project.common.trees import Tree, mapping_at, merge
 
 # A hash counts, since a weak password can be found from it.
 _SECRET_WORDS = re.compile(r"(^|_)(password|secret|identity|token|key_hex)(_|$)|^access_key_id$")
@@ -17,7 +18,7 @@ def manifest(masker: Masker, document: Tree) -> Tree:
     spec = dict(mapping_at(document, "spec"))
     if "configuration" in spec:
         spec["configuration"] = _configuration(masker, spec["configuration"], is_secret=False)
-    rest = masker.object({**document, "spec": {**spec, "configuration": None}})
+    rest = masker.object(_annotations_hidden(masker, {**document, "spec": {**spec, "configuration": None}}))
     return {**rest, "spec": {key: spec[key] if key == "configuration" else rest["spec"][key] for key in spec}}
 
 
@@ -31,9 +32,14 @@ def teach(masker: Masker, *documents: Tree | None) -> Masker:
 
 def obj(masker: Masker, live: Tree) -> Tree:
     if live.get("kind") != "ConfigMap" or "data" not in live:
-        return masker.object(live)
+        return masker.object(_annotations_hidden(masker, live))
     files = {name: _file(masker, str(text)) for name, text in mapping_at(live, "data").items()}
-    return {**masker.object({**live, "data": None}), "data": files}
+    return {**masker.object(_annotations_hidden(masker, {**live, "data": None})), "data": files}
+
+
+def _annotations_hidden(masker: Masker, document: Tree) -> Tree:
+    annotations = mapping_at(document, "metadata", "annotations")
+    return merge(document, {"metadata": {"annotations": masker.values(annotations)}}) if annotations else document
 
 
 def _configuration(masker: Masker, value: Any, *, is_secret: bool) -> Any:
@@ -65,4 +71,7 @@ def _file(masker: Masker, text: str) -> str:
 
 
 def _hidden(masker: Masker, secret: Any) -> Any:
+    if isinstance(secret, str):  # as a server would log it, and without the user of a ZooKeeper identity
+        plain = html.unescape(secret.strip().removeprefix("<![CDATA[").removesuffix("]]>"))
+        masker.learn_secrets([plain, plain.partition(":")[2]])
     return masker.values({"secret": secret})["secret"]

@@ -72,7 +72,7 @@ class Report:
             "health": found.state,
             "health_reason": self._text(found.reason),
             "hosts_total": len(wanted),
-            "hosts_completed": sum(not each["action"] for each in wanted),
+            "hosts_completed": 0 if self._is_unplanned else sum(not each["action"] for each in wanted),
             "endpoint": storable(str(self.seen.status.get("endpoint") or "")),
             "warnings": [self._text(each) for each in (now.asked.warnings if now.asked else ())],
             "manifest": manifest,
@@ -116,11 +116,18 @@ class Report:
         return rows.filter(operation=self.now.running).values_list("reason", flat=True).first() or ""
 
     @property
+    def _is_unplanned(self) -> bool:
+        running = self.now.running
+        return (
+            running.kind == operations.ROLLOUT.name and "due" not in self._memo if running else self.now.needs_rollout
+        )
+
+    @property
     def _is_stopped(self) -> bool:
         return bool(self.now.in_force and self.now.in_force.installation.is_stopped)
 
     def _health(self) -> Health:
-        hosts = [each for each in self.hosts.values() if each["health"]]
+        hosts = [each for each in self.hosts.values() if each["health"] and each["action"] != REMOVE]
         unwell = [each for each in hosts if each["health"] != health.HEALTHY]
         if not unwell:
             return Health(health.HEALTHY if hosts else "")
@@ -151,7 +158,7 @@ class Report:
         seen, reading = self.seen, self._readings.get(name, Reading())
         live, pod = seen.get(STATEFUL_SET, name), seen.pod(name)
         progress, (action, reason) = self._memo.get("progress", {}).get(name, {}), self._due(name)
-        found = self._host_health(name, reading, is_rolling=bool(progress) or (action == ADD and not pod))
+        found = self._host_health(name, reading, is_rolling=bool(progress or (action and self.now.running)))
         spec = at(pod, "spec") or at(live, "spec", "template", "spec")
         return {
             "action": action,

@@ -8,7 +8,7 @@ from django.conf import settings
 from project.accounts.roles import Actor, Role
 from project.clusters import access
 from project.clusters.models import DEFAULT
-from project.common.errors import Conflict, Invalid, NotFound, StalePlan
+from project.common.errors import Conflict, ControllerOff, Invalid, NotFound, StalePlan
 from project.common.trees import Tree, digest, merge
 from project.kube.client import KubeClient
 from project.operations import kinds, plans
@@ -58,7 +58,7 @@ def is_on() -> bool:
 
 def require_on() -> None:
     if not is_on():
-        raise Conflict("The installations controller is off. Add `installations` to QUARTERDECK_CONTROLLERS.")
+        raise ControllerOff("The installations controller is off. Add `installations` to QUARTERDECK_CONTROLLERS.")
 
 
 def masked(manifest: Tree) -> Tree:

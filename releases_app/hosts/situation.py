@@ -8,6 +8,7 @@ from project.common.errors import Invalid
 from project.common.trees import Tree, at
 from project.operations.models import Operation, State
 from releases_app.hosts import operations, resources
+from releases_app.hosts.manifest import checking
 from releases_app.hosts.models import target_of
 from releases_app.hosts.rollout import attempt, ledger, scene, snapshots, verdicts, wanted
 from releases_app.hosts.rollout.scene import Scene
@@ -81,7 +82,7 @@ class Situation:
     def is_suspended(self) -> bool:
         if self.asked:
             return self.asked.installation.is_suspended
-        return str(at(self.resource, "spec", "suspend")).lower() in ("1", "true", "yes", "on", "enable", "enabled")
+        return checking.is_on(at(self.resource, "spec", "suspend"))
 
     @cached_property
     def halted(self) -> str:

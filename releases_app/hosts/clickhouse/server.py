@@ -12,6 +12,7 @@ __all__ = ["Server", "SqlFailed", "Vitals"]
 MARKER_MACRO = "quarterdeck_config"
 # Until a replica has read the log once, it reports the seconds since 1970.
 _DELAY = "if(absolute_delay > 1000000000, toUInt64(uptime()), absolute_delay)"
+_RESOLVES_LAZILY_SINCE = 20
 _UNCOUNTABLE = ("Join", "Set")
 _ON_DISK_WITHOUT_PARTS = ("Log", "TinyLog", "StripeLog", "File", "EmbeddedRocksDB", *_UNCOUNTABLE)
 
@@ -38,7 +39,10 @@ class Server(Connection):
     def running_queries(self) -> int:
         return self.number(f"SELECT count() FROM system.processes WHERE user != {ddl.literal(USER)}")
 
-    def refresh(self) -> None:
+    def refresh(self, *, all_resolve: bool = True) -> None:
+        """An old server looks up every host at this, and forgets a cluster in which one has no address."""
+        if not all_resolve and int(self.vitals().version.partition(".")[0]) < _RESOLVES_LAZILY_SINCE:
+            return
         self.run("SYSTEM RELOAD CONFIG")
         self.run("SYSTEM DROP DNS CACHE")
 

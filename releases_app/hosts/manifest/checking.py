@@ -161,6 +161,11 @@ def fit_for_xml(value: str, place: Place) -> str:
     return value
 
 
+def is_on(value: Any) -> bool:
+    """Where nothing can be refused."""
+    return _FLAGS.get(str(value).strip().lower(), False)
+
+
 def flag(value: Any, place: Place) -> bool | None:
     word = str(value).strip().lower() if isinstance(value, str | int) else None
     if word == "":

@@ -71,6 +71,8 @@ def prepare(attempt: Attempt) -> kinds.Outcome:
     }
     attempt.show(due=due, done=[], progress={})
     if question := ask_about(attempt, plan.losses):
+        if not run.request.get("is_repair"):
+            attempt.writer.set_status(status.taken_up(wanted))
         return question
     is_news = wanted.snapshot != seen.ledger.completed or seen.status.get("status") != status.COMPLETED
     is_idle = plan.is_empty and not (is_news or seen.ledger.get(ledger.DROPS) or run.memo.get("is_accepted"))

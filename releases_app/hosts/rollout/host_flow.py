@@ -215,7 +215,9 @@ class HostFlow:
             raise Waiting(f"No host that has the schema is ready, such as {needed[0]}.")
         # Restored claims look like replaced ones, so without a better source any sibling may have the tables.
         siblings = servers.among(self.seen, near or ([] if is_founder else self.siblings))
-        others = servers.among(self.seen, (name for name in holders if name in elsewhere))[:DONORS_IN_OTHER_SHARDS]
+        ready = (name for name in holders if name in elsewhere and scene.is_ready(self.seen.pod(name)))
+        by_shard = {scene.label_of(self.seen.get(STATEFUL_SET, name), "shard"): name for name in ready}
+        others = servers.among(self.seen, list(by_shard.values())[:DONORS_IN_OTHER_SHARDS])
         if missing := (siblings or others) and schema.copy(
             target,
             self.host.service.service,

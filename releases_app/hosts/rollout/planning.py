@@ -9,7 +9,7 @@ from project.common.masking import Masker
 from project.common.trees import Tree, at, digest
 from project.kube.errors import ApiError
 from releases_app.helm import manifests
-from releases_app.hosts import masking
+from releases_app.hosts import masking, resources
 from releases_app.hosts.rollout import differences, leftovers, membership, scene, servers, verdicts, waves
 from releases_app.hosts.rollout.differences import RECREATE, Difference
 from releases_app.hosts.rollout.leftovers import Leftovers
@@ -73,6 +73,8 @@ class Plan:
     def shown(self, masker: Masker) -> Tree:
         completed = self.seen.ledger.completed
         before = completed.manifest if completed else None
+        if before == self.wanted.snapshot.manifest and self.seen.resource:  # it goes back
+            before = resources.manifest_of(self.seen.resource)
         masking.teach(masker, before, self.wanted.snapshot.manifest, *self.wanted.snapshot.templates)
         masker.learn_secrets(self.wanted.secrets.values())
         restarting = {each.host.stateful_set for each in self.verdicts if each.replaces_pod and each.action != STOP}

@@ -1,12 +1,11 @@
 """Brings the shared configuration to the servers, and tells when they have loaded it."""
 
 import time
-from functools import partial
 
 from project.common.errors import Unavailable
-from project.common.trees import at
+from project.common.trees import at, digest
 from releases_app.hosts.clickhouse.server import SqlFailed
-from releases_app.hosts.rollout import scene, servers
+from releases_app.hosts.rollout import membership, scene, servers
 from releases_app.hosts.rollout.scene import CONFIG_MAP, Scene
 from releases_app.hosts.rollout.wanted import Wanted
 from releases_app.hosts.rollout.writing import Writer
@@ -34,9 +33,18 @@ def spread(wanted: Wanted, writer: Writer, loaded: dict[str, str]) -> dict[str, 
     """Why each running server has not loaded it yet. `loaded` keeps what is known from one call to the next."""
     marker, seen = write(wanted, writer), writer.seen
     running = [name for name in wanted.hosts if servers.has_sql() and scene.is_ready(seen.pod(name))]
-    unknown = [name for name in running if loaded.get(name) != marker]
-    reasons = dict(zip(unknown, servers.side_by_side(partial(_load, writer, marker), unknown), strict=True))
-    loaded.update({name: marker for name, reason in reasons.items() if not reason})
+    # A server also has to drop its DNS cache again once a restarted host is back.
+    state = digest(marker, running)
+    unknown = [name for name in running if loaded.get(name) != state]
+    all_resolve = all(name in running for name in wanted.hosts if membership.is_member(seen, name))
+
+    def load(name: str) -> str:
+        if reason := _reload(seen, name, marker, all_resolve):
+            nudge(writer, name)
+        return reason
+
+    reasons = dict(zip(unknown, servers.side_by_side(load, unknown), strict=True))
+    loaded.update({name: state for name, reason in reasons.items() if not reason})
     return {name: reason for name, reason in reasons.items() if reason}
 
 
@@ -46,17 +54,11 @@ def nudge(writer: Writer, stateful_set: str) -> None:
         writer.mark(pod, {"annotations": {NUDGE: moment}})
 
 
-def _load(writer: Writer, marker: str, stateful_set: str) -> str:
-    if reason := _reload(writer.seen, stateful_set, marker):
-        nudge(writer, stateful_set)
-    return reason
-
-
-def _reload(seen: Scene, stateful_set: str, marker: str) -> str:
+def _reload(seen: Scene, stateful_set: str, marker: str, all_resolve: bool) -> str:
     if not (server := servers.of(seen, stateful_set)):
         return ""
     try:
-        server.refresh()
+        server.refresh(all_resolve=all_resolve)
         return "" if server.vitals().marker == marker else "Its files have not been refreshed yet."
     except SqlFailed as failure:
         return str(failure)

@@ -21,13 +21,15 @@ COUNTS = (
 )
 
 
+def taken_up(wanted: Wanted) -> Tree:
+    return {"status": IN_PROGRESS, "observedGeneration": generation_of(wanted.snapshot.edition), "error": None}
+
+
 def started(wanted: Wanted, seen: Scene, task_id: str) -> Tree:
     return {
         **dict.fromkeys(COUNTS),
         **layout(wanted, seen),
-        "status": IN_PROGRESS,
-        "observedGeneration": generation_of(wanted.snapshot.edition),
-        "error": None,
+        **taken_up(wanted),
         "taskID": task_id,
         "taskIDsStarted": _pushed(seen, "taskIDsStarted", task_id),
         "chop-version": f"quarterdeck-{_version()}",

@@ -151,7 +151,7 @@ def test_a_rollout_is_paused_resumed_cancelled_and_taken_back(site):
     site.steer(operation, "resume")
     site.is_holding("0-1")
     site.steer(operation, "cancel")
-    assert "Cancelled by admin" in site.reaches("Aborted")["error"]
+    assert "Cancelled by token:admin" in site.reaches("Aborted")["error"]
     site.shows(state="aborted", can_go_back=True)
     plan = site.api.preview(f"{site.path}/go-back")
     assert [(each["action"], each["wave"]) for each in plan["hosts"]] == [

@@ -99,6 +99,7 @@ def test_a_renamed_cluster_shows_its_loss_and_waits_for_approval(site):
     site.kubectl_apply(renamed)
     operation = site.awaiting_approval()
     site.shows(state="needs approval")
+    site.reaches("InProgress")
     assert site.uids("StatefulSet") == before
     site.api.succeeded(site.steer(operation, "approve"))
     assert list(site.uids("StatefulSet")) == ["chi-db-other-0-0"]
