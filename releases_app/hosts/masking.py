@@ -8,7 +8,7 @@ from project.common.masking import Masker, names_a_secret
 from project.common.trees import Tree, mapping_at, merge
 
 # A hash counts, since a weak password can be found from it.
-_SECRET_WORDS = re.compile(r"(^|_)(password|secret|identity|token|key_hex)(_|$)|^access_key_id$")
+_SECRET_WORDS = re.compile(r"(^|_)(password|secret|identity|token|key_hex)(_|$)|^(access_key_id|key)$")
 _ELEMENT = re.compile(r"<([\w.-]{1,100})(?:\s[^<>]{0,500})?>((?:<!\[CDATA\[[^\n]{0,2000}?]]>|[^<])++)(?=</)")
 _REFERENCES = ("valueFrom", "secretKeyRef", "configMapKeyRef", "auto")
 

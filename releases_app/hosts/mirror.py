@@ -23,6 +23,7 @@ from releases_app.hosts.situation import Situation
 
 # Past this, ClickHouse itself stops sending distributed queries to a replica.
 WORRYING_LAG_SECONDS = 300
+NO_REPAIRS = " Nothing is repaired until the rollout is retried or taken back."
 
 
 class Report:
@@ -96,7 +97,7 @@ class Report:
         if now.is_suspended:
             return State.SUSPENDED, "spec.suspend holds every change back."
         if now.halted and not now.fault:
-            return State.ABORTED, now.halted
+            return State.ABORTED, now.halted + (NO_REPAIRS if now.seen.ledger.accepted and not now.is_whole else "")
         if scene.is_going(now.resource):
             return State.DELETING, now.halted
         if now.fault:

@@ -20,6 +20,7 @@ PORT_SETTINGS = {
     "interserver": "interserver_http_port",
 }
 
+_PRIORITIES_SINCE = (20, 6)
 _LAST_RESORT = 1000  # as a priority
 
 
@@ -164,7 +165,10 @@ class _RemoteServers:
         return element
 
     def _shard(self, hosts: Sequence[Host], *, replicates: bool) -> Element:
-        replicas = [self._replica(host) for host in hosts if host.stateful_set not in self.absent]
+        listed = [host for host in hosts if host.stateful_set not in self.absent]
+        if replicates and self.version < _PRIORITIES_SINCE:  # it would go on sending inserts to a host that stops
+            listed = [host for host in listed if host.stateful_set not in self.sidelined] or listed
+        replicas = map(self._replica, listed)
         return branch("shard", leaf("internal_replication", str(replicates).lower()), *replicas)
 
     def _replica(self, host: Host) -> Element:

@@ -122,7 +122,8 @@ def _accept(attempt: Attempt, plan: Plan, *, tells: bool) -> None:
     password = seen.ledger.password or secrets.token_urlsafe(24)
     writer.seal({ledger.PASSWORD: password, ledger.ACCEPTED: plan.wanted.snapshot})
     wanted = replace(plan.wanted, password=password)
-    writer.note({ledger.HALTED: None})
+    if not run.request.get("is_repair"):
+        writer.note({ledger.HALTED: None})
     if tells and run.memo.get("planned_for") != run.request_id:
         _tell_start(attempt, wanted, plan)
     if tells:

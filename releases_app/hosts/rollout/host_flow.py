@@ -1,7 +1,7 @@
 """Takes one host as far as it can go without waiting. It runs in a thread, and can be repeated from any point."""
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from django.conf import settings
 
@@ -62,6 +62,8 @@ class HostFlow:
     def _run(self) -> None:
         if self.progress.get("step") not in _AFTER_WRITING or membership.loss(self.seen, self.name):
             verdict = verdicts.judge(self.wanted, self.seen, self.host)
+            if self.progress.get("keeps_pod"):  # its StatefulSet is being made anew, for a larger claim template
+                verdict = replace(verdict, action=RELOAD, replaces_pod=False, leaves_volume=False)
             self._leave(verdict)
             self._write(verdict)
             if verdict.action in (KEEP, RELOAD):
@@ -130,7 +132,9 @@ class HostFlow:
         if not is_held_back or self.seen.find(objects.config_map):
             put("config", objects.config_map)
         self._prepare_claims(objects.claims)
+        self.progress["keeps_pod"] = verdict.action == RELOAD
         put("statefulset", objects.stateful_set)
+        del self.progress["keeps_pod"]
         facts = digest(objects.facts)
         self.writer.note({ledger.FACTS + facts: objects.facts})
         self.writer.record(self.name, facts=facts, restart=self.wanted.snapshot.restart)
@@ -166,7 +170,6 @@ class HostFlow:
         self.step = "start"
         if self.seen.pod(self.name):
             raise Waiting("Its pod has not stopped yet.")
-        self.writer.record(self.name, is_out=False, is_starting=False)
 
     def _start(self) -> None:
         self.step = "start"
@@ -192,7 +195,10 @@ class HostFlow:
             if (server := servers.of(self.seen, self.name)) and (
                 lag := server.is_caught_up(self.policy.max_lag_seconds)
             ):
-                raise Waiting(lag, is_patient=True)
+                if has_joined and not gates.serving(self.seen, self.siblings):  # late data beats none
+                    self.writer.record(self.name, is_out=False)
+                    self._route()
+                raise Waiting(lag, is_patient=not server.vitals().read_only_tables)
         except SqlFailed as failure:
             raise Waiting(str(failure)) from failure
         self.step = "include"
@@ -241,4 +247,6 @@ def settle(wanted: Wanted, writer: Writer, host: Host) -> None:
     seen, name = writer.seen, host.stateful_set
     objects, record = wanted.of(host, seen), membership.record_of(seen, name)
     volume = record.volume or (membership.volume_of(wanted.installation, host, seen) if record.has_joined else "")
+    if wanted.installation.is_stopped and not seen.pod(name):
+        writer.record(name, is_out=False, is_starting=False)
     writer.record(name, volume=volume, settled=verdicts.fingerprint(seen, objects))

@@ -1,9 +1,10 @@
 """What has the installation's labels but is no longer wanted, and which data would go with it."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 
-from project.common.trees import Tree, at
+from project.common.trees import Tree, at, mappings_at
 from releases_app.hosts.clickhouse.server import SqlFailed
 from releases_app.hosts.manifest.model import Installation
 from releases_app.hosts.rollout import ledger, membership, scene, servers
@@ -72,8 +73,12 @@ def _claim_loss(claim: Tree, reason: str) -> Tree:
 def losses(wanted: Wanted, seen: Scene, left: Leftovers, verdicts: Iterable[Verdict]) -> list[Tree]:
     found = []
     for claim in left.of_kind(CLAIM):
-        survives = shard_survives(wanted, claim)
-        copies = "Other replicas have its replicated tables, and no others." if survives else "Its whole shard goes."
+        shard = seen.members(scene.label_of(claim, "cluster"), scene.label_of(claim, "shard"))
+        copies = "Other replicas have its replicated tables, and no others."
+        if not shard_survives(wanted, claim):
+            copies = "Its whole shard goes."
+        elif not any(name in wanted.hosts and not scene.name_of(claim).endswith(f"-{name}-0") for name in shard):
+            copies = "No other replica has its data now."
         found.append(unused_claim(claim, copies))
     for live in left.of_kind(STATEFUL_SET):
         found += pod_disk_loss(seen, scene.name_of(live), is_last=not shard_survives(wanted, live))
@@ -104,18 +109,21 @@ def _losses_of(wanted: Wanted, seen: Scene, verdict: Verdict) -> list[Tree]:
         return []
     if claim and scene.is_going(claim):
         return [_claim_loss(claim, "Someone has deleted it, and it goes as soon as its pod does.")]
+    if claim and verdict.leaves_volume and is_alone and is_retained(claim, wanted.installation):
+        return [_claim_loss(claim, "It is retained, but its shard starts again on an empty volume.")]
     return _disk_loss(seen, name, is_last=verdict.action == STOP) if membership.is_on_pod_disk(volume) else []
 
 
 def _disk_loss(seen: Scene, name: str, *, is_last: bool) -> list[Tree]:
-    if not (server := servers.of(seen, name)):
+    pod, server = seen.pod(name), servers.of(seen, name)
+    is_running = any(at(each, "state", "running") for each in mappings_at(pod, "status", "containerStatuses"))
+    if not (servers.has_sql() and is_running and membership.has_data(seen, name)):
         return []
     reason = "It has no volume, and no other replica keeps its data."
     if not is_last:
-        try:
-            if not server.unshared_rows():
+        reason = "It has no volume, and its server does not tell what it holds."
+        with suppress(SqlFailed):
+            if server and not server.unshared_rows():
                 return []
-            reason = "It has no volume, and holds rows that no other replica has."
-        except SqlFailed:
-            reason = "It has no volume, and its server does not tell what it holds."
+            reason = "It has no volume, and holds rows that no other replica has." if server else reason
     return [{"kind": POD, "name": f"{name}-0", "uid": at(seen.pod(name), "metadata", "uid"), "reason": reason}]

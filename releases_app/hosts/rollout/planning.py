@@ -19,7 +19,7 @@ from releases_app.hosts.rollout.wanted import Wanted
 
 _BEGUN, _DOWN, _EMPTY, _SERVING = range(4)
 
-NO_SQL = "SQL is off, so queries are not drained, no schema is copied and nothing waits for replication."
+NO_SQL = "SQL is off: nothing is drained, copied or awaited, and what a host without a volume holds is unknown."
 ADOPTION = "These hosts were made by another operator. Stop it first, or the two will undo each other's work."
 
 

@@ -16,7 +16,7 @@ from releases_app.hosts.manifest import secrets
 from releases_app.hosts.manifest.model import Host, Installation, SecretKey
 from releases_app.hosts.manifest.normalising import normalise
 from releases_app.hosts.objects import building
-from releases_app.hosts.rollout import differences, membership, scene
+from releases_app.hosts.rollout import differences, membership, scene, topology
 from releases_app.hosts.rollout.ledger import FACTS, Snapshot
 from releases_app.hosts.rollout.scene import CONFIG_MAP, POD, SECRET, STATEFUL_SET, Scene
 
@@ -68,9 +68,9 @@ class Wanted:
 
     def config_now(self, seen: Scene) -> config.Shared:
         """The shared files for the hosts as they stand."""
-        absent = [name for name in self.hosts if not membership.is_member(seen, name)]
-        sidelined = [name for name in self.hosts if membership.record_of(seen, name).is_out]
-        return self._without_unset_variables(self._config(absent, sidelined, seen.pod_ips()), seen)
+        installation, absent, sidelined = topology.as_it_stands(self.installation, seen)
+        shared = replace(self, installation=installation)._config(absent, sidelined, seen.pod_ips())
+        return self._without_unset_variables(shared, seen)
 
     def shared_objects(self, seen: Scene) -> list[Tree]:
         """As they are to be once every host is done."""

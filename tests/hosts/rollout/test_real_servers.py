@@ -90,8 +90,10 @@ class Servers(Site):
         assert len(written) > 10
 
         def whole():
-            for host in hosts:
-                assert {each for each in written if each[-1] in ("02468", "13579")[int(host[0])]} <= self.ids(host)
+            due = {host: {each for each in written if int(each) % 2 == int(host[0])} for host in hosts}
+            missing = {host: lacking for host in hosts if (lacking := due[host] - self.ids(host))}
+            queue = "SELECT new_part_name, source_replica, last_exception FROM system.replication_queue"
+            assert not missing, f"{missing} {[self.sql(host, queue) for host in missing]}"
             return True
 
         eventually(whole)
@@ -132,7 +134,7 @@ def test_a_rolling_restart_and_a_new_replica_lose_no_row_although_quarterdeck_is
         site.api.succeeded(operation, PATIENCE)
     assert restarts(states) == ["0-2", "0-0", "0-1", "1-0", "1-1"]
     assert always_served(states, 2)
-    # 18.16 ignores a replica's priority, so a distributed query can be on its way to a host as that stops.
+    # On a busy machine a request can time out. What counts is that none is acknowledged and then lost.
     failures = [line for line in log if line.startswith("failed")]
     print(*failures, sep="\n")
     assert len(failures) < len(log) / 10

@@ -257,9 +257,10 @@ def test_a_pod_that_the_cluster_would_refuse_is_found_before_the_old_one_goes(si
 
 def test_a_plan_hides_passwords_and_goes_stale(site):
     users = {"ada/password": "hunter2-hunter2", "bob/password_sha256_hex": "ab" * 32}
+    codec = {"encryption_codecs/aes_128_gcm_siv/key": "0123456789abcdeX"}
     files = {"s3.xml": "<yandex><s3><secret_access_key>wJalrXUtnFEMI</secret_access_key></s3></yandex>"}
     site.roll_out(manifest(1, 1))
-    document = manifest(1, 1, configuration={"users": users, "files": files})
+    document = manifest(1, 1, configuration={"users": users, "files": files, "settings": codec})
     plan = site.preview(document)
     assert "<secret:" in plan["values_diff"]
     site.roll_out(manifest(1, 1, taskID="meanwhile"))
@@ -267,7 +268,7 @@ def test_a_plan_hides_passwords_and_goes_stale(site):
     operation = site.roll_out(document)
     shown = eventually(lambda: "ada" in json.dumps(found := site.api.get(site.path)) and found)
     text = json.dumps([plan, operation, shown])
-    assert not [secret for secret in ("hunter2", "abababab", "wJalrX") if secret in text]
+    assert not [secret for secret in ("hunter2", "abababab", "wJalrX", "abcdeX") if secret in text]
     assert site.preview(shown["manifest"])["changes"] == []
 
 

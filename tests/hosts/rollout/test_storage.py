@@ -1,7 +1,7 @@
 """Volumes, removals and deletion, on a real API server with simulated pods."""
 
 from releases_app.hosts import crd
-from tests.hosts.rollout.site import PREFIX, actions, manifest, pod_name
+from tests.hosts.rollout.site import PREFIX, actions, manifest, pod_name, serving
 from tests.support.waiting import eventually
 
 CLAIM = "PersistentVolumeClaim"
@@ -21,7 +21,9 @@ def test_a_volume_grows_in_place_and_never_shrinks(site):
     claims, pods = site.uids(CLAIM), site.uids("Pod")
     host = site.preview(manifest(size="30Gi"))["hosts"][0]
     assert host["action"] == "reload" and "grows from 10Gi to 30Gi" in " ".join(host["reasons"])
-    site.roll_out(manifest(size="30Gi"))
+    with site.watching_pods() as states:
+        site.roll_out(manifest(size="30Gi"))
+    assert all(serving(pods) == {"0-0", "0-1"} for pods in states)
     template = site.get("StatefulSet", "chi-db-main-0-0")["spec"]["volumeClaimTemplates"][0]
     assert template["spec"]["resources"]["requests"]["storage"] == "30Gi"
     assert any("cannot shrink" in note for note in site.preview(manifest(size="5Gi"))["notes"])
@@ -190,3 +192,39 @@ def test_an_orphaning_delete_keeps_the_hosts_and_a_deleted_namespace_waits_for_n
     )
     site.cluster.api.delete(namespace)
     eventually(lambda: site.resource() is None)
+
+
+def test_a_lone_host_that_moves_to_another_claim_waits_for_approval_even_if_the_old_one_is_retained(site):
+    site.roll_out(manifest(1, 1))
+    moved = manifest(1, 1, defaults={"templates": {"dataVolumeClaimTemplate": "other"}})
+    old = moved["spec"]["templates"]["volumeClaimTemplates"][0]
+    moved["spec"]["templates"]["volumeClaimTemplates"].append({**old, "name": "other"})
+    assert ["No other replica" in each["reason"] for each in site.preview(moved)["losses"]] == [True]
+    old["reclaimPolicy"] = "Retain"
+    assert ["empty volume" in each["reason"] for each in site.preview(moved)["losses"]] == [True]
+
+
+def test_a_host_that_is_to_go_stands_in_while_the_one_that_stays_restarts(site):
+    site.roll_out(manifest())
+    site.submit(manifest(1, 1, holds=True))
+    operation = site.steer(site.awaiting_approval(), "approve")
+    site.is_holding("0-0")
+    eventually(lambda: "chi-db-main-0-1<" in remote_servers(site))
+    assert site.is_in_traffic("0-1")
+    site.release("0-0")
+    site.api.succeeded(operation)
+    assert "chi-db-main-0-1<" not in remote_servers(site)
+
+
+def remote_servers(site):
+    return site.get("ConfigMap", "chi-db-common-configd")["data"]["chop-generated-remote_servers.xml"]
+
+
+def test_a_repair_does_not_revive_a_cancelled_rollout(site):
+    site.roll_out(manifest(1, 1))
+    site.kubectl_apply(manifest(1, 1, cluster="other"))
+    site.api.finished(site.steer(site.awaiting_approval(), "cancel"))
+    site.cluster.api.delete(site.at("Service", "clickhouse-db"))
+    eventually(lambda: site.get("Service", "clickhouse-db"))
+    repair = site.api.succeeded(site.operations()[0])
+    site.shows(state="aborted", operation_id=repair["id"])
