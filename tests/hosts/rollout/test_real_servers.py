@@ -1,10 +1,13 @@
 """Real ClickHouse servers with ZooKeeper, in real pods. The tests tell one story, on one installation."""
 
 import re
+import subprocess
 from contextlib import contextmanager
 
 import pytest
+from kazoo.client import KazooClient
 
+from project.processes import tools
 from tests.hosts.rollout.site import Site, actions, always_served, manifest, pod_name, restarts
 from tests.support.clickhouse import IMAGE
 from tests.support.waiting import eventually
@@ -144,7 +147,37 @@ def test_a_rolling_restart_and_a_new_replica_lose_no_row_although_quarterdeck_is
     site.host_shows("0-2", version="18.16.1", health="healthy", lag=0)
 
 
-def test_a_removed_replica_is_dropped_once_its_session_has_ended(site):
+@contextmanager
+def zookeeper_session(cluster):
+    command = [tools.ensure("kubernetes") / "kubectl", "port-forward", "--namespace", "zookeeper", "zookeeper", ":2181"]
+    with subprocess.Popen(command, env=cluster.environment, stdout=subprocess.PIPE, text=True) as forwarding:
+        try:
+            session = KazooClient(re.search(r"127\.0\.0\.1:\d+", forwarding.stdout.readline())[0], timeout=40)
+            session.start(60)
+            yield session
+            session.stop()
+        finally:
+            forwarding.terminate()
+
+
+def test_a_replica_that_is_removed_and_added_while_its_old_session_lives_joins_once_that_ends(site):
+    pod, alive = site.at("Pod", pod_name("0-2")), "/story/0/replicas/chi-db-main-0-2/is_active"
+    site.cluster.api.patch(pod, {"metadata": {"finalizers": ["test/until-the-session-is-held"]}})
+    site.submit(site.manifest([2, 2], keep_alive_timeout=7))
+    removal = site.steer(site.awaiting_approval(), "approve")
+    with zookeeper_session(site.cluster) as session:
+        eventually(lambda: not session.exists(alive), PATIENCE)
+        session.create(alive, ephemeral=True)
+        site.cluster.api.patch(pod, {"metadata": {"finalizers": None}})
+        eventually(lambda: "is not dropped yet" in site.api.get(f"/operations/{removal['id']}")["reason"], PATIENCE)
+        addition = site.submit(site.manifest([3, 2], keep_alive_timeout=7))
+        eventually(lambda: "still has a session" in site.host_shows("0-2", PATIENCE, step="schema")["reason"])
+        assert not site.is_in_traffic("0-2")
+    site.api.succeeded(addition, PATIENCE)
+    assert site.ids("0-2") == site.ids("0-0") != set()
+
+
+def test_a_removed_replica_is_dropped(site):
     site.submit(site.manifest([2, 2], keep_alive_timeout=7))
     site.api.succeeded(site.steer(site.awaiting_approval(), "approve"), PATIENCE)
     assert site.replicas_of(0) == {"chi-db-main-0-0", "chi-db-main-0-1"}
