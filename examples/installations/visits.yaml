@@ -17,6 +17,7 @@ spec:
     templates:
       podTemplate: server
       dataVolumeClaimTemplate: data
+      replicaServiceTemplate: lasting
   configuration:
     zookeeper:
       nodes:
@@ -52,3 +53,13 @@ spec:
           accessModes: [ReadWriteOnce]
           resources:
             requests: {storage: 1Gi}
+    serviceTemplates:
+      # ClickHouse 18.16 goes on fetching parts from the address that a replica first had.
+      - name: lasting
+        spec:
+          type: ClusterIP
+          publishNotReadyAddresses: true
+          ports:
+            - {name: http, port: 8123}
+            - {name: tcp, port: 9000}
+            - {name: interserver, port: 9009}

@@ -47,6 +47,11 @@ class Servers(Site):
         document["spec"]["configuration"]["clusters"][0]["layout"] = {
             "shards": [{"replicasCount": each} for each in replicas]
         }
+        # 18.16 goes on fetching parts from the address that a replica first had, so each gets one that lasts.
+        ports = [{"name": name, "port": port} for name, port in (("http", 8123), ("tcp", 9000), ("interserver", 9009))]
+        lasting = {"name": "lasting", "spec": {"type": "ClusterIP", "publishNotReadyAddresses": True, "ports": ports}}
+        document["spec"]["templates"]["serviceTemplates"] = [lasting]
+        document["spec"]["defaults"]["templates"]["replicaServiceTemplate"] = "lasting"
         probe = {"httpGet": {"path": "/ping", "port": "http"}, "periodSeconds": 1, "timeoutSeconds": 10}
         document["spec"]["templates"]["podTemplates"][0]["spec"]["containers"][0]["readinessProbe"] = probe
         return document
