@@ -10,6 +10,7 @@ pages = get_asgi_application()
 
 from project.live.consumers import PageConsumer  # noqa: E402  # it imports models
 from project.web.limits import with_body_limit  # noqa: E402
+from project.web.proxying import under_prefix  # noqa: E402
 
 sockets = CookieMiddleware(URLRouter([path("ws/live", PageConsumer.as_asgi())]))
-application = ProtocolTypeRouter({"http": with_body_limit(pages), "websocket": sockets})
+application = under_prefix(ProtocolTypeRouter({"http": with_body_limit(pages), "websocket": sockets}))

@@ -8,6 +8,7 @@ from typing import Any
 import dj_database_url
 
 from project.common import environment as env
+from project.common import site
 from project.common.errors import Invalid
 from project.storage.keys import stored_secret
 
@@ -172,10 +173,22 @@ DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 
 DEBUG = False
 ALLOWED_HOSTS = ["localhost", "127.0.0.1", "[::1]", *env.items("QUARTERDECK_ALLOWED_HOSTS")]
+PUBLIC_URL, URL_PREFIX = site.url_and_prefix()  # project.web.proxying.public_address makes links of them
+if PUBLIC_URL:
+    ALLOWED_HOSTS.append(site.host_of(PUBLIC_URL))
+if URL_PREFIX:
+    SESSION_COOKIE_PATH = CSRF_COOKIE_PATH = URL_PREFIX
+    MESSAGE_STORAGE = "django.contrib.messages.storage.session.SessionStorage"  # its cookie would go to the whole host
 PUBLIC_METRICS = env.flag("QUARTERDECK_PUBLIC_METRICS")
 if env.flag("QUARTERDECK_BEHIND_TLS_PROXY"):
     SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
     SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = True
+SECURE_HSTS_SECONDS = env.integer("QUARTERDECK_HSTS_SECONDS", default=0)
+SILENCED_SYSTEM_CHECKS = [
+    "security.W005",  # HSTS for subdomains and
+    "security.W021",  # its preloading are for the domain's owner to decide
+    "security.W008",  # project.web.proxying.insist_on_tls redirects
+]
 
 INSTALLED_APPS = [
     "django.contrib.auth",
@@ -205,6 +218,7 @@ INSTALLED_APPS = [
 MIDDLEWARE = [
     "project.runtime.health.ProbeMiddleware",
     "django.middleware.security.SecurityMiddleware",
+    "project.web.proxying.insist_on_tls",
     "servestatic.middleware.ServeStaticMiddleware",
     "project.web.middleware.PolicyMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
@@ -232,7 +246,8 @@ TEMPLATES = [
         },
     }
 ]
-STATIC_URL = "/static/"
+STATIC_URL = f"{URL_PREFIX}/static/"
+SERVESTATIC_STATIC_PREFIX = "/static/"
 STATICFILES_DIRS = [_ASSETS / "static"]
 SERVESTATIC_USE_FINDERS = True  # so there is no collectstatic step
 CHANNEL_LAYERS = {"default": {"BACKEND": "channels.layers.InMemoryChannelLayer"}}

@@ -34,7 +34,7 @@ def listen(bind: str) -> socket.socket:
 def address(listener: socket.socket) -> str:
     host, port, *_ = listener.getsockname()
     host = "localhost" if host in _EVERY_ADDRESS else f"[{host}]" if ":" in host else host
-    return f"http://{host}:{port}/"
+    return f"http://{host}:{port}{settings.URL_PREFIX}/"
 
 
 def serve(listener: socket.socket) -> None:
