@@ -9,6 +9,7 @@ from ninja.operation import Operation
 
 from modules_app.api.hooks import router as hooks
 from modules_app.api.modules import router as modules
+from project.accounts import scopes
 from project.clusters.api import router as clusters
 from project.live.api import router as notices
 from project.operations.api import router as operations
@@ -20,6 +21,7 @@ from project.web.api import (
     answer_with_problems,
     authenticated,
     refusing_unknown_parameters,
+    within_scopes,
 )
 from releases_app.catalog.api import router as catalog
 from releases_app.dogus.api import router as dogus
@@ -58,11 +60,12 @@ api = _Api(
     auth=AUTHENTICATION,
     parser=JsonParser(),
     docs=Swagger(settings={"validatorUrl": None}),
-    docs_decorator=authenticated,
+    docs_decorator=lambda view: authenticated(scopes.aware(view)),
     urls_namespace="api",
 )
 answer_with_problems(api)
 api.add_decorator(refusing_unknown_parameters)
+api.add_decorator(within_scopes)
 api.add_router("/modules", modules)
 api.add_router("", hooks)
 api.add_router("/clusters", clusters)

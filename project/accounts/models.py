@@ -9,6 +9,7 @@ from project.accounts.roles import Actor, Role
 class User(AbstractBaseUser):
     username = models.CharField(max_length=150, unique=True, validators=[UnicodeUsernameValidator()])
     role = models.CharField(max_length=16, choices=Role, default=Role.VIEWER)
+    scopes = models.JSONField(default=list, blank=True)
     is_active = models.BooleanField(default=True)
 
     objects = BaseUserManager["User"]()
@@ -19,7 +20,7 @@ class User(AbstractBaseUser):
 
     @property
     def actor(self) -> Actor:
-        return Actor(self.username, self.role)
+        return Actor(self.username, self.role, tuple(self.scopes))
 
 
 class Token(models.Model):
@@ -27,6 +28,7 @@ class Token(models.Model):
 
     name = models.CharField(max_length=100)
     role = models.CharField(max_length=16, choices=Role)
+    scopes = models.JSONField(default=list, blank=True)
     digest = models.CharField(max_length=64, unique=True)
     created_by = models.CharField(max_length=200)
     created_at = models.DateTimeField(default=timezone.now)
@@ -42,7 +44,7 @@ class Token(models.Model):
 
     @property
     def actor(self) -> Actor:
-        return Actor(f"token:{self.label}", self.role)
+        return Actor(f"token:{self.label}", self.role, tuple(self.scopes))
 
 
 class SentForm(models.Model):

@@ -4,6 +4,8 @@ from django.db import models
 
 from project.common.errors import Forbidden
 
+ALL_NAMESPACES = "*"
+
 
 class Role(models.TextChoices):
     """Each may do all that the ones before it may."""
@@ -19,6 +21,7 @@ class Actor:
 
     name: str
     role: str
+    scopes: tuple[str, ...] = ()  # each `cluster/namespace` or `cluster/*`; none means no limit
 
     def has(self, role: Role) -> bool:
         return Role.values.index(self.role) >= Role.values.index(role)
@@ -34,6 +37,19 @@ class Actor:
     @property
     def is_admin(self) -> bool:
         return self.has(Role.ADMIN)
+
+    @property
+    def is_limited(self) -> bool:
+        return bool(self.scopes) and not self.is_admin
+
+    def reaches(self, cluster: str, namespace: str) -> bool:
+        """What is in no namespace is out of a limited actor's reach."""
+        if not self.is_limited:
+            return True
+        return bool(namespace) and not {f"{cluster}/{namespace}", f"{cluster}/{ALL_NAMESPACES}"}.isdisjoint(self.scopes)
+
+    def reaches_into(self, cluster: str) -> bool:
+        return not self.is_limited or any(scope.partition("/")[0] == cluster for scope in self.scopes)
 
 
 COMMAND_LINE = Actor("command line", Role.ADMIN)

@@ -1,5 +1,6 @@
 import hashlib
 import secrets
+from collections.abc import Iterable
 from datetime import timedelta
 
 from django.utils import timezone
@@ -7,6 +8,7 @@ from django.utils import timezone
 from project.accounts import audit
 from project.accounts.models import Token
 from project.accounts.roles import Actor, Role
+from project.accounts.scopes import for_role
 from project.common.errors import Invalid, NotFound
 from project.storage.transactions import writing
 
@@ -18,7 +20,7 @@ def _digest(secret: str) -> str:
     return hashlib.sha256(secret.encode()).hexdigest()
 
 
-def create(actor: Actor, name: str, role: str) -> str:
+def create(actor: Actor, name: str, role: str, scopes: str | Iterable[str] = ()) -> str:
     """Returns the secret, which cannot be read again."""
     actor.require(Role.ADMIN, "create a token")
     name = name.strip()
@@ -26,10 +28,13 @@ def create(actor: Actor, name: str, role: str) -> str:
         raise Invalid("A token needs a name of 1 to 100 printable characters.")
     if role not in Role.values:
         raise Invalid(f"The role must be one of {', '.join(Role.values)}.")
+    limits = for_role(role, scopes)
     secret = f"qd_{secrets.token_urlsafe(32)}"
     with writing():
-        token = Token.objects.create(name=name, role=role, digest=_digest(secret), created_by=actor.name)
-        audit.record(actor, "token.create", token.label, f"role {role}")
+        token = Token.objects.create(name=name, role=role, scopes=limits, digest=_digest(secret), created_by=actor.name)
+        audit.record(
+            actor, "token.create", token.label, f"role {role}" + (f" in {', '.join(limits)}" if limits else "")
+        )
     return secret
 
 

@@ -8,7 +8,7 @@ from django.shortcuts import redirect, render
 from django.urls import reverse, reverse_lazy
 from django.views.decorators.http import require_http_methods, require_POST, require_safe
 
-from project.accounts import audit, people, resubmission, tokens
+from project.accounts import audit, people, resubmission, scopes, tokens
 from project.accounts.models import AuditEntry, Token, User
 from project.accounts.roles import Role
 from project.common.errors import Conflict
@@ -35,10 +35,12 @@ class Login(auth.LoginView):
         return super().form_invalid(form)
 
 
+@scopes.aware
 class Logout(auth.LogoutView):
     pass
 
 
+@scopes.aware
 class PasswordChange(auth.PasswordChangeView):
     template_name = "accounts/password.html"
     success_url = reverse_lazy("overview")

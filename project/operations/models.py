@@ -44,6 +44,9 @@ class Operation(models.Model):
     uid = models.UUIDField(default=uuid.uuid4, unique=True)
     kind = models.CharField(max_length=60)
     target = models.CharField(max_length=400, db_index=True)  # such as `module:ingress`; also a live topic
+    cluster = models.CharField(max_length=63, blank=True)  # both empty for what is in no namespace
+    namespace = models.CharField(max_length=63, blank=True)
+    is_confined = models.BooleanField(default=False)  # a limited person asked, so it has only the namespace's rights
     title = models.TextField()
     cause = models.TextField(blank=True)
     requested_by = models.CharField(max_length=200, blank=True)  # empty for the controller

@@ -6,9 +6,9 @@ from typing import Any
 from django.conf import settings
 from django.db.models import Q
 
-from project.accounts import audit
+from project.accounts import audit, scopes, scopes_gate
 from project.accounts.roles import Actor, Role
-from project.common.errors import Conflict, NotFound, OnlyObserving
+from project.common.errors import Conflict, Forbidden, NotFound, OnlyObserving
 from project.common.trees import Tree
 from project.operations import kinds, scheduling, transitions
 from project.operations.models import Operation, OperationQuerySet, State, Step, StepState
@@ -17,6 +17,13 @@ from project.storage.transactions import storable, writing
 
 def get(operation_id: int) -> Operation:
     if not (operation := Operation.objects.filter(id=operation_id).first()):
+        raise NotFound(f"There is no operation {operation_id}.")
+    return operation
+
+
+def get_for(actor: Actor, operation_id: int) -> Operation:
+    """One that is out of the actor's reach looks absent."""
+    if not (operation := scopes.narrow(Operation.objects.filter(id=operation_id), actor).first()):
         raise NotFound(f"There is no operation {operation_id}.")
     return operation
 
@@ -48,10 +55,16 @@ def submit(
     """Older operations on the target with the same `supersede_key` end now, unless they are under way."""
     if settings.OBSERVE and actor and kind.writes_to_cluster:
         raise OnlyObserving
+    cluster, namespace = scopes.place_of(target)
+    if actor:
+        scopes_gate.require(actor, cluster, namespace)
     with writing() as now:
         operation = Operation.objects.create(
             kind=kind.name,
             target=target,
+            cluster=cluster,
+            namespace=namespace,
+            is_confined=bool(actor and actor.is_limited) or bool(parent and parent.is_confined),
             title=storable(title),
             lanes=dict(lanes),
             request=request or {},
@@ -203,7 +216,12 @@ def _cancel(operation: Operation, by: str) -> None:
 
 def _steered(actor: Actor, action: str, operation_id: int) -> Operation:
     actor.require(Role.OPERATOR, f"{action} an operation")
-    operation = get(operation_id)
+    operation = get_for(actor, operation_id)
+    if actor.is_limited and not operation.is_confined and action not in ("cancel", "pause"):
+        raise Forbidden(
+            f"Operation {operation.id} runs with rights beyond its namespace, so {actor.name} cannot {action} it. "
+            "Ask someone who is not limited, or request the change yourself."
+        )
     audit.record(actor, f"operation.{action}", operation.target, f"operation {operation.id}")
     return operation
 

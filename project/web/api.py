@@ -17,7 +17,7 @@ from ninja.security import APIKeyCookie, HttpBearer
 from ninja.signature import ViewSignature
 from pydantic import ConfigDict
 
-from project.accounts import tokens
+from project.accounts import scopes_gate, tokens
 from project.accounts.models import User
 from project.accounts.roles import Actor
 from project.common.errors import BadRequest, Forbidden, Invalid, Problem, TooLarge, Unauthenticated
@@ -88,13 +88,23 @@ def authenticated(view: Callable[..., HttpResponse]) -> Callable[..., HttpRespon
 
     @wraps(view)
     def guarded(request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
-        if any(method(request) for method in AUTHENTICATION):
+        if actor := next(filter(None, (method(request) for method in AUTHENTICATION)), None):
+            scopes_gate.admit(actor, view, kwargs)
             return view(request, *args, **kwargs)
         if "text/html" in request.headers.get("Accept", ""):
             return redirect_to_login(request.get_full_path())
         return errors.document(request, _no_credentials())
 
     return guarded
+
+
+def within_scopes(view: Callable[..., Any]) -> Callable[..., Any]:
+    @wraps(view)
+    def admitted(request: ApiRequest, *args: Any, **kwargs: Any) -> Any:
+        scopes_gate.admit(request.auth, view, request.resolver_match.kwargs if request.resolver_match else {})
+        return view(request, *args, **kwargs)
+
+    return admitted
 
 
 def refusing_unknown_parameters(view: Callable[..., Any]) -> Callable[..., Any]:

@@ -1,6 +1,7 @@
 """What holds for every request: limits on the way in, the security policy on the way out."""
 
 from collections.abc import Callable
+from typing import Any
 
 from django.conf import settings
 from django.contrib.auth import middleware as auth
@@ -9,6 +10,8 @@ from django.db import InterfaceError, OperationalError
 from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
 from django.urls import reverse
 
+from project.accounts import scopes_gate
+from project.accounts.models import User
 from project.common.errors import BadRequest, Problem, Unavailable, WrongMethod
 from project.web import errors
 
@@ -51,6 +54,16 @@ def _refusal(request: HttpRequest) -> Problem | None:
 
 
 class LoginRequiredMiddleware(auth.LoginRequiredMiddleware):
+    def process_view(self, request: HttpRequest, view_func: Any, view_args: Any, view_kwargs: Any) -> Any:
+        """Also holds limited people to their scopes. Views that need no login check for themselves."""
+        if not getattr(view_func, "login_required", True) or not isinstance(request.user, User):
+            return super().process_view(request, view_func, view_args, view_kwargs)
+        try:
+            scopes_gate.admit(request.user.actor, view_func, view_kwargs)
+        except Problem as problem:
+            return errors.respond(request, problem)
+        return None
+
     def handle_no_permission(self, request: HttpRequest, view_func: Callable[..., object]) -> HttpResponseRedirect:
         response = super().handle_no_permission(request, view_func)  # type: ignore[arg-type]
         if "HX-Request" in request.headers:  # or the login page would be put inside the current one

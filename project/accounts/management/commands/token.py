@@ -7,6 +7,7 @@ from django.db import connection
 
 from project.accounts import tokens
 from project.accounts.roles import COMMAND_LINE, Role
+from project.common.errors import Invalid
 from project.storage import schema
 
 
@@ -17,10 +18,15 @@ class Command(BaseCommand):
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("name", help="what the audit log calls it")
         parser.add_argument("--role", type=str.lower, choices=Role.values, default=Role.VIEWER.value)
+        parser.add_argument(
+            "--scope", action="append", default=[], help="limits it to CLUSTER/NAMESPACE or CLUSTER/*; may be repeated"
+        )
 
-    def handle(self, *args: Any, name: str, role: str, **options: Any) -> None:
+    def handle(self, *args: Any, name: str, role: str, scope: list[str], **options: Any) -> None:
+        if not all(each.strip() for each in scope):  # such as an unset variable, which must not lift the limit
+            raise Invalid("--scope is empty. Leave it out for a token with no limit.")
         schema.migrate()
-        secret = tokens.create(COMMAND_LINE, name, role)
+        secret = tokens.create(COMMAND_LINE, name, role, scopes=scope)
         self.stdout.write(f"Data folder: {settings.DATA_DIR}")
         if connection.vendor != "sqlite":
             self.stdout.write("Database: the one in DATABASE_URL")

@@ -1,0 +1,80 @@
+"""Limits on where a role holds. A scope is `cluster/namespace` or `cluster/*`, and having none means no limit."""
+
+from collections.abc import Iterable
+from typing import TypeVar
+
+from django.db.models import Q, QuerySet
+
+from project.accounts.roles import ALL_NAMESPACES, Actor, Role
+from project.clusters.names import label
+from project.common.errors import Invalid, TooLarge
+
+MAX_SCOPES = 100
+# Dogus and installations exist only there, so their addresses and targets name no cluster.
+HOME_CLUSTER = "default"
+
+View = TypeVar("View")
+Rows = TypeVar("Rows", bound=QuerySet)  # type: ignore[type-arg]
+
+
+def parse(text: str | Iterable[str]) -> list[str]:
+    """Separated by commas, spaces or lines, in one text or several."""
+    joined = text if isinstance(text, str) else " ".join(text)
+    words = set(joined.replace("\ufeff", " ").replace(",", " ").split())
+    if len(words) > MAX_SCOPES:
+        raise TooLarge(f"There are more than {MAX_SCOPES} scopes. `cluster/*` stands for all namespaces of a cluster.")
+    for word in sorted(words):
+        cluster, slash, namespace = word.partition("/")
+        if not slash:
+            raise Invalid(f"A scope is `cluster/namespace` or `cluster/*`, such as `default/shop`, not {word[:70]!r}.")
+        label(cluster, "The cluster in a scope")
+        if namespace != ALL_NAMESPACES:
+            label(namespace, "The namespace in a scope")
+    # Blank text means no limit, so what only looks like a limit must not.
+    if not words and "," in joined:
+        raise Invalid("The scopes are only commas. Name some, or leave them empty for no limit.")
+    return sorted(words)
+
+
+def for_role(role: str, text: str | Iterable[str]) -> list[str]:
+    """Like `parse`, but refuses a limit that would have no effect."""
+    if (parsed := parse(text)) and role == Role.ADMIN:
+        raise Invalid("An admin cannot be limited, since an admin could lift the limit. Choose another role.")
+    return parsed
+
+
+def narrow(queryset: Rows, actor: Actor, cluster: str | None = "cluster", namespace: str = "namespace") -> Rows:
+    """The rows that the actor reaches, given the names of two fields. With `cluster=None` all are in `HOME_CLUSTER`."""
+    if not actor.is_limited:
+        return queryset
+    reached = Q(pk__in=[])
+    for scope in actor.scopes:
+        in_cluster, _, in_namespace = scope.partition("/")
+        if cluster or in_cluster == HOME_CLUSTER:
+            here = ~Q(**{namespace: ""}) if in_namespace == ALL_NAMESPACES else Q(**{namespace: in_namespace})
+            reached |= here & Q(**{cluster: in_cluster}) if cluster else here
+    return queryset.filter(reached)
+
+
+def place_of(target: str) -> tuple[str, str]:
+    """The cluster and namespace of an operation's target or a live topic. Both are empty if it has none."""
+    kind, _, path = target.partition(":")
+    match kind, path.split("/"):
+        case "release", [cluster, namespace, _]:
+            return cluster, namespace
+        case "dogu" | "installation", [namespace, _]:
+            return HOME_CLUSTER, namespace
+    return "", ""
+
+
+def aware(view: View) -> View:
+    """Opens a view or route to limited people. It goes right above the `def` or `class`.
+
+    A `cluster` or `namespace` in the path is checked before the view runs. All else is up to the view.
+    """
+    view.knows_scopes = True  # type: ignore[attr-defined]
+    return view
+
+
+def is_aware(view: object) -> bool:
+    return bool(getattr(getattr(view, "view_class", view), "knows_scopes", False))

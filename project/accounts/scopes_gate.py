@@ -1,0 +1,33 @@
+"""The check that every page and route passes before it runs for a limited person."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from project.accounts import scopes
+from project.accounts.roles import Actor
+from project.common.errors import Forbidden, NotFound
+
+
+def admit(actor: Actor, view: object, path: Mapping[str, Any]) -> None:
+    if not actor.is_limited:
+        return
+    if not scopes.is_aware(view):
+        raise Forbidden(f"This belongs to no namespace, and {_limit(actor)}.")
+    if "namespace" in path:
+        require(actor, path.get("cluster", scopes.HOME_CLUSTER), path["namespace"])
+    elif "cluster" in path and not actor.reaches_into(path["cluster"]):
+        raise _absent(actor)
+
+
+def require(actor: Actor, cluster: str, namespace: str) -> None:
+    """The answer is the same whether or not anything is there."""
+    if not actor.reaches(cluster, namespace):
+        raise _absent(actor)
+
+
+def _absent(actor: Actor) -> NotFound:
+    return NotFound(f"Nothing like that is within reach: {_limit(actor)}.")
+
+
+def _limit(actor: Actor) -> str:
+    return f"{actor.name} is limited to {', '.join(actor.scopes)}"
