@@ -17,7 +17,7 @@ setup: .venv/.runtime
 	@$(BIN)/python -m project.processes.tools helm kubernetes
 
 test: setup .venv/.development
-	@$(BIN)/python -m project.processes.tools helm3
+	@$(BIN)/python -m project.processes.tools helm3 postgres valkey prometheus
 	$(BIN)/pytest --numprocesses $(JOBS) --dist loadfile --no-loadscope-reorder $(ARGS)
 
 quick: .venv/.development

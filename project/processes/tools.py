@@ -25,8 +25,13 @@ TOOLSETS = {
         "etcd==3.4.16",
         "coredns==1.8.4",
     ),
+    # For the tests and benchmarks.
+    "postgres": ("postgresql==18.6",),
+    "valkey": ("valkey-server==9.1.0",),
+    "prometheus": ("prometheus==2.34.0",),
 }
 FETCH_TIMEOUT_SECONDS = 1800
+SHARED_CACHE = Path("/var/cache/quarterdeck/tools")
 
 
 def cache_folder() -> Path:
@@ -36,7 +41,9 @@ def cache_folder() -> Path:
 
 def _prefix(toolset: str) -> Path:
     version = TOOLSETS[toolset][0].partition("==")[2]
-    return cache_folder() / f"{toolset}-{version}"
+    # PostgreSQL refuses to run as root, and no other user may enter root's home.
+    folder = SHARED_CACHE if toolset == "postgres" and os.geteuid() == 0 else cache_folder()
+    return folder / f"{toolset}-{version}"
 
 
 def installed(toolset: str) -> Path | None:

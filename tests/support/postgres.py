@@ -6,26 +6,23 @@ import signal
 import socket
 import subprocess
 import tempfile
-from pathlib import Path
 
 import psycopg
-import pytest
 
+from project.processes import tools
 from tests.support.waiting import eventually
 
 
 class Postgres:
     def __enter__(self):
-        found = shutil.which("initdb") or max(Path("/usr/lib/postgresql").glob("*/bin/initdb"), default=None)
-        if not found:
-            pytest.skip("PostgreSQL is not installed: there is no initdb on PATH or under /usr/lib/postgresql.")
-        self._programs = Path(found).resolve().parent
+        self._programs = tools.ensure("postgres")
         self._folder = tempfile.mkdtemp(prefix="quarterdeck-postgres-")  # pytest's folders are closed to other users
         self._as_owner = {"cwd": self._folder, "user": "nobody" if os.geteuid() == 0 else None}
         if self._as_owner["user"]:
             shutil.chown(self._folder, "nobody")
         options = ["--no-sync", "--auth=trust", "--username=quarterdeck", "--encoding=UTF8", "--locale=C"]
-        subprocess.run([found, *options, self._folder], check=True, stdout=subprocess.DEVNULL, **self._as_owner)
+        command = [self._programs / "initdb", *options, self._folder]
+        subprocess.run(command, check=True, stdout=subprocess.DEVNULL, **self._as_owner)
         with socket.create_server(("127.0.0.1", 0)) as probe:
             self._port = probe.getsockname()[1]
         self.start()
@@ -42,6 +39,10 @@ class Postgres:
         with psycopg.connect(self.url(), autocommit=True) as connection:
             connection.execute(f"CREATE DATABASE {name}")
         return self.url(name)
+
+    def rows(self, database, query, *parameters):
+        with psycopg.connect(self.url(database)) as connection:
+            return connection.execute(query, parameters or None).fetchall()
 
     def start(self):
         options = ["-D", self._folder, "-h", "127.0.0.1", "-p", str(self._port), "-k", "", "-F"]
