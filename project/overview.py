@@ -1,27 +1,32 @@
 """The first screen, and the part of every page that says whether anything is wrong."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 from django.conf import settings
-from django.db.models import Count, Q, Sum, Value
+from django.db.models import Count, Q, QuerySet, Sum, Value
 from django.db.models.functions import Concat
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.urls import reverse
 from django.utils import timezone
+from django.utils.functional import SimpleLazyObject
 from django.views.decorators.http import require_safe
 
 from modules_app import service as modules
 from modules_app.models import Hook, Module
+from project.accounts import scopes
+from project.accounts.roles import COMMAND_LINE, Actor
 from project.clusters import access
 from project.clusters.models import Cluster
 from project.kube.health import UNHEALTHY
 from project.live.models import Notice
+from project.operations import limits
 from project.operations import service as operations
-from project.operations.models import UNFINISHED, Operation, State
+from project.operations.models import UNFINISHED, OperationQuerySet, State
 from project.runtime.models import Instance
+from project.web.pages import PageRequest
 from releases_app.dogus import queries as dogus
 from releases_app.dogus.models import Dogu
 from releases_app.dogus.models import State as DoguState
@@ -47,16 +52,25 @@ class Trouble:
 
 
 class Situation:
-    """Each part is read only if the page shows it."""
+    """Each part is read only if the page shows it, and holds only what the actor reaches."""
+
+    def __init__(self, actor: Actor = COMMAND_LINE) -> None:
+        self.actor = actor
+
+    def its_operations(self) -> OperationQuerySet:
+        return scopes.narrow(operations.search(), self.actor)
+
+    def its_troubled_releases(self) -> QuerySet[Release]:
+        return scopes.narrow(releases.troubled(), self.actor)
 
     @cached_property
     def cluster(self) -> Cluster:
-        return self.clusters[0]
+        return self.clusters[0] if self.clusters else Cluster(name="No cluster")
 
     @cached_property
     def clusters(self) -> list[Cluster]:
         """`default` first."""
-        return access.every()
+        return access.seen_by(self.actor)
 
     @cached_property
     def lost_clusters(self) -> list[Cluster]:
@@ -73,7 +87,7 @@ class Situation:
 
     @cached_property
     def modules(self) -> list[Module]:
-        return list(modules.modules())
+        return [] if self.actor.is_limited else list(modules.modules())
 
     @cached_property
     def troubled_modules(self) -> list[Module]:
@@ -81,7 +95,7 @@ class Situation:
 
     @cached_property
     def stuck_hooks(self) -> int:
-        return Hook.objects.filter(is_stuck=True).count()
+        return 0 if self.actor.is_limited else Hook.objects.filter(is_stuck=True).count()
 
     @property
     def is_observing(self) -> bool:
@@ -89,7 +103,7 @@ class Situation:
 
     @cached_property
     def troubled_releases(self) -> int:
-        return releases.troubled().count()
+        return self.its_troubled_releases().count()
 
     @property
     def has_dogus(self) -> bool:
@@ -97,7 +111,7 @@ class Situation:
 
     @cached_property
     def troubled_dogus(self) -> list[Dogu]:
-        return list(dogus.troubled())
+        return list(scopes.narrow(dogus.troubled(), self.actor, cluster=None))
 
     @property
     def has_installations(self) -> bool:
@@ -105,19 +119,22 @@ class Situation:
 
     @cached_property
     def troubled_installations(self) -> list[Installation]:
-        return list(installations.troubled())
+        return list(scopes.narrow(installations.troubled(), self.actor, cluster=None))
 
     @cached_property
     def active_operations(self) -> int:
-        return Operation.objects.unfinished().count()
+        return self.its_operations().unfinished().count()
 
     @cached_property
     def has_controller(self) -> bool:
         return Instance.objects.filter(controller_until__gt=timezone.now()).exists()
 
     def troubles(self) -> list[Trouble]:
-        found = [Trouble(notice.level, "Setup", notice.title, notice.detail) for notice in Notice.objects.all()]
-        found += [trouble for cluster in self.clusters for trouble in _cluster_troubles(cluster)]
+        is_limited = self.actor.is_limited
+        notices = [] if is_limited else Notice.objects.all()
+        found = [Trouble(notice.level, "Setup", notice.title, notice.detail) for notice in notices]
+        of_clusters = (trouble for cluster in self.clusters for trouble in _cluster_troubles(cluster))
+        found += [replace(trouble, url="") if is_limited else trouble for trouble in of_clusters]
         found += [_module_trouble(module) for module in self.troubled_modules]
         covered = [module.operation_id for module in self.troubled_modules if module.operation_id]
         found += [_dogu_trouble(dogu) for dogu in self.troubled_dogus]
@@ -126,14 +143,14 @@ class Situation:
         held_up = (each for each in self.troubled_installations if each.state in installations.HELD_UP)
         covered += [each.operation_id for each in held_up if each.operation_id]
         errors = {module.error for module in self.troubled_modules}
-        for hook in Hook.objects.filter(is_stuck=True, module=None):
+        for hook in () if is_limited else Hook.objects.filter(is_stuck=True, module=None):
             errors.add(hook.error)
             found.append(Trouble(hook.status, "Hook", hook.name, hook.error, hook.get_absolute_url(), "Find the cause"))
-        for operation in Operation.objects.unfinished().brief().filter(state=State.WAITING).exclude(id__in=covered):
+        for operation in self.its_operations().filter(state=State.WAITING).exclude(id__in=covered):
             if operation.needs_approval or operation.error not in ("", *errors):
                 detail, url = operation.error or operation.reason, operation.get_absolute_url()
                 found.append(Trouble(operation.status, "Operation", operation.title, detail, url, "Open"))
-        newest = releases.complete(releases.troubled().order_by("-updated_at")[:LISTED])
+        newest = releases.complete(self.its_troubled_releases().order_by("-updated_at")[:LISTED])
         return found + [_release_trouble(release, len(self.clusters) > 1) for release in newest]
 
 
@@ -183,13 +200,16 @@ def _module_trouble(module: Module) -> Trouble:
     return Trouble(module.status, "Module", module.name, module.trouble, module.get_absolute_url(), action)
 
 
-def situation(request: HttpRequest) -> dict[str, Any]:
-    return {"situation": Situation()}
+def situation(request: PageRequest) -> dict[str, Any]:
+    """Pages before the login show none of it."""
+    return {"situation": SimpleLazyObject(lambda: Situation(request.user.actor))}
 
 
 @require_safe
-def overview(request: HttpRequest) -> HttpResponse:
-    now = Situation()
+@scopes.aware
+def overview(request: PageRequest) -> HttpResponse:
+    now = Situation(actor := request.user.actor)
+    ended = operations.notable(now.its_operations()).exclude(state__in=UNFINISHED).filter(superseded_by=None)
     context = {
         "situation": now,
         "troubles": now.troubles(),
@@ -197,24 +217,23 @@ def overview(request: HttpRequest) -> HttpResponse:
         "ready_modules": sum(module.status == "ready" for module in now.modules),
         "disabled_modules": sum(module.status == "disabled" for module in now.modules),
         "enabled_modules": sum(bool(module.enabled) for module in now.modules),
-        **releases.search(None).aggregate(
+        **releases.search_for(actor, None).aggregate(
             releases=Count("id"),
             deployed_releases=Count("id", filter=Q(status="deployed", damage="")),
             namespaces=Count(Concat("cluster_id", Value("/"), "namespace"), distinct=True),
         ),
-        **installations.search().aggregate(
+        **scopes.narrow(installations.search(), actor, cluster=None).aggregate(
             installations=Count("id"),
             completed_installations=Count("id", filter=Q(state=InstallationState.COMPLETED)),
             hosts=Sum("hosts_total", default=0),
         ),
-        "active": operations.search().unfinished().order_by("id")[:LISTED],
-        "recent": operations.notable(operations.search())
-        .exclude(state__in=UNFINISHED)
-        .filter(superseded_by=None)[:LISTED],
+        "active": now.its_operations().unfinished().order_by("id")[:LISTED],
+        "recent": [limits.shown_to(actor, each) for each in ended[:LISTED]],
     }
     return render(request, "overview.html", context)
 
 
 @require_safe
+@scopes.aware
 def status(request: HttpRequest) -> HttpResponse:
     return render(request, "parts/status.html")

@@ -42,6 +42,10 @@ class Actor:
     def is_limited(self) -> bool:
         return bool(self.scopes) and not self.is_admin
 
+    @property
+    def is_unlimited_operator(self) -> bool:
+        return self.is_operator and not self.is_limited
+
     def reaches(self, cluster: str, namespace: str) -> bool:
         """What is in no namespace is out of a limited actor's reach."""
         if not self.is_limited:

@@ -1,11 +1,13 @@
 """Limits on where a role holds. A scope is `cluster/namespace` or `cluster/*`, and having none means no limit."""
 
 from collections.abc import Iterable
-from typing import TypeVar
+from functools import wraps
+from typing import Any, TypeVar, cast
 
 from django.db.models import Q, QuerySet
 
 from project.accounts.roles import ALL_NAMESPACES, Actor, Role
+from project.clusters import confinement
 from project.clusters.names import label
 from project.common.errors import Invalid, TooLarge
 
@@ -70,10 +72,21 @@ def place_of(target: str) -> tuple[str, str]:
 def aware(view: View) -> View:
     """Opens a view or route to limited people. It goes right above the `def` or `class`.
 
-    A `cluster` or `namespace` in the path is checked before the view runs. All else is up to the view.
+    A `cluster` or `namespace` in the path is checked before the view runs. A function can then read only the actor's
+    namespaces from a cluster. What it reads from the database, it has to `narrow` itself.
     """
-    view.knows_scopes = True  # type: ignore[attr-defined]
-    return view
+    if isinstance(view, type):
+        view.knows_scopes = True  # type: ignore[attr-defined]
+        return view
+    function: Any = view
+
+    @wraps(function)
+    def confined(request: Any, *args: Any, **kwargs: Any) -> Any:
+        with confinement.reading(getattr(request, "auth", None) or getattr(request.user, "actor", None)):
+            return function(request, *args, **kwargs)
+
+    confined.knows_scopes = True  # type: ignore[attr-defined]
+    return cast(View, confined)
 
 
 def is_aware(view: object) -> bool:

@@ -12,7 +12,7 @@ def admit(actor: Actor, view: object, path: Mapping[str, Any]) -> None:
     if not actor.is_limited:
         return
     if not scopes.is_aware(view):
-        raise Forbidden(f"This belongs to no namespace, and {_limit(actor)}.")
+        raise Forbidden(f"This is open only to people without a limit, and {_limit(actor)}.")
     if "namespace" in path:
         require(actor, path.get("cluster", scopes.HOME_CLUSTER), path["namespace"])
     elif "cluster" in path and not actor.reaches_into(path["cluster"]):

@@ -10,7 +10,8 @@ import time
 
 from django.conf import settings
 
-from project.clusters import handover, reachability
+from project.accounts.roles import Actor
+from project.clusters import confinement, deployer, handover, reachability
 from project.clusters.models import DEFAULT, Cluster, Credentials
 from project.common.errors import Forbidden, NotFound
 from project.common.trees import Tree
@@ -38,6 +39,24 @@ def every() -> list[Cluster]:
     return [get(DEFAULT), *Cluster.objects.exclude(name=DEFAULT)]
 
 
+def seen_by(actor: Actor) -> list[Cluster]:
+    """As `every`. A limited actor gets only its own, as unsaved copies that tell their state and nothing more."""
+    if not actor.is_limited:
+        return every()
+    return [
+        Cluster(
+            name=cluster.name,
+            error=cluster.error and f"The cluster {cluster.name} cannot be read.",
+            stale_since=cluster.stale_since,
+            listed_at=cluster.listed_at,
+            is_sandbox=cluster.is_sandbox,
+            unread={name: why for name, why in cluster.unread.items() if actor.reaches(cluster.name, name)},
+        )
+        for cluster in every()
+        if actor.reaches_into(cluster.name)
+    ]
+
+
 def context(name: str) -> str:
     """The kubeconfig context; empty for the pod's own service account."""
     return _context(get(name))
@@ -48,7 +67,12 @@ def client(name: str, *, fresh: bool = False) -> KubeClient:
     cluster = get(name)
     if not fresh:
         _require_reachable(cluster)
-    return _client(cluster, fresh=fresh)
+    own = _client(cluster, fresh=fresh)
+    if not (held := confinement.current()):
+        return own
+    if not held.place:
+        return own.restricted(allows=lambda method, path: method == "GET" and held.allows(name, path))
+    return own.restricted(as_user=_deployer(cluster, held))
 
 
 def require_reachable(name: str) -> None:
@@ -60,6 +84,8 @@ def require_namespace(name: str, namespace: str) -> None:
     """A release outside the watched namespaces could be changed, but would never be seen."""
     cluster = get(name)
     if not cluster.covers(namespace):
+        if confinement.current():
+            raise Forbidden(f"Quarterdeck does not watch the namespace {namespace} in the cluster {name}.")
         watched = f"Only these are watched: {', '.join(cluster.watched_namespaces)}."
         raise Forbidden(f"The namespace {namespace} is out of reach in the cluster {name}. {cluster.note or watched}")
 
@@ -72,6 +98,22 @@ def home_namespaces(name: str) -> list[str]:
 def child_environment(name: str) -> dict[str, str]:
     """What points Helm, and kubectl in a hook, at this cluster."""
     cluster = get(name)
+    if not (held := confinement.current()):
+        return _environment(cluster)
+    return {**_environment(cluster), "HELM_KUBEASUSER": _deployer(cluster, held), "HELM_KUBEASGROUPS": ""}
+
+
+def _deployer(cluster: Cluster, held: confinement.Confinement) -> str:
+    if not held.place or held.place[0] != cluster.name or not held.actor.reaches(*held.place):
+        raise Forbidden(f"{held.actor.name} is limited to namespaces, and this would reach beyond them.")
+    if not held.has_account:
+        deployer.provide(_client(cluster, fresh=False), held.actor, *held.place)
+        held.has_account = True
+    return deployer.user(held.place[1])
+
+
+def _environment(cluster: Cluster) -> dict[str, str]:
+    name = cluster.name
     if not cluster.is_default:
         return handover.environment(name, _stored_kubeconfig(name))
     pinned = _context(cluster)

@@ -4,9 +4,10 @@ The library's typed models are ten times slower than `json.loads` and fail a who
 transport and credential handling are used.
 """
 
+import copy
 import json
 import ssl
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
 from urllib.parse import quote, urlencode
@@ -53,6 +54,20 @@ class KubeClient:
         self.server: str = configuration.host
         self._api = ApiClient(configuration)
         self._read_only = read_only
+        self._identity: dict[str, str] = {}
+        self._allows: Callable[[str, str], bool] | None = None
+        self._origin: KubeClient | None = None
+
+    def restricted(self, *, as_user: str = "", allows: Callable[[str, str], bool] | None = None) -> "KubeClient":
+        """A client on the same connections that impersonates a user, and sends only the methods and paths allowed."""
+        narrower = copy.copy(self)
+        narrower._identity = {"Impersonate-User": as_user} if as_user else {}
+        narrower._allows, narrower._origin = allows, self.unrestricted
+        return narrower
+
+    @property
+    def unrestricted(self) -> "KubeClient":
+        return self._origin or self
 
     def get(self, path: str, query: Query | None = None, accept: str = JSON) -> Object:
         return self._json("GET", path, query=query, accept=accept)
@@ -115,12 +130,13 @@ class KubeClient:
         """A successful response whose body has not been read yet."""
         if self._read_only and method != "GET" and (query or {}).get("dryRun") != "All":
             raise OnlyObserving
+        self._require_allowed(method, path)
         with self.translating_errors():
             request = self._api.param_serialize(
                 method,
                 path,
                 query_params=list((query or {}).items()),
-                header_params={"Accept": accept, "Content-Type": content_type},
+                header_params={"Accept": accept, "Content-Type": content_type, **self._identity},
                 body=body,
                 auth_settings=["BearerToken"],
             )
@@ -137,6 +153,7 @@ class KubeClient:
         """A pod's unread answer, whatever its status. With a body it is a POST, which counts as a write."""
         if body is not None:
             self.require_writable()
+        self._require_allowed("GET" if body is None else "POST", path)
         with self.translating_errors():
             method, url, own_headers, *_ = self._api.param_serialize(
                 "GET" if body is None else "POST", path, auth_settings=["BearerToken"]
@@ -145,7 +162,7 @@ class KubeClient:
                 method,
                 f"{url}?{urlencode(query)}",
                 body=body,
-                headers={**headers, **own_headers},
+                headers={**headers, **own_headers, **self._identity},
                 timeout=urllib3.Timeout(connect=min(CONNECT_TIMEOUT, timeout), read=timeout),
                 preload_content=False,
                 redirect=False,
@@ -163,6 +180,7 @@ class KubeClient:
         """Counts as a write, although it begins as a GET."""
         if self._read_only:
             raise OnlyObserving
+        self._require_allowed("POST", path)
         configuration, is_secure = self._api.configuration, self.server.startswith("https")
         is_proxied = isinstance(self._api.rest_client.pool_manager, urllib3.ProxyManager)
         with ExitStack() as stack:
@@ -174,7 +192,7 @@ class KubeClient:
                 opening = sockets.opened(
                     f"ws{url.removeprefix('http')}?{urlencode(query)}",
                     subprotocols=[Subprotocol(each) for each in protocols],
-                    additional_headers=headers,
+                    additional_headers={**headers, **self._identity},
                     user_agent_header=None,
                     proxy=configuration.proxy if is_proxied else None,
                     compression=None,
@@ -197,6 +215,10 @@ class KubeClient:
             raise Unreachable(f"Cannot reach the cluster at {self.server}: {cause}.") from error
         except (json.JSONDecodeError, UnicodeDecodeError) as error:
             raise self._not_kubernetes() from error
+
+    def _require_allowed(self, method: str, path: str) -> None:
+        if self._allows and not self._allows(method, path):
+            raise ApiError(403, "It lies outside the namespaces that you are limited to.")
 
     def _json(self, method: str, path: str, **options: Any) -> Object:
         response = self.open(method, path, **options)

@@ -1,7 +1,7 @@
 """The one WebSocket of a page.
 
 The browser sends `{"topics": [...]}` on connecting and then as a heartbeat, and gets `{"alive": true}` back. It is sent
-`{"changed": [...]}` whenever some of those topics change.
+`{"changed": [...]}` whenever some of those topics change, as far as its person may know of them.
 """
 
 import json
@@ -10,11 +10,13 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from channels.auth import get_user
+from channels.db import database_sync_to_async
 from channels.generic.websocket import AsyncWebsocketConsumer
 from django.conf import settings
 from django.http.request import split_domain_port, validate_host
 
-from project.live import feed, relay
+from project.accounts.roles import Actor
+from project.live import feed, relay, sight
 
 MAX_TOPICS = 50
 LOGGED_OUT = 4401
@@ -25,7 +27,7 @@ class PageConsumer(AsyncWebsocketConsumer):  # type: ignore[misc]
     topics: frozenset[str] = frozenset()
 
     async def connect(self) -> None:
-        if not self._is_same_origin() or not await self._is_logged_in():
+        if not self._is_same_origin() or not await self._actor():
             await self.close()
             return
         relay.ensure_running()
@@ -40,7 +42,7 @@ class PageConsumer(AsyncWebsocketConsumer):  # type: ignore[misc]
         except (ValueError, LookupError, TypeError, RecursionError):
             await self.close(BAD_MESSAGE)
             return
-        if not await self._is_logged_in():
+        if not await self._actor():
             await self.close(LOGGED_OUT)
             return
         # On every heartbeat, because membership lapses after a day.
@@ -49,6 +51,15 @@ class PageConsumer(AsyncWebsocketConsumer):  # type: ignore[misc]
 
     async def changed(self, message: dict[str, Any]) -> None:
         topics = self.topics if feed.EVERYTHING in message["topics"] else self.topics.intersection(message["topics"])
+        if not topics:
+            return
+        if not (actor := await self._actor()):
+            self.topics = frozenset()
+            await self.close(LOGGED_OUT)
+            return
+        # When everything has changed, the answer is only an echo of what was asked for.
+        if actor.is_limited and feed.EVERYTHING not in message["topics"]:
+            topics &= await database_sync_to_async(sight.visible)(actor, message["topics"])
         if topics:
             await self.send(json.dumps({"changed": list(topics)}))
 
@@ -61,8 +72,9 @@ class PageConsumer(AsyncWebsocketConsumer):  # type: ignore[misc]
         # Browsers always send an origin; other clients have no one else's cookies to misuse.
         return b"origin" not in headers or urlsplit(headers[b"origin"]).netloc == host
 
-    async def _is_logged_in(self) -> bool:
-        """Reads the session afresh, so that logging out or being deactivated ends the socket too."""
+    async def _actor(self) -> Actor | None:
+        """Reads the session afresh, so that logging out, being deactivated or a new limit holds for the socket too."""
         key = self.scope["cookies"].get(settings.SESSION_COOKIE_NAME)
         user = await get_user({"session": import_module(settings.SESSION_ENGINE).SessionStore(key)})
-        return bool(user.is_authenticated)
+        actor: Actor | None = user.actor if user.is_authenticated else None
+        return actor

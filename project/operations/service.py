@@ -217,7 +217,8 @@ def _cancel(operation: Operation, by: str) -> None:
 def _steered(actor: Actor, action: str, operation_id: int) -> Operation:
     actor.require(Role.OPERATOR, f"{action} an operation")
     operation = get_for(actor, operation_id)
-    if actor.is_limited and not operation.is_confined and action not in ("cancel", "pause"):
+    only_holds_back = action in ("cancel", "pause") or (action == "resume" and operation.paused_by == actor.name)
+    if actor.is_limited and not operation.is_confined and not only_holds_back:
         raise Forbidden(
             f"Operation {operation.id} runs with rights beyond its namespace, so {actor.name} cannot {action} it. "
             "Ask someone who is not limited, or request the change yourself."

@@ -3,34 +3,40 @@ from django.http import HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_POST, require_safe
 
+from project.accounts import scopes
 from project.common.errors import Conflict, NotFound
-from project.operations import kinds, service
+from project.operations import kinds, limits, service
 from project.operations.models import State
 from project.web.pages import PageRequest, page_of
 
 
 @require_safe
+@scopes.aware
 def operation_list(request: PageRequest) -> HttpResponse:
     filters = {name: request.GET.get(name, "") for name in ("state", "kind", "target", "q")}
-    found = service.search(**filters)
+    found = scopes.narrow(service.search(**filters), request.user.actor)
     page = page_of(request, found if filters["kind"] else service.notable(found))
+    page.object_list = [limits.shown_to(request.user.actor, each) for each in page.object_list]
     context = {"page": page, "filters": filters, "states": State.values, "kinds": kinds.names()}
     return render(request, "operations/list.html", context)
 
 
 @require_safe
+@scopes.aware
 def operation_page(request: PageRequest, operation_id: int) -> HttpResponse:
-    operation = service.get(operation_id)
+    actor = request.user.actor
+    operation = limits.shown_to(actor, service.get_for(actor, operation_id))
     context = {
         "operation": operation,
         "target_url": kinds.of(operation).page(operation),
         "steps": operation.steps.prefetch_related("chunks"),
-        "children": service.search().filter(parent=operation).order_by("id")[:200],
+        "children": scopes.narrow(service.search(), actor).filter(parent=operation).order_by("id")[:200],
     }
     return render(request, "operations/detail.html", context)
 
 
 @require_POST
+@scopes.aware
 def steer(request: PageRequest, operation_id: int, action: str) -> HttpResponse:
     if action not in service.ACTIONS:
         raise NotFound(f"{action} is not something that can be done to an operation.")

@@ -18,7 +18,7 @@ from django_q.exceptions import TimeoutException
 from django_q.timeout import TimeoutHandler
 
 from project.common.errors import Problem
-from project.operations import heartbeat, kinds, scheduling, transitions
+from project.operations import heartbeat, kinds, limits, scheduling, transitions
 from project.operations.models import Operation, State, Step, StepState
 from project.operations.run import Cancelled, Interruption, LeaseLost, Run
 from project.storage.transactions import storable, writing
@@ -106,7 +106,7 @@ def _attempt(run: Run) -> kinds.Outcome | _Failed | Interruption:
     step_kind = kinds.of(run.operation).step(run.step.name)
     run.step_ends_by = time.monotonic() + step_kind.timeout
     try:
-        with TimeoutHandler(math.ceil(step_kind.timeout)):
+        with TimeoutHandler(math.ceil(step_kind.timeout)), limits.confining(run.operation):
             return step_kind.run(run)
     except Problem as problem:
         return _Failed(str(problem), problem.transient, isinstance(problem, kinds.Final))

@@ -5,6 +5,7 @@ from django.db.models import QuerySet
 from ninja import Field, Router, Schema, Status
 from ninja.pagination import paginate
 
+from project.accounts import scopes
 from project.common.errors import Invalid
 from project.web.api import ApiRequest, Paging
 from releases_app.catalog import browsing, repository_api, uploads
@@ -67,6 +68,7 @@ class UploadOut(Schema):
 
 @router.get("/charts", response=list[ChartOut])
 @paginate(Paging)
+@scopes.aware
 def list_charts(request: ApiRequest, q: str = "", repository: str = "") -> QuerySet[Listing]:
     return browsing.search(q, repository)
 
@@ -88,6 +90,7 @@ def delete_upload(request: ApiRequest, name: str, version: str) -> Status[None]:
 
 
 @router.get("/charts/{repository}/{name}", response=ChartDetailOut)
+@scopes.aware
 def get_chart(
     request: ApiRequest, repository: str, name: str, version: str = "", reveal: bool = False
 ) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from django.shortcuts import redirect, render
 from django.urls import reverse
 from django.views.decorators.http import require_http_methods, require_POST, require_safe
 
+from project.accounts import scopes
 from project.accounts.roles import Role
 from project.common.errors import Problem
 from project.web.pages import PageRequest, page_of
@@ -18,6 +19,7 @@ RECENT_VERSIONS = 8
 
 
 @require_safe
+@scopes.aware
 def chart_list(request: PageRequest) -> HttpResponse:
     filters = {name: request.GET.get(name, "") for name in ("q", "repository")}
     repositories = list(browsing.repositories())
@@ -31,6 +33,7 @@ def chart_list(request: PageRequest) -> HttpResponse:
 
 
 @require_safe
+@scopes.aware
 def chart_page(request: PageRequest, repository: str, name: str) -> HttpResponse:
     version, reveal = request.GET.get("version", ""), "reveal" in request.GET
     opened = browsing.open_chart(request.user.actor, repository, name, version, reveal=reveal)

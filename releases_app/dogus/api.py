@@ -5,6 +5,7 @@ from django.db.models import QuerySet
 from ninja import Field, Router, Schema, Status
 from ninja.pagination import paginate
 
+from project.accounts import scopes
 from project.operations.schemas import CHANGE_RESPONSES, previewed_or_submitted
 from project.web.api import ApiRequest, Paging, Strict
 from releases_app.dogus import queries, service
@@ -76,9 +77,10 @@ def _answer(change: Change, body: DoguChangeIn, dry_run: bool) -> Status[Any]:
 
 @router.get("/dogus", response=list[DoguOut])
 @paginate(Paging)
+@scopes.aware
 def list_dogus(request: ApiRequest, namespace: str = "", state: str = "", q: str = "") -> QuerySet[Dogu]:
     """Empty while the `dogus` controller is off."""
-    return queries.search(namespace=namespace, state=state, q=q)
+    return scopes.narrow(queries.search(namespace=namespace, state=state, q=q), request.auth, cluster=None)
 
 
 @router.post("/dogus", response=CHANGE_RESPONSES)
@@ -87,12 +89,14 @@ def install_dogu(request: ApiRequest, body: DoguInstallIn, dry_run: bool = False
 
 
 @router.get(ONE, response=DoguOut)
+@scopes.aware
 def get_dogu(request: ApiRequest, namespace: str, name: str) -> Dogu:
     return queries.get(namespace, name)
 
 
 @router.get(f"{ONE}/versions", response=list[DoguVersionOut])
 @paginate(Paging)
+@scopes.aware
 def list_dogu_versions(request: ApiRequest, namespace: str, name: str) -> list[dict[str, Any]]:
     """Asks the registry now. Newest first."""
     return service.offered_versions(namespace, name)

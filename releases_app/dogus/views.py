@@ -2,6 +2,7 @@ from django.http import HttpResponse
 from django.shortcuts import render
 from django.views.decorators.http import require_safe
 
+from project.accounts import scopes
 from project.operations import service as operations
 from project.web.pages import PageRequest, page_of
 from releases_app.dogus import queries
@@ -11,20 +12,22 @@ RECENT_OPERATIONS = 8
 
 
 @require_safe
+@scopes.aware
 def dogu_list(request: PageRequest) -> HttpResponse:
     filters = {field: request.GET.get(field, "") for field in ("namespace", "state", "q")}
-    page = page_of(request, queries.search(**filters))
+    page = page_of(request, scopes.narrow(queries.search(**filters), request.user.actor, cluster=None))
     context = {
         "page": page,
         "rows": [(dogu, queries.newer_versions(dogu)) for dogu in page],
         "filters": filters,
-        "namespaces": queries.namespaces(),
+        "namespaces": [each for each in queries.namespaces() if request.user.actor.reaches(scopes.HOME_CLUSTER, each)],
         "states": State.values,
     }
     return render(request, "dogus/list.html", context)
 
 
 @require_safe
+@scopes.aware
 def dogu_page(request: PageRequest, namespace: str, name: str) -> HttpResponse:
     dogu = queries.get(namespace, name)
     context = {

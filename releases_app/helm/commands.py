@@ -17,7 +17,7 @@ from typing import Any
 import pyhelm3
 from django.conf import settings
 
-from project.clusters import access
+from project.clusters import access, deployer
 from project.common import scratch
 from project.common.errors import OnlyObserving, Problem, TooLarge
 from project.common.trees import Tree
@@ -59,6 +59,8 @@ class HelmFailed(Problem):
         super().__init__(
             f"Helm failed: {message}" if message and finished.exit_code > 0 else f"Helm {finished.ending}."
         )
+        if f':{deployer.NAME}" cannot' in message:
+            self.args = (f"{self} A limited person's change has only the rights of its namespace's account.",)
         passing = _PASSING_TROUBLE.search(message) and not _CHART_TROUBLE.search(message)
         self.transient = finished.exit_code < 0 or bool(passing)
 

@@ -5,6 +5,7 @@ from django.db.models import QuerySet
 from ninja import Router, Status
 from ninja.pagination import paginate
 
+from project.accounts import scopes
 from project.accounts.roles import Actor
 from project.common.trees import Tree
 from project.operations.schemas import previewed_or_submitted
@@ -28,11 +29,12 @@ def _answer(change: requests.Change, body: InstallationChangeIn, dry_run: bool) 
 
 @router.get("/installations", response=list[schemas.InstallationOut])
 @paginate(Paging)
+@scopes.aware
 def list_installations(
     request: ApiRequest, namespace: str = "", state: str = "", q: str = ""
 ) -> QuerySet[Installation]:
     """Empty while the `installations` controller is off."""
-    return queries.search(namespace=namespace, state=state, q=q)
+    return scopes.narrow(queries.search(namespace=namespace, state=state, q=q), request.auth, cluster=None)
 
 
 @router.post("/installations", response=CHANGE_RESPONSES)
@@ -43,24 +45,28 @@ def apply_installation(request: ApiRequest, body: schemas.ManifestIn, dry_run: b
 
 @router.get("/installation-templates", response=list[dict[str, Any]])
 @paginate(Paging)
+@scopes.aware
 def list_installation_templates(request: ApiRequest) -> list[Tree]:
     """The ClickHouseInstallationTemplates in the cluster now, with secrets masked."""
     return requests.templates()
 
 
 @router.get(ONE, response=schemas.InstallationDetailOut)
+@scopes.aware
 def get_installation(request: ApiRequest, namespace: str, name: str) -> Installation:
     return queries.get(namespace, name)
 
 
 @router.get(f"{ONE}/hosts", response=list[schemas.HostOut])
 @paginate(Paging)
+@scopes.aware
 def list_hosts(request: ApiRequest, namespace: str, name: str) -> QuerySet[Host]:
     """In the manifest's order. Those that are to be removed come last."""
     return queries.get(namespace, name).hosts.all()
 
 
 @router.get(f"{ONE}/hosts/{{stateful_set}}", response=schemas.HostDetailOut)
+@scopes.aware
 def get_host(request: ApiRequest, namespace: str, name: str, stateful_set: str) -> Tree:
     """With its objects and their events, as the cluster has them now."""
     host = queries.host(namespace, name, stateful_set)
@@ -68,6 +74,7 @@ def get_host(request: ApiRequest, namespace: str, name: str, stateful_set: str) 
 
 
 @router.get(f"{ONE}/hosts/{{stateful_set}}/logs", response=PodLogOut)
+@scopes.aware
 def get_host_log(
     request: ApiRequest,
     namespace: str,

@@ -17,6 +17,7 @@ from releases_app.inspection import secrecy
 
 def masker_for(client: KubeClient, installation: Installation, objects: Sequence[Tree]) -> Masker:
     """It fails where the templates cannot be read, rather than show what may be a secret."""
+    client = client.unrestricted  # a secret from another namespace must be masked too
     templates = resources.templates(client)
     masker = masking.teach(keys.new_masker().learn_objects(objects), installation.manifest, *templates)
     # Until a rollout reaches it, a host has the secrets of an earlier manifest.

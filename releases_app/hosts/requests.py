@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from django.conf import settings
 
 from project.accounts.roles import Actor, Role
-from project.clusters import access
+from project.clusters import access, confinement
 from project.clusters.models import DEFAULT
 from project.common.errors import Conflict, ControllerOff, Invalid, NotFound, StalePlan
 from project.common.trees import Tree, digest, merge
@@ -67,8 +67,9 @@ def masked(manifest: Tree) -> Tree:
 
 def templates() -> list[Tree]:
     require_on()
-    client = access.client(DEFAULT)
-    return [masked(each) for each in resources.templates(client)] if crd.is_served(client) else []
+    client = access.client(DEFAULT).unrestricted
+    found = resources.templates(client) if crd.is_served(client) else []
+    return [masked(each) for each in found if confinement.sees(DEFAULT, each["metadata"]["namespace"])]
 
 
 def applying(actor: Actor, manifest: str | Tree, namespace: str = "") -> Change:

@@ -4,6 +4,7 @@ from django.http import HttpResponse
 from django.shortcuts import render
 from django.views.decorators.http import require_safe
 
+from project.accounts import scopes
 from project.common.errors import Problem
 from project.common.trees import Tree
 from project.operations import service as operations
@@ -19,23 +20,26 @@ RECENT_OPERATIONS = 8
 
 
 @require_safe
+@scopes.aware
 def installation_list(request: PageRequest) -> HttpResponse:
     filters = {field: request.GET.get(field, "") for field in ("namespace", "state", "q")}
     context = {
-        "page": page_of(request, queries.search(**filters)),
+        "page": page_of(request, scopes.narrow(queries.search(**filters), request.user.actor, cluster=None)),
         "filters": filters,
-        "namespaces": queries.namespaces(),
+        "namespaces": [each for each in queries.namespaces() if request.user.actor.reaches(scopes.HOME_CLUSTER, each)],
         "states": State.values,
     }
     return render(request, "installations/list.html", context)
 
 
 @require_safe
+@scopes.aware
 def template_list(request: PageRequest) -> HttpResponse:
     return render(request, "installations/templates.html", {"page": page_of(request, requests.templates())})
 
 
 @require_safe
+@scopes.aware
 def installation_page(request: PageRequest, namespace: str, name: str) -> HttpResponse:
     installation = queries.get(namespace, name)
     context = {
@@ -49,6 +53,7 @@ def installation_page(request: PageRequest, namespace: str, name: str) -> HttpRe
 
 
 @require_safe
+@scopes.aware
 def manifest_page(request: PageRequest, namespace: str, name: str) -> HttpResponse:
     installation = queries.get(namespace, name)
     context = {"installation": installation, "manifest": requests.masked(installation.manifest)}
@@ -66,11 +71,13 @@ def _host_page(request: PageRequest, template: str, host: Host, read: Callable[[
 
 
 @require_safe
+@scopes.aware
 def host_page(request: PageRequest, **where: str) -> HttpResponse:
     return _host_page(request, "host", queries.host(**where), LiveHost.describe)
 
 
 @require_safe
+@scopes.aware
 def log_page(request: PageRequest, **where: str) -> HttpResponse:
     asked = request.GET
     tail = number(asked.get("tail"), "tail") or pods.DEFAULT_TAIL

@@ -3,6 +3,7 @@ from typing import Any
 from ninja import Path, Query, Router, Schema, Status
 from ninja.pagination import paginate
 
+from project.accounts import scopes
 from project.common.trees import Tree
 from project.operations.schemas import CHANGE_RESPONSES, previewed_or_submitted
 from project.web.api import ApiRequest, Paging
@@ -35,12 +36,14 @@ class ObjectPath(ReleasePath):
 
 @router.get("/resources", response=list[schemas.ResourceOut])
 @paginate(Paging)
+@scopes.aware
 def get_resources(request: ApiRequest, where: Path[ReleasePath], revision: int | None = None) -> list[Tree]:
     """The objects in a revision's manifest, each with its health in the cluster now."""
     return objects.listing(where.release().ref, revision)
 
 
 @router.get("/resources/{kind}/{object_name}", response=schemas.ResourceDetailOut)
+@scopes.aware
 def get_resource(
     request: ApiRequest, where: Path[ObjectPath], object_namespace: str = "", api_version: str = ""
 ) -> Tree:
@@ -49,6 +52,7 @@ def get_resource(
 
 
 @router.get("/resources/{kind}/{object_name}/logs", response=schemas.PodLogOut)
+@scopes.aware
 def get_pod_log(
     request: ApiRequest,
     where: Path[ObjectPath],
@@ -64,6 +68,7 @@ def get_pod_log(
 
 
 @router.get("/computed-values", response=schemas.ComputedValuesOut)
+@scopes.aware
 def get_computed_values(
     request: ApiRequest, where: Path[ReleasePath], revision: int | None = None, reveal: bool = False
 ) -> Tree:
@@ -74,6 +79,7 @@ def get_computed_values(
 
 @router.get("/hooks", response=list[schemas.ChartHookOut])
 @paginate(Paging)
+@scopes.aware
 def get_chart_hooks(
     request: ApiRequest, where: Path[ReleasePath], revision: int | None = None, reveal: bool = False
 ) -> list[Tree]:
@@ -82,18 +88,21 @@ def get_chart_hooks(
 
 
 @router.get("/diff", response=schemas.RevisionDiffOut)
+@scopes.aware
 def get_revision_diff(request: ApiRequest, where: Path[ReleasePath], between: Query[schemas.RevisionPair]) -> Tree:
     """What differs between two revisions."""
     return revisions.diff(where.release().ref, between.start, between.end)
 
 
 @router.get("/drift", response=schemas.ReleaseDriftOut)
+@scopes.aware
 def get_release_drift(request: ApiRequest, where: Path[ReleasePath]) -> Tree:
     """The objects that differ from the last deployed revision."""
     return drifting.report(where.release().ref)
 
 
 @router.post("/repair", response=CHANGE_RESPONSES)
+@scopes.aware
 def repair_release(
     request: ApiRequest, where: Path[ReleasePath], body: schemas.RepairIn = schemas.RepairIn(), dry_run: bool = False
 ) -> Status[Any]:

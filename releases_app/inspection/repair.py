@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from project.accounts.roles import Actor, Role
+from project.clusters import confinement
 from project.common.errors import Conflict, Invalid, Problem, StalePlan
 from project.common.trees import Tree
 from project.kube.errors import ApiError, Unreachable
@@ -38,8 +39,9 @@ class Repair:
 
     def preview(self) -> Tree:
         masker = keys.new_masker()
-        survey = Survey.take(self.release, self.request["objects"], masker)
-        return plans.keep(KIND, self.release.key, self.request, survey.inputs, survey.plan(masker))
+        with confinement.acting(self.actor, self.release.cluster, self.release.namespace):
+            survey = Survey.take(self.release, self.request["objects"], masker)
+            return plans.keep(KIND, self.release.key, self.request, survey.inputs, survey.plan(masker))
 
     def submit(self) -> Operation:
         target, title = self.release.key, f"Repair {self.release}"
@@ -62,7 +64,8 @@ def repairing(
     kept = plans.find(plan, KIND, release.key)
     if chosen not in (None, kept.request["objects"]):
         raise StalePlan("The plan is stale: it was not previewed with these `objects`. Preview again.")
-    plans.require_fresh(kept.inputs, Survey.take(release, kept.request["objects"], keys.new_masker()).inputs)
+    with confinement.acting(actor, release.cluster, release.namespace):
+        plans.require_fresh(kept.inputs, Survey.take(release, kept.request["objects"], keys.new_masker()).inputs)
     return Repair(actor, release, {**kept.request, "planned_inputs": kept.inputs})
 
 

@@ -8,6 +8,7 @@ from django.http import HttpResponse
 from django.shortcuts import render
 from django.views.decorators.http import require_http_methods, require_safe
 
+from project.accounts import scopes
 from project.common import yaml
 from project.common.errors import Forbidden, Invalid, Problem
 from project.common.trees import Tree
@@ -59,6 +60,7 @@ def _revision_choice(request: PageRequest, release: Release) -> Tree:
 
 
 @require_safe
+@scopes.aware
 def object_list(request: PageRequest, **where: str) -> HttpResponse:
     release, words = queries.get(**where), request.GET.get("q", "").lower().split()
 
@@ -73,6 +75,7 @@ def object_list(request: PageRequest, **where: str) -> HttpResponse:
 
 
 @require_safe
+@scopes.aware
 def object_page(request: PageRequest, kind: str, object_name: str, **where: str) -> HttpResponse:
     release = queries.get(**where)
 
@@ -83,6 +86,7 @@ def object_page(request: PageRequest, kind: str, object_name: str, **where: str)
 
 
 @require_safe
+@scopes.aware
 def log_page(request: PageRequest, kind: str, object_name: str, **where: str) -> HttpResponse:
     release, asked = queries.get(**where), request.GET
     tail = number(asked.get("tail"), "tail") or pods.DEFAULT_TAIL
@@ -104,6 +108,7 @@ def log_page(request: PageRequest, kind: str, object_name: str, **where: str) ->
 
 
 @require_safe
+@scopes.aware
 def computed_values_page(request: PageRequest, **where: str) -> HttpResponse:
     release = queries.get(**where)
 
@@ -115,6 +120,7 @@ def computed_values_page(request: PageRequest, **where: str) -> HttpResponse:
 
 
 @require_safe
+@scopes.aware
 def hooks_page(request: PageRequest, **where: str) -> HttpResponse:
     release = queries.get(**where)
 
@@ -125,6 +131,7 @@ def hooks_page(request: PageRequest, **where: str) -> HttpResponse:
 
 
 @require_safe
+@scopes.aware
 def compare_page(request: PageRequest, **where: str) -> HttpResponse:
     release = queries.get(**where)
     start, end = (number(request.GET.get(name), name) for name in ("from", "to"))
@@ -136,12 +143,14 @@ def compare_page(request: PageRequest, **where: str) -> HttpResponse:
 
 
 @require_safe
+@scopes.aware
 def drift_page(request: PageRequest, **where: str) -> HttpResponse:
     release = queries.get(**where)
     return _page(request, "drift", release, lambda: {"drift": drifting.report(release.ref)})
 
 
 @require_http_methods(["GET", "HEAD", "POST"])
+@scopes.aware
 def repair_page(request: PageRequest, **where: str) -> HttpResponse:
     actor, release = request.user.actor, queries.get(**where)
     if request.method == "POST":

@@ -3,6 +3,7 @@ from typing import Any
 
 from ninja import Field, Path, Router, Schema, Status
 
+from project.accounts import scopes
 from project.operations.schemas import CHANGE_RESPONSES, previewed_or_submitted
 from project.web.api import ApiRequest, Strict
 from releases_app.helm.store import ReleaseRef
@@ -74,6 +75,7 @@ def _answer(change: service.Change, dry_run: bool) -> Status[Any]:
 
 
 @router.get("/{namespace}/{name}/values", response=ValuesOut)
+@scopes.aware
 def get_values(
     request: ApiRequest,
     cluster: Path[str],
@@ -88,6 +90,7 @@ def get_values(
 
 
 @router.get("/{namespace}/{name}/manifest", response=ManifestOut)
+@scopes.aware
 def get_manifest(
     request: ApiRequest,
     cluster: Path[str],
@@ -101,6 +104,7 @@ def get_manifest(
 
 
 @router.post("/{namespace}/{name}/upgrade", response=CHANGE_RESPONSES)
+@scopes.aware
 def upgrade_release(
     request: ApiRequest,
     cluster: Path[str],
@@ -123,6 +127,7 @@ def upgrade_release(
 
 
 @router.post("/{namespace}/{name}/rollback", response=CHANGE_RESPONSES)
+@scopes.aware
 def roll_back_release(
     request: ApiRequest,
     cluster: Path[str],
@@ -139,6 +144,7 @@ def roll_back_release(
 
 
 @router.post("/{namespace}/{name}/uninstall", response=CHANGE_RESPONSES)
+@scopes.aware
 def uninstall_release(
     request: ApiRequest,
     cluster: Path[str],
@@ -158,6 +164,7 @@ def uninstall_release(
 
 
 @router.post("/{namespace}/{name}/recover", response=CHANGE_RESPONSES)
+@scopes.aware
 def recover_release(
     request: ApiRequest,
     cluster: Path[str],
@@ -171,6 +178,7 @@ def recover_release(
 
 
 @router.post("/{namespace}/{name}/test", response=CHANGE_RESPONSES)
+@scopes.aware
 def test_release(
     request: ApiRequest,
     cluster: Path[str],
@@ -185,6 +193,7 @@ def test_release(
 
 # ninja serves one path from one router only, and this path lists too.
 @listing_api.router.post(listing_api.IN_CLUSTER, response=CHANGE_RESPONSES)
+@scopes.aware
 def install_release(request: ApiRequest, cluster: Path[str], body: InstallIn, dry_run: bool = False) -> Status[Any]:
     change = service.installing(
         request.auth,

@@ -8,6 +8,7 @@ from django.http import HttpResponse
 from django.shortcuts import render
 from django.views.decorators.http import require_http_methods, require_POST, require_safe
 
+from project.accounts import scopes
 from project.accounts.roles import Role
 from project.clusters import access
 from project.clusters.models import DEFAULT
@@ -19,7 +20,6 @@ from releases_app.helm import store
 from releases_app.helm.store import ReleaseRef
 from releases_app.releases import archives, changes, queries, service, supplied
 from releases_app.releases.contents import Contents
-from releases_app.releases.models import Release
 from releases_app.releases.upgrade import Upgrade
 from releases_app.upgrades import checklist
 
@@ -41,14 +41,15 @@ def _edited(request: PageRequest) -> dict[str, Any]:
 
 
 @form_page
+@scopes.aware
 def install(request: PageRequest) -> HttpResponse:
     actor = request.user.actor
     actor.require(Role.OPERATOR, "install a release")
     if request.method != "POST":
         chart = request.GET.get("chart", "")
         context = {
-            "clusters": access.every(),
-            "namespaces": Release.objects.order_by("namespace").values_list("namespace", flat=True).distinct(),
+            "clusters": access.seen_by(actor),
+            "namespaces": queries.namespaces(actor),
             "suggested_name": chart.rpartition("/")[2].lower(),
             **_about(request, chart, request.GET.get("version", "")),
         }
@@ -64,6 +65,7 @@ def install(request: PageRequest) -> HttpResponse:
 
 
 @form_page
+@scopes.aware
 def upgrade(request: PageRequest, **where: str) -> HttpResponse:
     actor, release, form = request.user.actor, queries.get(**where), request.POST
     actor.require(Role.OPERATOR, "upgrade a release")
@@ -98,6 +100,7 @@ def upgrade(request: PageRequest, **where: str) -> HttpResponse:
 
 
 @require_safe
+@scopes.aware
 def chart_about(request: PageRequest) -> HttpResponse:
     """What is shown beside the editor, once another chart or version is chosen."""
     chart = request.GET.get("chart", "").strip() or request.GET.get("recorded", "")
@@ -117,6 +120,7 @@ def _about(request: PageRequest, chart: str, version: str) -> dict[str, Any]:
 
 
 @require_POST
+@scopes.aware
 def check_values(request: PageRequest) -> HttpResponse:
     """The editor asks while someone types. A mistake comes back as a problem, with its line and column."""
     request.user.actor.require(Role.OPERATOR, "edit values")
@@ -136,6 +140,7 @@ def _confirmed(
 
 
 @form_page
+@scopes.aware
 def roll_back(request: PageRequest, **where: str) -> HttpResponse:
     options = {
         "revision": number(request.GET.get("revision"), "revision"),
@@ -145,15 +150,18 @@ def roll_back(request: PageRequest, **where: str) -> HttpResponse:
 
 
 @form_page
+@scopes.aware
 def uninstall(request: PageRequest, **where: str) -> HttpResponse:
     return _confirmed(request, where, "uninstall", service.uninstalling, keep_history="keep_history" in request.GET)
 
 
 @form_page
+@scopes.aware
 def recover(request: PageRequest, **where: str) -> HttpResponse:
     return _confirmed(request, where, "recover", service.recovering)
 
 
 @form_page
+@scopes.aware
 def test(request: PageRequest, **where: str) -> HttpResponse:
     return _confirmed(request, where, "test", service.testing)

@@ -1,11 +1,13 @@
 """What a plan learns from the cluster beyond its diff: refusals, lost data and missing kinds."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 
-from project.clusters import access
-from project.common.errors import Conflict
+from project.clusters import access, confinement
+from project.common.errors import Conflict, Forbidden
 from project.common.masking import Masker
 from project.common.trees import Tree, at, digest
+from project.kube import discovery
 from releases_app.helm import live, manifests, rehearsal
 from releases_app.helm.manifests import Rendered
 from releases_app.helm.plans import INPUTS, MEMO
@@ -69,6 +71,7 @@ def note_losses(
     masker: Masker,
 ) -> None:
     """Adds what Helm would delete that holds data, or that is no longer this release's, as `risks` for the memo."""
+    require_inside(release, [*before, *after, *hooks], masker)
     deleted = [item for item in manifests.only_in(before, after) if not item.is_kept]
     replaced = [hook for hook in hooks if holds_data(hook) and _is_deleted_first(hook)]
     present = [each for each in live.read(access.client(release.cluster), [*deleted, *replaced]) if not each.is_absent]
@@ -82,6 +85,27 @@ def note_losses(
     plan["notes"] += risks
     plan.setdefault(INPUTS, {})["what it deletes"] = digest(risks)
     plan.setdefault(MEMO, {})["risks"] = risks
+
+
+def require_inside(release: ReleaseRef, objects: Sequence[Rendered], masker: Masker) -> None:
+    """The cluster would refuse a limited person these too, but only once Helm is half way through."""
+    if not confinement.current():
+        return
+    client = access.client(release.cluster)
+
+    def is_outside(item: Rendered) -> bool:
+        with suppress(discovery.UnknownKind):
+            if not discovery.resolve(client, item.kind, item.api_version).namespaced:
+                return True
+        return item.namespace != release.namespace
+
+    if outside := {item.identity: item.summary() for item in objects if is_outside(item)}:
+        raise Forbidden(
+            masker.text(
+                f"This release reaches outside the namespace {release.namespace}, with "
+                f"{listed(list(outside.values()))}. Only someone without a limit can make this change."
+            )
+        )
 
 
 def holds_data(item: Rendered) -> bool:

@@ -4,16 +4,19 @@ from django.http import HttpResponse
 from django.shortcuts import render
 from django.views.decorators.http import require_safe
 
+from project.accounts import scopes
 from project.clusters import access
 from project.web.pages import PageRequest, page_of
 from releases_app.releases import queries
 
 
 @require_safe
+@scopes.aware
 def release_list(request: PageRequest) -> HttpResponse:
     filters = {name: request.GET.get(name, "") for name in ("namespace", "status", "health", "q", "sort")}
-    chosen, clusters = request.GET.get("cluster", "").strip(), access.every()
-    page = page_of(request, queries.search(chosen or None, **filters))
+    actor = request.user.actor
+    chosen, clusters = request.GET.get("cluster", "").strip(), access.seen_by(actor)
+    page = page_of(request, queries.search_for(actor, chosen or None, **filters))
     shown = [cluster for cluster in clusters if chosen in ("", cluster.name)]
     context = {
         "page": page,
@@ -22,7 +25,7 @@ def release_list(request: PageRequest) -> HttpResponse:
         "cluster_names": [cluster.name for cluster in clusters] if len(clusters) > 1 else [],
         "clusters": shown,
         "is_read": any(cluster.listed_at for cluster in shown),
-        "namespaces": queries.search(None).order_by("namespace").values_list("namespace", flat=True).distinct(),
+        "namespaces": queries.namespaces(actor),
         "statuses": queries.STATUSES,
         "healths": queries.HEALTH_FILTERS,
     }

@@ -7,6 +7,7 @@ from django.db.models import QuerySet
 from ninja import Field, Path, Router, Schema
 from ninja.pagination import paginate
 
+from project.accounts import scopes
 from project.web.api import ApiRequest, Paging
 from releases_app.releases import queries
 from releases_app.releases.models import Release, Revision
@@ -50,6 +51,7 @@ class _Completing(Paging):
 
 @router.get("/releases", response=list[ReleaseOut])
 @paginate(_Completing)
+@scopes.aware
 def list_all_releases(
     request: ApiRequest,
     cluster: str = "",
@@ -60,11 +62,14 @@ def list_all_releases(
     sort: str = "",
 ) -> QuerySet[Release]:
     """The releases of every cluster, as far as they have been read. `/clusters` tells which have not."""
-    return queries.search(cluster.strip() or None, namespace=namespace, status=status, q=q, health=health, sort=sort)
+    return queries.search_for(
+        request.auth, cluster.strip() or None, namespace=namespace, status=status, q=q, health=health, sort=sort
+    )
 
 
 @router.get(IN_CLUSTER, response=list[ReleaseOut])
 @paginate(_Completing)
+@scopes.aware
 def list_releases(
     request: ApiRequest,
     cluster: Path[str],
@@ -78,19 +83,22 @@ def list_releases(
 
     `sort` is name, namespace, cluster, status, health, revision, chart or updated. A `-` in front reverses it.
     """
-    found = queries.search(cluster, namespace=namespace, status=status, q=q, health=health, sort=sort)
-    is_unseen = namespace and not queries.search(cluster, namespace=namespace).exists()
+    found = queries.search_for(request.auth, cluster, namespace=namespace, status=status, q=q, health=health, sort=sort)
+    is_reached = request.auth.reaches(cluster, namespace.strip().lower())
+    is_unseen = namespace and is_reached and not queries.search(cluster, namespace=namespace).exists()
     queries.require_listed(cluster, namespace.strip().lower() if is_unseen else "")
     return found
 
 
 @router.get(IN_CLUSTER + "/{namespace}/{name}", response=ReleaseOut)
+@scopes.aware
 def get_release(request: ApiRequest, cluster: Path[str], namespace: str, name: str) -> Release:
     return queries.get(cluster, namespace, name)
 
 
 @router.get(IN_CLUSTER + "/{namespace}/{name}/history", response=list[ReleaseOut])
 @paginate(Paging)
+@scopes.aware
 def get_history(request: ApiRequest, cluster: Path[str], namespace: str, name: str) -> QuerySet[Revision]:
     """Newest first."""
     return queries.get(cluster, namespace, name).history.select_related("cluster")

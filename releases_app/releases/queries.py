@@ -9,6 +9,8 @@ from django.db.models import Case, F, Q, QuerySet, TextField, Value, When
 from django.db.models.functions import Concat
 from django.utils import timezone
 
+from project.accounts import scopes
+from project.accounts.roles import Actor
 from project.clusters import access
 from project.common.errors import Invalid, NotFound, Unavailable
 from project.kube.health import STATES as HEALTHS
@@ -54,6 +56,17 @@ def search(
     for word in q.split()[:10]:
         releases = releases.filter(Q(name__icontains=word) | Q(namespace__icontains=word) | Q(chart__icontains=word))
     return releases.order_by(*_order(sort.strip().lower()), "namespace", "name", "cluster_id")
+
+
+def search_for(actor: Actor, cluster: str | None, **filters: str) -> QuerySet[Release]:
+    """As `search`, within the actor's reach. A cluster beyond it is empty, whether or not it exists."""
+    if cluster is not None and not actor.reaches_into(cluster):
+        return search(None, **filters).none()
+    return scopes.narrow(search(cluster, **filters), actor)
+
+
+def namespaces(actor: Actor) -> list[str]:
+    return list(search_for(actor, None).order_by("namespace").values_list("namespace", flat=True).distinct())
 
 
 def complete(releases: Iterable[Release]) -> list[Release]:

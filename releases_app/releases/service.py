@@ -6,12 +6,13 @@ from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 
+from project.accounts import scopes_gate
 from project.accounts.roles import Actor, Role
-from project.clusters import access
+from project.clusters import access, confinement
 from project.common.errors import Conflict, Invalid, StalePlan, Unavailable
 from project.common.masking import Masker
 from project.common.trees import Tree, digest
-from project.operations import kinds, plans
+from project.operations import kinds, limits, plans
 from project.operations import service as operations
 from project.operations.lanes import EXCLUSIVE
 from project.operations.models import Operation
@@ -58,12 +59,21 @@ class Change:
     compute: Callable[[Masker], Tree]
     more_lanes: dict[str, bool] = field(default_factory=dict)
 
+    @property
+    def _limited_request(self) -> Tree:
+        if self.actor.is_limited:
+            return {**self.request, limits.SCOPES: list(self.actor.scopes)}
+        if limits.SCOPES in self.request:  # the chart could do more than that plan showed
+            raise StalePlan("The plan is stale: it was previewed with a limited person's rights. Preview again.")
+        return self.request
+
     def preview(self) -> Tree:
         masker = keys.new_masker()
-        body = limited(lambda: changes.masked(masker, lambda: self.compute(masker)))
+        with confinement.acting(self.actor, self.request["cluster"], self.request["namespace"]):
+            body = limited(lambda: changes.masked(masker, lambda: self.compute(masker)))
         body.pop(MEMO, None)
         inputs = {**changes.inputs(self.history), **body.pop(INPUTS, {})}
-        request = {**self.request, "seen_warnings": changes.warnings_in(body)}
+        request = {**self._limited_request, "seen_warnings": changes.warnings_in(body)}
         return plans.keep(self.kind, changes.release_of(request).key, request, inputs, body)
 
     def submit(self) -> Operation:
@@ -82,7 +92,7 @@ class Change:
                 target=release.key,
                 title=self.title,
                 lanes=lanes,
-                request={**self.request, "known_records": [header.uid for header in self.history]},
+                request={**self._limited_request, "known_records": [header.uid for header in self.history]},
                 cause=cause,
                 actor=self.actor,
             )
@@ -108,6 +118,7 @@ def installing(
     plan: uuid.UUID | None = None,
 ) -> Change:
     actor.require(Role.OPERATOR, "install a release")
+    scopes_gate.require(actor, release.cluster, release.namespace)
     access.require_namespace(release.cluster, release.namespace)
     access.require_reachable(release.cluster)
     parsed = None if values is None else supplied.parse(values)

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
 
 from project.accounts.roles import Actor, Role
-from project.clusters import access
+from project.clusters import access, confinement
 from project.common import scratch
 from project.common.errors import StalePlan, TooLarge
 from project.common.masking import Masker
@@ -104,6 +104,9 @@ def draft(request: Tree, history: list[Header], target: Target, helm: commands.H
     hooks, in_hooks = _post_render_hooks(release, rendering, rules, helm, notes)
     before = plans.Side.of(target.base)
     after = plans.Side(manifests.parse(rendered.text, release.namespace), target.values, (), target.chart.defaults)
+    if confinement.current():  # hooks of every event, since someone with more rights may set them off later
+        stored = (item for hook in hooks for item in manifests.parse(str(hook.get("manifest")), release.namespace))
+        foresight.require_inside(release, list(stored), after.teach(masker))
     results = [rendered, *in_hooks]
     notes += [*owner.notes, *(note for result in results for note in result.notes)]
     if is_new := not target.base and not namespace_exists(release):

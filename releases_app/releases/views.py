@@ -6,8 +6,10 @@ from django.http import HttpResponse
 from django.shortcuts import render
 from django.views.decorators.http import require_safe
 
+from project.accounts import scopes
 from project.common import yaml
 from project.common.errors import Problem
+from project.operations import limits
 from project.operations import service as operations
 from project.web.pages import PageRequest, number, page_of
 from releases_app.releases import queries
@@ -26,12 +28,16 @@ def _page(request: PageRequest, template: str, release: Release, **context: Any)
 
 
 @require_safe
+@scopes.aware
 def release_page(request: PageRequest, **where: str) -> HttpResponse:
     release = queries.get(**where)
     context: dict[str, Any] = {
         "page": page_of(request, release.history),
         "drawn": list(release.history[:DRAWN_REVISIONS])[::-1],
-        "operations": operations.search(target=release.ref.key)[:RECENT_OPERATIONS],
+        "operations": [
+            limits.shown_to(request.user.actor, each)
+            for each in operations.search(target=release.ref.key)[:RECENT_OPERATIONS]
+        ],
     }
     try:
         contents = Contents.read(request.user.actor, release, None, reveal=False)
@@ -56,6 +62,7 @@ def _values_text(contents: Contents) -> str:
 
 
 @require_safe
+@scopes.aware
 def values_page(request: PageRequest, **where: str) -> HttpResponse:
     if_none = "No values were supplied, so the chart's defaults apply."
     return _revision_page(
@@ -64,5 +71,6 @@ def values_page(request: PageRequest, **where: str) -> HttpResponse:
 
 
 @require_safe
+@scopes.aware
 def manifest_page(request: PageRequest, **where: str) -> HttpResponse:
     return _revision_page(request, where, attrgetter("manifest"), heading="Manifest", if_none="It has no objects.")

@@ -11,6 +11,7 @@ from project.clusters import access
 from project.common.errors import Invalid, TooLarge
 from project.common.trees import Tree, digest
 from project.kube import health
+from project.operations import limits
 from project.operations.lanes import SHARED
 from project.storage import keys
 from releases_app.catalog import ordering
@@ -61,8 +62,9 @@ def inputs(release: ReleaseRef) -> dict[str, str]:
 
 def needed_lanes(release: ReleaseRef, chart: Chart) -> dict[str, bool]:
     """What a release needs must not change between the check of its premises and the end of its upgrade."""
+    names = (need.name for need in neighbours.needs_of(release, chart.metadata))
     return {
-        neighbours.ref(release.cluster, need.name).key: SHARED for need in neighbours.needs_of(release, chart.metadata)
+        neighbours.ref(release.cluster, name).key: SHARED for name in names if neighbours.is_seen(release.cluster, name)
     }
 
 
@@ -80,7 +82,9 @@ def of_install(release: ReleaseRef, chart: Chart, overrides: Mapping[str, str]) 
 
 def of_uninstall(release: ReleaseRef, overrides: Mapping[str, str]) -> Tree:
     others = neighbours.around(release, ())
-    return checklist.shown(premises.for_removal(str(release), others), overrides=overrides) if others else {}
+    if not others:
+        return {}
+    return checklist.shown(premises.for_removal(str(release), others), overrides=overrides) | _beyond(release, others)
 
 
 def of_upgrade(
@@ -165,7 +169,12 @@ def _checklist(
         way = unblocking.upgrades_for(
             target, {**others, **({target.name: installed} if installed else {})}, available, SEMVER
         )
-    return checklist.shown(found, overrides=overrides, warnings=warnings, unblocking=way)
+    return checklist.shown(found, overrides=overrides, warnings=warnings, unblocking=way) | _beyond(release, others)
+
+
+def _beyond(release: ReleaseRef, others: Mapping[str, App]) -> Tree:
+    namespaces = {name.partition("/")[0] for name in others if name != neighbours.UNSEEN} - {release.namespace}
+    return {limits.BEYOND: sorted(namespaces)} if namespaces else {}
 
 
 def _scripts(declaration: Declaration, chart: Chart, base: Record, objects: Sequence[Rendered]) -> Tree:

@@ -4,6 +4,7 @@ from typing import Any, Literal
 from ninja import Field, Router, Schema
 from ninja.pagination import paginate
 
+from project.accounts import scopes
 from project.web.api import ApiRequest, Paging
 from releases_app.upgrades import graph, graph_service
 
@@ -32,11 +33,12 @@ class NodeOut(Schema):
 
 @router.get("", response=list[NodeOut])
 @paginate(Paging)
+@scopes.aware
 def list_dependencies(
     request: ApiRequest, kind: Literal["dogu", "release"] | None = None, cluster: str = ""
 ) -> list[dict[str, Any]]:
     """Installed dogus, releases that declare a dependency or are one, and whatever either needs in vain."""
-    graphs = graph_service.graphs(kind=kind or "", cluster=cluster)
+    graphs = graph_service.graphs(kind=kind or "", cluster=cluster, actor=request.auth)
     return [_node(each, node) for each in graphs for node in each.nodes]
 
 

@@ -5,7 +5,9 @@ from functools import cached_property
 
 from django.urls import reverse
 
-from project.clusters import access
+from project.accounts import scopes
+from project.accounts.roles import COMMAND_LINE, Actor
+from project.clusters import access, confinement
 from project.clusters.models import DEFAULT
 from releases_app.dogus import queries as dogus
 from releases_app.dogus.versions import DOGU
@@ -46,12 +48,15 @@ class Graph:
         return reverse("dogu", args=place) if self.kind == DOGUS else reverse("release", args=[self.cluster, *place])
 
 
-def graphs(*, kind: str = "", cluster: str = "") -> list[Graph]:
-    clusters = [access.get(cluster).name] if cluster else [each.name for each in access.every()]
+def graphs(*, kind: str = "", cluster: str = "", actor: Actor = COMMAND_LINE) -> list[Graph]:
+    if cluster and not actor.reaches_into(cluster):
+        return []
+    clusters = [access.get(cluster).name] if cluster else [each.name for each in access.seen_by(actor)]
     found = []
     if kind in ("", DOGUS) and DEFAULT in clusters:
-        apps = dogus.apps_by_namespace(dogus.search())
+        apps = dogus.apps_by_namespace(scopes.narrow(dogus.search(), actor, cluster=None))
         found += [Graph(DOGUS, DEFAULT, namespace, graph.of(each, DOGU)) for namespace, each in apps.items()]
     if kind in ("", RELEASES):
-        found += [Graph(RELEASES, name, "", graph.of(neighbours.of_cluster(name), SEMVER)) for name in clusters]
+        with confinement.reading(actor):
+            found += [Graph(RELEASES, name, "", graph.of(neighbours.of_cluster(name), SEMVER)) for name in clusters]
     return [each for each in found if each.nodes]

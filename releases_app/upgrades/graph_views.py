@@ -2,11 +2,13 @@ from django.http import HttpResponse
 from django.shortcuts import render
 from django.views.decorators.http import require_safe
 
+from project.accounts import scopes
 from project.web.pages import PageRequest
 from releases_app.upgrades import graph_service
 
 
 @require_safe
+@scopes.aware
 def dependencies_page(request: PageRequest) -> HttpResponse:
     sections = [
         {
@@ -17,6 +19,6 @@ def dependencies_page(request: PageRequest) -> HttpResponse:
                 for box in (graph.drawing.boxes if graph.drawing else ())
             ],
         }
-        for graph in graph_service.graphs()
+        for graph in graph_service.graphs(actor=request.user.actor)
     ]
     return render(request, "dependencies/page.html", {"sections": sections})

@@ -1,5 +1,6 @@
 from ninja import Field, Path, Router, Schema
 
+from project.accounts import scopes
 from project.common.trees import Tree
 from project.web.api import ApiRequest, Strict
 from releases_app.releases import queries
@@ -29,6 +30,7 @@ class GuardIn(Strict):
 
 
 @router.get("/guard", response=GuardOut)
+@scopes.aware
 def get_guard(request: ApiRequest, cluster: Path[str], namespace: Path[str], name: Path[str]) -> Tree:
     return guards.describe(queries.get(cluster, namespace, name))
 

@@ -3,6 +3,7 @@ from django.http import HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_http_methods
 
+from project.accounts import scopes
 from project.common.errors import Invalid
 from project.web.pages import PageRequest
 from releases_app.releases import queries
@@ -10,6 +11,7 @@ from releases_app.upgrades import guards
 
 
 @require_http_methods(["GET", "HEAD", "POST"])
+@scopes.aware
 def guard_page(request: PageRequest, **where: str) -> HttpResponse:
     release, problem = queries.get(**where), None
     if request.method == "POST":

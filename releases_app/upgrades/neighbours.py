@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from project.accounts.roles import COMMAND_LINE
-from project.clusters import access
+from project.clusters import access, confinement
 from project.common.errors import Invalid, Problem
 from project.common.trees import Tree, at
 from project.kube import health
@@ -25,6 +25,8 @@ from releases_app.upgrades.semver_ranges import SEMVER
 
 # Only a chart's archive says what it needs, so each candidate costs a download.
 OLDEST_CANDIDATES, NEWEST_CANDIDATES = 4, 2
+# Stands for all the dependants that a limited person may not see. They still must not be broken.
+UNSEEN = "a release in another namespace"
 
 
 def settings_of(release: ReleaseRef) -> str:
@@ -36,9 +38,14 @@ def ref(cluster: str, name: str) -> ReleaseRef:
     return ReleaseRef(cluster, *name.split("/"))
 
 
+def is_seen(cluster: str, name: str) -> bool:
+    """To a limited person, a release in another namespace looks absent."""
+    return name != UNSEEN and confinement.sees(cluster, name.partition("/")[0])
+
+
 def of_cluster(cluster: str) -> dict[str, App]:
     """From the mirror: the releases that declare a dependency or are one."""
-    needs = _mirrored_needs(cluster)
+    needs = {name: each for name, each in _mirrored_needs(cluster).items() if is_seen(cluster, name)}
     wanted = {*needs, *(need.name for each in needs.values() for need in each)}
     rows = Release.objects.filter(cluster=cluster, name__in={name.partition("/")[2] for name in wanted})
     found = {f"{row.namespace}/{row.name}": row for row in rows.exclude(status="uninstalled")}
@@ -53,7 +60,7 @@ def of_cluster(cluster: str) -> dict[str, App]:
             row.health_reason,
         )
         for name, row in found.items()
-        if name in wanted
+        if name in wanted and is_seen(cluster, name)
     }
 
 
@@ -63,11 +70,16 @@ def around(release: ReleaseRef, needs: Iterable[Need]) -> dict[str, App]:
     dependants = [name for name, theirs in mirrored.items() if any(need.name == str(release) for need in theirs)]
     unread, seen, apps = [*dependants, *(need.name for need in needs)], {str(release)}, {}
     while unread:
-        if (name := unread.pop()) not in seen:
+        if (name := unread.pop()) not in seen and is_seen(release.cluster, name):
             seen.add(name)
-            if app := _read(ref(release.cluster, name), mirrored.get(name, ())):
+            with confinement.only_reading():
+                app = _read(ref(release.cluster, name), mirrored.get(name, ()))
+            if app:
                 apps[name] = app
                 unread += [need.name for need in app.needs]
+    unseen = (need for name in sorted(dependants) if not is_seen(release.cluster, name) for need in mirrored[name])
+    if theirs := tuple(need for need in unseen if need.name == str(release)):
+        apps[UNSEEN] = App(UNSEEN, "", "", "", theirs)
     return apps
 
 
@@ -104,6 +116,8 @@ def rolling(objects: Iterable[Rendered]) -> list[Rendered]:
 
 def newer_versions(cluster: str, name: str, among: Mapping[str, App]) -> Iterator[App]:
     """A few newer versions of a release's chart, for naming the upgrades that would unblock another."""
+    if not is_seen(cluster, name):
+        return
     release = ref(cluster, name)
     if not (row := Release.objects.filter(cluster=cluster, namespace=release.namespace, name=release.name).first()):
         return
