@@ -10,6 +10,8 @@ from ninja.operation import Operation
 from modules_app.api.hooks import router as hooks
 from modules_app.api.modules import router as modules
 from project.accounts import scopes
+from project.automation import idempotent_routes
+from project.automation.api import router as notifications
 from project.clusters.api import router as clusters
 from project.live.api import router as notices
 from project.operations.api import router as operations
@@ -48,8 +50,10 @@ class _Api(NinjaAPI):
         schema["components"]["schemas"]["Problem"] = ProblemOut.json_schema()
         content = {errors.PROBLEM_JSON: {"schema": {"$ref": "#/components/schemas/Problem"}}}
         for methods in schema["paths"].values():
-            for route in methods.values():
+            for method, route in methods.items():
                 route["responses"]["default"] = {"description": "A problem", "content": content}
+                if method.upper() in idempotent_routes.CHANGING_METHODS:
+                    route["parameters"] = [*route["parameters"], idempotent_routes.PARAMETER]
         return schema
 
 
@@ -64,6 +68,7 @@ api = _Api(
     urls_namespace="api",
 )
 answer_with_problems(api)
+idempotent_routes.accept_keys(api)
 api.add_decorator(refusing_unknown_parameters)
 api.add_decorator(within_scopes)
 api.add_router("/modules", modules)
@@ -80,3 +85,4 @@ api.add_router("", installations)
 api.add_router("/dependencies", dependencies)
 api.add_router("/operations", operations)
 api.add_router("/notices", notices)
+api.add_router("/notifications", notifications)

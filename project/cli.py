@@ -13,6 +13,7 @@ USAGE = """\
 Usage: quarterdeck COMMAND [OPTIONS]
 
   serve           Run the dashboard and the controller
+  ctl             Drive a running Quarterdeck, for example from CI
   token           Create an API token
   changepassword  Set a person's password
   validate        Check a module tree, with no cluster
@@ -36,6 +37,10 @@ def main() -> None:
     if arguments in ([], ["help"], ["--help"], ["-h"]):
         print(USAGE)
         return
+    if arguments[0] == "ctl":  # a client, which needs no settings and has a --version of its own
+        from project.ctl import main as ctl
+
+        sys.exit(ctl.run(arguments[1:]))
     if arguments == ["version"] or "--version" in arguments:
         print(f"Quarterdeck {version()}")
         return

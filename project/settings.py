@@ -120,6 +120,8 @@ Q_CLUSTER = {
 CONTROLLER_TASKS = [
     "project.operations.upkeep.keep_time",
     "project.operations.upkeep.keep_tidy",
+    "project.automation.delivery.keep_delivering",
+    "project.automation.delivery.keep_tidy",
     "project.common.scratch.keep_sweeping",
     "releases_app.helm.binary.keep_looking",
     "releases_app.releases.mirror.watch_releases",
@@ -201,6 +203,7 @@ INSTALLED_APPS = [
     "django_q",
     "ninja",  # serves the API docs' assets itself instead of from a CDN
     "project.accounts",
+    "project.automation",
     "project.clusters",
     "project.live",
     "project.operations",

@@ -57,6 +57,7 @@ urlpatterns = [
     path("", include("releases_app.dogus.urls")),
     path("", include("releases_app.hosts.urls")),
     path("", include("project.clusters.urls")),
+    path("", include("project.automation.urls")),
     path("dependencies", graph_views.dependencies_page, name="dependencies"),
     path("operations", operations.operation_list, name="operations"),
     path("operations/<int:operation_id>", operations.operation_page, name="operation"),

@@ -1,16 +1,21 @@
 from typing import Any
 
-from django.db.models import QuerySet
-from ninja import Router, Status
+from django.db.models import QuerySet, prefetch_related_objects
+from django.http import HttpResponse
+from ninja import Query, Router, Status
 from ninja.pagination import paginate
 
 from project.accounts import scopes
 from project.operations import limits, service
 from project.operations.models import Operation, State, Step
-from project.operations.schemas import OperationDetailOut, OperationOut, StepLogOut
+from project.operations.schemas import OperationDetailOut, OperationOut, StepLogOut, WaitedOut
 from project.web.api import ApiRequest, Paging
 
 router = Router(tags=["operations"])
+
+# Tells project.automation.waiting for how many seconds to hold the request.
+HOLD_HEADER = "Quarterdeck-Hold"
+MAX_WAIT_SECONDS = 55  # proxies commonly give up after a minute
 
 
 class _AsShown(Paging):
@@ -33,6 +38,25 @@ def list_operations(
 @scopes.aware
 def get_operation(request: ApiRequest, id: int) -> Operation:
     return limits.shown_to(request.auth, service.get_for(request.auth, id))
+
+
+@router.get("/{int:id}/wait", response=WaitedOut)
+@scopes.aware
+def wait_for_operation(
+    request: ApiRequest,
+    response: HttpResponse,
+    id: int,
+    timeout: float = Query(30, ge=0, allow_inf_nan=False, description=f"Seconds, cut to {MAX_WAIT_SECONDS}."),  # type: ignore[type-arg]
+    seen: str = Query("", description="An earlier answer's `progress`, to wait for any other."),  # type: ignore[type-arg]
+) -> WaitedOut:
+    """Answers once the operation has finished or needs a person, or after `timeout`. `settled` tells which."""
+    operation = limits.shown_to(request.auth, service.get_for(request.auth, id))
+    prefetch_related_objects([operation], "steps")  # one reading, for both the steps and `progress`
+    shown = WaitedOut.from_orm(operation)
+    has_news = shown.progress != seen if seen else shown.settled
+    if timeout and not has_news and not shown.finished_at:
+        response[HOLD_HEADER] = str(min(timeout, MAX_WAIT_SECONDS))
+    return shown
 
 
 @router.get("/{int:id}/logs", response=list[StepLogOut])

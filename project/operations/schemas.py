@@ -6,7 +6,7 @@ from typing import Any
 
 from ninja import Field, Schema, Status
 
-from project.common.trees import Tree
+from project.common.trees import Tree, digest
 from project.operations.models import Operation, State, StepState
 
 
@@ -44,6 +44,22 @@ class OperationOut(Schema):
 
 class OperationDetailOut(OperationOut):
     plan: dict[str, Any] = Field(description="What it set out to change, once that is known.")
+
+
+class WaitedOut(OperationOut):
+    settled: bool = Field(description="Whether it has finished, needs approval or is paused.")
+    progress: str = Field(description="Changes whenever its state or a step does.")
+
+    @staticmethod
+    def resolve_settled(operation: Operation) -> bool:
+        return operation.is_finished or operation.needs_approval or operation.state == State.PAUSED
+
+    @staticmethod
+    def resolve_progress(operation: Operation) -> str:
+        steps = [(step.state, step.note) for step in operation.steps.all()]
+        return digest(operation.state, operation.waits_because, operation.needs_approval, operation.failures, steps)[
+            :16
+        ]
 
 
 class StepLogOut(Schema):

@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 
 from django.db import InterfaceError, OperationalError, transaction
 
+from project.automation import outbox
 from project.common.headlines import headline
 from project.operations import backoff, kinds, logs, scheduling
 from project.operations.models import Operation, State, Step, StepState
@@ -170,7 +171,7 @@ def _rest(operation: Operation, reason: str, seconds: float | None, keep_lanes: 
 def _settle(operation: Operation) -> None:
     operation.save()
     scheduling.announce(operation)
-    if on_settled := kinds.of(operation).on_settled:
+    for on_settled in filter(None, (kinds.of(operation).on_settled, outbox.consider)):
         try:
             with transaction.atomic():
                 on_settled(operation)

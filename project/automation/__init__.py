@@ -1,0 +1,1 @@
+"""What scripts and other systems rely on: idempotency keys, waiting for operations, and notifications."""

@@ -1,0 +1,63 @@
+from django.contrib import messages
+from django.http import HttpResponse
+from django.shortcuts import redirect, render
+from django.urls import reverse
+from django.views.decorators.http import require_http_methods, require_POST
+
+from project.automation import endpoints
+from project.automation.models import Event
+from project.web.pages import PageRequest, go_to, page_of
+
+
+@require_http_methods(["GET", "HEAD", "POST"])
+def endpoint_list(request: PageRequest) -> HttpResponse:
+    actor, form = request.user.actor, request.POST
+    if request.method == "POST":
+        name, url, typed_key = (form.get(field, "") for field in ("name", "url", "key"))
+        endpoint, key = endpoints.create(actor, name, url, typed_key, form.getlist("events"))
+        if not key:
+            return go_to(request, reverse("notification", args=[endpoint.name]))
+        # In this answer itself, since a message would keep the key in a cookie or the session.
+        if "HX-Request" in request.headers:
+            headers = {"HX-Retarget": "#endpoint-form", "HX-Reswap": "outerHTML"}
+            response = render(request, "automation/key.html", {"endpoint": endpoint, "key": key})
+            return HttpResponse(response.content, headers=headers)
+        return render(request, "automation/added.html", {"endpoint": endpoint, "key": key})
+    context = {
+        "endpoints": endpoints.listed(actor),
+        "page": page_of(request, endpoints.deliveries(actor)),
+        "events": Event.choices,
+        "chosen": endpoints.USUAL_EVENTS,
+    }
+    return render(request, "automation/list.html", context)
+
+
+@require_http_methods(["GET", "HEAD", "POST"])
+def endpoint_page(request: PageRequest, name: str) -> HttpResponse:
+    actor, form = request.user.actor, request.POST
+    if request.method == "POST":
+        url, key = (form.get(field, "").strip() or None for field in ("url", "key"))
+        endpoints.change(actor, name, url, key, form.getlist("events"), "enabled" in form)
+        messages.success(request, "Saved.")
+        return go_to(request, reverse("notification", args=[name]))
+    endpoint = endpoints.get(actor, name)
+    context = {
+        "endpoint": endpoint,
+        "page": page_of(request, endpoints.deliveries(actor, name)),
+        "events": Event.choices,
+        "chosen": endpoint.events,
+    }
+    return render(request, "automation/detail.html", context)
+
+
+@require_POST
+def send_test(request: PageRequest, name: str) -> HttpResponse:
+    endpoints.send_test(request.user.actor, name)
+    return redirect("notification", name)
+
+
+@require_POST
+def delete(request: PageRequest, name: str) -> HttpResponse:
+    endpoints.delete(request.user.actor, name)
+    messages.success(request, f"Deleted {name}.")
+    return redirect("notifications")

@@ -1,0 +1,1 @@
+"""`quarterdeck ctl`, a client of the API. It starts no Django and keeps nothing on disk."""

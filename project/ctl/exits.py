@@ -1,0 +1,35 @@
+from enum import IntEnum
+
+from project.common.trees import Tree
+
+
+class Exit(IntEnum):
+    OK = 0
+    FAILED = 1
+    USAGE = 2
+    REFUSED = 3
+    NEEDS_APPROVAL = 4
+    TIMED_OUT = 5
+    UNREACHABLE = 6
+    HAS_CHANGES = 7
+    INTERRUPTED = 130
+
+
+MEANINGS = {
+    Exit.OK: "done",
+    Exit.FAILED: "the operation failed or was cancelled",
+    Exit.USAGE: "a bad option, setting or file",
+    Exit.REFUSED: "the server refused the request, or would refuse the plan",
+    Exit.NEEDS_APPROVAL: "the operation needs approval or is paused",
+    Exit.TIMED_OUT: "the operation is still going on after --timeout",
+    Exit.UNREACHABLE: "the server did not answer within --retry-for",
+    Exit.HAS_CHANGES: "with --exit-code, the plan has changes",
+}
+
+
+class Stop(Exception):
+    """Ends the command. `document` is the server's problem document, if it sent one."""
+
+    def __init__(self, code: Exit, message: str, document: Tree | None = None) -> None:
+        super().__init__(message)
+        self.code, self.document = code, document or {}

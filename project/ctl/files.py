@@ -1,0 +1,25 @@
+import codecs
+import sys
+from pathlib import Path
+
+from project.common.errors import Invalid, TooLarge
+from project.common.yaml import MAX_BYTES
+
+
+def read(path: str) -> bytes:
+    """`-` is standard input."""
+    try:
+        with sys.stdin.buffer if path == "-" else Path(path).open("rb") as file:
+            content = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise Invalid(f"{path} cannot be read: {error.strerror}.") from None
+    if len(content) > MAX_BYTES:
+        raise TooLarge(f"{path} is larger than the limit of {MAX_BYTES >> 20} MiB.")
+    return content
+
+
+def text(path: str) -> str:
+    """PowerShell's `>` writes UTF-16."""
+    content = read(path)
+    is_wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    return content.decode("utf-16" if is_wide else "utf-8-sig", errors="replace")

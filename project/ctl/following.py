@@ -1,0 +1,58 @@
+"""Follows an operation to its end, and prints each step as it happens."""
+
+import time
+
+from project.common.trees import Tree
+from project.ctl import terminal
+from project.ctl.client import Client
+from project.ctl.exits import Exit
+
+POLL_SECONDS = 25  # below the idle limit of most proxies
+SHORTEST_POLL_SECONDS = 0.2  # a server with too many waiters answers at once
+UNCHANGED_POLL_SECONDS = 1.0
+
+
+def follow(client: Client, operation_id: int, timeout: float, *, through_approval: bool) -> tuple[Tree, Exit]:
+    until, seen, printed = time.monotonic() + timeout, "", dict[str, str]()
+    while True:
+        asked_at = time.monotonic()
+        seconds = max(min(until - asked_at, POLL_SECONDS), 0) if seen else 0
+        operation = client.get(f"/operations/{operation_id}/wait", timeout=round(seconds, 2), seen=seen)
+        for subject, line in _progress(operation).items():
+            if line and printed.get(subject) != line:
+                terminal.note(line)
+            printed[subject] = line
+        if operation["superseded_by_id"]:  # the newer one does this one's work too
+            operation_id, seen, printed = operation["superseded_by_id"], "", {}
+            continue
+        if operation["finished_at"]:
+            return operation, Exit.OK if operation["state"] == "succeeded" else Exit.FAILED
+        is_late = time.monotonic() >= until
+        if operation["settled"] and (is_late or not through_approval):
+            return operation, Exit.NEEDS_APPROVAL
+        if is_late:
+            return operation, Exit.TIMED_OUT
+        pause = UNCHANGED_POLL_SECONDS if operation["progress"] == seen else SHORTEST_POLL_SECONDS
+        time.sleep(max(min(asked_at + pause, until) - time.monotonic(), 0))
+        seen = operation["progress"]
+
+
+def outcome(operation: Tree, code: Exit) -> str:
+    name = f"Operation {operation['id']}"
+    if code == Exit.TIMED_OUT:
+        return f"{name} is still {operation['state']}, and goes on. {operation['error'] or operation['reason']}".strip()
+    if code == Exit.NEEDS_APPROVAL:
+        return f"{name} {'needs approval' if operation['needs_approval'] else 'is paused'}. {operation['reason']}"
+    state = "was cancelled" if operation["state"] == "cancelled" else operation["state"]
+    return f"{name} {state}. {operation['error'] or operation['reason']}".strip()
+
+
+def _progress(operation: Tree) -> dict[str, str]:
+    lines = {"title": f"Operation {operation['id']}: {operation['title']}"}
+    for position, step in enumerate(operation["steps"]):
+        line = f"  {step['state']:<9}  {step['title']}" + (f": {step['note']}" if step["note"] else "")
+        lines[str(position)] = "" if step["state"] == "pending" else line
+    is_held = operation["state"] in ("queued", "paused") or (operation["state"] == "waiting" and operation["error"])
+    why = f"{operation['reason']} {operation['error']}".strip()
+    lines["state"] = f"  {operation['state']:<9}  {why}" if is_held and why else ""
+    return lines

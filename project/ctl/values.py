@@ -1,0 +1,43 @@
+"""The values that a command line asks for."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from project.common import yaml
+from project.common.errors import Invalid
+from project.common.trees import MAX_DEPTH, Tree, merge
+from project.ctl import files
+
+_WORDS = {"true": True, "false": False, "null": None}
+_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
+
+
+def from_files(paths: Sequence[str]) -> Tree:
+    if list(paths).count("-") > 1:
+        raise Invalid("Standard input can be read only once.")
+    contents = [("standard input" if path == "-" else path, files.read(path)) for path in paths]
+    merged = merge(*(yaml.load_mapping(content, source) for source, content in contents))
+    # Most likely the command that was to write them has failed.
+    if contents and not merged and not any(yaml.load_all(content, source) for source, content in contents):
+        raise Invalid(f"There are no values in {contents[0][0]}. To remove all of a release's values, write `{{}}`.")
+    return merged
+
+
+def assignment(text: str, *, typed: bool) -> Tree:
+    """`a.b=c`. As in Helm, only whole numbers, true, false and null are not text, so `1.10` stays as it is."""
+    path, sign, value = text.partition("=")
+    names = [name.replace("\\.", ".") for name in re.split(r"(?<!\\)\.", path.strip())]
+    if not sign or not all(names) or len(names) >= MAX_DEPTH:
+        raise Invalid("--set takes PATH=VALUE, such as image.tag=1.2.3.")
+    if "[" in path or (typed and (value.startswith("{") or re.search(r",[\w.-]+=", value))):
+        raise Invalid(
+            f"--set {path}: give one --set for each value, and put lists into a values file. "
+            "--set-string takes a value as it is."
+        )
+    tree: Any = value
+    if typed:
+        tree = int(value) if _INTEGER.fullmatch(value) else _WORDS.get(value.lower(), value)
+    for name in reversed(names):
+        tree = {name: tree}
+    return dict(tree)
