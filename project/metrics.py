@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator
+from datetime import timedelta
 from typing import Any
 
 from django.conf import settings
@@ -19,7 +20,7 @@ from modules_app.lifecycle import steps
 from modules_app.metrics import report
 from modules_app.models import Global
 from project.clusters.models import Cluster
-from project.operations.models import UNFINISHED, Operation
+from project.operations.models import UNFINISHED, Operation, State
 from project.runtime.models import Instance
 from project.web.api import authenticated
 from releases_app.hosts import metrics as installations
@@ -56,6 +57,12 @@ class _State(Collector):
         states = dict(Operation.objects.unfinished().order_by().values_list("state").annotate(Count("id")))
         unfinished = {(state.value,): states.get(state, 0) for state in UNFINISHED}
         yield _gauge("operations", "Operations that have not finished.", ["state"], unfinished)
+        offered = Counter(Operation.objects.unfinished().exclude(pool="").values_list("pool", flat=True))
+        by_pool = {(pool,): offered[pool] for pool in settings.WORKER_POOLS}
+        yield _gauge("operations_unclaimed", "Operations that wait for a free worker.", ["pool"], by_pool)
+        failed = Operation.objects.filter(state=State.FAILED, finished_at__gt=timezone.now() - timedelta(minutes=15))
+        by_kind = Counter(failed.values_list("kind"))
+        yield _gauge("operations_failed_recently", "Those of the last 15 minutes.", ["kind"], {**by_kind})
         yield from installations.collect()
 
 
