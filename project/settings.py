@@ -8,8 +8,9 @@ from typing import Any
 import dj_database_url
 
 from project.common import environment as env
-from project.common import site
+from project.common import logs, site
 from project.common.errors import Invalid
+from project.operations import brokers
 from project.storage.keys import stored_secret
 
 _PACKAGE = Path(__file__).resolve().parent
@@ -106,10 +107,11 @@ WORKER_POOLS = {
 LEASE_SECONDS = 15.0
 SHUTDOWN_GRACE = env.seconds("QUARTERDECK_SHUTDOWN_GRACE", "5s")
 KEEP_OPERATIONS = env.integer("QUARTERDECK_KEEP_OPERATIONS", default=5000, minimum=1)
+REDIS_URL = brokers.redis_url()
 Q_CLUSTER = {
     "name": "quarterdeck",
     "orm": "default",
-    "broker_class": "project.operations.queue.BellBroker",
+    "broker_class": "project.operations." + ("redis_queue.RedisBroker" if REDIS_URL else "queue.BellBroker"),
     # Steps have deadlines of their own and the broker sets its own redelivery time, so these only have to be large.
     "timeout": 86_400,
     "retry": 90_000,
@@ -156,8 +158,12 @@ if _url := env.text("DATABASE_URL"):
         raise Invalid("DATABASE_URL is not a valid URL. Percent-encode special characters in it.") from None
     DATABASES["default"]["OPTIONS"] = {
         "connect_timeout": 5,
-        # A frozen process must not keep the write lock.
-        "options": "-c idle_in_transaction_session_timeout=10s",
+        # A frozen process must not keep the write lock for so long that others lose their leases.
+        "options": "-c idle_in_transaction_session_timeout=5s",
+        # A server that has failed over closes no connection.
+        "keepalives_idle": 10,
+        "keepalives_interval": 2,
+        "tcp_user_timeout": 15_000,
         **DATABASES["default"].get("OPTIONS", {}),
     }
 else:
@@ -272,17 +278,4 @@ USE_I18N = False
 USE_TZ = True
 TIME_ZONE = "UTC"
 
-LOGGING = {
-    "version": 1,
-    "disable_existing_loggers": False,
-    "formatters": {"line": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"}},
-    "handlers": {"console": {"class": "logging.StreamHandler", "formatter": "line"}},
-    "root": {"handlers": ["console"], "level": "WARNING"},
-    "loggers": {
-        "project": {"level": "INFO"},
-        "modules_app": {"level": "INFO"},
-        "releases_app": {"level": "INFO"},
-        "django": {"handlers": [], "level": "ERROR"},
-        "urllib3": {"level": "ERROR"},
-    },
-}
+LOGGING = logs.configuration([SECRET_KEY, DOGU_REGISTRY["PASSWORD"], *logs.passwords_in(_url, REDIS_URL)])

@@ -59,11 +59,16 @@ def follows_a_secret_flag(previous: Any, item: Any) -> bool:
     return names_a_secret(previous.lstrip("-")) and not str(item).startswith("-") and _is_value(previous, str(item))
 
 
-def spans(text: str) -> Iterator[Span]:
-    """Where a configuration file, a connection string, a URL or a command line holds secrets. They may overlap."""
+def self_evident_spans(text: str) -> Iterator[Span]:
+    """Passwords in URLs, credentials of headers and webhook addresses, which prose cannot be taken for."""
     for match in _SELF_EVIDENT.finditer(text):
         if _is_value("", match[match.lastindex or 0]):
             yield match.span(match.lastindex or 0)
+
+
+def spans(text: str) -> Iterator[Span]:
+    """Where a configuration file, a connection string, a URL or a command line holds secrets. They may overlap."""
+    yield from self_evident_spans(text)
     position = 0
     while assignment := _ASSIGNMENT.search(text, position):
         name, position = assignment["name"], assignment.end()

@@ -9,8 +9,10 @@ from contextlib import contextmanager
 from django.conf import settings
 from django.db import Error, connection
 
+from project.common import logs
 from project.operations.models import Operation
 from project.operations.run import STOPPING_SECONDS, Cancelled, LeaseLost, Run
+from project.processes import deadman
 
 log = logging.getLogger(__name__)
 
@@ -22,18 +24,20 @@ RENEWALS_PER_LEASE = 7
 def beating(run: Run) -> Iterator[None]:
     stopped = threading.Event()
     thread = threading.Thread(target=_beat, args=[run, stopped], name="heartbeat", daemon=True)
+    run.die_before_takeover()
     thread.start()
     try:
         yield
     finally:
         stopped.set()
         thread.join()
+        deadman.disarm()
 
 
 def _beat(run: Run, stopped: threading.Event) -> None:
     try:
         while not stopped.wait(BEAT_SECONDS):
-            # A step that not even its deadline could interrupt is left to lose its lease.
+            # A step that not even its deadline could interrupt is left to lose its lease, and its worker with it.
             if time.monotonic() > run.step_ends_by + 2 * STOPPING_SECONDS:
                 continue
             try:
@@ -43,7 +47,8 @@ def _beat(run: Run, stopped: threading.Event) -> None:
                     run.interruption = Cancelled
                 run.flush_log()
             except Error as error:
-                log.warning("Cannot renew the lease of operation %d: %s", run.operation.id, error)
+                with logs.about(run.operation.id, run.operation.target):
+                    log.warning("Cannot renew the lease of operation %d: %s", run.operation.id, error)
                 connection.close()
     except LeaseLost:
         run.interruption = LeaseLost

@@ -25,6 +25,7 @@ from django_q.worker import worker as work
 
 from project.operations import upkeep, worker
 from project.operations.run import STOPPING_SECONDS
+from project.processes.frozen import FrozenChildren
 from project.processes.watchdog import die_with_parent
 
 log = logging.getLogger(__name__)
@@ -101,14 +102,28 @@ class _Pool(Sentinel):  # type: ignore[misc]
     def __init__(self, name: str, stop_by: _Cell) -> None:
         super().__init__(stop_by, _Cell(), uuid.uuid4(), get_broker(name), start=False)
         self.task_queue, self.result_queue, self.event_out = _Handoff(), _Channel(), stop_by
+        self._ended_frozen: set[int] = set()
 
     def spawn_worker(self) -> None:
         self.spawn_process(work, self.task_queue, self.result_queue, _Cell(-1), self.timeout)
 
+    def guard(self) -> None:
+        """Unlike the stock one it notices frozen members, and leaves time limits to the steps."""
+        frozen = FrozenChildren()
+        while not self.stop_event.wait(Conf.GUARD_CYCLE):
+            members = {**dict.fromkeys(self.pool, "worker"), self.pusher: "pusher", self.monitor: "monitor"}
+            self._ended_frozen.update(frozen.end_overdue({member.pid: name for member, name in members.items()}))
+            for member in members:
+                if not member.is_alive():
+                    self.reincarnate(member)
+        self.stop()
+
     def reincarnate(self, process: Any) -> None:
         if self.stop_event.is_set():
             return
-        if process in self.pool and not process.is_alive():
+        if process.pid in self._ended_frozen:
+            self._ended_frozen.remove(process.pid)  # its watchdogs may be frozen too, so its lease has to run out
+        elif process in self.pool:
             with suppress(Error):  # the lease then simply runs out
                 upkeep.worker_died(worker.identity(process.pid))
         super().reincarnate(process)

@@ -11,6 +11,7 @@ from django_q.brokers.orm import ORM
 from django_q.models import Failure, OrmQ
 from django_q.tasks import async_task
 
+from project.operations.unclaimed import JOB, Unclaimed
 from project.storage import bells
 
 log = logging.getLogger(__name__)
@@ -22,7 +23,7 @@ RECHECK_SECONDS = 2.0
 
 
 def send(operation_id: int, pool: str) -> None:
-    async_task("project.operations.worker.execute", operation_id, cluster=pool)
+    async_task(JOB, operation_id, cluster=pool)
 
 
 def prune() -> None:
@@ -34,6 +35,10 @@ class BellBroker(ORM):  # type: ignore[misc]
 
     _bell: tuple[int, bells.Listener] | None = None
 
+    def __init__(self, list_key: str) -> None:
+        super().__init__(list_key)
+        self._unclaimed = Unclaimed(list_key)  # such as those whose messages went to another broker
+
     def timeout(self, task: Any) -> datetime:
         return timezone.now() + REDELIVERY
 
@@ -43,7 +48,7 @@ class BellBroker(ORM):  # type: ignore[misc]
         bells.ring(f"pool_{self.list_key}")
         return int(message.id)
 
-    def dequeue(self) -> list[tuple[int, str]]:
+    def dequeue(self) -> list[tuple[int | None, str]]:
         if not self._bell or self._bell[0] != os.getpid():
             self._bell = (os.getpid(), bells.listen(f"pool_{self.list_key}"))
         try:
@@ -51,6 +56,8 @@ class BellBroker(ORM):  # type: ignore[misc]
             if message:
                 taken = OrmQ.objects.filter(id=message.id, lock=message.lock).update(lock=self.timeout(message))
                 return [(message.id, message.payload)] if taken else []
+            if stand_in := self._unclaimed.next_message():
+                return [(None, stand_in)]
         except Error as error:  # raising would stall the queue for ten seconds
             log.warning("Cannot read the %s queue: %s", self.list_key, error)
             connection.close()

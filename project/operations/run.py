@@ -14,7 +14,7 @@ from project.common.trees import Tree
 from project.live import feed
 from project.operations import logs
 from project.operations.models import Operation, Step
-from project.processes import children
+from project.processes import children, deadman
 from project.storage import keys
 from project.storage.transactions import writing
 
@@ -117,12 +117,17 @@ class Run:
     def held(self, now: datetime) -> Any:
         return Operation.objects.filter(id=self.operation.id, lease=self._lease, lease_until__gt=now)
 
+    def die_before_takeover(self) -> None:
+        """Unless the lease is renewed. By then the watchdogs have killed the children too."""
+        deadman.arm(self.valid_until() + children.GRACE_SECONDS)
+
     def renew(self) -> None:
         asked_at = time.monotonic()
         with writing() as now:
             if not self.held(now).update(lease_until=now + timedelta(seconds=settings.LEASE_SECONDS)):
                 raise LeaseLost
         self.renewed_at = asked_at
+        self.die_before_takeover()
 
     def flush_log(self) -> None:
         if not self._lines:

@@ -1,5 +1,6 @@
 """What the controller does for the engine: timers, takeovers and retention."""
 
+import logging
 import time
 from datetime import timedelta
 
@@ -8,12 +9,15 @@ from django.contrib.sessions.models import Session
 from django.db.models import Min
 from django.utils import timezone
 
+from project.common import logs
 from project.live import feed
 from project.operations import plans, queue, scheduling, transitions
 from project.operations.models import UNFINISHED, Operation, State
 from project.operations.run import STOPPING_SECONDS
 from project.storage import bells
 from project.storage.transactions import writing
+
+log = logging.getLogger(__name__)
 
 # Taking a lease rings no bell, so this must stay below a lease's length.
 LONGEST_SLEEP_SECONDS = 5.0
@@ -28,7 +32,9 @@ def tick() -> float:
         # One at a time, because each transition can change other operations.
         while abandoned := unfinished.filter(lease_until__lte=now).first():
             why = f"The worker {abandoned.worker} was lost in the middle of this step."
-            transitions.interrupt(abandoned, why, now, crashed=True)
+            with logs.about(abandoned.id, abandoned.target):
+                log.warning("Operation %d lost its worker %s.", abandoned.id, abandoned.worker)
+                transitions.interrupt(abandoned, why, now, crashed=True)
         for operation in list(unfinished.brief().filter(state=State.WAITING, wake_at__lte=now)):
             scheduling.make_ready(operation)
         scheduling.admit()  # also if none was due, since a holder may have become slow

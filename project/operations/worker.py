@@ -17,6 +17,7 @@ from django.db import InterfaceError, OperationalError, connection
 from django_q.exceptions import TimeoutException
 from django_q.timeout import TimeoutHandler
 
+from project.common import logs
 from project.common.errors import Problem
 from project.operations import heartbeat, kinds, limits, scheduling, transitions
 from project.operations.models import Operation, State, Step, StepState
@@ -58,12 +59,13 @@ def execute(operation_id: int) -> None:
     if membership.is_draining():
         _pass_on(operation_id)
     elif run := _claim(operation_id):
-        try:
-            with heartbeat.beating(run):
-                while _conclude(run, _attempt(run)):
-                    pass
-        except LeaseLost:
-            log.warning("Lost the lease of operation %d; another worker takes over.", operation_id)
+        with logs.about(operation_id, run.operation.target):
+            try:
+                with heartbeat.beating(run):
+                    while _conclude(run, _attempt(run)):
+                        pass
+            except LeaseLost:
+                log.warning("Lost the lease of operation %d; another worker takes over.", operation_id)
 
 
 def _offered(operation_id: int) -> Any:
@@ -104,6 +106,7 @@ def _begin(operation: Operation, step: Step, now: datetime) -> None:
 
 def _attempt(run: Run) -> kinds.Outcome | _Failed | Interruption:
     step_kind = kinds.of(run.operation).step(run.step.name)
+    log.debug("Operation %d is at “%s”.", run.operation.id, run.step.title)
     run.step_ends_by = time.monotonic() + step_kind.timeout
     try:
         with TimeoutHandler(math.ceil(step_kind.timeout)), limits.confining(run.operation):
@@ -146,6 +149,9 @@ def _conclude(run: Run, outcome: kinds.Outcome | _Failed | Interruption) -> bool
         following = None if operation.ends_as else scheduling.current_step(operation)
         if not following:
             transitions.end(operation, operation.ends_as or State.SUCCEEDED, now)
+            # Hooks may run every second.
+            level = logging.INFO if operation.requested_by else logging.DEBUG
+            log.log(level, "Operation %d (%s) ended: %s.", operation.id, operation.title, operation.state)
             return False
         asked_to_stop = operation.cancelled_by or operation.paused_by or membership.is_draining()
         if asked_to_stop or kinds.of(operation).step(following.name).pool != membership.pool:

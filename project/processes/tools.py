@@ -11,6 +11,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+from project.common import logs
 from project.common.errors import Unavailable
 
 # Kubelet 1.35 refuses hosts with cgroup v1.
@@ -61,6 +62,7 @@ def ensure(toolset: str) -> Path:
         fetch = subprocess.run(
             [sys.executable, "-P", "-m", __spec__.name, toolset],
             env={**os.environ, "PYTHONPATH": search_path},
+            stdout=subprocess.DEVNULL if logs.is_json() else None,
             stderr=subprocess.PIPE,
             text=True,
             timeout=FETCH_TIMEOUT_SECONDS,

@@ -4,12 +4,14 @@
 
 The worker writes expiry times (CLOCK_MONOTONIC) to the lifeline. When that closes, because the worker died or gave
 up, or the latest time passes, because the worker froze, the program gets SIGTERM and after the grace period SIGKILL.
+If the watchdog is frozen too, the kernel kills it a little later, and the program's process group with it.
 
 It starts once for every Helm or hook run, so it imports only what loads at once and nothing from the project.
 """
 
 import _signal  # type: ignore[import-not-found]  # `signal` pulls in enum, which doubles the start-up time
 import ctypes
+import fcntl
 import os
 import select
 import sys
@@ -21,11 +23,42 @@ if TYPE_CHECKING:
 
 PR_SET_PDEATHSIG = 1
 PR_SET_CHILD_SUBREAPER = 36
-_libc = ctypes.CDLL(None)
+SIGEV_SIGNAL = 0
+TIMER_ABSTIME = 1
+OVERDUE_SECONDS = 0.8  # past the grace period; a lease leaves one second
+_libc = ctypes.CDLL(None, use_errno=True)
 
 
 def die_with_parent(signal_number: int) -> None:
     _libc.prctl(PR_SET_PDEATHSIG, signal_number, 0, 0, 0)
+
+
+class KillTimer:
+    """The kernel sends this process SIGKILL at the set time, also while it is stopped."""
+
+    def __init__(self) -> None:
+        self._library = _libc if hasattr(_libc, "timer_create") else ctypes.CDLL("librt.so.1", use_errno=True)
+        self._id = ctypes.c_void_p()
+        event = (ctypes.c_int * 16)()  # `struct sigevent`: a pointer, the signal, how to notify, padding
+        after_pointer = ctypes.sizeof(ctypes.c_void_p) // ctypes.sizeof(ctypes.c_int)
+        event[after_pointer], event[after_pointer + 1] = _signal.SIGKILL, SIGEV_SIGNAL
+        if self._library.timer_create(time.CLOCK_MONOTONIC, event, ctypes.byref(self._id)):
+            raise OSError(ctypes.get_errno(), "Cannot create a timer")
+
+    def set(self, at: float) -> None:
+        once = (ctypes.c_long * 4)(0, 0, *divmod(int(at * 1e9), 10**9))  # `struct itimerspec`
+        self._library.timer_settime(self._id, TIMER_ABSTIME, once, None)
+
+    def clear(self) -> None:
+        self.set(0)
+
+
+def _take_along(group: int) -> None:
+    """However this process ends, the kernel closes one end of this pipe first, and the other then kills the group."""
+    for end in os.pipe():
+        fcntl.fcntl(end, fcntl.F_SETOWN, -group)
+        fcntl.fcntl(end, fcntl.F_SETSIG, _signal.SIGKILL)
+        fcntl.fcntl(end, fcntl.F_SETFL, os.O_ASYNC)
 
 
 def _start(become: "Callable[[], object]", report: int) -> int:
@@ -51,7 +84,7 @@ def _readable(descriptors: list[int], seconds: float) -> list[int]:
     return [descriptor for descriptor, _ in poller.poll(seconds * 1000)]
 
 
-def _outlives_lifeline(exited: int, lifeline: int, expires_at: float) -> bool:
+def _outlives_lifeline(exited: int, lifeline: int, expires_at: float, on_renewal: "Callable[[float], None]") -> bool:
     while (remaining := expires_at - time.monotonic()) > 0:
         ready = _readable([exited, lifeline], min(remaining, 3600))
         if exited in ready:
@@ -59,7 +92,7 @@ def _outlives_lifeline(exited: int, lifeline: int, expires_at: float) -> bool:
         if lifeline in ready:
             if not (renewals := os.read(lifeline, 1 << 16)):
                 break
-            expires_at = float(renewals.split()[-1])
+            on_renewal(expires_at := float(renewals.split()[-1]))
     return True
 
 
@@ -103,12 +136,20 @@ def guard(lifeline: int, report: int, grace: float, become: "Callable[[], object
     _signal.signal(_signal.SIGTERM, lambda *_: None)
     if not (first := os.read(lifeline, 1 << 16)) or (expires_at := float(first.split()[-1])) < time.monotonic():
         return
+    timer = KillTimer()
+
+    def postpone_kill(expiry: float) -> None:
+        timer.set(expiry + grace + OVERDUE_SECONDS)
+
+    postpone_kill(expires_at)
     pid = _start(become, report)
+    _take_along(pid)
     exited = os.pidfd_open(pid)
-    if stopped := _outlives_lifeline(exited, lifeline, expires_at):
+    if stopped := _outlives_lifeline(exited, lifeline, expires_at, postpone_kill):
         _signal_group(pid, _signal.SIGTERM)
         _readable([exited], grace)
     _signal_group(pid, _signal.SIGKILL)
+    timer.clear()
     _, status, usage = os.wait4(pid, 0)
     _kill_orphans()
     code = os.waitstatus_to_exitcode(status)

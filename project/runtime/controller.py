@@ -1,18 +1,17 @@
 """The controller role: holds a lease in the database, and runs the watches and timers while it does.
 
 The lease is not kept in the cluster because Quarterdeck writes nothing there until someone asks it to.
+The threads never check that they still lead. They need not: the process is dead before its lease runs out.
 """
 
 import logging
 import os
-import signal
 import threading
 import time
 import uuid
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import timedelta
-from types import FrameType
 
 from django.conf import settings
 from django.db import Error, connection
@@ -20,59 +19,59 @@ from django.db.models import Q
 from django.utils.module_loading import import_string
 
 from project.operations.worker import identity
+from project.processes import deadman
 from project.runtime.models import Instance
 from project.storage.transactions import writing
 
 log = logging.getLogger(__name__)
 
 RENEW_SECONDS = 3.0
+DEAD_FOR_SECONDS = 2.0  # before the lease runs out, for requests that are on their way
 STANDBY_SECONDS = 1.0
 RESTART_PAUSE_SECONDS = 2.0
 
 
 def serve() -> None:
-    signal.signal(signal.SIGTERM, _exit)
     me = f"{identity(os.getpid())}/{uuid.uuid4().hex[:8]}"
-    while not _hold_lease(me):
-        time.sleep(STANDBY_SECONDS)
-    try:
-        for name in settings.CONTROLLER_TASKS:
-            threading.Thread(target=_keep_running, args=[import_string(name)], name=name, daemon=True).start()
+    while True:
         renewed_at = time.monotonic()
-        while time.monotonic() - renewed_at < settings.LEASE_SECONDS - RENEW_SECONDS:
-            time.sleep(RENEW_SECONDS)
-            asked_at = time.monotonic()
-            if (held := _hold_lease(me)) is False:
-                break
-            renewed_at = asked_at if held else renewed_at
-        log.error("The controller lost its lease and stops.")
-    finally:
-        release_lease(os.getpid())
+        if _hold_lease(me):
+            break
+        time.sleep(STANDBY_SECONDS)
+    log.info("This controller now leads.")
+    for name in settings.CONTROLLER_TASKS:
+        threading.Thread(target=_keep_running, args=[import_string(name)], name=name, daemon=True).start()
+    while time.monotonic() - renewed_at < settings.LEASE_SECONDS - RENEW_SECONDS:
+        time.sleep(RENEW_SECONDS)
+        asked_at = time.monotonic()
+        if (held := _hold_lease(me)) is False:
+            break
+        renewed_at = asked_at if held else renewed_at
+    log.error("The controller lost its lease and stops.")
 
 
 def release_lease(pid: int) -> None:
-    """Lets the next controller start at once."""
+    """Lets the next controller start at once. Only for a process that has ended, since its threads write until then."""
     with suppress(Error):
         Instance.objects.filter(controller__startswith=f"{identity(pid)}/").update(controller="", controller_until=None)
     connection.close()
 
 
-def _exit(signal_number: int, frame: FrameType | None) -> None:
-    signal.signal(signal.SIGTERM, signal.SIG_IGN)
-    raise SystemExit
-
-
 def _hold_lease(me: str) -> bool | None:
     """None if the database could not say."""
+    asked_at = time.monotonic()
     try:
         with writing() as now:
             free = Q(controller=me) | Q(controller="") | Q(controller_until__lt=now)
             until = now + timedelta(seconds=settings.LEASE_SECONDS)
-            return bool(Instance.objects.filter(free).update(controller=me, controller_until=until))
+            held = bool(Instance.objects.filter(free).update(controller=me, controller_until=until))
     except Error as error:
         log.warning("The controller cannot reach the database: %s", error)
         connection.close()
         return None
+    if held:
+        deadman.arm(asked_at + settings.LEASE_SECONDS - DEAD_FOR_SECONDS)
+    return held
 
 
 def _keep_running(task: Callable[[], None]) -> None:

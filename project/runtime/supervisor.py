@@ -12,7 +12,6 @@ import signal
 import socket
 import sys
 import time
-import traceback
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NoReturn
@@ -20,6 +19,9 @@ from typing import NoReturn
 from django.db import connections
 from setproctitle import setproctitle
 
+from project.common import logs
+from project.processes import deadman
+from project.processes.frozen import FrozenChildren
 from project.processes.watchdog import die_with_parent
 
 log = logging.getLogger(__name__)
@@ -39,12 +41,17 @@ class Service:
     starts_at: float = 0.0
     pause: float = 0.0
 
+    @property
+    def role(self) -> str:
+        return next((role for role in ("worker", "controller") if self.name.startswith(role)), "web")
+
 
 class Supervisor:
     def __init__(self, services: list[Service], stop_timeout: float) -> None:
         self._services = services
         self._stop_timeout = stop_timeout
         self._stopping = False
+        self._frozen = FrozenChildren()
         self._signalled, self._signal_pipe = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
 
     def run(self, on_started: Callable[[], None], on_tick: Callable[[], None]) -> None:
@@ -59,8 +66,9 @@ class Supervisor:
             on_started()
             while not self._stopping:
                 due = [service.starts_at - time.monotonic() for service in self._services if not service.pid]
-                self._sleep(min([5.0, *due]))
+                self._sleep(min([0.5 if self._frozen.since else 5.0, *due]))  # a child that stops sends SIGCHLD too
                 self._reap()
+                self._frozen.end_overdue({service.pid: service.name for service in self._services if service.pid})
                 if not self._stopping:
                     self._start_due()
                     on_tick()
@@ -101,12 +109,14 @@ class Supervisor:
                 if other.listener and other is not service:
                     other.listener.close()
             setproctitle(f"quarterdeck {service.name}")
+            logs.name_process(service.role, service.name)
+            deadman.allow()
             if os.getppid() == supervisor:
                 service.run()
         except SystemExit:
             pass
         except BaseException:
-            traceback.print_exc()
+            log.exception("The %s process failed", service.name)
             code = 1
         finally:
             os._exit(code)  # never into the supervisor's own clean-up

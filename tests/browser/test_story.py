@@ -1,7 +1,9 @@
 """The demo, used as the README tells it."""
 
 import json
+from contextlib import suppress
 
+import psutil
 from playwright.sync_api import expect
 
 from tests.browser.support import button, link, without_reload
@@ -161,7 +163,8 @@ def test_a_page_catches_up_after_the_web_process_was_away(demo, visit):
         (web,) = demo.processes("quarterdeck web")
         web.suspend()
         demo.cluster.helm("install", "latecomer", demo.examples / "charts/storefront", "-n", "kube-public")
-        web.kill()
+        with suppress(psutil.NoSuchProcess):  # `serve` ends it too, after a while
+            web.kill()
         expect(link(page, "latecomer")).to_be_visible()
 
 

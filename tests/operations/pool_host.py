@@ -1,6 +1,7 @@
-"""`manage.py` on the test process's database, with one more kind of operation and a shorter lease."""
+"""`manage.py` on the test process's database, with one more kind of operation and less patience."""
 
 import os
+import signal
 from pathlib import Path
 
 import django
@@ -20,6 +21,10 @@ def register():
 
     def step(run):
         folder = Path(run.request["folder"])
+        if (folder / "freeze").exists():
+            with run.writing():
+                (folder / "freeze").rename(folder / "frozen")
+                os.kill(os.getpid(), signal.SIGSTOP)
         children.run(["sh", "-c", SCRIPT], name="sh", permit=run, timeout=120, env=os.environ, cwd=folder)
         return kinds.Done()
 
@@ -34,4 +39,7 @@ if __name__ == "__main__":
     settings.LEASE_SECONDS, settings.WORKER_POOLS = 8.0, {"hooks": 2}
     django.setup()
     register()
+    from project.processes import frozen
+
+    frozen.PATIENCE_SECONDS = 0.5
     cli.main()

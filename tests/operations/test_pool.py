@@ -9,7 +9,6 @@ from django.db import connection
 from django_q.models import OrmQ
 
 from project.operations import service, upkeep
-from project.storage.transactions import writing
 from tests.operations import pool_host
 from tests.operations.support import ADA, fresh
 from tests.support.processes import command_line, is_gone, pids_in
@@ -93,19 +92,31 @@ def test_a_killed_sentinel_takes_its_members_along_and_its_work_goes_on(pool, tm
     finish(tmp_path, operation)
 
 
-def test_a_frozen_worker_loses_its_child_before_its_lease(pool, tmp_path):
+def test_a_frozen_worker_is_replaced_but_its_lease_runs_its_length(pool, tmp_path):
     operation, worker = started(tmp_path)
-    with writing():  # so that it is not frozen inside a transaction
-        worker.suspend()
-        eventually(lambda: worker.status() == psutil.STATUS_STOPPED)
-    try:
-        attempts(tmp_path, 2)
-        finish(tmp_path, operation)
-        finished_at = fresh(operation).finished_at
-    finally:
-        worker.resume()
-    eventually(lambda: f"Lost the lease of operation {operation.id}" in pool.output)
-    assert (fresh(operation).state, fresh(operation).finished_at) == ("succeeded", finished_at)
+    worker.suspend()
+    eventually(lambda: is_gone(worker))
+    lease_until = fresh(operation).lease_until
+    attempts(tmp_path, 2)
+    finish(tmp_path, operation)
+    assert operation.steps.get().started_at >= lease_until
+    members(pool, "idle", 2)
+
+
+def test_a_worker_frozen_in_a_transaction_is_ended_so_that_others_can_write(pool, engine, tmp_path):
+    (tmp_path / "freeze").touch()
+    operation = submit(tmp_path)
+    eventually((tmp_path / "frozen").exists)
+    engine.expire_leases()  # waits for the write lock
+    finish(tmp_path, operation)
+
+
+@pytest.mark.parametrize("title", ["pusher", "quarterdeck worker"])
+def test_the_pool_goes_on_when_another_member_is_frozen(pool, tmp_path, title):
+    (process,) = members(pool, title, 1) if title == "pusher" else pool.processes(title)
+    process.suspend()
+    eventually(lambda: is_gone(process))
+    finish(tmp_path, submit(tmp_path))
 
 
 def test_a_cancel_ends_the_child_before_the_operation(pool, tmp_path):

@@ -123,7 +123,7 @@ class Server:
                 self.process = subprocess.Popen(command, env=self.environment, cwd=self.folder, stdout=log, stderr=log)
             else:
                 self.process = Forked(arguments, self.environment, self.folder, self._log)
-        greeting = re.compile(r"Quarterdeck is running(?: at (http://([^/\s]+)\S*/))?.*\n\n", re.DOTALL)
+        greeting = re.compile(r"Quarterdeck is running(?: at (http://([^/\s]+)\S*/))?.*(?:\n\n|}\n)", re.DOTALL)
         eventually(lambda: greeting.search(self.output[seen:]) or self.process.poll() is not None, 120)
         assert self.process.poll() is None, self.output
         self.url, bound = greeting.search(self.output[seen:]).groups()

@@ -18,10 +18,11 @@ from django.utils.module_loading import import_string
 from project.accounts.people import FIRST_ADMIN
 from project.clusters import access, status
 from project.clusters.models import DEFAULT
+from project.common import logs
 from project.common.errors import Invalid, Problem
 from project.operations import pool
 from project.operations.run import STOPPING_SECONDS
-from project.runtime import controller, examples, startup, webserver
+from project.runtime import controller, examples, greeting, startup, webserver
 from project.runtime.models import Instance
 from project.runtime.supervisor import Service, Supervisor
 from project.sandbox.cluster import Sandbox
@@ -46,6 +47,17 @@ class Command(BaseCommand):
         )
 
     def handle(self, *args: Any, **options: Any) -> None:
+        logs.name_process("supervisor", "serve")
+        logs.capture_stray_output()
+        try:
+            self._serve(options)
+        except Problem as problem:
+            if not logs.is_json():
+                raise
+            log.error("%s", problem)
+            sys.exit(1)
+
+    def _serve(self, options: dict[str, Any]) -> None:
         roles = options["role"] or ROLES
         if options["examples"] and not options["sandbox"]:
             raise Invalid("--examples installs things, so it works only together with --sandbox.")
@@ -118,7 +130,11 @@ class Command(BaseCommand):
 
     def _greet(self, address: str | None, roles: list[str], sandbox: Sandbox | None) -> None:
         lines = [f"Quarterdeck is running at {address}" if address else f"Quarterdeck is running: {', '.join(roles)}"]
-        if address and (password := startup.first_password()):
+        password = startup.first_password() if address else None
+        if logs.is_json():
+            if password:
+                greeting.leave_password(password)
+        elif password:
             lines += [f"  Login:    {FIRST_ADMIN}", f"  Password: {password}"]
             lines.append("            (shown only this once)")
         elif address:
@@ -134,6 +150,9 @@ class Command(BaseCommand):
         self._say("\n".join(["", *lines, ""]))
 
     def _say(self, text: str) -> None:
+        if logs.is_json():
+            greeting.announce(text.strip())
+            return
         self.stdout.write(text + "\n")
         self.stdout.flush()
 
