@@ -21,6 +21,7 @@ from project.common import yaml
 from project.common.errors import Conflict, Invalid, StalePlan, TooLarge
 from project.common.masking import Masker, names_a_secret
 from project.common.trees import Tree, digest
+from project.controls import approvals
 from project.operations import plans
 from project.operations import service as operations
 from project.operations.lanes import EXCLUSIVE
@@ -139,11 +140,18 @@ class Change:
         scope = self.current.scope
         flag = self.data.get(scope.key + ENABLED_SUFFIX) if len(self.data) == 1 else None
         verb = {"true": "Enable", "false": "Disable"}.get(flag or "", "Change the settings of")
-        request = {"module": scope.name, "data": self.data, "expected": self.current.keys, "plan": self.shown_plan}
+        shown = self.shown_plan or (self.preview() if approvals.is_needed(configuring.KIND, scope.target) else None)
+        request = {"module": scope.name, "data": self.data, "expected": self.current.keys, "plan": shown}
         lanes = {f"settings:{scope.key}": EXCLUSIVE}
         title = f"{verb} {scope.name}" if isinstance(scope, Module) else "Change the global settings"
         return operations.submit(
-            configuring.KIND, target=scope.target, title=title, lanes=lanes, request=request, actor=self.actor
+            configuring.KIND,
+            target=scope.target,
+            title=title,
+            lanes=lanes,
+            request=request,
+            actor=self.actor,
+            plan=shown,
         )
 
 

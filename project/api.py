@@ -10,9 +10,11 @@ from ninja.operation import Operation
 from modules_app.api.hooks import router as hooks
 from modules_app.api.modules import router as modules
 from project.accounts import scopes
+from project.accounts.api import router as accounts
 from project.automation import idempotent_routes
 from project.automation.api import router as notifications
 from project.clusters.api import router as clusters
+from project.controls.api import router as controls
 from project.live.api import router as notices
 from project.operations.api import router as operations
 from project.web import errors
@@ -86,3 +88,5 @@ api.add_router("/dependencies", dependencies)
 api.add_router("/operations", operations)
 api.add_router("/notices", notices)
 api.add_router("/notifications", notifications)
+api.add_router("", accounts)
+api.add_router("", controls)

@@ -125,6 +125,7 @@ CONTROLLER_TASKS = [
     "project.automation.delivery.keep_delivering",
     "project.automation.delivery.keep_tidy",
     "project.common.scratch.keep_sweeping",
+    "project.controls.freezes.keep_expiring",
     "releases_app.helm.binary.keep_looking",
     "releases_app.releases.mirror.watch_releases",
     "releases_app.releases.workloads.watch_workloads",
@@ -144,7 +145,11 @@ CONTROLLER_TASKS = [
 ]
 # More processes of the web role, by name.
 WEB_SERVICES = {"webhooks": "modules_app.webhooks.server.serve"} if SHELL_HOOKS_DIR else {}
-STARTUP_TASKS = ["project.common.scratch.sweep", "releases_app.helm.binary.prepare"]
+STARTUP_TASKS = [
+    "project.accounts.oidc.check_settings",
+    "project.common.scratch.sweep",
+    "releases_app.helm.binary.prepare",
+]
 
 # Database
 
@@ -211,6 +216,7 @@ INSTALLED_APPS = [
     "project.accounts",
     "project.automation",
     "project.clusters",
+    "project.controls",
     "project.live",
     "project.operations",
     "project.runtime",
@@ -251,6 +257,7 @@ TEMPLATES = [
                 "django.contrib.auth.context_processors.auth",
                 "django.contrib.messages.context_processors.messages",
                 "project.overview.situation",
+                "project.controls.views.in_force",
             ],
         },
     }
@@ -267,6 +274,13 @@ AUTH_PASSWORD_VALIDATORS = [
     {"NAME": "django.contrib.auth.password_validation.MinimumLengthValidator", "OPTIONS": {"min_length": 10}},
     {"NAME": "django.contrib.auth.password_validation.CommonPasswordValidator"},
 ]
+OIDC_ISSUER = env.text("QUARTERDECK_OIDC_ISSUER")
+OIDC_CLIENT_ID = env.text("QUARTERDECK_OIDC_CLIENT_ID")
+OIDC_CLIENT_SECRET = env.text("QUARTERDECK_OIDC_CLIENT_SECRET")
+OIDC_SCOPES = env.text("QUARTERDECK_OIDC_SCOPES", default="openid profile email groups")
+OIDC_GROUPS_CLAIM = env.text("QUARTERDECK_OIDC_GROUPS_CLAIM", default="groups")
+OIDC_GROUPS = env.text("QUARTERDECK_OIDC_GROUPS")
+OIDC_SESSION_SECONDS = env.seconds("QUARTERDECK_OIDC_SESSION", "1h")
 LOGIN_URL = LOGOUT_REDIRECT_URL = "login"
 LOGIN_REDIRECT_URL = "overview"
 # Cookies ignore the port, so the default names would clash with any other Django site on localhost.

@@ -4,6 +4,7 @@ from django.views.decorators.csrf import csrf_exempt
 
 from modules_app.views import hooks, modules, settings
 from project import metrics, overview
+from project.accounts import login_views
 from project.accounts import views as accounts
 from project.api import api
 from project.operations import views as operations
@@ -58,16 +59,20 @@ urlpatterns = [
     path("", include("releases_app.hosts.urls")),
     path("", include("project.clusters.urls")),
     path("", include("project.automation.urls")),
+    path("", include("project.controls.urls")),
     path("dependencies", graph_views.dependencies_page, name="dependencies"),
     path("operations", operations.operation_list, name="operations"),
     path("operations/<int:operation_id>", operations.operation_page, name="operation"),
     path("operations/<int:operation_id>/<action>", operations.steer, name="operation-steer"),
-    path("login", accounts.Login.as_view(), name="login"),
+    path("login", login_views.Login.as_view(), name="login"),
+    path("login/oidc", login_views.oidc_start, name="oidc-start"),
+    path("login/oidc/callback", login_views.oidc_callback, name="oidc-callback"),
     path("logout", accounts.Logout.as_view(), name="logout"),
     path("password", accounts.PasswordChange.as_view(), name="password"),
     path("people", accounts.people_page, name="people"),
     path("people/<int:user_id>", accounts.change_person, name="person"),
     path("tokens", accounts.tokens_page, name="tokens"),
+    path("tokens/<int:token_id>", accounts.change_token, name="token"),
     path("tokens/<int:token_id>/revoke", accounts.revoke_token, name="token-revoke"),
     path("audit", accounts.audit_page, name="audit"),
     path("metrics", metrics.metrics, name="metrics"),

@@ -88,9 +88,9 @@ def _writable_history(run: Run, module: Module) -> list[Header] | Wait:
     release = places.release_of(module.name)
     history = release.history()
     is_foreign = history and history[-1].status != "uninstalled" and not is_a_modules(history[-1])
-    if is_foreign and not run.operation.approved_by:
+    if is_foreign and not run.approver_of("replace"):
         reason = f"The release {release} exists, and no module made it. Approve to replace it with this module's chart."
-        return Wait(reason, for_approval=True)
+        return Wait(reason, for_approval=True, question="replace")
     if history and history[-1].is_pending:
         return locks.clear(run, release, sole_writer=True)
     if history and history[-1].status == "uninstalling":

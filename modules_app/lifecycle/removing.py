@@ -36,11 +36,13 @@ def _prepare(run: Run, module: Module) -> Outcome:
             plan["notes"].append(f"These global hooks were not run, and might enable it: {', '.join(skipped)}.")
         deployment.note_observed(run, module, plan)
         return Done("Only planned, since Quarterdeck is observing.", skip=steps.remaining(run))
-    if not module.removal_is_asked and not run.operation.approved_by and not settings.OBSERVE:
+    approver = run.approver_of("unasked")
+    if not module.removal_is_asked and not approver and not settings.OBSERVE:
         return Wait(
             "Nobody asked for this: the module was found disabled, or something that enabled it is gone. "
             f"Approve to uninstall it, or set {module.key}Enabled to true to keep it.",
             for_approval=True,
+            question="unasked",
         )
     if plan and (waiting := _for_dependants(run, module)):
         return waiting
@@ -49,7 +51,7 @@ def _prepare(run: Run, module: Module) -> Outcome:
     # Disabling is how people get rid of a broken module, so a hook that cannot even be loaded does not stop it.
     for problem in registry.load(run, module).values():
         run.log(str(problem))
-    approval = f"Approved by {run.operation.approved_by}." if run.operation.approved_by else ""
+    approval = f"Approved by {approver}." if approver else ""
     return Done(approval, skip=() if plan else (BEFORE_DELETE_HELM,))
 
 

@@ -1,3 +1,5 @@
+import re
+
 from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
 from django.contrib.auth.validators import UnicodeUsernameValidator
 from django.db import models
@@ -11,12 +13,19 @@ class User(AbstractBaseUser):
     role = models.CharField(max_length=16, choices=Role, default=Role.VIEWER)
     scopes = models.JSONField(default=list, blank=True)
     is_active = models.BooleanField(default=True)
+    issuer = models.CharField(max_length=500, blank=True)  # both empty for a local account
+    subject = models.CharField(max_length=255, blank=True)
 
     objects = BaseUserManager["User"]()
     USERNAME_FIELD = "username"
 
     class Meta:
         ordering = ["username"]
+        constraints = [
+            models.UniqueConstraint(
+                fields=["issuer", "subject"], condition=~models.Q(issuer=""), name="one_account_per_identity"
+            )
+        ]
 
     @property
     def actor(self) -> Actor:
@@ -33,9 +42,15 @@ class Token(models.Model):
     created_by = models.CharField(max_length=200)
     created_at = models.DateTimeField(default=timezone.now)
     last_used_at = models.DateTimeField(null=True)
+    expires_at = models.DateTimeField(null=True)
+    made_for = models.CharField(max_length=200, blank=True)  # if a token made it: the person behind that one
 
     class Meta:
         ordering = ["-id"]
+
+    @property
+    def has_expired(self) -> bool:
+        return bool(self.expires_at and self.expires_at <= timezone.now())
 
     @property
     def label(self) -> str:
@@ -45,6 +60,14 @@ class Token(models.Model):
     @property
     def actor(self) -> Actor:
         return Actor(f"token:{self.label}", self.role, tuple(self.scopes))
+
+
+class LoginAttempt(models.Model):
+    """One that failed, or is still being checked."""
+
+    account = models.CharField(max_length=80, db_index=True)
+    source = models.CharField(max_length=80, db_index=True)
+    at = models.DateTimeField(db_index=True)
 
 
 class SentForm(models.Model):
@@ -61,3 +84,7 @@ class AuditEntry(models.Model):
 
     class Meta:
         ordering = ["-id"]
+
+    @property
+    def operation_id(self) -> str:
+        return found[1] if (found := re.match(r"operation ([0-9]+)\b", self.detail)) else ""

@@ -1,10 +1,13 @@
 import secrets
+from collections.abc import Iterable
 
 from django.core.exceptions import ValidationError
+from django.db.models import QuerySet
 
 from project.accounts import audit
 from project.accounts.models import User
 from project.accounts.roles import COMMAND_LINE, Actor, Role
+from project.accounts.scopes import for_role
 from project.common.errors import Conflict, Invalid, NotFound
 from project.storage.transactions import writing
 
@@ -16,35 +19,62 @@ def create_first_admin() -> str | None:
     return None if User.objects.exists() else create(COMMAND_LINE, FIRST_ADMIN, Role.ADMIN)
 
 
-def create(actor: Actor, username: str, role: str) -> str:
+def every(actor: Actor) -> QuerySet[User]:
+    actor.require(Role.ADMIN, "manage people")
+    return User.objects.all()
+
+
+def normalized(username: str) -> str:
+    return User.normalize_username(username.strip())
+
+
+def create(actor: Actor, username: str, role: str, scopes: str | Iterable[str] = ()) -> str:
     """Returns a random password, which cannot be read again."""
     actor.require(Role.ADMIN, "add a person")
-    user = User(username=username.strip(), role=role)
+    user = User(username=normalized(username), role=role, scopes=for_role(role, scopes))
     password = _set_random_password(user)
     with writing():
         _validate(user)
         if User.objects.filter(username__iexact=user.username).exists():
             raise Conflict(f"The name {user.username} is taken.")
         user.save()
-        audit.record(actor, "user.create", user.username, f"role {role}")
+        audit.record(actor, "user.create", user.username, audit.access(role, user.scopes))
     return password
 
 
-def change(actor: Actor, user_id: int, *, role: str, is_active: bool) -> None:
+def change(
+    actor: Actor,
+    user_id: int,
+    *,
+    role: str | None = None,
+    is_active: bool | None = None,
+    scopes: str | Iterable[str] | None = None,
+) -> User:
+    """None leaves that part as it is."""
     actor.require(Role.ADMIN, "change a person's access")
     with writing():
         user = _get(user_id)
-        user.role, user.is_active = role, is_active
+        role = user.role if role is None else role
+        limits = for_role(role, user.scopes if scopes is None else scopes)
+        if user.issuer and (role, limits) != (user.role, user.scopes):
+            raise Conflict(f"The access of {user.username} follows their groups. Change those at the provider.")
+        user.role, user.scopes, user.is_active = role, limits, user.is_active if is_active is None else is_active
         _validate(user)
-        user.save(update_fields=["role", "is_active"])
-        if not User.objects.filter(role=Role.ADMIN, is_active=True).exists():
-            raise Conflict(f"{user.username} is the only admin who can log in. Make someone else an admin first.")
-        audit.record(actor, "user.change", user.username, f"role {role}, {'active' if is_active else 'deactivated'}")
+        user.save(update_fields=["role", "scopes", "is_active"])
+        # Only a local one gets in while the provider is down.
+        if not user.issuer and not User.objects.filter(role=Role.ADMIN, is_active=True, issuer="").exists():
+            raise Conflict(
+                f"{user.username} is the only admin who can log in with a password. Make someone else an admin first."
+            )
+        state = "active" if user.is_active else "deactivated"
+        audit.record(actor, "user.change", user.username, f"{audit.access(role, limits)}, {state}")
+    return user
 
 
 def reset_password(actor: Actor, user_id: int) -> tuple[User, str]:
     actor.require(Role.ADMIN, "reset a password")
-    user = _get(user_id)
+    if (user := _get(user_id)).issuer:
+        raise Conflict(f"{user.username} logs in through the provider, and has no password here.")
     password = _set_random_password(user)
     with writing():
         user.save(update_fields=["password"])
@@ -66,7 +96,7 @@ def _set_random_password(user: User) -> str:
 
 def _validate(user: User) -> None:
     try:
-        user.full_clean(validate_unique=False)
+        user.full_clean(validate_unique=False, validate_constraints=False)
     except ValidationError as error:
         problems = (f"{field}: {' '.join(messages)}" for field, messages in error.message_dict.items())
         raise Invalid(" ".join(problems)) from None

@@ -1,15 +1,16 @@
 import hashlib
 import secrets
 from collections.abc import Iterable
-from datetime import timedelta
+from datetime import datetime, timedelta
 
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from project.accounts import audit
 from project.accounts.models import Token
-from project.accounts.roles import Actor, Role
+from project.accounts.roles import COMMAND_LINE, Actor, Role
 from project.accounts.scopes import for_role
-from project.common.errors import Invalid, NotFound
+from project.common.errors import Invalid, NotFound, Unauthenticated
 from project.storage.transactions import writing
 
 # Recording every use would make every read a write.
@@ -20,7 +21,18 @@ def _digest(secret: str) -> str:
     return hashlib.sha256(secret.encode()).hexdigest()
 
 
-def create(actor: Actor, name: str, role: str, scopes: str | Iterable[str] = ()) -> str:
+def every(actor: Actor) -> QuerySet[Token]:
+    actor.require(Role.ADMIN, "manage tokens")
+    return Token.objects.all()
+
+
+def find(secret: str) -> Token | None:
+    return Token.objects.filter(digest=_digest(secret)).first()
+
+
+def create(
+    actor: Actor, name: str, role: str, scopes: str | Iterable[str] = (), expires_at: datetime | None = None
+) -> str:
     """Returns the secret, which cannot be read again."""
     actor.require(Role.ADMIN, "create a token")
     name = name.strip()
@@ -30,27 +42,66 @@ def create(actor: Actor, name: str, role: str, scopes: str | Iterable[str] = ())
         raise Invalid(f"The role must be one of {', '.join(Role.values)}.")
     limits = for_role(role, scopes)
     secret = f"qd_{secrets.token_urlsafe(32)}"
-    with writing():
-        token = Token.objects.create(name=name, role=role, scopes=limits, digest=_digest(secret), created_by=actor.name)
-        audit.record(
-            actor, "token.create", token.label, f"role {role}" + (f" in {', '.join(limits)}" if limits else "")
+    with writing() as now:
+        if expires_at and expires_at <= now:
+            raise Invalid("A token must expire in the future.")
+        if (maker := _named(actor.name)) and maker.expires_at:  # or it could renew itself for ever
+            expires_at = min(expires_at or maker.expires_at, maker.expires_at)
+        token = Token.objects.create(
+            name=name,
+            role=role,
+            scopes=limits,
+            digest=_digest(secret),
+            created_by=actor.name,
+            made_for=person_behind(actor.name) if maker else "",
+            expires_at=expires_at,
         )
+        until = f", until {expires_at:%Y-%m-%d %H:%M} UTC" if expires_at else ""
+        audit.record(actor, "token.create", token.label, audit.access(role, limits) + until)
     return secret
+
+
+def limit(actor: Actor, token_id: int, scopes: str | Iterable[str]) -> Token:
+    actor.require(Role.ADMIN, "change a token's scopes")
+    with writing():
+        token = _get(token_id)
+        token.scopes = for_role(token.role, scopes)
+        token.save(update_fields=["scopes"])
+        audit.record(actor, "token.change", token.label, audit.access(token.role, token.scopes))
+    return token
 
 
 def revoke(actor: Actor, token_id: int) -> None:
     actor.require(Role.ADMIN, "revoke a token")
     with writing():
-        if not (token := Token.objects.filter(id=token_id).first()):
-            raise NotFound("That token does not exist, or was revoked already.")
+        token = _get(token_id)
         audit.record(actor, "token.revoke", token.label)
         token.delete()
 
 
 def authenticate(secret: str) -> Actor | None:
-    if not (token := Token.objects.filter(digest=_digest(secret)).first()):
+    if not (token := find(secret)):
         return None
+    if token.has_expired:
+        raise Unauthenticated(f"The token {token.label} expired on {token.expires_at:%Y-%m-%d at %H:%M} UTC.")
     now = timezone.now()
     if not token.last_used_at or now - token.last_used_at > LAST_USE_PRECISION:
         Token.objects.filter(id=token.id).update(last_used_at=now)
     return token.actor
+
+
+def person_behind(actor_name: str) -> str:
+    """A token counts as whoever made it. One from the command line, which knows no person, counts as itself."""
+    token = _named(actor_name)
+    return actor_name if not token or token.created_by == COMMAND_LINE.name else token.made_for or token.created_by
+
+
+def _named(actor_name: str) -> Token | None:
+    number = actor_name.rpartition("#")[2]
+    return Token.objects.filter(id=number).first() if actor_name.startswith("token:") and number.isdecimal() else None
+
+
+def _get(token_id: int) -> Token:
+    if not (token := Token.objects.filter(id=token_id).first()):
+        raise NotFound("That token does not exist, or was revoked already.")
+    return token

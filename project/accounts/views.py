@@ -2,37 +2,16 @@ from typing import Any
 
 from django.contrib import messages
 from django.contrib.auth import views as auth
-from django.contrib.auth.forms import AuthenticationForm
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
 from django.urls import reverse, reverse_lazy
 from django.views.decorators.http import require_http_methods, require_POST, require_safe
 
 from project.accounts import audit, people, resubmission, scopes, tokens
-from project.accounts.models import AuditEntry, Token, User
 from project.accounts.roles import Role
-from project.common.errors import Conflict
-from project.web.pages import PageRequest, page_of
-
-
-class LoginForm(AuthenticationForm):
-    def clean_username(self) -> str:
-        """Phones capitalise the first letter. Names that differ only in case cannot both exist."""
-        typed: str = self.cleaned_data["username"]
-        return User.objects.filter(username__iexact=typed).values_list("username", flat=True).first() or typed
-
-
-class Login(auth.LoginView):
-    template_name = "accounts/login.html"
-    form_class = LoginForm
-
-    def form_valid(self, form: Any) -> HttpResponse:
-        audit.record(form.get_user().actor, "user.login", form.get_user().username)
-        return super().form_valid(form)
-
-    def form_invalid(self, form: Any) -> HttpResponse:
-        audit.record_failed_login(self.request.POST.get("username", ""))
-        return super().form_invalid(form)
+from project.common import moments
+from project.common.errors import Conflict, Invalid, Problem
+from project.web.pages import PageRequest, go_to, page_of
 
 
 @scopes.aware
@@ -62,21 +41,30 @@ def _is_repeat(request: PageRequest) -> bool:
     return repeated
 
 
-def _list_page(request: PageRequest, template: str, rows: Any) -> HttpResponse:
+def _list_page(request: PageRequest, template: str, rows: Any, problem: Problem | None = None) -> HttpResponse:
+    """With a `problem`, it shows the refused form as it was typed."""
     context = {"page": page_of(request, rows), "roles": Role.values, "form_id": resubmission.new_id}
-    return render(request, f"accounts/{template}.html", context)
+    context |= {"problem": problem, "typed": request.POST}
+    return render(request, f"accounts/{template}.html", context, status=problem.status if problem else 200)
+
+
+def _typed(request: PageRequest) -> tuple[str, str, str]:
+    return request.POST.get("name", "").strip(), request.POST.get("role", ""), request.POST.get("scopes", "")
 
 
 @require_http_methods(["GET", "HEAD", "POST"])
 def people_page(request: PageRequest) -> HttpResponse:
-    request.user.actor.require(Role.ADMIN, "manage people")
-    if request.method == "POST":
-        if _is_repeat(request):
-            return redirect("people")
-        name = request.POST.get("name", "").strip()
-        password = people.create(request.user.actor, name, request.POST.get("role", ""))
-        return _shown_once(request, f"The first password of {name}", password, "people")
-    return _list_page(request, "people", User.objects.all())
+    rows = people.every(request.user.actor)
+    if request.method != "POST":
+        return _list_page(request, "people", rows)
+    if _is_repeat(request):
+        return redirect("people")
+    name, role, limits = _typed(request)
+    try:
+        password = people.create(request.user.actor, name, role, limits)
+    except (Invalid, Conflict) as problem:
+        return _list_page(request, "people", rows, problem)
+    return _shown_once(request, f"The first password of {name}", password, "people")
 
 
 @require_POST
@@ -86,28 +74,38 @@ def change_person(request: PageRequest, user_id: int) -> HttpResponse:
             return redirect("people")
         user, password = people.reset_password(request.user.actor, user_id)
         return _shown_once(request, f"The new password of {user.username}", password, "people")
+    role, limits = request.POST.get("role"), request.POST.get("scopes")
     try:
-        people.change(
-            request.user.actor, user_id, role=request.POST.get("role", ""), is_active="active" in request.POST
-        )
+        people.change(request.user.actor, user_id, role=role, is_active="active" in request.POST, scopes=limits)
     except Conflict as problem:
         messages.error(request, str(problem))
     else:
         messages.success(request, "Saved.")
     request.user.refresh_from_db()
-    return redirect("people" if request.user.actor.is_admin else "overview")
+    return go_to(request, reverse("people" if request.user.actor.is_admin else "overview"))
 
 
 @require_http_methods(["GET", "HEAD", "POST"])
 def tokens_page(request: PageRequest) -> HttpResponse:
-    request.user.actor.require(Role.ADMIN, "manage tokens")
-    if request.method == "POST":
-        if _is_repeat(request):
-            return redirect("tokens")
-        name = request.POST.get("name", "").strip()
-        secret = tokens.create(request.user.actor, name, request.POST.get("role", ""))
-        return _shown_once(request, f"The token {name}", secret, "tokens")
-    return _list_page(request, "tokens", Token.objects.all())
+    rows = tokens.every(request.user.actor)
+    if request.method != "POST":
+        return _list_page(request, "tokens", rows)
+    if _is_repeat(request):
+        return redirect("tokens")
+    name, role, limits = _typed(request)
+    try:
+        expires_at = moments.ahead(request.POST.get("expires", ""), "The expiry")
+        secret = tokens.create(request.user.actor, name, role, limits, expires_at)
+    except Invalid as problem:
+        return _list_page(request, "tokens", rows, problem)
+    return _shown_once(request, f"The token {name}", secret, "tokens")
+
+
+@require_POST
+def change_token(request: PageRequest, token_id: int) -> HttpResponse:
+    tokens.limit(request.user.actor, token_id, request.POST.get("scopes", ""))
+    messages.success(request, "Saved.")
+    return go_to(request, reverse("tokens"))
 
 
 @require_POST
@@ -119,5 +117,10 @@ def revoke_token(request: PageRequest, token_id: int) -> HttpResponse:
 
 @require_safe
 def audit_page(request: PageRequest) -> HttpResponse:
-    request.user.actor.require(Role.ADMIN, "read the audit log")
-    return render(request, "accounts/audit.html", {"page": page_of(request, AuditEntry.objects.all())})
+    filters = {name: request.GET.get(name, "") for name in ("q", "person", "action", "target", "since", "until")}
+    context: dict[str, Any] = {"filters": filters, "actions": audit.actions}
+    try:
+        context["page"] = page_of(request, audit.search(request.user.actor, **filters))
+    except Invalid as problem:  # as while a time is being typed
+        context["problem"] = problem
+    return render(request, "accounts/audit.html", context)

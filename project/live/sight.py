@@ -8,7 +8,7 @@ from project.operations.models import Operation
 
 # Each list's topic, with how the topics of its rows begin.
 _LISTS = {"releases": "release:", "dogus": "dogu:", "installations": "installation:", "operations": "operation:"}
-_SHARED = {"charts", "clusters"}
+_SHARED = {"charts", "clusters", "controls"}
 
 
 def visible(actor: Actor, changed: Collection[str]) -> set[str]:

@@ -42,7 +42,7 @@ class Wait:
     keep_lanes: bool = False  # giving them up lets others run, and lets a newer request supersede this one
     for_approval: bool = False
     give_up_after: float | None = None
-    # Names a wait that needs an approval of its own. The step reads it with `Run.answer_to`, and no other step sees it.
+    # Names a wait that needs an approval of its own. The step reads it with `Run.answer_to` or `Run.approver_of`.
     question: str = ""
     skippable: bool = False  # a person may also answer the question with "go on without it"
 
@@ -79,6 +79,7 @@ class Kind:
     attempts: int = 8
     is_routine: bool = False  # so many succeed that lists leave those out unless asked
     writes_to_cluster: bool = True
+    cleans_up: bool = False  # after another operation, so a freeze lets the controller's own through
     # Runs before the operation ends as failed or cancelled, if a step has called `Run.require_cleanup`.
     cleanup: StepKind | None = None
     other_cleanups: tuple[StepKind, ...] = ()  # that `require_cleanup` may name instead

@@ -77,7 +77,11 @@ class Operation(models.Model):
     cancelled_by = models.CharField(max_length=200, blank=True)
     paused_by = models.CharField(max_length=200, blank=True)
     needs_approval = models.BooleanField(default=False)
-    approved_by = models.CharField(max_length=200, blank=True)
+    approved_by = models.CharField(max_length=200, blank=True)  # the latest, to show; steps use `Run.approver_of`
+    approvals = models.JSONField(default=dict)  # each question that was approved, and by whom
+    awaits_second_person = models.BooleanField(default=False)
+    requesters = models.JSONField(default=list)  # who cannot be that second person
+    is_emergency = models.BooleanField(default=False)  # no freeze holds it
     question = models.JSONField(default=dict)  # `name` and `skippable` of the latest wait, if it asks
     answer = models.JSONField(default=dict)  # `question`, `by` and `skips`
     retries = models.PositiveIntegerField(default=0)  # those that a person asked for

@@ -28,6 +28,12 @@ def find(plan_id: uuid.UUID, kind: kinds.Kind, target: str) -> Plan:
     return plan
 
 
+def bound_request(preview: Tree) -> Tree:
+    """The request that applies exactly this preview, or is refused as stale."""
+    plan = Plan.objects.get(id=preview["id"])
+    return {**plan.request, "planned_inputs": plan.inputs}
+
+
 def require_fresh(planned: Mapping[str, str], current: Mapping[str, str]) -> None:
     if changed := [name for name in current if name in planned and planned[name] != current[name]]:
         raise StalePlan(f"The plan is stale: {' and '.join(changed)} changed since the preview. Preview again.")

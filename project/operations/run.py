@@ -87,6 +87,10 @@ class Run:
         answer = self.operation.answer
         return Answer(answer["by"], answer["skips"]) if answer.get("question") == question else None
 
+    def approver_of(self, question: str) -> str:
+        """Who approved the wait of this name, or empty. It holds for that wait only, until a person's retry."""
+        return str(self.operation.approvals.get(question, ""))
+
     def require_cleanup(self, name: str = "") -> None:
         if name:
             self.remember(cleanup=name)

@@ -4,6 +4,7 @@ from datetime import timedelta
 
 from django.utils import timezone
 
+from project.controls import holding
 from project.live import feed
 from project.operations import kinds, lanes, queue
 from project.operations.models import Operation, State, Step, StepState
@@ -44,13 +45,18 @@ def admit() -> None:
     holders = Operation.objects.unfinished().filter(holds_lanes=True)
     under_way = Step.objects.filter(operation__in=holders, state__in=(StepState.RUNNING, StepState.WAITING))
     slow = set(under_way.filter(started_at__lt=timezone.now() - SLOW_AFTER).values_list("operation", flat=True))
-    holding = (lanes.Claim(holder, held, holder in slow) for holder, held in holders.values_list("id", "lanes"))
-    blockers = lanes.blockers(holding, (lanes.Claim(*row[:2]) for row in queued))
+    claims = (lanes.Claim(holder, held, holder in slow) for holder, held in holders.values_list("id", "lanes"))
+    # A frozen one claims nothing, so that an emergency change can pass it.
+    frozen = holding.held(row[0] for row in queued)
+    blockers = lanes.blockers(claims, (lanes.Claim(*row[:2]) for row in queued if row[0] not in frozen))
     for operation_id, _, shown_reason in sorted(queued):
-        if (blocker := blockers[operation_id]) is None:
+        reason = frozen.get(operation_id, "")
+        if not reason and (blocker := blockers[operation_id]) is not None:
+            reason = f"Behind operation {blocker}, which needs the same lane."
+        if not reason:
             operation = Operation.objects.brief().get(id=operation_id)
             operation.holds_lanes = True
             make_ready(operation)
-        elif shown_reason != (reason := f"Behind operation {blocker}, which needs the same lane."):
+        elif shown_reason != reason:
             Operation.objects.filter(id=operation_id).update(reason=reason)
             feed.publish(TOPIC, f"operation:{operation_id}")

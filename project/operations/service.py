@@ -1,6 +1,7 @@
 """Submitting operations and steering them. Pages, API routes and the controller all come through here."""
 
 from collections.abc import Mapping
+from datetime import datetime
 from typing import Any
 
 from django.conf import settings
@@ -10,6 +11,7 @@ from project.accounts import audit, scopes, scopes_gate
 from project.accounts.roles import Actor, Role
 from project.common.errors import Conflict, Forbidden, NotFound, OnlyObserving
 from project.common.trees import Tree
+from project.controls import approvals, holding
 from project.operations import kinds, scheduling, transitions
 from project.operations.models import Operation, OperationQuerySet, State, Step, StepState
 from project.storage.transactions import storable, writing
@@ -51,8 +53,12 @@ def submit(
     actor: Actor | None = None,
     parent: Operation | None = None,
     supersede_key: str = "",
+    plan: Tree | None = None,
 ) -> Operation:
-    """Older operations on the target with the same `supersede_key` end now, unless they are under way."""
+    """Older operations on the target with the same `supersede_key` end now, unless they are under way.
+
+    `plan` is what a second person is shown, where one is needed. The request must be bound to it.
+    """
     if settings.OBSERVE and actor and kind.writes_to_cluster:
         raise OnlyObserving
     cluster, namespace = scopes.place_of(target)
@@ -72,6 +78,7 @@ def submit(
             requested_by=actor.name if actor else "",
             parent=parent,
             supersede_key=supersede_key,
+            is_emergency=bool(parent and parent.is_emergency),
             created_at=now,
         )
         Step.objects.bulk_create(
@@ -80,13 +87,31 @@ def submit(
         )
         if actor:
             audit.record(actor, kind.name, target, f"operation {operation.id}")
-        if supersede_key:
-            older = Operation.objects.unfinished().filter(target=target, supersede_key=supersede_key, ends_as="")
-            for replaced in older.filter(holds_lanes=False, id__lt=operation.id):
-                transitions.supersede(replaced, operation, now)
+            holding.let_through(actor, operation)
+            if approvals.is_needed(kind, target):
+                operation.plan = plan or {}
+                _ask_second_person(actor, operation)
+                transitions.hand_over(operation, now)
+                return operation
+            if operation.is_emergency:
+                operation.save(update_fields=["is_emergency"])
+        _supersede_older(operation, now)
         scheduling.announce(operation)
         scheduling.admit()
     return operation
+
+
+def _ask_second_person(actor: Actor, operation: Operation) -> None:
+    if not operation.plan:
+        raise Conflict("A change here takes a second person, and this one has no plan to show them. Request it again.")
+    approvals.ask(actor, operation)
+
+
+def _supersede_older(operation: Operation, now: datetime) -> None:
+    if operation.supersede_key:
+        same_work = Operation.objects.filter(target=operation.target, supersede_key=operation.supersede_key)
+        for replaced in same_work.unfinished().filter(ends_as="", holds_lanes=False, id__lt=operation.id):
+            transitions.supersede(replaced, operation, now)
 
 
 def wake(**which: Any) -> None:
@@ -144,11 +169,12 @@ def resume(actor: Actor, operation_id: int) -> Operation:
     with writing() as now:
         operation = _steered(actor, "resume", operation_id)
         _require(bool(operation.paused_by) and not operation.is_finished, operation, "resumed")
+        _require_no_freeze(actor, operation)
         operation.paused_by = ""
         if operation.state == State.PAUSED:
             transitions.hand_over(operation, now)
         else:
-            operation.save(update_fields=["paused_by"])
+            operation.save(update_fields=["paused_by", "is_emergency"])
             scheduling.announce(operation)
     return get(operation_id)
 
@@ -159,6 +185,12 @@ def retry(actor: Actor, operation_id: int) -> Operation:
         operation = _steered(actor, "retry", operation_id)
         _require(operation.can_retry, operation, "retried")
         if operation.is_finished:
+            operation.is_emergency = False
+        _require_no_freeze(actor, operation)
+        if operation.is_finished:
+            operation.approvals, operation.awaits_second_person = {}, False
+            if approvals.is_needed(kinds.of(operation), operation.target):
+                _ask_second_person(actor, operation)
             steps = Step.objects.filter(operation=operation)
             if operation.ends_as:
                 steps.reverse()[0].delete()  # the clean-up
@@ -180,10 +212,18 @@ def approve(actor: Actor, operation_id: int) -> Operation:
     with writing() as now:
         operation = _steered(actor, "approve", operation_id)
         _require(operation.needs_approval, operation, "approved")
-        if operation.question:
-            operation.answer = {"question": operation.question["name"], "by": actor.name, "skips": False}
-        else:
+        approvals.require_second_person(actor, operation)
+        _require_no_freeze(actor, operation)
+        if not operation.can_skip:
             operation.approved_by = actor.name
+        if operation.awaits_second_person:
+            operation.awaits_second_person = False
+            transitions.hand_over(operation, now)
+            _supersede_older(get(operation_id), now)  # only now, or asking would be enough to stop them
+            return get(operation_id)
+        if question := operation.question.get("name"):
+            operation.answer = {"question": question, "by": actor.name, "skips": False}
+            operation.approvals[question] = actor.name
         transitions.hand_over(operation, now)
     return get(operation_id)
 
@@ -194,6 +234,7 @@ def skip(actor: Actor, operation_id: int) -> Operation:
         _require(operation.needs_approval, operation, "skipped")
         if not operation.can_skip:
             raise Conflict(f"What operation {operation.id} waits for cannot be skipped. Approve or cancel it.")
+        _require_no_freeze(actor, operation)
         operation.answer = {"question": operation.question["name"], "by": actor.name, "skips": True}
         transitions.hand_over(operation, now)
     return get(operation_id)
@@ -225,6 +266,12 @@ def _steered(actor: Actor, action: str, operation_id: int) -> Operation:
         )
     audit.record(actor, f"operation.{action}", operation.target, f"operation {operation.id}")
     return operation
+
+
+def _require_no_freeze(actor: Actor, operation: Operation) -> None:
+    """One that stands in the middle of its change must still be able to reach its end."""
+    if not (operation.is_emergency or (operation.holds_lanes and operation.needs_cleanup)):
+        holding.let_through(actor, operation)
 
 
 def _require(allowed: bool, operation: Operation, action: str) -> None:

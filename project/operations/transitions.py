@@ -32,6 +32,11 @@ def hand_over(operation: Operation, now: datetime) -> None:
         operation.state, operation.reason = State.PAUSED, f"Paused by {operation.paused_by}."
         operation.wake_at, operation.needs_approval = None, False
         _settle(operation)
+    elif operation.awaits_second_person and not operation.ends_as:
+        operation.state, operation.needs_approval, operation.question = State.WAITING, True, {}
+        operation.reason = f"A change here takes a second person: anyone but {' and '.join(operation.requesters)}."
+        operation.reason += " Read the plan, then approve or cancel."
+        _settle(operation)
     else:
         operation.save()
         scheduling.make_ready(operation)
@@ -116,6 +121,7 @@ def rewind(operation: Operation, from_step: str, keep: Step | None = None) -> No
 
 def end(operation: Operation, state: str, now: datetime) -> None:
     drop_lease(operation)
+    operation.awaits_second_person = False
     steps = Step.objects.filter(operation=operation)
     if state == State.CANCELLED and not operation.ends_as:
         steps.filter(state__in=(StepState.RUNNING, StepState.WAITING)).update(
@@ -155,7 +161,7 @@ def _rest(operation: Operation, reason: str, seconds: float | None, keep_lanes: 
     operation.holds_lanes, operation.has_waited = keep_lanes, True
     if not keep_lanes and operation.supersede_key:
         same_work = Operation.objects.brief().filter(supersede_key=operation.supersede_key, target=operation.target)
-        if newer := same_work.unfinished().filter(id__gt=operation.id).first():
+        if newer := same_work.unfinished().filter(id__gt=operation.id, awaits_second_person=False).first():
             supersede(operation, newer, now)
             return
     if (operation.cancelled_by or operation.paused_by) and not operation.ends_as:

@@ -115,9 +115,9 @@ def _delete_volume(run: Run) -> Outcome:
         return Done("It is gone already.")
     if (current := attempt.current()) and not current.is_deleted:
         raise Conflict(f"The dogu {attempt.name} exists again, and uses the volume.")
-    if not (approver := run.request["approved_by"] or run.operation.approved_by):
+    if not (approver := run.request["approved_by"] or run.approver_of("volume")):
         reason = f"Approve to delete the PersistentVolumeClaim {attempt.name} and its data for good. Cancel to keep it."
-        return Wait(reason, for_approval=True)
+        return Wait(reason, for_approval=True, question="volume")
     run.check()
     applying.delete(attempt.client, address, run.request["claim"])
     return Done(f"Deleted, as {approver} approved.")

@@ -61,7 +61,7 @@ class Change:
             checklist.require_met(self.plan)
         with writing():
             request = {**self.request, "planned_inputs": self.inputs}
-            operation = submitting.submit(self.action, self.title, request, actor=self.actor)
+            operation = submitting.submit(self.action, self.title, request, actor=self.actor, plan=self.plan)
             checklist.audit_overrides(self.actor, self.target, self.request["overrides"])
         return operation
 

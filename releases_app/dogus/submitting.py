@@ -35,6 +35,7 @@ def submit(
     actor: Actor | None = None,
     cause: str = "",
     parent: Operation | None = None,
+    plan: Tree | None = None,
 ) -> Operation:
     target = target_of(request["namespace"], request["name"])
     return operations.submit(
@@ -46,5 +47,6 @@ def submit(
         actor=actor,
         cause=cause,
         parent=parent,
+        plan=plan,
         supersede_key=SUPERSEDE_KEY,
     )

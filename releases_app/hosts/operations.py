@@ -57,7 +57,15 @@ def target(kind: kinds.Kind, request: Tree) -> str:
     return "installation-templates" if kind is TEMPLATES else target_of(request["namespace"], request["name"])
 
 
-def submit(kind: kinds.Kind, title: str, request: Tree, *, actor: Actor | None = None, cause: str = "") -> Operation:
+def submit(
+    kind: kinds.Kind,
+    title: str,
+    request: Tree,
+    *,
+    actor: Actor | None = None,
+    cause: str = "",
+    plan: Tree | None = None,
+) -> Operation:
     """It takes the place of the one before as soon as that waits. Each starts from the hosts as they stand."""
     lane = target(kind, request)
     return service.submit(
@@ -68,5 +76,6 @@ def submit(kind: kinds.Kind, title: str, request: Tree, *, actor: Actor | None =
         request=request,
         actor=actor,
         cause=cause,
+        plan=plan,
         supersede_key="" if kind is TEMPLATES else "installation",
     )

@@ -10,6 +10,7 @@ from project.clusters import access, confinement
 from project.clusters.models import DEFAULT
 from project.common.errors import Conflict, ControllerOff, Invalid, NotFound, StalePlan
 from project.common.trees import Tree, digest, merge
+from project.controls import approvals
 from project.kube.client import KubeClient
 from project.operations import kinds, plans
 from project.operations.models import Operation
@@ -48,8 +49,9 @@ class Change:
             if kept.request != self.request:
                 raise StalePlan("The plan is stale: it was previewed for another change. Preview again.")
         planning.require_accepted(self.plan["refusals"])
-        request = {**self.request, "inputs": self.inputs, "is_planned": bool(plan)}
-        return operations.submit(self.kind, self.title, request, actor=self.actor)
+        is_planned = bool(plan) or approvals.is_needed(self.kind, operations.target(self.kind, self.request))
+        request = {**self.request, "inputs": self.inputs, "is_planned": is_planned}
+        return operations.submit(self.kind, self.title, request, actor=self.actor, plan=self.plan)
 
 
 def is_on() -> bool:

@@ -8,6 +8,7 @@ from project.accounts.roles import Actor, Role
 from project.clusters import confinement
 from project.common.errors import Conflict, Invalid, Problem, StalePlan
 from project.common.trees import Tree
+from project.controls import approvals
 from project.kube.errors import ApiError, Unreachable
 from project.operations import kinds, plans
 from project.operations import service as operations
@@ -45,8 +46,12 @@ class Repair:
 
     def submit(self) -> Operation:
         target, title = self.release.key, f"Repair {self.release}"
-        lanes = {target: EXCLUSIVE}
-        return operations.submit(KIND, target=target, title=title, lanes=lanes, request=self.request, actor=self.actor)
+        lanes, request, shown = {target: EXCLUSIVE}, self.request, None
+        if approvals.is_needed(KIND, target):
+            request = {**plans.bound_request(shown := self.preview()), **request}
+        return operations.submit(
+            KIND, target=target, title=title, lanes=lanes, request=request, actor=self.actor, plan=shown
+        )
 
 
 def repairing(

@@ -132,8 +132,8 @@ def planned(run: Run, compute: Callable[[list[Header]], Tree], *, finishes_unins
     foresight.require_no_conflict(plan)
     # Whoever names a plan has seen what it risks.
     risks = [*memo.get("grave_risks", ()), *(() if "planned_inputs" in run.request else memo.get("risks", ()))]
-    if risks and not run.operation.approved_by:
-        return Wait(f"{' '.join(risks)} Approve to go on.", for_approval=True)
+    if risks and not run.approver_of(question := f"risks/{digest(risks)}"):
+        return Wait(f"{' '.join(risks)} Approve to go on.", for_approval=True, question=question)
     counts = [f"{count} to {action}" for action, count in plan["summary"].items() if count and action != "unchanged"]
     warned = f" Despite a warning: {', '.join(warnings)}." if (warnings := warnings_in(plan)) else ""
     return Done((f"Objects: {', '.join(counts)}." if counts else "No object changes.") + warned)

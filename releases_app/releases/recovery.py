@@ -83,11 +83,11 @@ def _unlock_step(run: Run) -> kinds.Outcome:
     if holder := holders.filter(state__in=(State.QUEUED, State.RUNNING)).first():
         return kinds.Wait(f"Operation {holder.id} is looking at the release.", seconds=1, keep_lanes=True)
     writer = locks.writer_of(release, locked)
-    if not writer and not run.operation.approved_by and locks.has_running_hook(release, locked):
+    if not writer and not run.approver_of("unlock") and locks.has_running_hook(release, locked):
         reason = (
             f"A hook of revision {locked.revision} is still running, so its writer may be alive. Approve to unlock."
         )
-        return kinds.Wait(reason, seconds=locks.RECHECK_SECONDS, for_approval=True)
+        return kinds.Wait(reason, seconds=locks.RECHECK_SECONDS, for_approval=True, question="unlock")
     why = f"Unlocked by {run.operation.requested_by} in Quarterdeck."
     if writer:
         why = f"Interrupted: Quarterdeck operation {writer.id} ended without finishing it."
@@ -139,5 +139,6 @@ KIND = kinds.register(
             kinds.StepKind("confirm", changes.CONFIRM.title, _confirm),
         ),
         page=changes.page,
+        cleans_up=True,
     )
 )

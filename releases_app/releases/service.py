@@ -12,6 +12,7 @@ from project.clusters import access, confinement
 from project.common.errors import Conflict, Invalid, StalePlan, Unavailable
 from project.common.masking import Masker
 from project.common.trees import Tree, digest
+from project.controls import approvals
 from project.operations import kinds, limits, plans
 from project.operations import service as operations
 from project.operations.lanes import EXCLUSIVE
@@ -83,6 +84,9 @@ class Change:
         is_harmless = self.kind in (recovery.KIND, chart_tests.KIND)
         cause = "" if is_harmless else owners.of(release, self.history).warning
         lanes = recovery.lanes(release) if self.kind is recovery.KIND else {**self.more_lanes, release.key: EXCLUSIVE}
+        request, shown = self._limited_request, None
+        if approvals.is_needed(self.kind, release.key):
+            request = {**plans.bound_request(shown := self.preview()), **request}
         with writing():
             checklist.audit_overrides(self.actor, release.key, self.request.get("overrides") or {})
             if self.kind in (rollback.KIND, uninstall.KIND):
@@ -92,9 +96,10 @@ class Change:
                 target=release.key,
                 title=self.title,
                 lanes=lanes,
-                request={**self._limited_request, "known_records": [header.uid for header in self.history]},
+                request={**request, "known_records": [header.uid for header in self.history]},
                 cause=cause,
                 actor=self.actor,
+                plan=shown,
             )
 
 

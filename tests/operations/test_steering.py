@@ -22,7 +22,7 @@ def cancelled_meanwhile(run):
 
 
 def test_only_an_approval_ends_a_wait_for_approval(engine):
-    kind = engine.kind(lambda run: Done() if run.operation.approved_by else Wait("Sure?", for_approval=True))
+    kind = engine.kind(lambda run: Done() if run.approver_of("q") else Wait("Sure?", for_approval=True, question="q"))
     operation = engine.run(kind)
     service.wake(id=operation.id)
     assert engine.after_timers(operation).status == "needs approval"

@@ -7,6 +7,7 @@ from django.db import connection
 
 from project.accounts import tokens
 from project.accounts.roles import COMMAND_LINE, Role
+from project.common import moments
 from project.common.errors import Invalid
 from project.storage import schema
 
@@ -18,16 +19,20 @@ class Command(BaseCommand):
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("name", help="what the audit log calls it")
         parser.add_argument("--role", type=str.lower, choices=Role.values, default=Role.VIEWER.value)
+        parser.add_argument("--expires", default="", help="a duration such as 90d or 12h, or a date; by default never")
         parser.add_argument(
             "--scope", action="append", default=[], help="limits it to CLUSTER/NAMESPACE or CLUSTER/*; may be repeated"
         )
 
-    def handle(self, *args: Any, name: str, role: str, scope: list[str], **options: Any) -> None:
+    def handle(self, *args: Any, name: str, role: str, scope: list[str], expires: str, **options: Any) -> None:
+        expires_at = moments.ahead(expires, "--expires")
         if not all(each.strip() for each in scope):  # such as an unset variable, which must not lift the limit
             raise Invalid("--scope is empty. Leave it out for a token with no limit.")
         schema.migrate()
-        secret = tokens.create(COMMAND_LINE, name, role, scopes=scope)
+        secret = tokens.create(COMMAND_LINE, name, role, scopes=scope, expires_at=expires_at)
         self.stdout.write(f"Data folder: {settings.DATA_DIR}")
         if connection.vendor != "sqlite":
             self.stdout.write("Database: the one in DATABASE_URL")
+        if expires_at:
+            self.stdout.write(f"Expires: {expires_at:%Y-%m-%d %H:%M} UTC")
         self.stdout.write(f"A token named {name} with the {role} role. It is not shown again:\n{secret}")

@@ -1,0 +1,1 @@
+"""Change control: freezes, and a second person's approval."""

@@ -1,0 +1,64 @@
+"""Where a change takes a second person, and who that may be."""
+
+from project.accounts import audit, scopes, tokens
+from project.accounts.roles import Actor, Role
+from project.common.errors import Forbidden, Invalid, NotFound
+from project.controls import coverage
+from project.controls.models import TOPIC, ApprovalRule
+from project.live import feed
+from project.operations import kinds
+from project.operations.models import Operation
+from project.storage.transactions import writing
+
+
+def rules(actor: Actor) -> list[ApprovalRule]:
+    return [rule for rule in ApprovalRule.objects.all() if coverage.concerns(rule.scope, actor)]
+
+
+def add_rule(actor: Actor, scope: str) -> ApprovalRule:
+    actor.require(Role.ADMIN, "require approvals")
+    if not (scope := coverage.checked(scope)):
+        raise Invalid("Name a scope, such as `default/shop` or `default/*`.")
+    with writing():
+        rule, is_new = ApprovalRule.objects.get_or_create(scope=scope, defaults={"created_by": actor.name})
+        if is_new:
+            audit.record(actor, "approval-rule.add", scope)
+            feed.publish(TOPIC)
+    return rule
+
+
+def remove_rule(actor: Actor, rule_id: int) -> None:
+    """What waits already keeps waiting, so that removing a rule starts nothing."""
+    actor.require(Role.ADMIN, "stop requiring approvals")
+    with writing():
+        if not (rule := ApprovalRule.objects.filter(id=rule_id).first()):
+            raise NotFound("That rule does not exist.")
+        rule.delete()
+        audit.record(actor, "approval-rule.remove", rule.scope)
+        feed.publish(TOPIC)
+
+
+def is_needed(kind: kinds.Kind, target: str) -> bool:
+    """For a person's change. Running a module again only applies what is declared already."""
+    if not kind.writes_to_cluster or (kind.converges and not any(scopes.place_of(target))):
+        return False
+    return any(coverage.covers(scope, target) for scope in ApprovalRule.objects.values_list("scope", flat=True))
+
+
+def ask(actor: Actor, operation: Operation) -> None:
+    """Whoever retries a change stands behind it as well as its requester. The caller saves it."""
+    known = operation.requesters or filter(None, [tokens.person_behind(operation.requested_by)])
+    operation.requesters = sorted({*known, tokens.person_behind(actor.name)})
+    operation.awaits_second_person = True
+
+
+def may_approve(actor: Actor, operation: Operation) -> bool:
+    return not (operation.awaits_second_person and tokens.person_behind(actor.name) in operation.requesters)
+
+
+def require_second_person(actor: Actor, operation: Operation) -> None:
+    if not may_approve(actor, operation):
+        raise Forbidden(
+            f"Operation {operation.id} needs the approval of someone other than {' and '.join(operation.requesters)}. "
+            "A token counts as the person who made it."
+        )

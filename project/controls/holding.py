@@ -1,0 +1,55 @@
+"""What a freeze refuses and holds. The engine asks inside its own transactions."""
+
+from collections.abc import Iterable
+
+from project.accounts import audit
+from project.accounts.roles import Actor
+from project.common.errors import Conflict
+from project.controls import coverage
+from project.controls.models import Emergency, Freeze
+from project.operations import kinds
+from project.operations.models import Operation, StepState
+
+
+class Frozen(Conflict):
+    code = "frozen"
+    title = "Changes are frozen"
+
+
+def let_through(actor: Actor, operation: Operation) -> None:
+    """Refuses a person's change under a freeze, or marks it as an emergency. The caller saves it."""
+    if not kinds.of(operation).writes_to_cluster:
+        return
+    for freeze in Freeze.objects.in_force():
+        if not coverage.covers(freeze.scope, operation.target):
+            continue
+        emergency = Emergency.objects.in_force().filter(freeze=freeze, admin=actor.name).last()
+        if not (emergency and actor.is_admin):
+            raise Frozen(f"{freeze.summary.rstrip('.')}. Previews still work, and an admin can declare an emergency.")
+        operation.is_emergency = True
+        audit.record(
+            actor, "freeze.emergency-change", operation.target, f"operation {operation.id}: {emergency.reason}"
+        )
+
+
+def held(queued: Iterable[int]) -> dict[int, str]:
+    """Those of these operations that may not take their lanes, each with the reason."""
+    if not (freezes := list(Freeze.objects.in_force())):
+        return {}
+    urgent = set(Operation.objects.unfinished().filter(is_emergency=True).values_list("target", flat=True))
+    return {
+        operation.id: f"Held by a freeze. {freeze.summary}"
+        for operation in Operation.objects.brief().filter(id__in=queued, is_emergency=False)
+        for freeze in freezes
+        if coverage.covers(freeze.scope, operation.target) and not _goes_on(operation, urgent)
+    }
+
+
+def _goes_on(operation: Operation, urgent_targets: set[str]) -> bool:
+    kind = kinds.of(operation)
+    if operation.ends_as or not kind.writes_to_cluster or (kind.cleans_up and not operation.requested_by):
+        return True
+    if kind.is_routine:  # a module's run may wait for its own hooks
+        return operation.target in urgent_targets
+    # It has begun to write, and only lent its lanes out while it waited for the cluster.
+    return operation.needs_cleanup and operation.steps.filter(state=StepState.WAITING).exists()

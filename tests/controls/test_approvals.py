@@ -1,0 +1,94 @@
+import pytest
+
+from project.accounts import tokens
+from project.accounts.models import Token
+from project.accounts.roles import COMMAND_LINE, Actor, Role
+from project.common.errors import Conflict, Forbidden
+from project.controls import approvals, freezes
+from project.controls.holding import Frozen
+from project.operations import service
+from project.operations.kinds import Done, Wait
+from tests.controls.support import BOB, ROOT, submit
+from tests.operations.support import ADA, fresh, scripted
+
+
+@pytest.fixture(autouse=True)
+def rule(engine):
+    return approvals.add_rule(ROOT, "default/shop")
+
+
+def token_of(actor, role="operator"):
+    return tokens.authenticate(tokens.create(actor, "ci", role))
+
+
+def asks(question):
+    return lambda run: Done() if run.approver_of(question) else Wait("Sure?", for_approval=True, question=question)
+
+
+def test_only_another_operator_there_starts_a_persons_change(engine):
+    kind = engine.kind()
+    operation = engine.after_timers(submit(kind, ADA))
+    service.wake(id=operation.id)
+    service.pause(ADA, operation.id)
+    service.resume(ADA, operation.id)
+    for actor in (ADA, Actor("vic", Role.VIEWER)):
+        with pytest.raises(Forbidden):
+            service.approve(actor, operation.id)
+    with pytest.raises(Conflict):
+        service.skip(ADA, operation.id)
+    assert (engine.settled(operation).status, engine.calls) == ("needs approval", [])
+
+    assert engine.settled(submit(kind)).state == engine.settled(submit(kind, ADA, "blog")).state == "succeeded"
+    operation = engine.settled(service.approve(BOB, operation.id))
+    assert (operation.state, operation.approved_by) == ("succeeded", "bob")
+
+
+def test_a_token_counts_as_the_person_who_made_it(engine):
+    own = token_of(ROOT, "admin")
+    grandchild = token_of(own)
+    by_person, by_token = submit(engine.kind(), ROOT), submit(engine.kind(), own)
+    with pytest.raises(Forbidden):
+        service.approve(own, by_person.id)
+    tokens.revoke(ROOT, Token.objects.get(role="admin").id)
+
+    for actor, operation in ((grandchild, by_person), (grandchild, by_token), (ROOT, by_token)):
+        with pytest.raises(Forbidden, match="other than root"):
+            service.approve(actor, operation.id)
+    assert engine.settled(service.approve(token_of(COMMAND_LINE), by_token.id)).state == "succeeded"
+
+
+def test_each_wait_takes_an_approval_of_its_own(engine):
+    operation = submit(engine.kind(asks("risk"), asks("volume")), ADA)
+
+    states = [engine.settled(service.approve(BOB, operation.id)).state for _ in range(3)]
+    assert states == ["waiting", "waiting", "succeeded"]
+
+
+def test_a_retry_asks_again_and_not_whoever_retried(engine):
+    operation = engine.settled(service.approve(BOB, submit(engine.kind(scripted(Wait("Slow."), Done())), ADA).id))
+    service.cancel(ADA, operation.id)
+
+    assert engine.settled(service.retry(BOB, operation.id)).status == "needs approval"
+    for actor in (ADA, BOB):
+        with pytest.raises(Forbidden):
+            service.approve(actor, operation.id)
+    assert engine.settled(service.approve(ROOT, operation.id)).state == "succeeded"
+
+
+def test_asking_alone_replaces_no_other_operation(engine):
+    older = submit(engine.kind(scripted(Wait("Slow.", 1))), supersede_key="work")
+    newer = submit(engine.kind(), ADA, supersede_key="work")
+    assert engine.settled(older).status == "waiting"
+
+    assert engine.settled(service.approve(BOB, newer.id)).state == "succeeded"
+    assert fresh(older).status == "superseded"
+
+
+def test_neither_a_freeze_nor_removing_the_rule_starts_it(engine, rule):
+    operation = submit(engine.kind(), ADA)
+    approvals.remove_rule(ROOT, rule.id)
+    freezes.start(ROOT, "Holiday")
+    with pytest.raises(Frozen):
+        service.approve(BOB, operation.id)
+
+    assert engine.after_timers(operation).status == "needs approval"

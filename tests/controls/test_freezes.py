@@ -1,0 +1,107 @@
+from datetime import timedelta
+
+import pytest
+from django.utils import timezone
+
+from project.accounts.models import AuditEntry, User
+from project.common.errors import Forbidden, Problem
+from project.controls import coverage, freezes
+from project.controls.holding import Frozen
+from project.controls.models import Emergency, Freeze
+from project.operations import service
+from project.operations.kinds import Done, Wait
+from project.operations.models import Operation
+from tests.controls.support import BOB, ROOT, submit
+from tests.operations.support import ADA, done, fresh, scripted
+
+
+def test_people_are_refused_and_the_controller_goes_on_afterwards(engine):
+    kind, freeze = engine.kind(), freezes.start(ROOT, "Black Friday", "default/shop")
+    for actor in (ADA, ROOT):
+        with pytest.raises(Frozen, match="Black Friday"):
+            submit(kind, actor)
+    assert not Operation.objects.exists()
+
+    held, unwanted = engine.settled(submit(kind)), submit(kind)
+    assert (held.state, "Black Friday" in held.reason, engine.calls) == ("queued", True, [])
+    assert engine.settled(submit(kind, ADA, "blog")).state == "succeeded"
+    assert engine.settled(submit(engine.kind(writes_to_cluster=False), ADA)).state == "succeeded"
+    assert service.cancel(ADA, unwanted.id).state == "cancelled"
+    with pytest.raises(Frozen):
+        service.retry(ADA, unwanted.id)
+
+    freezes.lift(ROOT, freeze.id)
+    assert engine.settled(held).state == "succeeded"
+
+
+def test_a_freeze_ends_by_itself(engine):
+    freezes.start(ROOT, "Lunch", ends_at=timezone.now() + timedelta(hours=1))
+    held = submit(engine.kind())
+    freezes.expire()
+    assert engine.settled(held).state == "queued"
+
+    Freeze.objects.update(ends_at=timezone.now())
+    freezes.expire()
+    assert engine.settled(held).state == "succeeded"
+    assert AuditEntry.objects.first().action == "freeze.expire"
+
+
+def begins_to_write(run):
+    run.require_cleanup()
+    freezes.start(ROOT, "Incident")
+    return Done()
+
+
+def test_what_is_under_way_reaches_its_end_and_cleans_up(engine):
+    gate = scripted(Wait("Not healthy yet.", 1), Problem("Unhealthy."))
+    operation = engine.after_timers(engine.settled(submit(engine.kind(begins_to_write, gate, cleanup=done), ADA)))
+
+    assert (operation.state, engine.calls) == ("failed", ["a", "b", "b", "cleanup"])
+
+
+def test_one_that_converges_makes_no_new_attempt_but_is_cleaned_up(engine):
+    kind = engine.kind(begins_to_write, scripted(Problem("Broken.")), cleanup=done, converges=True)
+    operation = engine.after_timers(engine.settled(submit(kind)))
+    assert (operation.state, engine.calls) == ("queued", ["a", "b"])
+
+    assert engine.settled(service.cancel(ADA, operation.id)).state == "cancelled"
+    assert engine.calls[-1] == "cleanup"
+
+
+def test_an_emergency_lets_one_admin_pass_what_is_held_and_is_audited(engine):
+    kind, freeze = engine.kind(), freezes.start(ROOT, "Holiday")
+    held = submit(kind)
+    with pytest.raises(Forbidden):
+        freezes.declare_emergency(BOB, freeze.id, "Please")
+    freezes.declare_emergency(ROOT, freeze.id, "The shop is down")
+
+    urgent = engine.settled(submit(kind, ROOT))
+    assert (urgent.state, fresh(held).state) == ("succeeded", "queued")
+    assert engine.settled(submit(kind, parent=urgent)).state == "succeeded"
+    assert AuditEntry.objects.get(action="freeze.emergency-change").detail == f"operation {urgent.id}: The shop is down"
+    with pytest.raises(Frozen):
+        submit(kind, ADA)
+    Emergency.objects.update(ends_at=timezone.now())
+    with pytest.raises(Frozen):
+        submit(kind, ROOT)
+
+
+def test_modules_count_as_being_in_their_namespace(settings):
+    settings.MODULES_NAMESPACE = "addons"
+    scopes = ("", "default/*", "default/addons", "default/shop", "other/*")
+
+    assert [coverage.covers(scope, "module:dns") for scope in scopes] == [True, True, True, False, False]
+    assert [coverage.covers(scope, "dogu:shop/cas") for scope in scopes] == [True, True, False, True, False]
+
+
+def test_it_shows_on_the_pages_of_those_whom_it_concerns(transactional_db, logged_in):
+    admin, viewer = logged_in("admin"), logged_in("viewer")
+    for bad in ({"reason": " "}, {"scope": "typo/*"}, {"scope": "default/a default/b"}, {"ends": "2001-01-01"}):
+        assert admin.post("/change-control/freezes", {"reason": "Why", **bad}).status_code == 422
+    admin.post("/change-control/freezes", {"reason": "<i>Audit</i>", "scope": "default/shop", "ends": "2h"})
+
+    for page in ("/", "/releases", "/status", "/change-control"):
+        assert "&lt;i&gt;Audit" in viewer.get(page).text
+    User.objects.filter(username="viewer").update(scopes=["default/blog"])
+    assert "i&gt;Audit" not in viewer.get("/change-control").text
+    assert viewer.get("/api/v1/freezes").json()["count"] == 0
