@@ -10,7 +10,7 @@ from modules_app.execution import secrecy
 from modules_app.hooks.config import KUBERNETES
 from modules_app.lifecycle import inputs
 from modules_app.models import Binding, Global, Hook, HookRun, Scope, ShellFolder, SnapshotEntry, owner_of
-from project.accounts.roles import Actor
+from project.accounts.roles import Actor, Role
 from project.common.errors import Conflict, NotFound
 from project.common.masking import Masker
 from project.common.trees import Tree
@@ -95,6 +95,7 @@ class Snapshot:
 
 def steer_queue(actor: Actor, lane: str, action: str, operation_id: int | None = None) -> Operation:
     """Retries or skips the tasks at a queue's head. `operation_id` makes sure that it is still the same head."""
+    actor.require(Role.OPERATOR, f"{action} a queue's tasks")
     if not (head := queues.head(lane)):
         if not any(queue.lane == lane for queue in queues.overview()):
             raise NotFound(f"There is no queue {lane}.")

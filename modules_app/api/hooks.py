@@ -9,6 +9,7 @@ from modules_app import inspection
 from modules_app.bindings import queues
 from modules_app.execution import replay
 from modules_app.models import Hook, HookRun
+from project.accounts.roles import Role
 from project.operations.models import Operation
 from project.operations.schemas import OperationOut
 from project.web.api import ApiRequest, Paging, Strict
@@ -136,6 +137,7 @@ def get_hook_run(request: ApiRequest, id: int, reveal: bool = False) -> HookRun:
     description=f"Gives its inputs to the hook now on disk, and records that as a new run. {replay.WARNING}",
 )
 def replay_hook_run(request: ApiRequest, id: int) -> Status[Operation]:
+    request.auth.require(Role.OPERATOR, "replay a hook run")
     return Status(202, replay.request(request.auth, inspection.run(id)))
 
 

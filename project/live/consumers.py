@@ -50,16 +50,15 @@ class PageConsumer(AsyncWebsocketConsumer):  # type: ignore[misc]
         await self.send(json.dumps({"alive": True}))
 
     async def changed(self, message: dict[str, Any]) -> None:
-        topics = self.topics if feed.EVERYTHING in message["topics"] else self.topics.intersection(message["topics"])
-        if not topics:
+        changed = self.topics if feed.EVERYTHING in message["topics"] else message["topics"]
+        if not (topics := self.topics.intersection(changed)):
             return
         if not (actor := await self._actor()):
             self.topics = frozenset()
             await self.close(LOGGED_OUT)
             return
-        # When everything has changed, the answer is only an echo of what was asked for.
-        if actor.is_limited and feed.EVERYTHING not in message["topics"]:
-            topics &= await database_sync_to_async(sight.visible)(actor, message["topics"])
+        if actor.is_limited:
+            topics &= await database_sync_to_async(sight.visible)(actor, changed)
         if topics:
             await self.send(json.dumps({"changed": list(topics)}))
 
