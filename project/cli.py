@@ -16,6 +16,9 @@ Usage: quarterdeck COMMAND [OPTIONS]
   ctl             Drive a running Quarterdeck, for example from CI
   token           Create an API token
   changepassword  Set a person's password
+  backup          Write an encrypted backup of the database
+  restore         Put a backup in the place of the database
+  rotate_key      Encrypt the database with a new secret key
   validate        Check a module tree, with no cluster
   shell_lib       Print the shell library for hooks
 

@@ -29,6 +29,8 @@ try:
         SECRET_KEY = env.text("QUARTERDECK_SECRET_KEY") or stored_secret(DATA_DIR / "secret.key")
 except OSError as error:
     raise Invalid(f"The data folder {DATA_DIR} cannot be used: {error.strerror}. Set QUARTERDECK_DATA_DIR.") from error
+OLD_SECRET_KEY = env.text("QUARTERDECK_OLD_SECRET_KEY")
+FIRST_ADMIN_PASSWORD = env.text("QUARTERDECK_ADMIN_PASSWORD")
 
 # Cluster, Helm and modules
 
@@ -218,6 +220,7 @@ INSTALLED_APPS = [
     "project.clusters",
     "project.controls",
     "project.live",
+    "project.maintenance",
     "project.operations",
     "project.runtime",
     "releases_app.catalog",

@@ -5,12 +5,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from django.conf import settings
+from django.contrib.auth.hashers import make_password
 from django.db import connection
 
 from project.accounts import people
+from project.accounts.models import User
 from project.common.errors import Conflict, Invalid
 from project.runtime.models import Instance
 from project.storage import keys, schema
+from project.storage.transactions import writing
 
 
 @contextmanager
@@ -36,10 +39,17 @@ def prepare_database() -> None:
         if instance.key_check != key_check:
             raise Invalid(
                 "The database was encrypted with another key. Restore secret.key in the data folder, "
-                "or set QUARTERDECK_SECRET_KEY to the key that it held."
+                "or set QUARTERDECK_SECRET_KEY to the key that it held. In the middle of a key rotation, run rotate_key."
             )
 
 
 def first_password() -> str | None:
     with schema.setting_up():
-        return people.create_first_admin()
+        if not settings.FIRST_ADMIN_PASSWORD:
+            return people.create_first_admin()
+        hashed = make_password(settings.FIRST_ADMIN_PASSWORD)
+        with writing():
+            if not people.create_first_admin():
+                return None
+            User.objects.filter(username=people.FIRST_ADMIN).update(password=hashed)
+        return "$QUARTERDECK_ADMIN_PASSWORD"

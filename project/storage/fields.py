@@ -1,4 +1,3 @@
-import base64
 import json
 from functools import cache
 from typing import TYPE_CHECKING, Any
@@ -16,7 +15,7 @@ else:
 
 @cache
 def _cipher() -> Fernet:
-    return Fernet(base64.urlsafe_b64encode(keys.derive("columns")))
+    return keys.cipher("columns")
 
 
 class EncryptedField(_Field):

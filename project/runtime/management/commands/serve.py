@@ -20,6 +20,7 @@ from project.clusters import access, status
 from project.clusters.models import DEFAULT
 from project.common import logs
 from project.common.errors import Invalid, Problem
+from project.maintenance import sole_use
 from project.operations import pool
 from project.operations.run import STOPPING_SECONDS
 from project.runtime import controller, examples, greeting, startup, webserver
@@ -69,6 +70,7 @@ class Command(BaseCommand):
         with suppress(KeyboardInterrupt), ExitStack() as stack:
             listener = stack.enter_context(webserver.listen(options["bind"])) if "web" in roles else None
             stack.enter_context(startup.sole_use_of_sqlite(roles))
+            stack.enter_context(sole_use.shared())
             startup.prepare_database()
             sandbox = self._start_sandbox(stack) if options["sandbox"] else None
             has_installation = bool(sandbox and self._turn_on_installations(options["examples"], sandbox, roles))

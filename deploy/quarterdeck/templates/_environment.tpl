@@ -1,0 +1,56 @@
+{{- define "quarterdeck.environment" -}}
+{{- $name := include "quarterdeck.name" . }}
+{{- $service := printf "%s.%s" $name .Release.Namespace }}
+{{- /* Prometheus asks by the pod's address, which is in brackets if it is IPv6. */}}
+{{- $hosts := list $name $service (printf "%s.svc" $service) (printf "%s.svc.cluster.local" $service) "$(POD_IP)" "[$(POD_IP)]" }}
+{{- $plain := dict
+  "HOME" "/tmp"
+  "QUARTERDECK_DATA_DIR" "/data/quarterdeck"
+  "QUARTERDECK_ALLOWED_HOSTS" (join "," $hosts)
+  "QUARTERDECK_PUBLIC_URL" .Values.publicUrl
+  "QUARTERDECK_BEHIND_TLS_PROXY" (not (hasPrefix "http://" .Values.publicUrl))
+  "QUARTERDECK_HSTS_SECONDS" (int .Values.hstsSeconds)
+  "QUARTERDECK_PUBLIC_METRICS" .Values.publicMetrics
+  "QUARTERDECK_OBSERVE" .Values.observe
+  "QUARTERDECK_NAMESPACES" (join "," .Values.rbac.namespaces)
+  "QUARTERDECK_CONTROLLERS" (join "," .Values.controllers)
+  "ADDON_OPERATOR_NAMESPACE" .Values.modules.namespace
+  "ADDON_OPERATOR_CONFIG_MAP" .Values.modules.configMap
+  "MODULES_DIR" (and .Values.modules.volume "/modules")
+  "GLOBAL_HOOKS_DIR" (and .Values.globalHooks.volume "/global-hooks")
+  "SHELL_OPERATOR_HOOKS_DIR" (and .Values.shellHooks.volume "/hooks")
+}}
+{{- if .Values.shellHooks.webhooks }}
+{{- $_ := set $plain "VALIDATING_WEBHOOK_SERVICE_NAME" (printf "%s-admission" $name) }}
+{{- $_ := set $plain "CONVERSION_WEBHOOK_SERVICE_NAME" (printf "%s-conversion" $name) }}
+{{- end }}
+{{- $secret := dict
+  "QUARTERDECK_SECRET_KEY" (list (include "quarterdeck.keySecret" .) "secret-key")
+  "QUARTERDECK_OLD_SECRET_KEY" (list (and .Values.maintenance .Values.secretKey.oldSecret) "secret-key")
+  "QUARTERDECK_ADMIN_PASSWORD" (list (include "quarterdeck.adminSecret" .) "password")
+  "DATABASE_URL" (list .Values.database.existingSecret .Values.database.key)
+  "REDIS_URL" (list .Values.redis.existingSecret .Values.redis.key)
+}}
+{{- /* Server-side apply refuses a name that comes twice. */}}
+{{- range .Values.extraEnv }}
+{{- $_ := unset $plain .name }}
+{{- $_ := unset $secret .name }}
+{{- end -}}
+- name: POD_IP
+  valueFrom: {fieldRef: {fieldPath: status.podIP}}
+{{- range $variable, $value := $plain }}
+{{- if $value }}
+- name: {{ $variable }}
+  value: {{ quote $value }}
+{{- end }}
+{{- end }}
+{{- range $variable, $source := $secret }}
+{{- if first $source }}
+- name: {{ $variable }}
+  valueFrom: {secretKeyRef: {name: {{ first $source | quote }}, key: {{ last $source | quote }}}}
+{{- end }}
+{{- end }}
+{{- with .Values.extraEnv }}
+{{ toYaml . }}
+{{- end }}
+{{- end }}
