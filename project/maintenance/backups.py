@@ -17,7 +17,7 @@ from project.storage import keys
 from project.storage.files import publish
 
 # Logins, and work that was about to be done: none of it may come back at a later time.
-LEFT_OUT = ("django_q.", "sessions.", "live.change", "operations.plan", "modules_app.task", "webhooks.announcement")
+LEFT_OUT = ("django_q.", "sessions.", "live.change", "operations.plan", "modules.task", "webhooks.announcement")
 
 
 def save(path: Path) -> archive.Header:

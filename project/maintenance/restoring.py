@@ -59,6 +59,7 @@ def restore(backup: Backup, *, replace: bool) -> list[Operation]:
         with _empty_sqlite() if connection.vendor == "sqlite" else _empty_postgresql():
             MigrationExecutor(connection).migrate(tables.in_graph(backup.header.migrations), _plan(backup))
             with transaction.atomic():
+                _check_constraints("DEFERRED")  # a migration leaves some immediate
                 apps = tables.models_after(backup.header.migrations)
                 tables.fill(apps, archive.read_batches(backup.file, backup.secret))
                 if backup.secret != settings.SECRET_KEY:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from cryptography.fernet import Conflict, InvalidToken, MultiFernet
+from cryptography.fernet import InvalidToken, MultiFernet
 from django.apps import apps as installed
 from django.apps.registry import Apps
 from django.conf import settings

@@ -1,6 +1,7 @@
 """Keeps a restore or a key rotation apart from every running `serve`, whatever its roles."""
 
 import fcntl
+import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from typing import Any
@@ -12,6 +13,14 @@ from django.db import DatabaseError, connection
 from project.common.errors import Conflict, Unavailable
 
 _USE_LOCK = 0x51D1A
+_LINGER_SECONDS = 3  # a session outlasts its program by a moment
+# A `serve` loses its lock when PostgreSQL restarts, but its workers and its controller connect again.
+_TAKE_IF_ALONE = """
+    SELECT pg_try_advisory_lock(%s) AND NOT EXISTS (
+        SELECT FROM pg_stat_activity WHERE datname = current_database() AND usename = current_user
+        AND backend_type = 'client backend' AND pid <> pg_backend_pid()
+    )
+"""
 _IN_USE = "The database is in use. Stop every Quarterdeck that uses it, and try again."
 
 
@@ -38,16 +47,13 @@ def exclusive() -> Iterator[None]:
                 raise Conflict(_IN_USE) from None
             yield
     else:
+        connection.close()
         with closing(_own_session()) as session:
-            # A `serve` loses its lock when PostgreSQL restarts, but its workers and its controller connect again.
-            is_free = session.execute(
-                "SELECT pg_try_advisory_lock(%s) AND NOT EXISTS (SELECT FROM pg_stat_activity WHERE datname = "
-                "current_database() AND usename = current_user AND backend_type = 'client backend' "
-                "AND pid <> pg_backend_pid())",
-                [_USE_LOCK],
-            )
-            if is_free.fetchone() != (True,):
-                raise Conflict(f"{_IN_USE} Any other session of this database user counts too.")
+            deadline = time.monotonic() + _LINGER_SECONDS
+            while session.execute(_TAKE_IF_ALONE, [_USE_LOCK]).fetchone() != (True,):
+                if time.monotonic() > deadline:
+                    raise Conflict(f"{_IN_USE} Any other session of this database user counts too.")
+                time.sleep(0.1)
             yield
 
 

@@ -38,7 +38,7 @@ def in_graph(migrations: Migrations) -> Migrations:
 
 
 def models_after(migrations: Migrations) -> Apps:
-    return MigrationLoader(None).project_state(in_graph(migrations)).apps  # type: ignore[arg-type]
+    return MigrationLoader(None).project_state(in_graph(migrations)).apps
 
 
 def stored(field: "models.Field[Any, Any]") -> Any:

@@ -39,7 +39,7 @@ def prepare_database() -> None:
         if instance.key_check != key_check:
             raise Invalid(
                 "The database was encrypted with another key. Restore secret.key in the data folder, "
-                "or set QUARTERDECK_SECRET_KEY to the key that it held. In the middle of a key rotation, run rotate_key."
+                "or set QUARTERDECK_SECRET_KEY to the key that it held. During a key rotation, run rotate_key."
             )
 
 

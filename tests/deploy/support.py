@@ -1,0 +1,3 @@
+from tests.support.server import REPOSITORY
+
+CHART = REPOSITORY / "deploy/quarterdeck"
