@@ -35,14 +35,16 @@ def server(cluster, serve_for_module):
 def nginx(folder, upstream):
     if not (program := find_program("nginx")):
         pytest.skip("nginx is not installed.")
-    certificate = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=localhost -keyout key -out crt"
+    certificate = (
+        "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=localhost -keyout key -out crt"
+    )
     subprocess.run(["openssl", *certificate.split()], cwd=folder, check=True, capture_output=True)
     documented = re.search(r"```nginx\n(.*?)```", (REPOSITORY / "docs/deploying.md").read_text(), re.DOTALL)[1]
     scratch = "".join(f"{kind}_temp_path .;" for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
     with socket.create_server(("127.0.0.1", 0)) as listener:
         address = f"127.0.0.1:{listener.getsockname()[1]}"
         (folder / "nginx.conf").write_text(f"""
-            daemon off; master_process off; pid pid; error_log stderr; {"user root;" * (os.geteuid() == 0)} events {{}}
+            daemon off; pid pid; error_log stderr; {"user root;" * (os.geteuid() == 0)} events {{}}
             http {{
                 access_log off; {scratch}
                 server {{
@@ -57,7 +59,7 @@ def nginx(folder, upstream):
             try:
                 yield f"https://{address}"
             finally:
-                process.kill()
+                process.terminate()
 
 
 def test_the_dashboard_stays_under_its_prefix(server, browser, cluster, namespace, tmp_path):

@@ -63,7 +63,7 @@ def test_a_backup_beside_serve_is_private_and_its_unfinished_operations_do_not_r
     site.python(
         "from django.db import connection\n"
         "connection.cursor().execute('CREATE TABLE accounts_later (id int)')\n"
-        "connection.cursor().execute(\"INSERT INTO django_migrations (app, name, applied) "
+        'connection.cursor().execute("INSERT INTO django_migrations (app, name, applied) '
         "VALUES ('accounts', '9999_later', '2030-01-01')\")"
     )
 
