@@ -4,8 +4,9 @@ import json
 
 import pytest
 
-from tests.releases.support import Release
+from tests.releases.support import Release, archive_of
 from tests.support.chart_servers import ChartRepository
+from tests.support.server import Api
 from tests.support.waiting import eventually
 
 WEB = """
@@ -253,3 +254,29 @@ def test_neither_a_script_without_a_pod_nor_an_installed_typo_locks_out_a_fix(re
 
     assert "scaled to zero" in shop.api.wait_for(f"/operations/{fix['id']}", needs_approval=True)["reason"]
     shop.api.succeeded(shop.api.post(f"/operations/{fix['id']}/skip"))
+
+
+def test_a_limited_persons_scripts_and_rollback_have_only_the_namespaces_rights(release, server, real_cluster):
+    shop = release("shop", chart("1.0.0"))
+    declared = {"preUpgrade": SCRIPTS["preUpgrade"], "gate": {"timeout": "1s", "onFailure": "rollback"}}
+    archive = archive_of(chart("2.0.0", declared))
+    server.api.http.post("/charts/uploads", content=archive, headers={"Content-Type": "application/gzip"})
+    printed = server.command("token", "team", "--role=operator", f"--scope=default/{shop.namespace}")
+    shop.api = Api(server.url, printed.splitlines()[-1])
+
+    def bind(name, role):
+        subject = f"--serviceaccount={shop.namespace}:quarterdeck-deployer"
+        real_cluster.kubectl("-n", shop.namespace, "create", "rolebinding", name, role, subject)
+
+    kinds = "--resource=secrets,configmaps,pods,deployments,replicasets"
+    real_cluster.kubectl("-n", shop.namespace, "create", "role", "no-exec", "--verb=*", kinds)
+    bind("quarterdeck-deployer", "--role=no-exec")
+    refused = shop.fail(chart="uploads/shop", values={"run": CRASHES})
+    assert 'quarterdeck-deployer" cannot' in refused["error"] and "pods/exec" in refused["error"]
+
+    bind("all", "--clusterrole=admin")
+    may_exec = ("auth", "can-i", "create", "pods", "--subresource=exec", "-n", shop.namespace)
+    eventually(lambda: real_cluster.kubectl(*may_exec, f"--as=system:serviceaccount:{shop.namespace}:quarterdeck-deployer"))
+    failed = shop.fail(chart="uploads/shop", values={"run": CRASHES})
+    assert "pre from 1.0.0 to 2.0.0" in logs(shop, failed)["pre-upgrade"]
+    assert failed["steps"][-1]["note"] == "Rolled back to revision 1, as revision 3."
