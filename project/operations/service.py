@@ -259,7 +259,8 @@ def _steered(actor: Actor, action: str, operation_id: int) -> Operation:
     actor.require(Role.OPERATOR, f"{action} an operation")
     operation = get_for(actor, operation_id)
     only_holds_back = action in ("cancel", "pause") or (action == "resume" and operation.paused_by == actor.name)
-    if actor.is_limited and not operation.is_confined and not only_holds_back:
+    only_seconds = action == "approve" and operation.awaits_second_person
+    if actor.is_limited and not (operation.is_confined or only_holds_back or only_seconds):
         raise Forbidden(
             f"Operation {operation.id} runs with rights beyond its namespace, so {actor.name} cannot {action} it. "
             "Ask someone who is not limited, or request the change yourself."

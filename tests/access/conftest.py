@@ -1,6 +1,7 @@
 import pytest
 from django.utils import timezone
 
+from project.controls.models import ApprovalRule, Freeze
 from modules_app.models import Module
 from project.clusters.models import Cluster
 from project.live.models import Notice
@@ -51,6 +52,8 @@ def mirror(db, settings):
     Cluster.objects.create(name="default", listed_at=timezone.now(), server=HIDDEN, unread={f"{HIDDEN}-too": "No."})
     Cluster.objects.create(name=f"{HIDDEN}-cluster", error="It is away.")
     Notice.objects.create(key="one", level="error", title=f"About {HIDDEN}")
+    Freeze.objects.create(scope=f"default/{HIDDEN}", reason=f"For {HIDDEN}")
+    ApprovalRule.objects.create(scope=f"default/{HIDDEN}")
     Module.objects.create(name="shop", order=1)
     Module.objects.create(name=f"{HIDDEN}-module", order=2)
     Operation.objects.create(

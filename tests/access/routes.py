@@ -13,13 +13,15 @@ LIMITED_TOO, UNLIMITED = True, False
 # The least role to read, the least role to change, and whether limited people get in. Pages go by the name of their
 # URL, and API routes by their id in OpenAPI.
 WHO_MAY = {
-    (ANYONE, ANYONE, LIMITED_TOO): "login",
+    (ANYONE, ANYONE, LIMITED_TOO): "login oidc-start oidc-callback",
     (VIEWER, VIEWER, LIMITED_TOO): "logout password openapi-json openapi-view",
     (VIEWER, OPERATOR, LIMITED_TOO): """
         overview status list_notices dependencies list_dependencies charts chart list_charts get_chart
 
         operations operation operation-steer list_operations get_operation get_logs pause_operation resume_operation
-        cancel_operation retry_operation approve_operation skip_operation
+        cancel_operation retry_operation approve_operation skip_operation wait_for_operation
+
+        controls list_freezes list_approval_rules
 
         releases release release-values release-manifest release-objects release-object release-object-logs
         release-values-computed release-hooks release-compare release-drift release-chart-about release-check-values
@@ -68,6 +70,16 @@ WHO_MAY = {
 
         registries registry registry-renew registry-delete list_registries get_registry create_registry
         change_registry delete_registry renew_registry
+
+        token list_people add_person change_person reset_password list_tokens create_token change_token revoke_token
+        search_audit_log
+
+        freeze-start freeze-lift freeze-emergency approval-rule-add approval-rule-remove start_freeze lift_freeze
+        declare_emergency end_emergency add_approval_rule remove_approval_rule
+
+        notifications notification notification-test notification-delete list_notification_endpoints
+        create_notification_endpoint get_notification_endpoint change_notification_endpoint
+        delete_notification_endpoint test_notification_endpoint list_deliveries
     """,
 }
 RULES = {name: rule for rule, names in WHO_MAY.items() for name in names.split()}

@@ -160,6 +160,9 @@ def test_an_operation_with_wider_rights_can_be_stopped_but_not_driven(mirror):
     visitor, path = Visitor(OPERATOR, MINE), f"/api/v1/operations/{mirror['mine'].id}"
     answers = {action: visitor.send("POST", f"{path}/{action}").status_code for action in ("retry", "skip", "cancel")}
     assert answers == {"retry": 403, "skip": 403, "cancel": 202}
+    assert visitor.send("POST", f"{path}/approve").status_code == 403
+    Operation.objects.update(awaits_second_person=True)
+    assert visitor.send("POST", f"{path}/approve").status_code == 202
 
 
 def test_premises_about_other_namespaces_are_withheld(mirror):
