@@ -20,6 +20,11 @@ def checked(text: str) -> str:
     return found[0] if found else ""
 
 
+def namespace_target(cluster: str, namespace: str) -> str:
+    """Stands for a write that is no operation."""
+    return f"release:{cluster}/{namespace}/*"
+
+
 def covers(scope: str, target: str) -> bool:
     """Modules and hooks count as being in the modules' namespace."""
     if not scope:

@@ -100,4 +100,4 @@ def _checked(reason: str) -> str:
 def _changed(actor: Actor, action: str, freeze: Freeze, detail: str) -> None:
     audit.record(actor, action, freeze.scope or "everywhere", detail)
     feed.publish(TOPIC)
-    scheduling.admit()
+    scheduling.follow_freezes()

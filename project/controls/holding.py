@@ -1,6 +1,6 @@
 """What a freeze refuses and holds. The engine asks inside its own transactions."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from project.accounts import audit
 from project.accounts.roles import Actor
@@ -18,18 +18,22 @@ class Frozen(Conflict):
 
 def let_through(actor: Actor, operation: Operation) -> None:
     """Refuses a person's change under a freeze, or marks it as an emergency. The caller saves it."""
-    if not kinds.of(operation).writes_to_cluster:
-        return
+    if kinds.of(operation).writes_to_cluster and pass_freezes(actor, [operation.target], f"operation {operation.id}"):
+        operation.is_emergency = True
+
+
+def pass_freezes(actor: Actor, targets: Collection[str], what: str) -> bool:
+    """Raises `Frozen`, or tells whether it took an emergency. Call it inside the change's transaction."""
+    took_emergency = False
     for freeze in Freeze.objects.in_force():
-        if not coverage.covers(freeze.scope, operation.target):
+        if not (target := next((each for each in targets if coverage.covers(freeze.scope, each)), "")):
             continue
         emergency = Emergency.objects.in_force().filter(freeze=freeze, admin=actor.name).last()
         if not (emergency and actor.is_admin):
             raise Frozen(f"{freeze.summary.rstrip('.')}. Previews still work, and an admin can declare an emergency.")
-        operation.is_emergency = True
-        audit.record(
-            actor, "freeze.emergency-change", operation.target, f"operation {operation.id}: {emergency.reason}"
-        )
+        audit.record(actor, "freeze.emergency-change", target, f"{what}: {emergency.reason}")
+        took_emergency = True
+    return took_emergency
 
 
 def held(queued: Iterable[int]) -> dict[int, str]:
@@ -51,5 +55,7 @@ def _goes_on(operation: Operation, urgent_targets: set[str]) -> bool:
         return True
     if kind.is_routine:  # a module's run may wait for its own hooks
         return operation.target in urgent_targets
+    if Operation.objects.filter(children=operation, target__in=urgent_targets).exists():
+        return True  # an emergency converge waits for the runs that an earlier one requested
     # It has begun to write, and only lent its lanes out while it waited for the cluster.
     return operation.needs_cleanup and operation.steps.filter(state=StepState.WAITING).exists()

@@ -72,6 +72,10 @@ def _add_action(action: str, description: str) -> None:
     def steer(request: ApiRequest, id: int) -> Status[Operation]:
         return Status(202, service.ACTIONS[action](request.auth, id))
 
+    @scopes.aware
+    def answer(request: ApiRequest, id: int, wait: str = "") -> Status[Operation]:
+        return Status(202, service.steer(request.auth, id, action, wait))
+
     router.post(
         f"/{{int:id}}/{action}",
         response={202: OperationOut},
@@ -79,7 +83,7 @@ def _add_action(action: str, description: str) -> None:
         summary=f"{action.capitalize()} Operation",
         description=description,
         url_name=f"{action}_operation",
-    )(steer)
+    )(answer if action in ("approve", "skip") else steer)
 
 
 _add_action("pause", "A step that is running finishes first.")

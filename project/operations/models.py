@@ -4,6 +4,7 @@ from django.db import models
 from django.urls import reverse
 from django.utils import timezone
 
+from project.common.trees import digest
 from project.storage.fields import EncryptedField
 
 
@@ -123,6 +124,12 @@ class Operation(models.Model):
     @property
     def can_skip(self) -> bool:
         return self.needs_approval and bool(self.question.get("skippable"))
+
+    @property
+    def wait_id(self) -> str:
+        """Tells its waits for approval apart. Empty while there is none."""
+        asked = (self.retries, self.awaits_second_person, self.question.get("name"))
+        return digest(*asked)[:16] if self.needs_approval else ""
 
     @property
     def status(self) -> str:

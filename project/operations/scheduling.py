@@ -26,6 +26,8 @@ def current_step(operation: Operation) -> Step | None:
 def make_ready(operation: Operation) -> None:
     """Lets it go on: at once if it has its lanes, otherwise when `admit` finds them free."""
     operation.reason, operation.wake_at, operation.needs_approval = "", None, False
+    if operation.holds_lanes and _is_held_before_its_start(operation):
+        operation.holds_lanes, operation.pool = False, ""
     if operation.holds_lanes:
         step = current_step(operation)
         assert step, "an unfinished operation has a step left"
@@ -36,6 +38,20 @@ def make_ready(operation: Operation) -> None:
         operation.state = State.QUEUED
     operation.save(update_fields=["reason", "wake_at", "needs_approval", "state", "pool", "holds_lanes"])
     announce(operation)
+
+
+def _is_held_before_its_start(operation: Operation) -> bool:
+    if operation.needs_cleanup or not holding.held([operation.id]):
+        return False
+    return (step := current_step(operation)) is not None and step.position == 0
+
+
+def follow_freezes() -> None:
+    """One that only waits for a worker is not under way yet. Without a `pool`, its message finds nothing to do."""
+    for operation in Operation.objects.unfinished().brief().exclude(pool=""):
+        if _is_held_before_its_start(operation):
+            make_ready(operation)
+    admit()
 
 
 def admit() -> None:

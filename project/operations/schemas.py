@@ -33,6 +33,7 @@ class OperationOut(Schema):
     requested_by: str = Field(description="Empty for the controller.")
     failures: int
     needs_approval: bool
+    wait_id: str = Field(description="Send it as `wait` to approve or skip exactly this wait.")
     wake_at: datetime | None
     parent_id: int | None
     superseded_by_id: int | None

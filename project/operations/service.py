@@ -240,6 +240,14 @@ def skip(actor: Actor, operation_id: int) -> Operation:
     return get(operation_id)
 
 
+def steer(actor: Actor, operation_id: int, action: str, wait: str = "") -> Operation:
+    """`wait` is the `wait_id` that the person saw. With it, a late or repeated answer cannot hit a later wait."""
+    with writing():
+        if wait and action in ("approve", "skip") and wait != get_for(actor, operation_id).wait_id:
+            raise Conflict(f"Operation {operation_id} no longer waits for that. Look at it again.")
+        return ACTIONS[action](actor, operation_id)
+
+
 ACTIONS = {"cancel": cancel, "pause": pause, "resume": resume, "retry": retry, "approve": approve, "skip": skip}
 
 
@@ -271,7 +279,8 @@ def _steered(actor: Actor, action: str, operation_id: int) -> Operation:
 
 def _require_no_freeze(actor: Actor, operation: Operation) -> None:
     """One that stands in the middle of its change must still be able to reach its end."""
-    if not (operation.is_emergency or (operation.holds_lanes and operation.needs_cleanup)):
+    is_midway = operation.holds_lanes and (operation.needs_cleanup or operation.needs_approval)
+    if not (operation.is_emergency or is_midway):
         holding.let_through(actor, operation)
 
 

@@ -41,7 +41,7 @@ def steer(request: PageRequest, operation_id: int, action: str) -> HttpResponse:
     if action not in service.ACTIONS:
         raise NotFound(f"{action} is not something that can be done to an operation.")
     try:
-        service.ACTIONS[action](request.user.actor, operation_id)
+        service.steer(request.user.actor, operation_id, action, request.POST.get("wait", ""))
     except Conflict as moved_on:
         messages.warning(request, str(moved_on))
     return redirect("operation", operation_id)

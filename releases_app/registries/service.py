@@ -11,6 +11,7 @@ from project.accounts import audit
 from project.accounts.roles import Actor, Role
 from project.clusters.models import DEFAULT, Cluster
 from project.common.errors import Conflict, Invalid, NotFound, OnlyObserving
+from project.controls import coverage, holding
 from project.storage.transactions import writing
 from releases_app.registries import fields, renewal, reporting
 from releases_app.registries.models import Registry
@@ -51,6 +52,8 @@ def change(actor: Actor, name: str, typed: Mapping[str, Any]) -> Registry:
         registry = get(actor, name)
         known = set(registry.clusters)  # one of them may have been removed since
         if changed := fields.assign(registry, typed):
+            placed = [coverage.namespace_target(each.cluster_id, each.namespace) for each in registry.placements.all()]
+            holding.pass_freezes(actor, placed, f"the pull secret of {registry.name}")
             _require_clusters([cluster for cluster in registry.clusters if cluster not in known])
             registry.save()
             outside = [

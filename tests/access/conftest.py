@@ -1,9 +1,9 @@
 import pytest
 from django.utils import timezone
 
-from project.controls.models import ApprovalRule, Freeze
 from modules_app.models import Module
 from project.clusters.models import Cluster
+from project.controls.models import ApprovalRule, Freeze
 from project.live.models import Notice
 from project.operations.models import Operation, Step
 from releases_app.dogus.models import Dogu

@@ -64,6 +64,17 @@ def test_each_wait_takes_an_approval_of_its_own(engine):
     assert states == ["waiting", "waiting", "succeeded"]
 
 
+def test_a_second_click_does_not_approve_the_next_wait(engine, logged_in):
+    operation, bob = fresh(submit(engine.kind(asks("volume")), ADA)), logged_in("operator")
+    assert operation.wait_id in bob.get(operation.get_absolute_url()).text
+
+    bob.post(f"/operations/{operation.id}/approve", {"wait": operation.wait_id})
+    assert engine.settled(operation).reason == "Sure?"
+    bob.post(f"/operations/{operation.id}/approve", {"wait": operation.wait_id})
+    assert bob.post(f"/api/v1/operations/{operation.id}/approve?wait={operation.wait_id}").status_code == 409
+    assert engine.settled(operation).status == "needs approval"
+
+
 def test_a_retry_asks_again_and_not_whoever_retried(engine):
     operation = engine.settled(service.approve(BOB, submit(engine.kind(scripted(Wait("Slow."), Done())), ADA).id))
     service.cancel(ADA, operation.id)

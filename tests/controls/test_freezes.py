@@ -4,6 +4,7 @@ import pytest
 from django.utils import timezone
 
 from project.accounts.models import AuditEntry, User
+from project.clusters import access
 from project.common.errors import Forbidden, Problem
 from project.controls import coverage, freezes
 from project.controls.holding import Frozen
@@ -11,6 +12,8 @@ from project.controls.models import Emergency, Freeze
 from project.operations import service
 from project.operations.kinds import Done, Wait
 from project.operations.models import Operation
+from releases_app.registries import service as registries
+from releases_app.registries.models import Registry
 from tests.controls.support import BOB, ROOT, submit
 from tests.operations.support import ADA, done, fresh, scripted
 
@@ -44,6 +47,27 @@ def test_a_freeze_ends_by_itself(engine):
     freezes.expire()
     assert engine.settled(held).state == "succeeded"
     assert AuditEntry.objects.first().action == "freeze.expire"
+
+
+def test_one_that_only_waits_for_a_worker_is_held_too(engine):
+    operation = submit(engine.kind(), ADA)
+    freeze = freezes.start(ROOT, "Incident")
+    assert ("Incident" in engine.settled(operation).reason, engine.calls) == (True, [])
+
+    freezes.lift(ROOT, freeze.id)
+    assert engine.settled(operation).state == "succeeded"
+
+
+def test_a_registrys_secret_in_a_frozen_namespace_is_not_changed(transactional_db):
+    registry = Registry.objects.create(name="images", address="images.example.org", username="ci", password="old")
+    registry.placements.create(cluster=access.get("default"), namespace="shop", edition=1, written_at=timezone.now())
+    freezes.start(ROOT, "Elsewhere", "default/blog")
+    registries.change(ROOT, "images", {"password": "new"})
+    freezes.start(ROOT, "Incident", "default/shop")
+
+    with pytest.raises(Frozen, match="Incident"):
+        registries.change(ROOT, "images", {"password": "newer"})
+    assert Registry.objects.get().password == "new"
 
 
 def begins_to_write(run):

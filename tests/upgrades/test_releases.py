@@ -276,7 +276,9 @@ def test_a_limited_persons_scripts_and_rollback_have_only_the_namespaces_rights(
 
     bind("all", "--clusterrole=admin")
     may_exec = ("auth", "can-i", "create", "pods", "--subresource=exec", "-n", shop.namespace)
-    eventually(lambda: real_cluster.kubectl(*may_exec, f"--as=system:serviceaccount:{shop.namespace}:quarterdeck-deployer"))
+    eventually(
+        lambda: real_cluster.kubectl(*may_exec, f"--as=system:serviceaccount:{shop.namespace}:quarterdeck-deployer")
+    )
     failed = shop.fail(chart="uploads/shop", values={"run": CRASHES})
     assert "pre from 1.0.0 to 2.0.0" in logs(shop, failed)["pre-upgrade"]
     assert failed["steps"][-1]["note"] == "Rolled back to revision 1, as revision 3."
