@@ -70,7 +70,8 @@ class Attempt:
         until = time.monotonic() + (record.created_at + PATIENCE - now).total_seconds()
         while record.status is None and time.monotonic() < until:
             time.sleep(LOOK_SECONDS)
-            if not (again := KeyedRequest.objects.filter(id=self.key, fingerprint=self.fingerprint).first()):
+            again = KeyedRequest.objects.filter(id=self.key).first()
+            if not again or again.fingerprint != self.fingerprint:
                 return self.earlier()  # the other was refused
             record = again
         return record if record.changed_by else None

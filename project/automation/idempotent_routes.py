@@ -104,7 +104,6 @@ def _caller(request: HttpRequest) -> str:
 
 
 def _fingerprint(request: Any) -> str:
-    """The caller's secret and key are stored only as a digest. As salt they keep a body from being guessed."""
     if hasattr(request, "_body"):
         content = request.body
         with suppress(ValueError, RecursionError):
@@ -117,8 +116,7 @@ def _fingerprint(request: Any) -> str:
     else:  # an upload may be larger than `request.body` allows
         content = request._body = request.read()
         request._stream = io.BytesIO(content)
-    what = (request.method, request.path_info, sorted(request.GET.lists()), hashlib.sha256(content).hexdigest())
-    return digest(_caller(request), _key(request), what)
+    return digest(request.method, request.path_info, sorted(request.GET.lists()), hashlib.sha256(content).hexdigest())
 
 
 def _replay(actor: Actor, record: KeyedRequest) -> HttpResponse:

@@ -10,7 +10,7 @@ class KeyedRequest(models.Model):
     """A request that came with an `Idempotency-Key`."""
 
     id = models.CharField(max_length=64, primary_key=True)  # a digest of the caller and the key
-    fingerprint = models.CharField(max_length=64)
+    fingerprint = EncryptedField(default=str)  # or a password in the request could be guessed from it
     # These two are written in the transaction of the change itself.
     changed_by = models.UUIDField(null=True)  # the one attempt that may change anything
     operation_id = models.BigIntegerField(null=True)

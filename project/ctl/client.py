@@ -91,8 +91,8 @@ class Client:
         is_problem = str(document.get("type")).startswith("urn:quarterdeck:")
         message = str(document.get("detail")) if is_problem else f"{self.url} answered {status}."
         # Quarterdeck's own 502 says that another server refused it, such as a chart repository.
-        if is_problem and (status == 502 or status not in (500, *_PASSING)):
-            raise Stop(Exit.REFUSED, message, document)
+        if is_problem and (status == 502 or status not in _PASSING):
+            raise Stop(Exit.FAILED if status == 500 else Exit.REFUSED, message, document)
         if status >= 500 or status in _PASSING:
             raise _NoAnswer(message)
         moved = f" It redirects to {response.headers['Location']}." if response.is_redirect else ""

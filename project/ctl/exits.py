@@ -17,12 +17,12 @@ class Exit(IntEnum):
 
 MEANINGS = {
     Exit.OK: "done",
-    Exit.FAILED: "the operation failed or was cancelled",
+    Exit.FAILED: "the operation failed or was cancelled, or the server ran into a bug",
     Exit.USAGE: "a bad option, setting or file",
     Exit.REFUSED: "the server refused the request, or would refuse the plan",
     Exit.NEEDS_APPROVAL: "the operation needs approval or is paused",
     Exit.TIMED_OUT: "the operation is still going on after --timeout",
-    Exit.UNREACHABLE: "the server did not answer within --retry-for",
+    Exit.UNREACHABLE: "the server, or something that it needs, was away for all of --retry-for",
     Exit.HAS_CHANGES: "with --exit-code, the plan has changes",
 }
 

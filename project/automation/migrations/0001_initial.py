@@ -34,7 +34,7 @@ class Migration(migrations.Migration):
             name="KeyedRequest",
             fields=[
                 ("id", models.CharField(max_length=64, primary_key=True, serialize=False)),
-                ("fingerprint", models.CharField(max_length=64)),
+                ("fingerprint", project.storage.fields.EncryptedField(default=str)),
                 ("changed_by", models.UUIDField(null=True)),
                 ("operation_id", models.BigIntegerField(null=True)),
                 ("status", models.PositiveSmallIntegerField(null=True)),
