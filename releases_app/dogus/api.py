@@ -28,7 +28,7 @@ class DoguOut(Schema):
     namespace: str
     name: str
     full_name: str = Field(description="With the registry's namespace, such as official/ldap.")
-    state: State
+    state: str = Field(json_schema_extra={"enum": [*State.values]})  # inline, as an operation's has the same name
     reason: str = Field(description="Why it failed, or what it waits for.")
     installed_version: str = Field(description="It changes last, once the new version has passed the health gate.")
     target_version: str = Field(description="What its resource asks for.")

@@ -49,7 +49,7 @@ class HostDetailOut(HostOut):
 class InstallationOut(Schema):
     namespace: str
     name: str
-    state: State
+    state: str = Field(json_schema_extra={"enum": [*State.values]})  # inline, as an operation's has the same name
     status: str = Field(description="As in the resource: InProgress, Completed, Aborted or Terminating.")
     reason: str = Field(description="Why it is invalid or aborted, or what it waits for.")
     health: str = Field(description="Empty while stopped.")

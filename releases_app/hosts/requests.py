@@ -130,9 +130,11 @@ def _client(actor: Actor, action: str) -> KubeClient:
 
 def _existing(client: KubeClient, namespace: str, name: str) -> scene.Scene:
     access.require_namespace(DEFAULT, namespace)
-    if not (namespace and name and client.find(crd.path(namespace, name))):
+    # It may go between the two reads.
+    is_there = namespace and name and client.find(crd.path(namespace, name))
+    if not (is_there and (seen := scene.read(client, namespace, name)).resource):
         raise NotFound(f"There is no installation {storable(name, 80)!r} in {storable(namespace, 80)!r}.")
-    return scene.read(client, namespace, name)
+    return seen
 
 
 def _editing(actor: Actor, namespace: str, name: str, verb: str, edit: Tree, *, restarts: bool = False) -> Change:

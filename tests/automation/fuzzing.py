@@ -15,11 +15,20 @@ from project.processes import tools
 from project.sandbox.requirements import find_program
 from tests.releases.support import RELEASES, SHOP, archive_of
 from tests.support.cluster import helm_binary
+from tests.support.dogus import DoguRegistry, descriptor
 from tests.support.files import write_files
 from tests.support.server import AFRESH, REPOSITORY, Server
 from tests.support.waiting import eventually
 
 _INSIDE = "--inside"
+MODULE = {
+    "Chart.yaml": SHOP["Chart.yaml"],
+    "templates/settings.yaml": "{apiVersion: v1, kind: ConfigMap, metadata: {name: settings}}",
+    "hooks/look": """
+        #!/bin/sh
+        [ "$1" != --config ] || echo '{configVersion: v1, beforeHelm: 1, kubernetes: [{kind: Namespace}]}'
+    """,
+}
 
 
 def command(folder, *options):
@@ -31,15 +40,20 @@ def command(folder, *options):
 def _fuzz(folder, options):
     assert not Path("/proc/net/route").read_text().splitlines()[1:], "There is a route out of here."
     subprocess.run([find_program("ip"), "link", "set", "lo", "up"], check=True)
-    write_files(folder / "modules" / "010-shop", SHOP)
+    write_files(folder / "modules" / "010-shop", MODULE)
+    (folder / "modules" / "010-shop" / "hooks" / "look").chmod(0o755)
+    write_files(folder / "modules", {"values.yaml": "shopEnabled: true"})
     environment = {
         "QUARTERDECK_SANDBOX_PODS": "simulated",
         "QUARTERDECK_CONTROLLERS": "installations,dogus",
         "MODULES_DIR": folder / "modules",
         "ADDON_OPERATOR_NAMESPACE": "kube-public",
     }
-    with Server(folder, ["--sandbox"], environment, AFRESH) as server:
-        _furnish(server.api)
+    with (
+        DoguRegistry(folder / "served", login=None) as registry,
+        Server(folder, ["--sandbox"], environment | registry.environment, AFRESH) as server,
+    ):
+        _furnish(server.api, registry)
         run = [sys.executable, "-m", "schemathesis.cli", "run", f"{server.url}api/v1/openapi.json", *options]
         run += ["--checks", "no_internal_error,response_schema_conformance", "--suppress-health-check", "all"]
         run += ["--header", f"Authorization: {server.api.http.headers['Authorization']}", "--request-timeout", "120"]
@@ -50,13 +64,19 @@ def _fuzz(folder, options):
     return code
 
 
-def _furnish(api):
+def _furnish(api, registry):
     """What fuzzing_hooks.py names, so that requests get past "not found"."""
     api.http.post("/charts/uploads", content=archive_of(SHOP), headers={"Content-Type": "application/gzip"})
     eventually(lambda: api.get(RELEASES))
     api.succeeded(api.post(RELEASES, {"namespace": "default", "name": "shop", "chart": "uploads/shop"}))
     api.post("/notifications", {"name": "shop", "url": "http://127.0.0.1:9/"}, 201)
     api.post("/registries", {"name": "shop", "address": "127.0.0.1:9", "username": "a", "password": "b"}, 201)
+    api.post("/tokens", {"name": "shop", "role": "viewer"}, 201)
+    api.post("/freezes", {"reason": "Stocktaking", "scope": "default/elsewhere"}, 201)
+    write_files(registry.folder, {"index.yaml": "{apiVersion: v1, entries: {}}"})
+    api.post("/repositories", {"name": "shop", "url": registry.url}, 201)
+    registry.publish(descriptor())
+    eventually(lambda: api.post("/dogus", {"namespace": "kube-node-lease", "name": "official/shop"}))
     installation = {
         "apiVersion": "clickhouse.altinity.com/v1",
         "kind": "ClickHouseInstallation",
