@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from functools import cache
 
 from django.urls import URLPattern, get_resolver
 
@@ -108,6 +109,7 @@ class Route:
         return _PARAMETER.sub(lambda found: str(given.get(found[1] or found[2], 1)), self.pattern)
 
 
+@cache
 def every_route():
     document = api.get_openapi_schema()
     in_api = [

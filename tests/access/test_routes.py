@@ -17,7 +17,6 @@ from project.storage import transactions
 from tests.access.conftest import HIDDEN, PASSWORD
 from tests.access.routes import ADMIN, ANYONE, OPERATOR, RANKS, RULES, VIEWER, every_route
 
-ROUTES = every_route()
 MINE = ("default/mine",)
 
 
@@ -40,12 +39,14 @@ class Visitor:
             name = f"{role}-{len(limits)}"
             self._client.force_login(User.objects.create(username=name, role=role, scopes=list(limits)))
             self._bearer = {"Authorization": f"Bearer {tokens.create(COMMAND_LINE, name, role, scopes=limits)}"}
+        # A refusal then comes without the page's frame, which halves the time of a walk.
+        self._briefly = {} if role == ANYONE else {"HX-Request": "true"}
         self._login = self._client.cookies
 
     def get(self, path):
         return self.send("GET", path)
 
-    def send(self, method, path, body=None):
+    def send(self, method, path, body=None, **headers):
         client = self._client
         client.cookies = SimpleCookie()
         with transaction.atomic():
@@ -55,6 +56,7 @@ class Visitor:
             else:
                 client.cookies.update(copy.deepcopy(self._login))
                 options = {} if method == "GET" else {"data": {"plan": uuid.uuid4(), "namespace": "mine", "name": "x"}}
+                options["headers"] = headers
             response = getattr(client, method.lower())(path, **options)
             transaction.set_rollback(True)
         return response
@@ -65,7 +67,7 @@ class Visitor:
             path = route.path(**given, id=operation.id, operation_id=operation.id)
             body = route.body and route.body | ({"namespace": namespace} if "namespace" in route.body else {})
             for method in route.methods:
-                if (response := self.send(method, path, body)).status_code != 405:
+                if (response := self.send(method, path, body, **self._briefly)).status_code != 405:
                     yield route, method, response
 
 
@@ -77,7 +79,7 @@ def verdict(route, response):
 
 
 def test_every_route_is_classified():
-    names = {route.name for route in ROUTES}
+    names = {route.name for route in every_route()}
     assert not names - RULES.keys(), "Say in tests/access/routes.py who may use these."
     assert not RULES.keys() - names, "These routes are gone."
 
@@ -86,7 +88,7 @@ def test_every_route_is_classified():
     ("role", "limits"), [*((role, ()) for role in RANKS), (VIEWER, MINE), (OPERATOR, MINE)], ids=str
 )
 def test_every_route_admits_only_whom_it_should(mirror, role, limits):
-    wrong, known = [], [route for route in ROUTES if route.name in RULES]
+    wrong, known = [], [route for route in every_route() if route.name in RULES]
     unanswered = {route.name for route in known}
     for route, method, response in Visitor(role, limits).walk(known, "mine", mirror["mine"]):
         to_read, to_change, is_open_to_limited = RULES[route.name]
@@ -108,7 +110,7 @@ def test_what_is_outside_looks_absent(mirror):
     visitor = Visitor(OPERATOR, MINE)
     placed = [
         route
-        for route in ROUTES
+        for route in every_route()
         if "namespace" in {*route.parameters, *(route.body or ())} or "/operations/" in route.pattern
     ]
     there = visitor.walk(placed, HIDDEN, mirror[HIDDEN])

@@ -144,3 +144,17 @@ def test_a_dependant_outside_blocks_without_being_named(shop, mine):
     assert (premise["state"], "another namespace" in premise["detail"]) == ("failed", True)
     for shown in (plan, mine.fail("uninstall"), mine.api.get(f"{mine.path}/guard"), mine.api.get("/dependencies")):
         assert f"{shop.namespace}/" not in str(shown)
+
+
+def test_a_pull_secret_goes_only_into_the_namespace(cluster, server, shop, mine):
+    registry = {"name": mine.namespace, "address": "images.test", "username": "ci", "password": "for-both"}
+    server.api.post("/registries", {**registry, "namespaces": [mine.namespace, shop.namespace]}, 201)
+    secret = f"secrets/quarterdeck-registry-{mine.namespace}"
+    try:
+        mine.api.succeeded(mine.api.post(RELEASES, {**mine.asked, "values": {"image": "images.test/web:1"}}))
+        assert cluster.api.find(f"/api/v1/namespaces/{mine.namespace}/{secret}")
+        web = SHOP["templates/web.yaml"].replace("{name: web}", f"{{name: web, namespace: {shop.namespace}}}")
+        mine.fail(chart=shop.offer({**CHART, "templates/web.yaml": web})["chart"])
+        assert not cluster.api.find(f"/api/v1/namespaces/{shop.namespace}/{secret}")
+    finally:
+        server.api.http.delete(f"/registries/{mine.namespace}")
