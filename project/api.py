@@ -7,6 +7,7 @@ from ninja.openapi.docs import Swagger
 from ninja.openapi.schema import OpenAPISchema
 from ninja.operation import Operation
 
+from modules_app.api.history import router as module_history
 from modules_app.api.hooks import router as hooks
 from modules_app.api.modules import router as modules
 from project.accounts import scopes
@@ -17,6 +18,7 @@ from project.clusters.api import router as clusters
 from project.controls.api import router as controls
 from project.live.api import router as notices
 from project.operations.api import router as operations
+from project.search.api import router as search
 from project.web import errors
 from project.web.api import (
     AUTHENTICATION,
@@ -31,6 +33,7 @@ from releases_app.catalog.api import router as catalog
 from releases_app.dogus.api import router as dogus
 from releases_app.hosts.api import router as installations
 from releases_app.inspection.api import router as inspection
+from releases_app.inspection.history_api import router as release_history
 from releases_app.registries.api import router as registries
 from releases_app.releases.api import router as releases
 from releases_app.releases.listing_api import router as listing
@@ -75,6 +78,9 @@ api.add_decorator(refusing_unknown_parameters)
 api.add_decorator(within_scopes)
 api.add_router("/modules", modules)
 api.add_router("", hooks)
+api.add_router("", module_history)
+api.add_router("", release_history)
+api.add_router("/search", search)
 api.add_router("/clusters", clusters)
 api.add_router("", listing)
 api.add_router("/clusters/{cluster}/releases", releases)

@@ -2,12 +2,13 @@ from django.contrib.auth.decorators import login_not_required
 from django.urls import include, path, re_path
 from django.views.decorators.csrf import csrf_exempt
 
-from modules_app.views import hooks, modules, settings
+from modules_app.views import history, hooks, modules, settings
 from project import metrics, overview
 from project.accounts import login_views
 from project.accounts import views as accounts
 from project.api import api
 from project.operations import views as operations
+from project.search import views as search
 from project.web import errors
 from releases_app.releases import change_views, listing
 from releases_app.releases import views as releases
@@ -31,15 +32,18 @@ release_pages = [
 urlpatterns = [
     path("", overview.overview, name="overview"),
     path("status", overview.status, name="status"),
+    path("search", search.search_page, name="search"),
     path("modules", modules.module_list, name="modules"),
     path("modules/<name>", modules.module_page, name="module"),
     path("modules/<name>/values", modules.values_page, name="module-values"),
     path("modules/<name>/run", modules.run, name="module-run"),
+    path("modules/<name>/changes", history.changes_page, name="module-changes"),
     path("modules/<name>/drift", modules.drift_page, name="module-drift"),
     path("modules/<name>/runs", modules.runs_page, name="module-runs"),
     path("modules/<name>/settings", settings.settings_page, name="module-settings"),
     path("modules/<name>/<str:switch>", settings.switch, name="module-switch"),
     path("hooks", hooks.hook_list, name="hooks"),
+    path("hooks/errors", history.error_list, name="hook-errors"),
     path("hooks/queues", hooks.queue_list, name="hook-queues"),
     path("hooks/runs", hooks.run_list, name="hook-runs"),
     path("hooks/runs/<int:run_id>", hooks.run_page, name="hook-run"),

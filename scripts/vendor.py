@@ -1,4 +1,4 @@
-"""Rebuilds static/vendor from pinned npm packages. Run `make vendor` after changing a version or using a new icon."""
+"""Rebuilds the vendor folders from pinned npm packages. Run `make vendor` after changing a version or an icon."""
 
 import re
 import shutil
@@ -8,6 +8,7 @@ import tempfile
 from pathlib import Path
 
 VENDOR = Path(__file__).resolve().parents[1] / "static" / "vendor"
+TEST_VENDOR = VENDOR.parents[1] / "tests" / "browser" / "vendor"
 FILES = {
     "htmx.org@2.0.11": ["dist/htmx.min.js"],
     "idiomorph@0.8.0": ["dist/idiomorph.min.js"],
@@ -15,6 +16,7 @@ FILES = {
     "@fontsource-variable/inter@5.3.2": ["files/inter-latin-wght-normal.woff2"],
     "@fontsource-variable/jetbrains-mono@5.3.1": ["files/jetbrains-mono-latin-wght-normal.woff2"],
 }
+TEST_FILES = {"axe-core@4.14.1": ["axe.min.js"]}
 ICON_PACKAGE = "lucide-static@1.94.0"
 ICONS = """
     activity arrow-right blocks book-open check chevron-right circle-arrow-up circle-check circle-dashed
@@ -22,11 +24,11 @@ ICONS = """
     log-out package pause play power rotate-ccw rotate-cw scroll-text ship-wheel skip-forward sun-moon
     triangle-alert unplug user users webhook x
     container download file-diff heart-pulse library lock-open plus refresh-cw server shield-check test-tube trash-2
-    upload workflow wrench database pencil
+    upload workflow wrench database pencil search menu
 """
 
 
-def fetch(package: str, paths: list[str]) -> dict[str, bytes]:
+def fetch(package: str, paths: list[str], vendor: Path = VENDOR) -> dict[str, bytes]:
     """Also saves the package's licence."""
     with tempfile.TemporaryDirectory() as folder:
         subprocess.run(["npm", "pack", "--silent", package], cwd=folder, check=True, stdout=subprocess.DEVNULL)
@@ -34,7 +36,7 @@ def fetch(package: str, paths: list[str]) -> dict[str, bytes]:
             wanted = {f"package/{path}": path for path in [*paths, "LICENSE"]}
             found = ((member, archive.extractfile(member)) for member in archive if member.name in wanted)
             files = {wanted[member.name]: file.read() for member, file in found if file}
-    (VENDOR / "licenses" / f"{package.rpartition('/')[2]}.txt").write_bytes(files["LICENSE"])
+    (vendor / "licenses" / f"{package.rpartition('/')[2]}.txt").write_bytes(files["LICENSE"])
     return {path: files[path] for path in paths}
 
 
@@ -47,11 +49,12 @@ def sprite() -> str:
 
 
 def main() -> None:
-    shutil.rmtree(VENDOR, ignore_errors=True)
-    (VENDOR / "licenses").mkdir(parents=True)
-    for package, paths in FILES.items():
-        for path, content in fetch(package, paths).items():
-            (VENDOR / Path(path).name).write_bytes(content)
+    for vendor, files in ((VENDOR, FILES), (TEST_VENDOR, TEST_FILES)):
+        shutil.rmtree(vendor, ignore_errors=True)
+        (vendor / "licenses").mkdir(parents=True)
+        for package, paths in files.items():
+            for path, content in fetch(package, paths, vendor).items():
+                (vendor / Path(path).name).write_bytes(content)
     (VENDOR / "icons.svg").write_text(sprite())
 
 

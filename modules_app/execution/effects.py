@@ -13,7 +13,7 @@ from modules_app.bindings import activation
 from modules_app.execution.invocation import Invocation
 from modules_app.hooks import object_patches
 from modules_app.hooks.outputs import KUBERNETES_PATCH, Outputs
-from modules_app.lifecycle import config_map, inputs, objects, places
+from modules_app.lifecycle import config_map, inputs, journal, objects, places
 from modules_app.metrics import store as metrics
 from modules_app.models import Global, Hook, Module, Scope
 from modules_app.sdk.detection import is_sdk_hook
@@ -21,6 +21,7 @@ from modules_app.values.layers import Layers
 from project.clusters import access
 from project.common.errors import Problem
 from project.common.trees import Tree, changed_paths, digest
+from project.web.authorship import HOOK
 
 # Called inside the transaction that changes an owner's values, with the paths that changed.
 OnChange = Callable[[list[str]], None]
@@ -109,7 +110,8 @@ class Effects:
         if settings.OBSERVE:
             before, after = scope.config_values, change(scope.config_values)
         else:
-            before, after = config_map.update_section(scope.key, change)
+            author = journal.Author(HOOK, self.invocation.hook.name, self.invocation.record.operation_id)
+            before, after = config_map.update_section(scope.key, change, author)
         with self.writer.writing():
             scope.refresh_from_db()
             earlier = scope.layers

@@ -7,6 +7,7 @@ from datetime import datetime, timedelta
 from django.conf import settings
 from django.utils import timezone
 
+from modules_app.execution import tally
 from modules_app.hooks.config import MAIN_QUEUE
 from modules_app.lifecycle import places
 from modules_app.metrics import store as metrics
@@ -40,7 +41,8 @@ def small_enough(tree: Tree) -> Tree:
     return tree if len(json.dumps(tree)) <= MAX_KEPT_BYTES else {}
 
 
-def note_failure(hook: Hook, binding: str, error: str, now: datetime, *, is_stuck: bool) -> None:
+def note_failure(hook: Hook, binding: str, error: str, now: datetime, *, is_stuck: bool, run: HookRun | None = None) -> None:
+    tally.add(hook, binding, error, now, run)
     if hook.is_stuck and not is_stuck and hook.failed_in != binding:
         return  # what holds something up matters more
     hook.error, hook.failed_in, hook.is_stuck = error, binding, is_stuck
@@ -53,7 +55,7 @@ def close(record: HookRun, hook_id: int, trigger: Trigger, now: datetime) -> Non
     if not record.replay_of and record.state != "interrupted" and (hook := Hook.objects.filter(id=hook_id).first()):
         had_error, is_first = hook.error, not hook.last_run_at
         if record.error:
-            note_failure(hook, trigger.binding, record.error, now, is_stuck=trigger.is_retried)
+            note_failure(hook, trigger.binding, record.error, now, is_stuck=trigger.is_retried, run=record)
         elif hook.failed_in == trigger.binding:
             hook.clear_error()
         hook.last_run_at = now
@@ -105,6 +107,7 @@ def mark_abandoned(operation_id: int) -> None:
 
 
 def prune_leftovers() -> None:
+    tally.prune()
     old = HookRun.objects.filter(started_at__lt=timezone.now() - KEPT_AFTER_ITS_HOOK)
     gone = set(old.order_by().values_list("owner", "hook").distinct()) - set(Hook.objects.values_list("owner", "name"))
     for owner, name in gone:

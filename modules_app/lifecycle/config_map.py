@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 
 from django.conf import settings
 
-from modules_app.lifecycle import places
+from modules_app.lifecycle import journal, places
 from modules_app.values.config import ConfigData
 from project.clusters import access
 from project.common import yaml
@@ -36,18 +36,23 @@ def read() -> ConfigData:
     return _content(access.client(places.CLUSTER).find(_path()))
 
 
+def record(config_map: Tree | None) -> None:
+    journal.record(_content(config_map).name, config_map)
+
+
 def is_echo(before: Tree, after: Tree) -> bool:
     written_over = (after["metadata"].get("annotations") or {}).get(_WRITTEN_OVER)
     return bool(written_over == before["metadata"]["resourceVersion"])
 
 
-def update(change: Callable[[ConfigData], Mapping[str, str | None]]) -> None:
+def update(change: Callable[[ConfigData], Mapping[str, str | None]], author: journal.Author | None = None) -> None:
     """`change` gets what is there now, and is asked again if that is edited meanwhile. None removes a key."""
     client = access.client(places.CLUSTER)
     for _ in range(WRITE_ATTEMPTS):
         config_map = client.find(_path())
         if not (data := change(_content(config_map))):
             return
+        intended = journal.intend(author, data) if author else []
         try:
             if not config_map:
                 places.ensure_namespace()
@@ -56,6 +61,8 @@ def update(change: Callable[[ConfigData], Mapping[str, str | None]]) -> None:
             metadata = {"resourceVersion": version, "annotations": {_WRITTEN_OVER: version}}
             client.patch(_path(), {"metadata": metadata, "data": dict(data)})
         except ApiError as error:
+            if error.http_status < 500:  # otherwise it may have been written
+                journal.retract(intended)
             if error.http_status != 409:
                 raise
         else:
@@ -63,7 +70,7 @@ def update(change: Callable[[ConfigData], Mapping[str, str | None]]) -> None:
     raise Unavailable(f"The ConfigMap changed {WRITE_ATTEMPTS} times while it was being saved.")
 
 
-def update_section(key: str, change: Callable[[Tree], Tree]) -> tuple[Tree, Tree]:
+def update_section(key: str, change: Callable[[Tree], Tree], author: journal.Author | None = None) -> tuple[Tree, Tree]:
     """The section before and after."""
     sections: list[tuple[Tree, Tree]] = []
 
@@ -72,5 +79,5 @@ def update_section(key: str, change: Callable[[Tree], Tree]) -> tuple[Tree, Tree
         sections.append((before, after := change(before)))
         return {} if digest(before) == digest(after) else {key: yaml.dump(after)}
 
-    update(rewrite)
+    update(rewrite, author)
     return sections[-1]

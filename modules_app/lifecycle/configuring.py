@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from modules_app.lifecycle import config_map, converge, steps
+from modules_app.lifecycle import config_map, converge, journal, steps
 from modules_app.models import Global, Module
 from modules_app.values.config import ConfigData
 from project.common.errors import Problem, StalePlan
@@ -10,6 +10,7 @@ from project.operations import kinds
 from project.operations.kinds import Done, Outcome, Wait
 from project.operations.models import Operation
 from project.operations.run import Run
+from project.web.authorship import PERSON
 
 RECHECK_SECONDS = 5
 
@@ -25,7 +26,7 @@ def _save(run: Run) -> Outcome:
             raise StalePlan(f"Someone else changed {edited[0]} in the ConfigMap meanwhile. Nothing was saved.")
         return dict(wanted)
 
-    config_map.update(change)
+    config_map.update(change, journal.Author(PERSON, run.operation.requested_by, run.operation.id))
     # In this step, because the watch passes over our own write and a cancel must not come between the two.
     with run.writing():
         cause = f"{run.operation.requested_by} changed {', '.join(wanted)}."

@@ -54,6 +54,7 @@ class _ConfigMapListener:
             notices.replace("config-map-watch", [notices.Condition("The ConfigMap cannot be watched", str(problem))])
 
     def _seen(self, found: Tree | None, *, may_be_echo: bool = False) -> None:
+        config_map.record(found)
         data, known = (found or {}).get("data") or {}, self._data
         if known is None:
             converge.request("The cluster can be reached.")

@@ -1,9 +1,14 @@
 from modules_app.models.bindings import Binding, SnapshotEntry, Task
+from modules_app.models.history import ConfigChange, ConfigWrite, HookError, SeenConfig
 from modules_app.models.hooks import Hook, HookRun, Series
 from modules_app.models.scopes import Global, Module, Owner, Phase, Scope, ShellFolder, owner_of
 
 __all__ = [
     "Binding",
+    "ConfigChange",
+    "ConfigWrite",
+    "HookError",
+    "SeenConfig",
     "Global",
     "Hook",
     "HookRun",

@@ -1,6 +1,7 @@
 // A region is an element with an id and `data-topics`. It is refreshed from `data-source`, or from the page's own
 // address, and morphed in place, so focus, selection and scrolling stay as they are.
 
+import * as staleness from "./staleness.js";
 import { showTimes } from "./times.js";
 
 const PAUSE_MS = 150;
@@ -46,13 +47,17 @@ export async function refresh(source = "") {
   if (loaders.has(source)) return void (loaders.get(source).again = true);
   const loader = { again: true };
   loaders.set(source, loader);
+  let failures = 0;
   while (loader.again) {
     loader.again = false;
     const started = performance.now();
     try {
       await load(source);
+      failures = 0;
+      staleness.fresh(loader);
       await sleep(Math.max(PAUSE_MS, performance.now() - started)); // a slow page is asked for less often
     } catch {
+      if (failures++) staleness.stale(loader);
       loader.again = true;
       await sleep(RETRY_MS);
     }

@@ -1,0 +1,15 @@
+from django.http import HttpResponse
+from django.shortcuts import render
+from django.views.decorators.http import require_safe
+
+from project.accounts import scopes
+from project.search import service
+from project.search.sources import SOURCES
+from project.web.pages import PageRequest
+
+
+@require_safe
+@scopes.aware
+def search_page(request: PageRequest) -> HttpResponse:
+    hits = service.search(request.user.actor, request.GET.get("q", ""), request.GET.get("kind", ""))
+    return render(request, "search/page.html", {"hits": hits, "kinds": list(SOURCES)})
