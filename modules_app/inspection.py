@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from django.db.models import Count, Prefetch, QuerySet
+from django.db.models import Count, Prefetch, Q, QuerySet
 
 from modules_app import service
 from modules_app.bindings import queues
@@ -35,9 +35,11 @@ def hook(hook_id: int) -> Hook:
     return found
 
 
-def runs(*, owner: str = "", hook: str = "", state: str = "") -> QuerySet[HookRun]:
+def runs(*, owner: str = "", hook: str = "", state: str = "", q: str = "") -> QuerySet[HookRun]:
     exact = {"owner": owner and target_of(owner), "hook": hook, "state": state}
     found = HookRun.objects.defer("inputs", "effects", "output")
+    for word in q.split()[:10]:
+        found = found.filter(Q(hook__icontains=word) | Q(trigger__icontains=word))
     return found.filter(**{field: value for field, value in exact.items() if value})
 
 

@@ -210,6 +210,7 @@ def situation(request: PageRequest) -> dict[str, Any]:
 def overview(request: PageRequest) -> HttpResponse:
     now = Situation(actor := request.user.actor)
     ended = operations.notable(now.its_operations()).exclude(state__in=UNFINISHED).filter(superseded_by=None)
+    upgraded = releases.search_for(actor, None).filter(revision__gt=1, module="").exclude(status="uninstalled")
     context = {
         "situation": now,
         "troubles": now.troubles(),
@@ -227,6 +228,7 @@ def overview(request: PageRequest) -> HttpResponse:
             completed_installations=Count("id", filter=Q(state=InstallationState.COMPLETED)),
             hosts=Sum("hosts_total", default=0),
         ),
+        "upgraded": releases.complete(upgraded.order_by("-updated_at")[:LISTED]),
         "active": now.its_operations().unfinished().order_by("id")[:LISTED],
         "recent": [limits.shown_to(actor, each) for each in ended[:LISTED]],
     }

@@ -41,7 +41,9 @@ def small_enough(tree: Tree) -> Tree:
     return tree if len(json.dumps(tree)) <= MAX_KEPT_BYTES else {}
 
 
-def note_failure(hook: Hook, binding: str, error: str, now: datetime, *, is_stuck: bool, run: HookRun | None = None) -> None:
+def note_failure(
+    hook: Hook, binding: str, error: str, now: datetime, *, is_stuck: bool, run: HookRun | None = None
+) -> None:
     tally.add(hook, binding, error, now, run)
     if hook.is_stuck and not is_stuck and hook.failed_in != binding:
         return  # what holds something up matters more

@@ -9,6 +9,7 @@ from modules_app.execution import replay
 from modules_app.models import Hook
 from project.accounts.roles import Role
 from project.common.errors import Conflict
+from project.web.filters import matching
 from project.web.pages import PageRequest, number, page_of
 
 _EFFECT_TITLES = {
@@ -26,7 +27,8 @@ _INPUT_TITLES = {"context": "Binding context", "values": "Values", "config_value
 
 @require_safe
 def hook_list(request: PageRequest) -> HttpResponse:
-    return render(request, "hooks/list.html", {"all_hooks": inspection.hooks()})
+    found = matching(request, inspection.hooks(), lambda hook: " ".join([hook.name, *hook.bound_to]))
+    return render(request, "hooks/list.html", {"all_hooks": found})
 
 
 @require_safe
@@ -54,7 +56,8 @@ def snapshot_page(request: PageRequest, binding_id: int) -> HttpResponse:
 @require_http_methods(["GET", "HEAD", "POST"])
 def queue_list(request: PageRequest) -> HttpResponse:
     if request.method != "POST":
-        return render(request, "hooks/queues.html", {"queues": queues.overview()})
+        found = matching(request, queues.overview(), lambda queue: " ".join([queue.name, *queue.owner_names]))
+        return render(request, "hooks/queues.html", {"queues": found})
     action, head = "skip" if "skip" in request.POST else "retry", number(request.POST.get("operation"), "operation")
     try:
         inspection.steer_queue(request.user.actor, request.POST.get("lane", ""), action, head)
@@ -65,12 +68,8 @@ def queue_list(request: PageRequest) -> HttpResponse:
 
 @require_safe
 def run_list(request: PageRequest) -> HttpResponse:
-    state = request.GET.get("state", "")
-    context = {
-        "page": page_of(request, inspection.runs(state=state)),
-        "state": state,
-        "states": ["succeeded", "failed"],
-    }
+    found = inspection.runs(state=request.GET.get("state", ""), q=request.GET.get("q", ""))
+    context = {"page": page_of(request, found)}
     return render(request, "hooks/runs.html", context)
 
 

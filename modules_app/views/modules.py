@@ -9,6 +9,7 @@ from modules_app.models import Global
 from project.common import yaml
 from project.common.errors import Problem
 from project.operations import service as operations
+from project.web.filters import matching
 from project.web.pages import PageRequest, go_to, page_of, plan_id
 from releases_app.releases.models import Release
 from releases_app.upgrades import checklist
@@ -18,7 +19,8 @@ RECENT_OPERATIONS = 8
 
 @require_safe
 def module_list(request: PageRequest) -> HttpResponse:
-    return render(request, "modules/list.html", {"modules": service.modules(), "is_configured": places.is_configured()})
+    found = matching(request, service.modules(), lambda module: module.name)
+    return render(request, "modules/list.html", {"modules": found, "is_configured": places.is_configured()})
 
 
 @require_safe
@@ -54,7 +56,12 @@ def values_page(request: PageRequest, name: str) -> HttpResponse:
 
 @require_safe
 def runs_page(request: PageRequest, name: str) -> HttpResponse:
-    context = {"module": service.section(name), "page": page_of(request, inspection.runs(owner=name))}
+    context = {
+        "module": service.section(name),
+        "page": page_of(
+            request, inspection.runs(owner=name, state=request.GET.get("state", ""), q=request.GET.get("q", ""))
+        ),
+    }
     return render(request, "modules/runs.html", context)
 
 

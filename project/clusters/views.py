@@ -7,6 +7,7 @@ from django.urls import reverse
 from django.views.decorators.http import require_http_methods, require_POST
 
 from project.clusters import access, service
+from project.web.filters import matching
 from project.web.pages import PageRequest, go_to
 
 
@@ -15,7 +16,8 @@ def cluster_list(request: PageRequest) -> HttpResponse:
     if request.method == "POST":
         fields = {field: request.POST.get(field, "") for field in ("name", "kubeconfig", "context", "namespaces")}
         return go_to(request, service.register(request.user.actor, **fields).get_absolute_url())
-    return render(request, "clusters/list.html", {"clusters": access.every()})
+    found = matching(request, access.every(), lambda cluster: f"{cluster.name} {cluster.server}")
+    return render(request, "clusters/list.html", {"clusters": found})
 
 
 @require_http_methods(["GET", "HEAD", "POST"])

@@ -30,6 +30,7 @@ _FOR_ALL = (
 _FOR_ADMINS = (
     ("repositories", "Repositories", "Where charts come from"),
     ("registries", "Image registries", "Pull secrets"),
+    ("notifications", "Notifications", "Webhooks and Slack"),
     ("people", "People", "Users and roles"),
     ("tokens", "Tokens", "For scripts and the API"),
     ("audit", "Audit log", "Who did what"),

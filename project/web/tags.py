@@ -200,6 +200,11 @@ def pairs(mapping: dict[str, Any]) -> list[tuple[str, Any]]:
 
 
 @register.filter
+def split_commas(text: str) -> list[str]:
+    return text.split(",")
+
+
+@register.filter
 def is_an(target: str, kind: str) -> bool:
     return target.startswith(f"{kind}:")
 

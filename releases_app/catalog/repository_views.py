@@ -9,6 +9,7 @@ from django.views.decorators.http import require_http_methods, require_POST, req
 
 from project.accounts.roles import Role
 from project.common.errors import NotFound, Problem
+from project.web.filters import matching
 from project.web.pages import PageRequest, page_of
 from releases_app.catalog import repositories
 from releases_app.catalog.models import Repository
@@ -16,7 +17,8 @@ from releases_app.catalog.models import Repository
 
 @require_safe
 def repository_list(request: PageRequest) -> HttpResponse:
-    page = page_of(request, repositories.listed(request.user.actor))
+    found = matching(request, repositories.listed(request.user.actor), lambda each: f"{each.name} {each.url}")
+    page = page_of(request, found)
     return render(request, "catalog/repositories.html", {"page": page})
 
 

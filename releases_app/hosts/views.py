@@ -8,6 +8,7 @@ from project.accounts import scopes
 from project.common.errors import Problem
 from project.common.trees import Tree
 from project.operations import service as operations
+from project.web.filters import matching
 from project.web.pages import PageRequest, number, page_of
 from releases_app.hosts import queries, requests
 from releases_app.hosts.models import Host, State
@@ -35,7 +36,8 @@ def installation_list(request: PageRequest) -> HttpResponse:
 @require_safe
 @scopes.aware
 def template_list(request: PageRequest) -> HttpResponse:
-    return render(request, "installations/templates.html", {"page": page_of(request, requests.templates())})
+    found = matching(request, requests.templates(), lambda each: "{namespace}/{name}".format_map(each["metadata"]))
+    return render(request, "installations/templates.html", {"page": page_of(request, found)})
 
 
 @require_safe

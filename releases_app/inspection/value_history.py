@@ -26,10 +26,7 @@ def edits(release: ReleaseRef, q: str = "") -> list[Edit]:
     history = release.existing_history()
     masker = secrecy.masker_for(release, history)
     found = [record for header in history[-MOST_REVISIONS - 1 :] if (record := _read(release, header, masker))]
-    every = [
-        _edit(release, before, after, masker, q)
-        for before, after in zip([None, *found], found, strict=False)
-    ]
+    every = [_edit(release, before, after, masker, q) for before, after in zip([None, *found], found, strict=False)]
     return [edit for edit in reversed(every[-MOST_REVISIONS:]) if edit.changes or not q.strip()]
 
 

@@ -7,6 +7,7 @@ from django.urls import reverse
 from django.views.decorators.http import require_http_methods, require_POST
 
 from project.common.errors import Forbidden, NotFound, Problem
+from project.web.filters import matching
 from project.web.pages import PageRequest, go_to, page_of
 from releases_app.registries import fields, service
 
@@ -17,7 +18,8 @@ def registry_list(request: PageRequest) -> HttpResponse:
         registry = service.create(request.user.actor, request.POST.get("name", ""), _typed(request.POST))
         messages.success(request, "Added. Releases get its pull secret with their next install or upgrade.")
         return go_to(request, reverse("registry", args=[registry.name]))
-    return render(request, "registries/list.html", {"page": page_of(request, service.listed(request.user.actor))})
+    found = matching(request, service.listed(request.user.actor), lambda each: f"{each.name} {each.address}")
+    return render(request, "registries/list.html", {"page": page_of(request, found)})
 
 
 @require_http_methods(["GET", "HEAD", "POST"])
