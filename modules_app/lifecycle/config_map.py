@@ -40,6 +40,12 @@ def record(config_map: Tree | None) -> None:
     journal.record(_content(config_map).name, config_map)
 
 
+def read_and_record() -> ConfigData:
+    """For a new controller, so that what its first hooks write counts as a change."""
+    record(config_map := access.client(places.CLUSTER).find(_path()))
+    return _content(config_map)
+
+
 def is_echo(before: Tree, after: Tree) -> bool:
     written_over = (after["metadata"].get("annotations") or {}).get(_WRITTEN_OVER)
     return bool(written_over == before["metadata"]["resourceVersion"])

@@ -34,7 +34,7 @@ def ensure() -> bool:
 def _start() -> None:
     global first_config
     try:
-        first_config = dict(config_map.read().data) if places.is_configured() else None
+        first_config = dict(config_map.read_and_record().data) if places.is_configured() else None
     except Problem:  # the converge is requested all the same, so that modules are listed and it says what is wrong
         first_config = None
     missing = "ADDON_OPERATOR_NAMESPACE is not set. It names the namespace of the ConfigMap and of the releases."
