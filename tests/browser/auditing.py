@@ -17,7 +17,7 @@ _EXCESS_WIDTH = "document.documentElement.scrollWidth - document.documentElement
 
 
 def findings(page):
-    """All rules at phone width in light, then in dark those that colour or a wider page can break."""
+    """All rules at phone width in light; in dark, those that colour or a wider page can break."""
     wide = page.viewport_size
     page.evaluate(AXE.read_text())  # as a script element, the content security policy would refuse it
     found = page.evaluate(_RUN_AXE, ["dark", ["color-contrast", "link-in-text-block", "link-name", "button-name"]])

@@ -120,7 +120,7 @@ def test_who_changed_a_value_of_a_module(demo, visit):
 def test_a_rollout_is_followed(demo, rollout, visit):
     page = visit(demo)
     with three_clicks_from_the_overview(page):
-        page.locator(".halves").get_by_role("link", name="default/db").click()
+        page.locator(".halves section").first.get_by_role("link", name=re.compile(r"\bdb\b")).click()
         link(page, "installation default/db").click()
         expect(page.locator("#state")).to_have_text("rolling out")
         expect(page.locator(".host").first).to_contain_text("Wait for the server")
