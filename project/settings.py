@@ -295,4 +295,5 @@ USE_I18N = False
 USE_TZ = True
 TIME_ZONE = "UTC"
 
-LOGGING = logs.configuration([SECRET_KEY, DOGU_REGISTRY["PASSWORD"], *logs.passwords_in(_url, REDIS_URL)])
+_SECRETS = [SECRET_KEY, OLD_SECRET_KEY, FIRST_ADMIN_PASSWORD, OIDC_CLIENT_SECRET, DOGU_REGISTRY["PASSWORD"]]
+LOGGING = logs.configuration([*_SECRETS, *logs.passwords_in(_url, REDIS_URL)])
