@@ -134,7 +134,7 @@ class Command(BaseCommand):
         lines = [f"Quarterdeck is running at {address}" if address else f"Quarterdeck is running: {', '.join(roles)}"]
         password = startup.first_password() if address else None
         if logs.is_json():
-            if password:
+            if password and not settings.FIRST_ADMIN_PASSWORD:
                 greeting.leave_password(password)
         elif password:
             lines += [f"  Login:    {FIRST_ADMIN}", f"  Password: {password}"]
