@@ -82,7 +82,7 @@ def test_the_dashboard_stays_under_its_prefix(server, browser, cluster, namespac
         assert page.evaluate("document.fonts.load('1em Inter').then(fonts => fonts.length)")
 
         with without_reload(page):
-            shop.helm("rollback", "shop", "1")
+            shop.helm("rollback", "1")
             expect(page.locator("main")).to_contain_text("Rollback to 1")
 
         page.goto(f"{release}/upgrade")
