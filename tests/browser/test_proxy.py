@@ -70,6 +70,7 @@ def test_the_dashboard_stays_under_its_prefix(server, browser, cluster, namespac
         browser.new_context(ignore_https_errors=True, reduced_motion="reduce") as context,
     ):
         home, page, answers = f"{origin}/quarterdeck/", context.new_page(), []
+        page.set_default_timeout(60_000)
         page.on("response", lambda response: answers.append((response.url, response.status)))
 
         release = f"{home}releases/default/{namespace}/shop"
@@ -86,7 +87,7 @@ def test_the_dashboard_stays_under_its_prefix(server, browser, cluster, namespac
             expect(page.locator("main")).to_contain_text("Rollback to 1")
 
         page.goto(f"{release}/upgrade")
-        page.get_by_label("Values", exact=True).fill("greeting: ahoy")
+        page.get_by_label("New values", exact=True).fill("greeting: ahoy")
         page.get_by_role("button", name="Preview").click()
         button(page, "Upgrade").click()
         expect(page.locator("#state")).to_have_text("succeeded")

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import tomllib
 
 import pytest
@@ -67,6 +68,13 @@ def test_the_api_server_takes_the_variant_with_an_external_database(helm, cluste
     assert not by_name(manifest, "Secret") | by_name(manifest, "PersistentVolumeClaim")
     (rule,) = by_name(manifest, "Ingress")["quarterdeck"]["spec"]["rules"]
     assert (rule["host"], rule["http"]["paths"][0]["path"]) == ("ops.example.com", "/deck")
+
+
+def test_the_values_in_the_manual_work_together(helm, cluster):
+    blocks = re.findall(r"```yaml\n(.*?)```", (REPOSITORY / "docs/deploying.md").read_text(), re.DOTALL)
+    manifest = helm("template", yaml.safe_load("".join(blocks)))
+    cluster.kubectl("apply", "--server-side", "--dry-run=server", "--validate=strict", "-f", "-", input=manifest)
+    assert by_name(manifest, "Ingress")
 
 
 @pytest.mark.parametrize("values", [{}, EVERYTHING], ids=["default", "everything"])

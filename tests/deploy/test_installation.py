@@ -109,7 +109,7 @@ def test_it_installs_a_release_and_keeps_its_data_over_upgrades_a_restore_and_a_
     assert real_cluster.config_map("deployed-shop", "settings")["greeting"] == "hi"
     backup = installation.run("quarterdeck", "backup", "-")
 
-    installation.kubectl("create", "secret", "generic", "new-key", f"--from-literal=secret-key={key[::-1]}")
+    installation.kubectl("create", "secret", "generic", "new-key", "--from-file=secret-key=/dev/stdin", input=key[::-1])
     installation.upgrade("maintenance=true,secretKey.existingSecret=new-key,secretKey.oldSecret=quarterdeck-key")
     assert "now encrypted" in installation.run("quarterdeck", "rotate_key")
     assert "Restored" in installation.run("quarterdeck", "restore", "--replace", "-", input=backup)
@@ -118,6 +118,7 @@ def test_it_installs_a_release_and_keeps_its_data_over_upgrades_a_restore_and_a_
     with installation.forwarded() as url:
         api, shop = Api(url, token), f"{RELEASES}/deployed-shop/shop"
         assert api.get(f"/operations/{installed['id']}")["steps"] == installed["steps"]
+        api.wait_for("/clusters/default", status="connected")
         api.wait_for(shop, revision=1, status="deployed")
         api.succeeded(api.post(f"{shop}/upgrade", {"values": {"greeting": "ahoy"}}))
     assert real_cluster.config_map("deployed-shop", "settings")["greeting"] == "ahoy"
