@@ -22,7 +22,7 @@ WHO_MAY = {
         operations operation operation-steer list_operations get_operation get_logs pause_operation resume_operation
         cancel_operation retry_operation approve_operation skip_operation wait_for_operation
 
-        controls list_freezes list_approval_rules
+        controls list_freezes list_approval_rules search search_everything release-changes list_release_changes
 
         releases release release-values release-manifest release-objects release-object release-object-logs
         release-values-computed release-hooks release-compare release-drift release-chart-about release-check-values
@@ -49,6 +49,8 @@ WHO_MAY = {
 
         hooks hook hook-queues hook-runs hook-run hook-snapshot list_hooks get_hook get_snapshot list_hook_runs
         get_hook_run replay_hook_run list_queues retry_queue skip_queue
+
+        module-changes list_module_changes hook-errors list_hook_errors
 
         install_dogu upgrade_dogu delete_dogu retry_dogu
 

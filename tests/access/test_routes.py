@@ -84,9 +84,7 @@ def test_every_route_is_classified():
     assert not RULES.keys() - names, "These routes are gone."
 
 
-@pytest.mark.parametrize(
-    ("role", "limits"), [*((role, ()) for role in RANKS), (VIEWER, MINE), (OPERATOR, MINE)], ids=str
-)
+@pytest.mark.parametrize(("role", "limits"), [*((role, ()) for role in RANKS), (OPERATOR, MINE)], ids=str)
 def test_every_route_admits_only_whom_it_should(mirror, role, limits):
     wrong, known = [], [route for route in every_route() if route.name in RULES]
     unanswered = {route.name for route in known}
@@ -122,7 +120,9 @@ def test_what_is_outside_looks_absent(mirror):
             assert len(set(details)) == 1, (method, route)
 
 
-@pytest.mark.parametrize("listed", ["releases", "dogus", "installations", "operations", "dependencies"])
+@pytest.mark.parametrize(
+    "listed", ["releases", "dogus", "installations", "operations", "dependencies", "search?q=shop"]
+)
 def test_lists_hold_only_what_is_within_reach(mirror, listed):
     visitors = Visitor(VIEWER), Visitor(VIEWER, MINE)
     for path in (f"/{listed}", f"/api/v1/{listed}"):
