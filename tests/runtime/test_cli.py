@@ -26,7 +26,17 @@ def test_the_version_is_quarterdecks():
 def test_help_lists_only_quarterdecks_commands(arguments):
     listed = re.findall(r"(?m)^  (\w+)", run(*arguments))
 
-    assert listed == ["serve", "token", "changepassword", "validate", "shell_lib"]
+    assert listed == [
+        "serve",
+        "ctl",
+        "token",
+        "changepassword",
+        "backup",
+        "restore",
+        "rotate_key",
+        "validate",
+        "shell_lib",
+    ]
 
 
 def test_the_shell_library_needs_no_data_folder():
