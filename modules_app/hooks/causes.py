@@ -8,6 +8,7 @@ _PASSING = re.compile(
     r"""
     (?P<kept>\b(?:code|signal|status|errno|error|line|HTTP(?:/[\d.]{1,3})?)[ :=]{1,3}\d{1,5}\b(?![-:./]\d))
     | \b(?:(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun),?\ +)?(?:\d\d?\ )?(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)\ +\d+
+    | \b\d{4}-\d\d-\d\d[T\ ][\d:.,]+(?:Z|[+-]\d\d:?\d\d)?
     | <secret:[0-9a-f]{10}>
     | /tmp/[^\s:'"]+ | \btmp[._]?\w{6,12}\b
     | \b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b

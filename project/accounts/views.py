@@ -11,6 +11,7 @@ from project.accounts import audit, people, resubmission, scopes, tokens
 from project.accounts.roles import Role
 from project.common import moments
 from project.common.errors import Conflict, Invalid, Problem
+from project.web.filters import matching
 from project.web.pages import PageRequest, go_to, page_of
 
 
@@ -54,7 +55,7 @@ def _typed(request: PageRequest) -> tuple[str, str, str]:
 
 @require_http_methods(["GET", "HEAD", "POST"])
 def people_page(request: PageRequest) -> HttpResponse:
-    rows = people.every(request.user.actor)
+    rows = matching(request, people.every(request.user.actor), lambda it: f"{it.username} {it.role} {it.scopes}")
     if request.method != "POST":
         return _list_page(request, "people", rows)
     if _is_repeat(request):
@@ -87,7 +88,7 @@ def change_person(request: PageRequest, user_id: int) -> HttpResponse:
 
 @require_http_methods(["GET", "HEAD", "POST"])
 def tokens_page(request: PageRequest) -> HttpResponse:
-    rows = tokens.every(request.user.actor)
+    rows = matching(request, tokens.every(request.user.actor), lambda it: f"{it.name} {it.role} {it.scopes}")
     if request.method != "POST":
         return _list_page(request, "tokens", rows)
     if _is_repeat(request):

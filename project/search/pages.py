@@ -24,6 +24,7 @@ _FOR_ALL = (
     ("dependencies", "Dependencies", "What needs what"),
     ("charts", "Charts", "Install from the catalog"),
     ("operations", "Operations", "What was done, by whom"),
+    ("controls", "Change control", "Freezes and approvals"),
     ("clusters", "Clusters", "Connections and namespaces"),
     ("password", "Password", "Change your own"),
 )

@@ -50,7 +50,9 @@ def rollout(demo):
 @contextmanager
 def three_clicks_from_the_overview(page):
     """The browser counts them, across pages. Nothing in the block may go to an address."""
-    page.context.add_init_script("addEventListener('click', () => sessionStorage.clicks++, true)")
+    page.context.add_init_script(
+        "window.counter ??= () => sessionStorage.clicks++; addEventListener('click', counter, true)"
+    )
     page.goto("/")
     page.evaluate("sessionStorage.clicks = 0")
     yield
@@ -60,7 +62,7 @@ def three_clicks_from_the_overview(page):
 def test_why_a_module_fails_and_since_when(demo, visit):
     page = visit(demo)
     with three_clicks_from_the_overview(page):
-        page.locator("#troubles li").filter(has_text="backups").get_by_role("link").click()
+        page.locator("#troubles li").filter(has_text="backups").get_by_role("link", name="Find the cause").click()
         expect(page.locator("#trouble")).to_contain_text("<b>the tape is full</b>")
         link(page, "Errors by cause").click()
         expect(page.locator(".cause .tally b")).to_have_text(re.compile(r"^([2-9]|\d\d+)$"))
@@ -128,7 +130,7 @@ def test_a_rollout_is_followed(demo, rollout, visit):
 
 def test_search_and_filters_work_from_the_keyboard(demo, rollout, visit):
     page = visit(demo)
-    box, chosen = page.get_by_role("combobox", name="Search everything"), page.get_by_role("option", selected=True)
+    box, chosen = page.get_by_role("combobox", name="Find anything"), page.get_by_role("option", selected=True)
     with without_reload(page):
         page.keyboard.press("/")
         page.keyboard.type("storefront shop")
@@ -201,7 +203,7 @@ def test_every_page_passes_axe_in_both_themes_and_fits_a_phone(demo, rollout, vi
     for path in paths:
         assert page.goto(path).ok, path
         findings[path] = auditing.findings(page)
-    assert {path: each for path, each in findings.items() if each} == {}
+    assert not any(findings.values()), "\n".join(f"{path}: {it}" for path, each in findings.items() for it in each)
 
     page.set_viewport_size(auditing.PHONE)
     expect(link(page, "Operations")).to_be_hidden()

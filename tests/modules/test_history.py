@@ -13,7 +13,7 @@ from modules_app.models import Hook, HookRun, Module
 @pytest.mark.parametrize(
     ("one", "other"),
     [
-        ("2026-01-31T23:59:59.1Z timed out after 1m30s", "2026-02-01T00:00:07.25Z timed out after 900ms"),
+        ("2026-01-25T23:59:59.1Z timed out after 1m30s", "2026-02-01T00:00:07.25Z timed out after 900ms"),
         ("Sat Jan 31 23:59:59 UTC 2026 no route", "Sun Feb  1 00:00:07 UTC 2026 no route"),
         ("job 6f1e2d3c-aaaa-4bbb-8ccc-0123456789ab", "job abcdefab-1234-4bcd-9def-ffffffffffff"),
         ("pod web-7d9f8b6c5d-x2lqp is gone", "pod web-59bc4df4b8-bcdfg is gone"),
