@@ -1,0 +1,21 @@
+"""Approvals around a real installation, whose controller acts beside people."""
+
+from tests.hosts.rollout.site import Site, manifest
+
+
+def test_a_manifest_and_then_the_loss_of_data_each_take_their_approval(serve, cluster, namespace):
+    server = serve(
+        KUBECONFIG=cluster.kubeconfig, QUARTERDECK_CONTROLLERS="installations", QUARTERDECK_CLICKHOUSE_SQL="off"
+    )
+    site, second = Site(server, cluster, namespace), server.api_as("operator")
+    site.api.post("/approval-rules", {"scope": f"default/{namespace}"}, 201)
+
+    first = f"/operations/{site.submit(manifest(shards=2, replicas=1))['id']}"
+    assert (len(second.get(first)["plan"]["hosts"]), site.resource()) == (2, None)
+    site.api.succeeded(second.post(f"{first}/approve"))
+
+    shrinking = site.submit(manifest(shards=1, replicas=1))
+    second.post(f"/operations/{shrinking['id']}/approve", wait=shrinking["wait_id"])
+    asking = site.awaiting_approval()
+    assert (asking["id"], "destroys the data" in asking["reason"]) == (shrinking["id"], True)
+    site.api.succeeded(site.steer(asking, "approve"))
