@@ -46,8 +46,9 @@ class Attempt:
         user = User.objects.filter(username__iexact=name).first()
         # Hashed, because what was typed may be a password.
         account = salted_hmac("login", (user.username if user else name).lower(), algorithm="sha256").hexdigest()
-        is_known = user is not None and request.get_signed_cookie(BROWSER_COOKIE, "", _salt(user), BROWSER_KNOWN_FOR)
-        return cls(f"known:{account}", "browser:" + account) if is_known else cls(account, network_of(request))
+        if user and _is_known_browser(request, user):
+            return cls(f"known:{account}", f"browser:{account}")
+        return cls(account, network_of(request))
 
     def begin(self) -> None:
         """Counts as failed from now on, so that guesses sent side by side cannot outrun the limit."""
@@ -83,6 +84,10 @@ def remember_browser(response: HttpResponse, user: User) -> None:
         httponly=True,
         samesite="Lax",
     )
+
+
+def _is_known_browser(request: HttpRequest, user: User) -> bool:
+    return request.get_signed_cookie(BROWSER_COOKIE, None, _salt(user), BROWSER_KNOWN_FOR) is not None
 
 
 def _salt(user: User) -> str:

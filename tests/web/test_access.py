@@ -17,9 +17,12 @@ def every_path(patterns=None, prefix="/"):
             yield from every_path(entry.url_patterns, prefix + str(entry.pattern))
 
 
-@pytest.mark.parametrize("path", sorted(set(every_path()) - {"/login", "/^api/", "/api/v1/"}))
+LOGIN = {"/login", "/login/oidc", "/login/oidc/callback"}
+
+
+@pytest.mark.parametrize("path", sorted(set(every_path()) - LOGIN - {"/^api/", "/api/v1/"}))
 def test_nothing_is_open_without_a_login(db, client, path):
-    tried = (client.get(path), client.post(path), client.delete(path))
+    tried = (client.get(path), client.post(path), client.patch(path), client.delete(path))
     answers = [response for response in tried if response.status_code != 405]
     assert answers
     for response in answers:
