@@ -74,4 +74,4 @@ class Delivery(models.Model):
         """The state, refined for display."""
         if self.state == DeliveryState.PENDING:
             return "retrying" if self.error else "queued"
-        return "succeeded" if self.state == DeliveryState.DELIVERED else self.state
+        return self.state

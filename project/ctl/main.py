@@ -5,6 +5,7 @@ import os
 import sys
 from argparse import Namespace
 from collections.abc import Callable
+from urllib.parse import urlencode
 
 from project.clusters.names import label
 from project.common.errors import Invalid, Problem
@@ -96,7 +97,9 @@ def _change(client: Client, given: Namespace, verb: str, body: Tree) -> Exit:
 
 
 def _approve(client: Client, given: Namespace) -> Exit:
-    return _started(client, given, client.change(f"/operations/{given.operation}/approve", None, given.idempotency_key))
+    query = "" if given.wait_id is None else f"?{urlencode({'wait': given.wait_id})}"
+    path = f"/operations/{given.operation}/approve{query}"
+    return _started(client, given, client.change(path, None, given.idempotency_key))
 
 
 def _started(client: Client, given: Namespace, operation: Tree) -> Exit:

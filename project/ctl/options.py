@@ -57,6 +57,7 @@ def parse(arguments: list[str]) -> argparse.Namespace:
     _add_waiting(wait)
     approve = command("approve", "Approve an operation, and follow it")
     approve.add_argument("operation", type=_number)
+    approve.add_argument("--wait-id", metavar="ID", help="approve only the question with this `wait_id`")
     _add_request(approve)
     return argparse.Namespace(**{**_DEFAULTS, **vars(parser.parse_args(arguments or ["--help"]))})
 

@@ -33,6 +33,7 @@ _TONES = {
         "met",
         "installed",
         "completed",
+        "delivered",
         "add",
         "start",
     ),

@@ -122,7 +122,8 @@ def test_approval_and_waiters(ctl, shop, server, token):
     waiters = [ask() for _ in range(40)]
     assert server.api.get(path, timeout=0.01, seen=waiting["progress"]) == waiting
     eventually(lambda: web.num_threads() < len(waiters), 30)
-    assert ctl("approve", number, "--json")["state"] == "succeeded"
+    ctl("approve", number, "--wait-id", "another", exits=3)
+    assert ctl("approve", number, "--wait-id", waiting["wait_id"], "--json")["state"] == "succeeded"
     for connection in waiters:
         assert not json.load(connection.getresponse())["needs_approval"]
         connection.close()

@@ -114,13 +114,13 @@ def test_an_attempt_that_died_after_its_change_is_not(admin, engine, monkeypatch
 
 def test_a_slow_attempt_that_is_overtaken_changes_nothing(admin, engine, monkeypatch, impatient):
     waiting = engine.run(engine.kind(scripted(kinds.Wait("Sure?", for_approval=True))))
-    entered, overtaken = threading.Event(), threading.Event()
+    entered, overtaken, steer = threading.Event(), threading.Event(), operations.steer
 
-    def slow_at_first(actor, operation_id):
+    def slow_at_first(*arguments):
         if not entered.is_set():
             entered.set()
             assert overtaken.wait(60)
-        return operations.approve(actor, operation_id)
+        return steer(*arguments)
 
     def approve():
         try:
@@ -128,7 +128,7 @@ def test_a_slow_attempt_that_is_overtaken_changes_nothing(admin, engine, monkeyp
         finally:
             connection.close()
 
-    monkeypatch.setitem(operations.ACTIONS, "approve", slow_at_first)
+    monkeypatch.setattr(operations, "steer", slow_at_first)
     with ThreadPoolExecutor() as pool:
         slow = pool.submit(approve)
         assert entered.wait(60)
