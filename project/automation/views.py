@@ -6,6 +6,7 @@ from django.views.decorators.http import require_http_methods, require_POST
 
 from project.automation import endpoints
 from project.automation.models import Event
+from project.web.filters import matching
 from project.web.pages import PageRequest, go_to, page_of
 
 
@@ -24,7 +25,7 @@ def endpoint_list(request: PageRequest) -> HttpResponse:
             return HttpResponse(response.content, headers=headers)
         return render(request, "automation/added.html", {"endpoint": endpoint, "key": key})
     context = {
-        "endpoints": endpoints.listed(actor),
+        "endpoints": matching(request, endpoints.listed(actor), lambda each: each.name),
         "page": page_of(request, endpoints.deliveries(actor)),
         "events": Event.choices,
         "chosen": endpoints.USUAL_EVENTS,

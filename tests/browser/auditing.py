@@ -11,7 +11,7 @@ _RUN_AXE = """async ([theme, only]) => {
   const { violations } = await axe.run(document, options);
   return violations
     .filter((rule) => ["serious", "critical"].includes(rule.impact))
-    .map((rule) => `${theme}, ${rule.id}: ${rule.nodes.slice(0, 3).map((node) => node.html.slice(0, 140)).join(" | ")}`);
+    .map((rule) => `${theme}, ${rule.id}: ${rule.nodes.slice(0, 3).map((it) => it.html.slice(0, 140)).join(" | ")}`);
 }"""
 _EXCESS_WIDTH = "document.documentElement.scrollWidth - document.documentElement.clientWidth"
 

@@ -133,7 +133,7 @@ def test_search_and_filters_work_from_the_keyboard(demo, rollout, visit):
     box, chosen = page.get_by_role("combobox", name="Find anything"), page.get_by_role("option", selected=True)
     with without_reload(page):
         page.keyboard.press("/")
-        page.keyboard.type("storefront shop")
+        page.keyboard.insert_text("storefront shop")  # at once, so that no later answer resets the choice
         expect(chosen).to_contain_text("shop · storefront")
         page.keyboard.press("ArrowDown")
         expect(chosen).to_contain_text("shop-staging")
@@ -206,7 +206,7 @@ def test_every_page_passes_axe_in_both_themes_and_fits_a_phone(demo, rollout, vi
     assert not any(findings.values()), "\n".join(f"{path}: {it}" for path, each in findings.items() for it in each)
 
     page.set_viewport_size(auditing.PHONE)
-    expect(link(page, "Operations")).to_be_hidden()
+    expect(link(page, "Charts")).to_be_hidden()
     button(page, "Menu").click()
-    link(page, "Operations").click()
-    expect(page.get_by_role("heading", name="Operations")).to_be_visible()
+    link(page, "Charts").click()
+    expect(page.get_by_role("heading", name="Charts", exact=True)).to_be_visible()

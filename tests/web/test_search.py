@@ -73,7 +73,18 @@ def test_a_whole_name_comes_first_and_results_and_queries_are_bounded(logged_in,
 
 @pytest.mark.parametrize(
     "path",
-    ["modules", "hooks", "hooks/queues", "hooks/runs", "clusters", "repositories", "registries", "people", "tokens"],
+    [
+        "modules",
+        "hooks",
+        "hooks/queues",
+        "hooks/runs",
+        "clusters",
+        "repositories",
+        "registries",
+        "people",
+        "tokens",
+        "notifications",
+    ],
 )
 def test_a_list_takes_its_filter_from_the_address(estate, logged_in, path):
     admin = logged_in("admin")
