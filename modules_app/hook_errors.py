@@ -10,12 +10,14 @@ from django.db.models import QuerySet
 from modules_app.hooks import causes
 from modules_app.inspection import target_of
 from modules_app.lifecycle import inputs
-from modules_app.models import Global, Hook, HookError, Scope, owner_of
+from modules_app.models import ConfigChange, Global, Hook, HookError, Scope, owner_of
 from project.common.errors import Invalid
 from project.common.masking import Masker
 from project.storage import keys
 
 SORTS = {"last": "-last_at", "first": "-first_at", "count": "-count"}
+
+RECENT_CHANGES = 500
 
 
 @dataclass(frozen=True)
@@ -86,4 +88,8 @@ def _shown(rows: list[HookError]) -> Iterator[Group]:
 def _masker(target: str) -> Masker:
     """An error was masked when it was recorded, but some values turn out to be secret only when Helm has run."""
     owner, masker = owner_of(target), keys.new_masker()
+    for known_then in ConfigChange.objects.values_list("secrets", flat=True)[
+        :RECENT_CHANGES
+    ]:  # some have been replaced since
+        masker.learn_secrets(known_then)
     return masker.learn_secrets(inputs.secrets(Global.get(), owner)) if isinstance(owner, Scope) else masker

@@ -45,6 +45,7 @@ class PasswordOut(Schema):
 
 class TokenIn(PersonIn):
     expires: str = Field("", description="A duration such as `90d`, or an ISO 8601 time. Empty for never.")
+    holder: str = Field("", description="The person who uses it. Only such a token can be a second person.")
 
 
 class TokenOut(Schema):
@@ -52,6 +53,7 @@ class TokenOut(Schema):
     name: str
     role: Role
     scopes: list[str]
+    holder: str
     created_by: str
     created_at: datetime
     expires_at: datetime | None
@@ -105,7 +107,8 @@ def list_tokens(request: ApiRequest) -> QuerySet[Token]:
 @router.post("/tokens", response={201: NewTokenOut})
 def create_token(request: ApiRequest, body: TokenIn) -> Status[dict[str, object]]:
     """A token that a token makes expires no later than its maker."""
-    secret = tokens.create(request.auth, body.name, body.role, body.scopes, moments.ahead(body.expires, "`expires`"))
+    expires_at = moments.ahead(body.expires, "`expires`")
+    secret = tokens.create(request.auth, body.name, body.role, body.scopes, expires_at, body.holder)
     return Status(201, {**TokenOut.from_orm(tokens.find(secret)).model_dump(), "secret": secret})
 
 

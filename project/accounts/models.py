@@ -44,6 +44,7 @@ class Token(models.Model):
     last_used_at = models.DateTimeField(null=True)
     expires_at = models.DateTimeField(null=True)
     made_for = models.CharField(max_length=200, blank=True)  # if a token made it: the person behind that one
+    holder = models.CharField(max_length=150, blank=True)  # the person who uses it, if it is anyone's own
 
     class Meta:
         ordering = ["-id"]

@@ -7,11 +7,11 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from project.accounts import audit
-from project.accounts.models import Token
+from project.accounts.models import Token, User
 from project.accounts.roles import COMMAND_LINE, Actor, Role
 from project.accounts.scopes import for_role
 from project.common.errors import Invalid, NotFound, Unauthenticated
-from project.storage.transactions import writing
+from project.storage.transactions import storable, writing
 
 # Recording every use would make every read a write.
 LAST_USE_PRECISION = timedelta(minutes=5)
@@ -31,7 +31,12 @@ def find(secret: str) -> Token | None:
 
 
 def create(
-    actor: Actor, name: str, role: str, scopes: str | Iterable[str] = (), expires_at: datetime | None = None
+    actor: Actor,
+    name: str,
+    role: str,
+    scopes: str | Iterable[str] = (),
+    expires_at: datetime | None = None,
+    holder: str = "",
 ) -> str:
     """Returns the secret, which cannot be read again."""
     actor.require(Role.ADMIN, "create a token")
@@ -54,10 +59,12 @@ def create(
             digest=_digest(secret),
             created_by=actor.name,
             made_for=person_behind(actor.name) if maker else "",
+            holder=_account(holder),
             expires_at=expires_at,
         )
         until = f", until {expires_at:%Y-%m-%d %H:%M} UTC" if expires_at else ""
-        audit.record(actor, "token.create", token.label, audit.access(role, limits) + until)
+        held_by = f", for {token.holder}" if token.holder else ""
+        audit.record(actor, "token.create", token.label, audit.access(role, limits) + until + held_by)
     return secret
 
 
@@ -91,9 +98,24 @@ def authenticate(secret: str) -> Actor | None:
 
 
 def person_behind(actor_name: str) -> str:
-    """A token counts as whoever made it. One from the command line, which knows no person, counts as itself."""
-    token = _named(actor_name)
+    """A token counts as its holder, or else its maker. One from the command line has no maker, and counts as itself."""
+    if (token := _named(actor_name)) and token.holder:
+        return token.holder
     return actor_name if not token or token.created_by == COMMAND_LINE.name else token.made_for or token.created_by
+
+
+def is_a_person(actor_name: str) -> bool:
+    """False for a token that anyone may be holding."""
+    return not (token := _named(actor_name)) or bool(token.holder)
+
+
+def _account(name: str) -> str:
+    if not (name := storable(name.strip())):
+        return ""
+    found = User.objects.filter(username=name).first() or User.objects.filter(username__iexact=name).first()
+    if not found:
+        raise Invalid(f"A token's holder must have an account, and there is none named {name[:80]!r}.")
+    return found.username
 
 
 def _named(actor_name: str) -> Token | None:

@@ -96,7 +96,7 @@ def tokens_page(request: PageRequest) -> HttpResponse:
     name, role, limits = _typed(request)
     try:
         expires_at = moments.ahead(request.POST.get("expires", ""), "The expiry")
-        secret = tokens.create(request.user.actor, name, role, limits, expires_at)
+        secret = tokens.create(request.user.actor, name, role, limits, expires_at, request.POST.get("holder", ""))
     except Invalid as problem:
         return _list_page(request, "tokens", rows, problem)
     return _shown_once(request, f"The token {name}", secret, "tokens")

@@ -119,7 +119,8 @@ _running: ContextVar[Attempt | None] = ContextVar("attempt", default=None)
 
 @receiver(pre_save, sender=AuditEntry)
 def _on_change(instance: AuditEntry, **_: Any) -> None:
-    if attempt := _running.get():
+    # Making a namespace's service account prepares a request, also one that is then refused.
+    if instance.action != "namespace.deployer" and (attempt := _running.get()):
         named = _OPERATION.match(instance.detail)
         attempt.take_key(int(named[1]) if named else None)
 

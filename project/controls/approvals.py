@@ -53,12 +53,14 @@ def ask(actor: Actor, operation: Operation) -> None:
 
 
 def may_approve(actor: Actor, operation: Operation) -> bool:
-    return not (operation.awaits_second_person and tokens.person_behind(actor.name) in operation.requesters)
+    if not operation.awaits_second_person:
+        return True
+    return tokens.is_a_person(actor.name) and tokens.person_behind(actor.name) not in operation.requesters
 
 
 def require_second_person(actor: Actor, operation: Operation) -> None:
     if not may_approve(actor, operation):
         raise Forbidden(
             f"Operation {operation.id} needs the approval of someone other than {' and '.join(operation.requesters)}. "
-            "A token counts as the person who made it."
+            "A token can give it only if it names its holder."
         )

@@ -1,6 +1,9 @@
 """What a freeze refuses and holds. The engine asks inside its own transactions."""
 
 from collections.abc import Collection, Iterable
+from datetime import datetime
+
+from django.utils import timezone
 
 from project.accounts import audit
 from project.accounts.roles import Actor
@@ -18,14 +21,18 @@ class Frozen(Conflict):
 
 def let_through(actor: Actor, operation: Operation) -> None:
     """Refuses a person's change under a freeze, or marks it as an emergency. The caller saves it."""
-    if kinds.of(operation).writes_to_cluster and pass_freezes(actor, [operation.target], f"operation {operation.id}"):
-        operation.is_emergency = True
+    if not kinds.of(operation).writes_to_cluster:
+        return
+    if pass_freezes(actor, [operation.target], f"operation {operation.id}", operation.emergency_at):
+        operation.emergency_at = timezone.now()
 
 
-def pass_freezes(actor: Actor, targets: Collection[str], what: str) -> bool:
+def pass_freezes(actor: Actor, targets: Collection[str], what: str, passed_at: datetime | None = None) -> bool:
     """Raises `Frozen`, or tells whether it took an emergency. Call it inside the change's transaction."""
     took_emergency = False
     for freeze in Freeze.objects.in_force():
+        if _was_passed(freeze, passed_at):
+            continue
         if not (target := next((each for each in targets if coverage.covers(freeze.scope, each)), "")):
             continue
         emergency = Emergency.objects.in_force().filter(freeze=freeze, admin=actor.name).last()
@@ -40,13 +47,19 @@ def held(queued: Iterable[int]) -> dict[int, str]:
     """Those of these operations that may not take their lanes, each with the reason."""
     if not (freezes := list(Freeze.objects.in_force())):
         return {}
-    urgent = set(Operation.objects.unfinished().filter(is_emergency=True).values_list("target", flat=True))
+    emergencies = list(Operation.objects.unfinished().exclude(emergency_at=None).values_list("target", "emergency_at"))
+    urgent = {freeze: {target for target, at in emergencies if _was_passed(freeze, at)} for freeze in freezes}
     return {
         operation.id: f"Held by a freeze. {freeze.summary}"
-        for operation in Operation.objects.brief().filter(id__in=queued, is_emergency=False)
+        for operation in Operation.objects.brief().filter(id__in=queued)
         for freeze in freezes
-        if coverage.covers(freeze.scope, operation.target) and not _goes_on(operation, urgent)
+        if coverage.covers(freeze.scope, operation.target) and not _was_passed(freeze, operation.emergency_at)
+        if not _goes_on(operation, urgent[freeze])
     }
+
+
+def _was_passed(freeze: Freeze, emergency_at: datetime | None) -> bool:
+    return bool(emergency_at and freeze.created_at <= emergency_at)
 
 
 def _goes_on(operation: Operation, urgent_targets: set[str]) -> bool:

@@ -64,7 +64,7 @@ def wait_for_operation(
 @scopes.aware
 def get_logs(request: ApiRequest, id: int) -> QuerySet[Step]:
     """Each step's log, with secrets masked."""
-    return service.get_for(request.auth, id).steps.prefetch_related("chunks")
+    return limits.steps_with_logs(request.auth, service.get_for(request.auth, id))
 
 
 def _add_action(action: str, description: str) -> None:

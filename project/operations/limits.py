@@ -2,10 +2,12 @@
 
 from contextlib import AbstractContextManager
 
+from django.db.models import Prefetch, QuerySet
+
 from project.accounts.roles import Actor, Role
 from project.clusters import confinement
 from project.common.trees import Tree
-from project.operations.models import Operation
+from project.operations.models import LogChunk, Operation, Step
 
 # In a request: the scopes of whoever asked. In a plan: the other namespaces that its premises speak of.
 SCOPES, BEYOND = "scopes", "beyond"
@@ -24,9 +26,24 @@ def shown_to(actor: Actor, operation: Operation) -> Operation:
     if not actor.is_limited:
         return operation
     plan: Tree = operation.plan
-    if not all(actor.reaches(operation.cluster, namespace) for namespace in plan.get(BEYOND, ())):
+    if not _reaches_premises(actor, operation):
         premises = [{**premise, "detail": WITHHELD} for premise in plan["premises"]]
         operation.plan = {**plan, "premises": premises, "unblocked_by": [], BEYOND: []}
-        if any(premise["state"] == "failed" for premise in premises) and operation.error:
+        if _has_failed_a_premise(operation) and operation.error:
             operation.error = f"A premise failed. {WITHHELD}"
     return operation
+
+
+def steps_with_logs(actor: Actor, operation: Operation) -> QuerySet[Step]:
+    """A failed premise is logged with its details. Ask before `shown_to`."""
+    is_withheld = not _reaches_premises(actor, operation) and _has_failed_a_premise(operation)
+    chunks = LogChunk.objects.none() if is_withheld else LogChunk.objects.all()
+    return operation.steps.prefetch_related(Prefetch("chunks", chunks))
+
+
+def _reaches_premises(actor: Actor, operation: Operation) -> bool:
+    return all(actor.reaches(operation.cluster, namespace) for namespace in operation.plan.get(BEYOND, ()))
+
+
+def _has_failed_a_premise(operation: Operation) -> bool:
+    return any(premise["state"] == "failed" for premise in operation.plan["premises"])

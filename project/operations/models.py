@@ -82,7 +82,7 @@ class Operation(models.Model):
     approvals = models.JSONField(default=dict)  # each question that was approved, and by whom
     awaits_second_person = models.BooleanField(default=False)
     requesters = models.JSONField(default=list)  # who cannot be that second person
-    is_emergency = models.BooleanField(default=False)  # no freeze holds it
+    emergency_at = models.DateTimeField(null=True)  # no freeze that had begun by then holds it
     question = models.JSONField(default=dict)  # `name` and `skippable` of the latest wait, if it asks
     answer = models.JSONField(default=dict)  # `question`, `by` and `skips`
     retries = models.PositiveIntegerField(default=0)  # those that a person asked for

@@ -78,7 +78,7 @@ def submit(
             requested_by=actor.name if actor else "",
             parent=parent,
             supersede_key=supersede_key,
-            is_emergency=bool(parent and parent.is_emergency),
+            emergency_at=parent.emergency_at if parent else None,
             created_at=now,
         )
         Step.objects.bulk_create(
@@ -93,8 +93,8 @@ def submit(
                 _ask_second_person(actor, operation)
                 transitions.hand_over(operation, now)
                 return operation
-            if operation.is_emergency:
-                operation.save(update_fields=["is_emergency"])
+            if operation.emergency_at:
+                operation.save(update_fields=["emergency_at"])
         _supersede_older(operation, now)
         scheduling.announce(operation)
         scheduling.admit()
@@ -156,7 +156,7 @@ def pause(actor: Actor, operation_id: int) -> Operation:
     with writing() as now:
         operation = _steered(actor, "pause", operation_id)
         _require(not (operation.is_finished or operation.ends_as or operation.cancelled_by), operation, "paused")
-        operation.paused_by = actor.name
+        operation.paused_by = operation.paused_by or actor.name  # who may resume it follows from that
         if operation.lease:
             operation.save(update_fields=["paused_by"])
             scheduling.announce(operation)
@@ -174,7 +174,7 @@ def resume(actor: Actor, operation_id: int) -> Operation:
         if operation.state == State.PAUSED:
             transitions.hand_over(operation, now)
         else:
-            operation.save(update_fields=["paused_by", "is_emergency"])
+            operation.save(update_fields=["paused_by", "emergency_at"])
             scheduling.announce(operation)
     return get(operation_id)
 
@@ -185,7 +185,7 @@ def retry(actor: Actor, operation_id: int) -> Operation:
         operation = _steered(actor, "retry", operation_id)
         _require(operation.can_retry, operation, "retried")
         if operation.is_finished:
-            operation.is_emergency = False
+            operation.emergency_at = None
         _require_no_freeze(actor, operation)
         if operation.is_finished:
             operation.approvals, operation.awaits_second_person = {}, False
@@ -280,7 +280,7 @@ def _steered(actor: Actor, action: str, operation_id: int) -> Operation:
 def _require_no_freeze(actor: Actor, operation: Operation) -> None:
     """One that stands in the middle of its change must still be able to reach its end."""
     is_midway = operation.holds_lanes and (operation.needs_cleanup or operation.needs_approval)
-    if not (operation.is_emergency or is_midway):
+    if not is_midway or (operation.state == State.PAUSED and kinds.of(operation).converges):
         holding.let_through(actor, operation)
 
 

@@ -25,11 +25,12 @@ def operation_list(request: PageRequest) -> HttpResponse:
 @scopes.aware
 def operation_page(request: PageRequest, operation_id: int) -> HttpResponse:
     actor = request.user.actor
-    operation = limits.shown_to(actor, service.get_for(actor, operation_id))
+    operation = service.get_for(actor, operation_id)
+    steps = limits.steps_with_logs(actor, operation)
     context = {
-        "operation": operation,
+        "operation": limits.shown_to(actor, operation),
         "target_url": kinds.of(operation).page(operation),
-        "steps": operation.steps.prefetch_related("chunks"),
+        "steps": steps,
         "children": scopes.narrow(service.search(), actor).filter(parent=operation).order_by("id")[:200],
     }
     return render(request, "operations/detail.html", context)

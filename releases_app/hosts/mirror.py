@@ -196,8 +196,10 @@ class Report:
         found = health.of(pod) if pod else Health(unwell, "It has no pod.")
         if not scene.is_ready(pod):
             return found if found.state == health.UNHEALTHY else Health(unwell, found.reason)
-        if reason := membership.loss(self.seen, name) or reading.error:
-            return Health(unwell, reason)
+        if lost := membership.loss(self.seen, name):
+            return Health(health.DEGRADED, lost)
+        if reading.error:
+            return Health(unwell, reading.error)
         if (reading.lag or 0) > WORRYING_LAG_SECONDS:
             return Health(unwell, f"It lags by {reading.lag} s.")
         return Health(health.HEALTHY) if self.seen.is_serving(name) else Health(unwell, "It is out of traffic.")

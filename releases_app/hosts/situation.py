@@ -18,7 +18,8 @@ from releases_app.hosts.rollout.wanted import Wanted
 def latest_operation(namespace: str, name: str) -> Operation | None:
     """The newest that is unfinished, or else the one that ended last."""
     own = Operation.objects.filter(target=target_of(namespace, name)).defer("plan")
-    return own.unfinished().first() or own.filter(superseded_by=None).order_by("-finished_at", "-id").first()
+    started = own.unfinished().order_by("awaits_second_person", "-id")  # a mere request hides no rollout
+    return started.first() or own.filter(superseded_by=None).order_by("-finished_at", "-id").first()
 
 
 @dataclass

@@ -11,6 +11,7 @@ from django.utils import timezone
 from project.clusters import access
 from project.common.errors import Conflict, Problem
 from project.common.trees import Tree
+from project.controls import holding
 from project.kube.client import resource_path
 from project.operations.kinds import Done, Outcome, Skipped, Wait
 from project.operations.models import Operation, State
@@ -184,7 +185,8 @@ def _giving_way(run: Run, outcome: Outcome) -> Outcome:
 def _urgent(run: Run) -> Operation | None:
     """Also for a release that this one needs, which may be why it does not come up."""
     queued = Operation.objects.brief().filter(state=State.QUEUED, target__in=list(run.operation.lanes))
-    return queued.filter(kind__in=("release.rollback", "release.uninstall")).first()
+    leaving = queued.filter(kind__in=("release.rollback", "release.uninstall"))
+    return leaving.exclude(id__in=holding.held(list(leaving.values_list("id", flat=True)))).first()
 
 
 def _script(run: Run, release: ReleaseRef, phase: str) -> Outcome:

@@ -12,6 +12,7 @@ from project.accounts import scopes, tokens
 from project.accounts.models import User
 from project.accounts.roles import COMMAND_LINE, Actor
 from project.common.errors import Invalid
+from project.operations import logs
 from project.operations.models import Operation
 from project.storage import transactions
 from tests.access.conftest import HIDDEN, PASSWORD
@@ -172,7 +173,9 @@ def test_premises_about_other_namespaces_are_withheld(mirror):
     failed = Operation.objects.filter(kind="release.upgrade", namespace="mine")
     failed.update(plan={"premises": [premise], "beyond": [HIDDEN], "changes": []}, error=premise["detail"])
     one, limited = f"/operations/{failed.get().id}", Visitor(VIEWER, MINE)
+    logs.append(failed.get().steps.create(position=99, name="premises", state="failed"), premise["detail"])
     assert HIDDEN in Visitor(VIEWER).get(f"/api/v1{one}").text
+    assert [HIDDEN in each.get(f"/api/v1{one}/logs").text for each in (Visitor(VIEWER), limited)] == [True, False]
     for path in ("/", "/operations", "/releases/default/mine/shop", one, "/api/v1/operations", f"/api/v1{one}"):
         response = limited.get(path)
         assert (response.status_code, HIDDEN in response.text) == (200, False), path

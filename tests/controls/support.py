@@ -1,5 +1,6 @@
 from project.accounts.roles import Actor, Role
 from project.operations import service
+from tests.support.server import Api
 
 ROOT, BOB = Actor("root", Role.ADMIN), Actor("bob", Role.OPERATOR)
 
@@ -8,3 +9,10 @@ def submit(kind, actor=None, namespace="shop", **options):
     target = f"release:default/{namespace}/web"
     options = {"plan": {"summary": {}}, **options}
     return service.submit(kind, target=target, title="Test", lanes={target: True}, actor=actor, **options)
+
+
+def colleague(server):
+    """The API as another person, through a token of their own."""
+    server.api.post("/people", {"name": "colleague", "role": "operator"}, 201)
+    made = server.api.post("/tokens", {"name": "own", "role": "operator", "holder": "Colleague"}, 201)
+    return Api(server.url, made["secret"])

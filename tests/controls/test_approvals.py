@@ -1,9 +1,9 @@
 import pytest
 
 from project.accounts import tokens
-from project.accounts.models import Token
+from project.accounts.models import Token, User
 from project.accounts.roles import COMMAND_LINE, Actor, Role
-from project.common.errors import Conflict, Forbidden
+from project.common.errors import Conflict, Forbidden, Invalid
 from project.controls import approvals, freezes
 from project.controls.holding import Frozen
 from project.operations import service
@@ -17,8 +17,8 @@ def rule(engine):
     return approvals.add_rule(ROOT, "default/shop")
 
 
-def token_of(actor, role="operator"):
-    return tokens.authenticate(tokens.create(actor, "ci", role))
+def token_of(actor, role="operator", holder=""):
+    return tokens.authenticate(tokens.create(actor, "ci", role, holder=holder))
 
 
 def asks(question):
@@ -54,7 +54,28 @@ def test_a_token_counts_as_the_person_who_made_it(engine):
     for actor, operation in ((grandchild, by_person), (grandchild, by_token), (ROOT, by_token)):
         with pytest.raises(Forbidden, match="other than root"):
             service.approve(actor, operation.id)
-    assert engine.settled(service.approve(token_of(COMMAND_LINE), by_token.id)).state == "succeeded"
+
+
+def test_only_a_token_that_names_another_holder_is_a_second_person(engine):
+    User.objects.bulk_create(User(username=name) for name in ("ada", "bob"))
+    with pytest.raises(Invalid, match="none named"):
+        token_of(ROOT, holder="bbo")
+    by_person, by_token = submit(engine.kind(), BOB), submit(engine.kind(), token_of(ROOT, holder="bob"))
+    for actor in (token_of(ROOT), token_of(COMMAND_LINE), token_of(ROOT, holder="Bob"), BOB):
+        for operation in (by_person, by_token):
+            with pytest.raises(Forbidden):
+                service.approve(actor, operation.id)
+    assert engine.settled(service.approve(token_of(ROOT, holder="ada"), by_token.id)).state == "succeeded"
+
+
+def test_an_emergency_does_not_pass_a_later_freeze(engine):
+    freezes.declare_emergency(ROOT, freezes.start(ROOT, "First").id, "Outage")
+    operation = submit(engine.kind(), ROOT)
+    later = freezes.start(ROOT, "Second")
+    with pytest.raises(Frozen, match="Second"):
+        service.approve(BOB, operation.id)
+    freezes.lift(ROOT, later.id)
+    assert engine.settled(service.approve(BOB, operation.id)).state == "succeeded"
 
 
 def test_each_wait_takes_an_approval_of_its_own(engine):

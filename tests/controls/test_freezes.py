@@ -4,6 +4,7 @@ import pytest
 from django.utils import timezone
 
 from project.accounts.models import AuditEntry, User
+from project.accounts.roles import Actor, Role
 from project.clusters import access
 from project.common.errors import Forbidden, Problem
 from project.controls import coverage, freezes
@@ -129,3 +130,19 @@ def test_it_shows_on_the_pages_of_those_whom_it_concerns(transactional_db, logge
     User.objects.filter(username="viewer").update(scopes=["default/blog"])
     assert "i&gt;Audit" not in viewer.get("/change-control").text
     assert viewer.get("/api/v1/freezes").json()["count"] == 0
+
+
+def test_a_paused_rollout_is_not_resumed_in_a_freeze_nor_by_pausing_it_again(engine):
+    def begin(run):
+        run.require_cleanup()
+        service.pause(ROOT, run.operation.id)
+        return Done()
+
+    operation = engine.settled(submit(engine.kind(begin, done, cleanup=done, converges=True), ADA))
+    limited = Actor("lim", Role.OPERATOR, ("default/shop",))
+    service.pause(limited, operation.id)
+    with pytest.raises(Forbidden):
+        service.resume(limited, operation.id)
+    freezes.start(ROOT, "Holiday")
+    with pytest.raises(Frozen):
+        service.resume(BOB, operation.id)

@@ -1,5 +1,6 @@
 """Approvals around a real installation, whose controller acts beside people."""
 
+from tests.controls.support import colleague
 from tests.hosts.rollout.site import Site, manifest
 
 
@@ -7,7 +8,7 @@ def test_a_manifest_and_then_the_loss_of_data_each_take_their_approval(serve, cl
     server = serve(
         KUBECONFIG=cluster.kubeconfig, QUARTERDECK_CONTROLLERS="installations", QUARTERDECK_CLICKHOUSE_SQL="off"
     )
-    site, second = Site(server, cluster, namespace), server.api_as("operator")
+    site, second = Site(server, cluster, namespace), colleague(server)
     site.api.post("/approval-rules", {"scope": f"default/{namespace}"}, 201)
 
     first = f"/operations/{site.submit(manifest(shards=2, replicas=1))['id']}"

@@ -1,5 +1,6 @@
 """Approvals and freezes around a real module."""
 
+from tests.controls.support import colleague
 from tests.modules.conftest import platform  # noqa: F401
 from tests.modules.support import chart, enabled
 from tests.support.waiting import eventually
@@ -30,5 +31,5 @@ def test_a_freeze_holds_the_controller_and_settings_take_a_second_person(platfor
     change = f"/operations/{admin.post('/modules/shop/settings', {'values': {'size': 3}})['id']}"
     assert "+  size: 3" in admin.get(change)["plan"]["values_diff"]
     assert platform.config["shop"] == "size: 2"
-    admin.succeeded(platform.server.api_as("operator").post(f"{change}/approve"))
+    admin.succeeded(colleague(platform.server).post(f"{change}/approve"))
     eventually(lambda: size() == 3)

@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.controls.support import colleague
 from tests.releases.conftest import major, server, server_with, shop  # noqa: F401
 from tests.support.server import Api
 
@@ -9,7 +10,7 @@ pytestmark = pytest.mark.slow
 
 
 def test_what_a_second_person_approved_is_what_runs_and_a_freeze_refuses(server, shop):  # noqa: F811
-    admin, second = server.api, server.api_as("operator")
+    admin, second = server.api, colleague(server)
     scope = f"default/{shop.install().namespace}"
     admin.post("/approval-rules", {"scope": scope}, 201)
 

@@ -9,6 +9,11 @@ class Migration(migrations.Migration):
     ]
 
     operations = [
+        migrations.AddField(
+            model_name="token",
+            name="holder",
+            field=models.CharField(blank=True, max_length=150),
+        ),
         migrations.CreateModel(
             name="LoginAttempt",
             fields=[

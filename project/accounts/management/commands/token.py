@@ -20,6 +20,7 @@ class Command(BaseCommand):
         parser.add_argument("name", help="what the audit log calls it")
         parser.add_argument("--role", type=str.lower, choices=Role.values, default=Role.VIEWER.value)
         parser.add_argument("--expires", default="", help="a duration such as 90d or 12h, or a date; by default never")
+        parser.add_argument("--holder", default="", help="the person who uses it, so that it can be a second person")
         parser.add_argument(
             "--scope", action="append", default=[], help="limits it to CLUSTER/NAMESPACE or CLUSTER/*; may be repeated"
         )
@@ -29,7 +30,7 @@ class Command(BaseCommand):
         if not all(each.strip() for each in scope):  # such as an unset variable, which must not lift the limit
             raise Invalid("--scope is empty. Leave it out for a token with no limit.")
         schema.migrate()
-        secret = tokens.create(COMMAND_LINE, name, role, scopes=scope, expires_at=expires_at)
+        secret = tokens.create(COMMAND_LINE, name, role, scopes=scope, expires_at=expires_at, holder=options["holder"])
         self.stdout.write(f"Data folder: {settings.DATA_DIR}")
         if connection.vendor != "sqlite":
             self.stdout.write("Database: the one in DATABASE_URL")
