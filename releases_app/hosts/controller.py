@@ -1,6 +1,7 @@
 """Watches installations and their objects, in the default cluster."""
 
 import logging
+import math
 import threading
 import time
 from collections import Counter, defaultdict
@@ -29,6 +30,7 @@ from releases_app.hosts.monitor import Monitor, Place
 from releases_app.hosts.objects import labels
 from releases_app.hosts.rollout import scene
 from releases_app.hosts.rollout.scene import CLAIM, POD, STATEFUL_SET
+from releases_app.hosts.watched import Watched, WatchName
 
 log = logging.getLogger(__name__)
 
@@ -50,7 +52,7 @@ def _basis(cluster: Cluster) -> object:
 
 
 class _Changes:
-    """Notes where something happened. Each look reads the installation anew."""
+    """Notes where something happened. A look starts from the installation as it is by then."""
 
     def __init__(self, term: Term) -> None:
         self._term, self._lock = term, threading.Lock()
@@ -58,9 +60,10 @@ class _Changes:
 
     def note(self, places: list[tuple[Place, str]]) -> None:
         with self._lock:
+            has_rung = bool(self._places)
             for place, metric in places:
                 self._places[place].update([metric] if metric else [])
-        if places:
+        if places and not has_rung:
             with self._term.writing():
                 bells.ring(BELL)
 
@@ -71,15 +74,17 @@ class _Changes:
 
 
 class _Listener:
-    def __init__(self, kind: str, term: Term, changes: _Changes) -> None:
-        self._kind, self._term, self._changes = kind, term, changes
+    def __init__(self, watch: WatchName, term: Term, changes: _Changes, watched: Watched) -> None:
+        self._watch, self._kind, self._term, self._changes, self._watched = watch, watch[0], term, changes, watched
         self._states: dict[str, str] = {}
 
     def listed(self, pages: Iterator[list[Tree]]) -> None:
         self._states = {}
-        self._changes.note([(self._place(each), "") for page in pages for each in page if self._kind != TEMPLATE_KIND])
+        self._watched.listed(self._watch, objects := [each for page in pages for each in page])
+        self._changes.note([(self._place(each), "") for each in objects if self._kind != TEMPLATE_KIND])
 
     def changed(self, events: list[Event]) -> None:
+        self._watched.changed(self._watch, events)
         if self._kind == TEMPLATE_KIND:
             with self._term.writing():
                 places = list(Installation.objects.values_list("namespace", "name"))
@@ -92,6 +97,7 @@ class _Listener:
                 operations.wake(target__in={target_of(*self._place(event.object)) for event in news})
 
     def failed(self, problem: Problem) -> None:
+        self._watched.lost(self._watch)
         log.debug("A watch of the installations controller failed. %s", problem)
 
     def _place(self, obj: Tree) -> Place:
@@ -136,13 +142,14 @@ def _keep_reconciling(term: Term) -> None:
             _forget(Installation.objects.exclude(namespace__in=covered))
     monitor = Monitor(lambda place: changes.note([(place, "")]))
     with closing(bells.listen(BELL)) as bell, closing(monitor):
-        for namespace in covered or [ALL]:
-            for kind in (KIND, TEMPLATE_KIND):
-                term.watch(Watch(term.connect, crd.path(namespace, "", kind), {}, _Listener(kind, term, changes)))
-            for kind in scene.KINDS:
-                listener = _Listener(kind, term, changes)
+        watched = Watched(covered or [ALL])
+        for kind, namespace in watched.watches:
+            listener = _Listener((kind, namespace), term, changes, watched)
+            if kind in scene.KINDS:
                 term.watch(Watch(term.connect, scene.path(kind, namespace), {"labelSelector": labels.OURS}, listener))
-        rounds = _Rounds(term, monitor)
+            else:
+                term.watch(Watch(term.connect, crd.path(namespace, "", kind), {}, listener))
+        rounds = _Rounds(term, monitor, watched)
         while not term.ended.wait(SETTLE_SECONDS):
             if not crd.is_served(access.client(term.cluster.name)):
                 return
@@ -152,10 +159,11 @@ def _keep_reconciling(term: Term) -> None:
 class _Rounds:
     """Looks at an installation when something happened to it or its operation, and otherwise now and then."""
 
-    def __init__(self, term: Term, monitor: Monitor) -> None:
-        self._term, self._monitor = term, monitor
+    def __init__(self, term: Term, monitor: Monitor, watched: Watched) -> None:
+        self._term, self._monitor, self._watched = term, monitor, watched
         self._due: dict[Place, float] = {}
         self._operations: dict[str, object] = {}
+        self._read_at: dict[Place, float] = {}
 
     def look(self, changed: dict[Place, Counter[str]]) -> float:
         """Returns how long nothing is due."""
@@ -169,8 +177,11 @@ class _Rounds:
         return max(0.0, min(self._due.values(), default=time.monotonic() + 15) - time.monotonic())
 
     def _look_at(self, place: Place, counts: Counter[str]) -> None:
+        watched: Watched | None = self._watched
+        if time.monotonic() - self._read_at.get(place, -math.inf) > settings.HOST_CHECK_INTERVAL:
+            watched, self._read_at[place] = None, time.monotonic()  # a watch can be dead without saying so
         try:
-            pause = reconciling.reconcile(self._term, self._monitor, *place, counts) if place[1] else None
+            pause = reconciling.reconcile(self._term, self._monitor, watched, place, counts) if place[1] else None
         except Problem as problem:
             log.warning("The installation %s/%s cannot be read. %s", *place, problem)
             pause = terms.LOOK_AGAIN_SECONDS
@@ -178,7 +189,7 @@ class _Rounds:
             log.exception("Looking at the installation %s/%s failed", *place)
             pause = settings.HOST_CHECK_INTERVAL
         if pause is None:
-            del self._due[place]
+            del self._due[place], self._read_at[place]
         else:
             self._due[place] = time.monotonic() + pause
 

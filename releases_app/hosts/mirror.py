@@ -38,6 +38,8 @@ class Report:
     def status(self) -> Tree:
         """A rollout writes the rest."""
         row, generation = self.row, at(self.now.resource, "metadata", "generation")
+        if row["state"] == State.ROLLING_OUT and self._is_only_checking:
+            row = {**row, "state": State.STOPPED if self._is_stopped else State.COMPLETED}
         is_done = row["state"] in (State.COMPLETED, State.STOPPED)
         is_unwell = row["health"] in (health.DEGRADED, health.UNHEALTHY)
         is_busy = row["state"] in (State.PENDING, State.ROLLING_OUT, State.NEEDS_APPROVAL, State.PAUSED)
@@ -122,6 +124,11 @@ class Report:
         return (
             running.kind == operations.ROLLOUT.name and "due" not in self._memo if running else self.now.needs_rollout
         )
+
+    @property
+    def _is_only_checking(self) -> bool:
+        """The operation may find nothing to do, and then the resource must not have been touched."""
+        return self.now.is_accepted and self.now.is_whole and not (self._memo.get("is_accepted") or self.now.halted)
 
     @property
     def _is_stopped(self) -> bool:

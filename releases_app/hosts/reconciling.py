@@ -12,19 +12,20 @@ from project.clusters import access
 from project.clusters.terms import Term
 from project.common.errors import Problem
 from project.common.trees import at
-from project.kube.client import resource_path
+from project.kube.client import KubeClient, resource_path
 from project.kube.errors import ApiError
 from project.operations import kinds, service
 from project.operations.models import Operation, State
 from project.storage import keys
 from releases_app.hosts import masking, mirror, operations, resources, situation
 from releases_app.hosts.manifest.model import GROUP
-from releases_app.hosts.monitor import Monitor
+from releases_app.hosts.monitor import Monitor, Place
 from releases_app.hosts.rollout import ledger, leftovers, membership, scene, status
 from releases_app.hosts.rollout.scene import CLAIM, CONFIG_MAP, POD, STATEFUL_SET, Scene
 from releases_app.hosts.rollout.wanted import listed
 from releases_app.hosts.rollout.writing import Writer
 from releases_app.hosts.situation import Situation
+from releases_app.hosts.watched import Watched
 
 log = logging.getLogger(__name__)
 
@@ -32,18 +33,22 @@ log = logging.getLogger(__name__)
 REPAIR_GAP, FAILED_REPAIR_GAP = timedelta(seconds=3), timedelta(minutes=5)
 
 
-def reconcile(term: Term, monitor: Monitor, namespace: str, name: str, counts: Mapping[str, int]) -> float | None:
+def reconcile(
+    term: Term, monitor: Monitor, watched: Watched | None, place: Place, counts: Mapping[str, int]
+) -> float | None:
     """Returns the seconds until the next look, or None if it is gone."""
-    client = access.client(term.cluster.name)
+    client, (namespace, name) = access.client(term.cluster.name), place
     # Read before the cluster is: what an operation did before it finished is then part of the scene.
     latest = situation.latest_operation(namespace, name)
-    seen = scene.read(client, namespace, name)
-    if not seen.resource:
-        monitor.forget((namespace, name))
-        with term.writing():
-            mirror.forget(namespace, name)
-        return None
-    now = Situation(seen, seen.resource, resources.templates(client, term.cluster.watched_namespaces), latest)
+    if not (now := _under_way(watched, client, place, latest) if watched else None):
+        seen = scene.read(client, namespace, name)
+        if not seen.resource:
+            monitor.forget(place)
+            with term.writing():
+                mirror.forget(namespace, name)
+            return None
+        now = Situation(seen, seen.resource, resources.templates(client, term.cluster.watched_namespaces), latest)
+    seen = now.seen
     writer, pause, trouble = Writer(seen), float(settings.HOST_CHECK_INTERVAL), ""
     try:
         pause = pause if settings.OBSERVE else min(pause, _act(term, now, writer) or pause)
@@ -55,6 +60,17 @@ def reconcile(term: Term, monitor: Monitor, namespace: str, name: str, counts: M
     if not (settings.OBSERVE or scene.is_going(seen.resource)):
         writer.set_status(report.status())
     return pause
+
+
+def _under_way(watched: Watched, client: KubeClient, place: Place, latest: Operation | None) -> Situation | None:
+    """From the watches, while an operation is at work and nothing is to be decided."""
+    if not latest or latest.is_finished or latest.paused_by or not (found := watched.scene(client, *place)):
+        return None
+    seen, templates = found
+    if not seen.resource or scene.is_going(seen.resource):
+        return None
+    now = Situation(seen, seen.resource, templates, latest)
+    return None if _is_overtaken(latest, now) and now.needs_rollout else now
 
 
 def _act(term: Term, now: Situation, writer: Writer) -> float | None:

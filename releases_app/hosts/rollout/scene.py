@@ -1,7 +1,6 @@
 """An installation's live objects at one moment."""
 
 from dataclasses import dataclass
-from typing import Any
 
 from project.common.errors import Conflict
 from project.common.trees import Tree, at, mapping_at, mappings_at
@@ -124,9 +123,13 @@ def read(client: KubeClient, namespace: str, name: str) -> Scene:
     """Raises unless every list is whole: a failed read never counts as absence."""
     resource = client.find(crd.path(namespace, name))
     query = {"labelSelector": ",".join(f"{key}={value}" for key, value in labels.selector(namespace, name).items())}
-    objects: dict[str, dict[str, Any]] = {}
-    for kind, (api_version, _) in KINDS.items():
-        listed = client.items(path(kind, namespace), query)
-        objects[kind] = {name_of(each): {"apiVersion": api_version, "kind": kind, **each} for each in listed}
+    return of(client, namespace, name, resource, {kind: client.items(path(kind, namespace), query) for kind in KINDS})
+
+
+def of(client: KubeClient, namespace: str, name: str, resource: Tree | None, listed: dict[str, list[Tree]]) -> Scene:
+    objects = {
+        kind: {name_of(each): {"apiVersion": api_version, "kind": kind, **each} for each in listed[kind]}
+        for kind, (api_version, _) in KINDS.items()
+    }
     kept = (objects[kind].get(ledger.name_of(name)) for kind in (CONFIG_MAP, SECRET))
     return Scene(client, namespace, name, resource, objects, Ledger(*kept))
