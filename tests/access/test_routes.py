@@ -39,7 +39,7 @@ class Visitor:
         if role != ANYONE:
             name = f"{role}-{len(limits)}"
             self._client.force_login(User.objects.create(username=name, role=role, scopes=list(limits)))
-            self._bearer = {"Authorization": f"Bearer {tokens.create(COMMAND_LINE, name, role, scopes=limits)}"}
+            self._bearer = {"Authorization": f"Bearer {tokens.create(COMMAND_LINE, name, role, limits, holder=name)}"}
         # A refusal then comes without the page's frame, which halves the time of a walk.
         self._briefly = {} if role == ANYONE else {"HX-Request": "true"}
         self._login = self._client.cookies
@@ -174,8 +174,8 @@ def test_premises_about_other_namespaces_are_withheld(mirror):
     failed.update(plan={"premises": [premise], "beyond": [HIDDEN], "changes": []}, error=premise["detail"])
     one, limited = f"/operations/{failed.get().id}", Visitor(VIEWER, MINE)
     logs.append(failed.get().steps.create(position=99, name="premises", state="failed"), premise["detail"])
-    assert HIDDEN in Visitor(VIEWER).get(f"/api/v1{one}").text
-    assert [HIDDEN in each.get(f"/api/v1{one}/logs").text for each in (Visitor(VIEWER), limited)] == [True, False]
+    assert HIDDEN in (unlimited := Visitor(VIEWER)).get(f"/api/v1{one}").text
+    assert [HIDDEN in each.get(f"/api/v1{one}/logs").text for each in (unlimited, limited)] == [True, False]
     for path in ("/", "/operations", "/releases/default/mine/shop", one, "/api/v1/operations", f"/api/v1{one}"):
         response = limited.get(path)
         assert (response.status_code, HIDDEN in response.text) == (200, False), path

@@ -9,7 +9,7 @@ from tests.support.waiting import eventually
 
 
 def listed(api, namespace, **query):
-    rows = api.http.get(RELEASES, params={"namespace": namespace, **query}).json()["items"]
+    rows = api.get(RELEASES, namespace=namespace, **query)["items"]
     return [(row["name"], row["revision"], row["status"]) for row in rows]
 
 
