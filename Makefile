@@ -6,7 +6,7 @@ JOBS ?= 3
 BIN := .venv/bin
 LOCK := $(BIN)/pip-compile --quiet --strip-extras --no-header --no-annotate --no-emit-options
 
-.PHONY: demo setup test quick lint lock vendor
+.PHONY: demo setup tools test quick lint lock vendor
 
 # The demo keeps to its own folder and to SQLite, whatever the shell has set for a real installation.
 demo: setup
@@ -16,8 +16,10 @@ demo: setup
 setup: .venv/.runtime
 	@$(BIN)/python -m project.processes.tools helm kubernetes
 
-test: setup .venv/.development
+tools: setup
 	@$(BIN)/python -m project.processes.tools helm3 postgres valkey prometheus
+
+test: tools .venv/.development
 	$(BIN)/pytest --numprocesses $(JOBS) --dist loadfile --no-loadscope-reorder $(ARGS)
 
 quick: .venv/.development
