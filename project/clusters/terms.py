@@ -15,6 +15,7 @@ from django.db import connection
 
 from project.clusters import access, status
 from project.clusters.models import Cluster
+from project.common.errors import Problem
 from project.kube.client import KubeClient
 from project.kube.watch import Watch
 from project.storage import bells
@@ -133,3 +134,20 @@ def keep_following(
         finally:
             for term in terms.values():
                 term.end()
+
+
+def keep_controlling(controller: str, work: Callable[[Term], None]) -> None:
+    """Runs a controller on the default cluster, again whenever it returns. A lasting problem is logged once."""
+
+    def follow(term: Term) -> None:
+        complaint = ""
+        while not term.ended.is_set():
+            try:
+                with term.part() as part:
+                    work(part)
+            except Problem as problem:
+                if complaint != (complaint := str(problem)):
+                    log.warning("The %s controller cannot work. %s", controller, problem)
+                term.ended.wait(LOOK_AGAIN_SECONDS)
+
+    keep_following(follow, lambda each: (each.generation, each.watched_namespaces) if each.is_default else None)

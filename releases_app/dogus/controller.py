@@ -10,7 +10,6 @@ from django.conf import settings
 
 from project.clusters import access, terms
 from project.clusters.contact import ALL
-from project.clusters.models import Cluster
 from project.clusters.terms import Term
 from project.common.errors import Problem
 from project.common.trees import Tree
@@ -33,7 +32,7 @@ FAILED_LISTING_SECONDS = 60.0
 
 def watch_dogus() -> None:
     if "dogus" in settings.CONTROLLERS:
-        terms.keep_following(_follow, _basis)
+        terms.keep_controlling("dogu", _keep_reconciling)
     elif Dogu.objects.exists():
         with writing():
             Dogu.objects.all().delete()
@@ -67,10 +66,6 @@ def _refresh(row_id: int, full_name: str) -> bool:
     return not fields["versions_error"]
 
 
-def _basis(cluster: Cluster) -> object:
-    return (cluster.generation, cluster.watched_namespaces) if cluster.is_default else None
-
-
 class _Changes:
     """Notes where something happened. What it was does not matter, since each look reads the namespace anew."""
 
@@ -97,18 +92,6 @@ class _Changes:
             self._namespaces |= {each["metadata"]["namespace"] for each in objects}
         with self._term.writing():
             bells.ring(BELL)
-
-
-def _follow(term: Term) -> None:
-    complaint = ""
-    while not term.ended.is_set():
-        try:
-            with term.part() as part:
-                _keep_reconciling(part)
-        except Problem as problem:
-            if complaint != (complaint := str(problem)):
-                log.warning("The dogu controller cannot work. %s", problem)
-            term.ended.wait(terms.LOOK_AGAIN_SECONDS)
 
 
 def _keep_reconciling(term: Term) -> None:

@@ -1,9 +1,9 @@
 """What runs a dogu. Names and selectors are those of k8s-dogu-operator, so that its dogus can be taken over."""
 
-import re
 from dataclasses import dataclass, field
-from decimal import Decimal
+from fractions import Fraction
 
+from project.common import quantities
 from project.common.errors import Invalid
 from project.common.trees import Tree, at, mapping_at
 from releases_app.dogus import objects_pod
@@ -13,15 +13,6 @@ NAME_LABEL, VERSION_LABEL = "dogu.name", "dogu.version"
 PLATFORM_PULL_SECRET = "ces-container-registries"
 DEFAULT_VOLUME_SIZE = "2Gi"
 
-_UNITS = {
-    "": Decimal(1),
-    "m": Decimal("0.001"),
-    **{unit: Decimal(1000**power) for power, unit in enumerate("kMGTPE", 1)},
-    **{f"{unit}i": Decimal(1024**power) for power, unit in enumerate("KMGTPE", 1)},
-}
-_QUANTITY = re.compile(
-    rf"\+?((?:[0-9]{{1,20}}\.?[0-9]{{0,9}}|\.[0-9]{{1,9}})(?:[eE][0-9]{{1,2}}$)?)({'|'.join(_UNITS)})"
-)
 _IGNORED_FIELDS = ("exportMode", "additionalMounts", "additionalIngressAnnotations")
 
 
@@ -75,10 +66,10 @@ def volume_size(resource: Tree, claim: Tree | None = None) -> str:
     return max(present, asked, key=size_in_bytes)
 
 
-def size_in_bytes(quantity: str, what: str = "The size") -> Decimal:
-    if not (found := _QUANTITY.fullmatch(quantity)):
+def size_in_bytes(quantity: str, what: str = "The size") -> Fraction:
+    if (size := quantities.parse(quantity)) is None or size < 0:
         raise Invalid(f"{what} must be a quantity such as 2Gi or 500M, not {quantity[:80]!r}.")
-    return Decimal(found[1]) * _UNITS[found[2]]
+    return size
 
 
 def _object(resource: Tree, api_version: str, kind: str, spec: Tree, *, is_owned: bool = True) -> Tree:

@@ -1,12 +1,11 @@
 """Compares a live object with its manifest, in the fields that the manifest sets."""
 
 import base64
-import re
 from collections.abc import Iterator
 from contextlib import suppress
-from fractions import Fraction
 from typing import Any
 
+from project.common import quantities
 from project.common.trees import Tree, escape_pointer
 
 Path = tuple[str, ...]  # keys only; an item has the path of its list
@@ -24,11 +23,6 @@ _QUANTITY_MAPS = {"limits", "requests", "hard", "capacity", "overhead", "podFixe
 _QUANTITY_MAPS |= {"min", "max", "default", "defaultRequest", "maxLimitRequestRatio"}
 _QUANTITY_FIELDS = {("emptyDir", "sizeLimit"), ("resourceFieldRef", "divisor")}
 _QUANTITY_FIELDS |= {("target", "value"), ("target", "averageValue")}
-_UNITS = {
-    **{unit: Fraction(1000) ** power for power, unit in enumerate(("n", "u", "m", "", *"kMGTPE"), -3)},
-    **{f"{unit}i": Fraction(1024) ** power for power, unit in enumerate("KMGTPE", 1)},
-}
-_QUANTITY = re.compile(rf"([-+]?(?:\d{{1,30}}\.?\d{{0,30}}|\.\d{{1,30}})(?:[eE][-+]?\d\d?)?)({'|'.join(_UNITS)})")
 
 
 def claimed(manifest: Tree) -> Tree:
@@ -115,7 +109,7 @@ def _means_the_same(wanted: Any, live: Any, path: Path) -> bool:
     if _equal(wanted, live):
         return True
     is_quantity = len(path) > 1 and (path[-2] in _QUANTITY_MAPS or path[-2:] in _QUANTITY_FIELDS)
-    return is_quantity and (amount := _quantity(wanted)) is not None and amount == _quantity(live)
+    return is_quantity and (amount := quantities.parse(wanted)) is not None and amount == quantities.parse(live)
 
 
 def _is_unset(wanted: Any, live: Any, path: Path) -> bool:
@@ -126,11 +120,6 @@ def _is_unset(wanted: Any, live: Any, path: Path) -> bool:
 
 def _equal(one: Any, other: Any) -> bool:
     return bool(one == other) and isinstance(one, bool) == isinstance(other, bool)
-
-
-def _quantity(value: Any) -> Fraction | None:
-    found = _QUANTITY.fullmatch(str(value).strip())
-    return Fraction(found[1]) * _UNITS[found[2]] if found else None
 
 
 def _rewrapped(encoded: Any) -> Any:

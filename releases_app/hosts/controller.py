@@ -13,7 +13,6 @@ from django.db.models import QuerySet
 
 from project.clusters import access, terms
 from project.clusters.contact import ALL
-from project.clusters.models import Cluster
 from project.clusters.terms import Term
 from project.common.errors import Problem
 from project.common.trees import Tree, at, digest
@@ -41,14 +40,10 @@ _POD_EVENTS = {"ADDED": "pod_add_events", "MODIFIED": "pod_update_events", "DELE
 
 def watch_installations() -> None:
     if "installations" in settings.CONTROLLERS:
-        terms.keep_following(_follow, _basis)
+        terms.keep_controlling("installations", _keep_reconciling)
     elif Installation.objects.exists():
         with writing():
             _forget(Installation.objects.all())
-
-
-def _basis(cluster: Cluster) -> object:
-    return (cluster.generation, cluster.watched_namespaces) if cluster.is_default else None
 
 
 class _Changes:
@@ -112,18 +107,6 @@ class _Listener:
         before = self._states.get(uid)
         self._states[uid] = digest(at(obj, "metadata", "labels"), obj.get("status"), scene.is_going(obj))
         return before != self._states[uid]
-
-
-def _follow(term: Term) -> None:
-    complaint = ""
-    while not term.ended.is_set():
-        try:
-            with term.part() as part:
-                _keep_reconciling(part)
-        except Problem as problem:
-            if complaint != (complaint := str(problem)):
-                log.warning("The installations controller cannot work. %s", problem)
-            term.ended.wait(terms.LOOK_AGAIN_SECONDS)
 
 
 def _keep_reconciling(term: Term) -> None:

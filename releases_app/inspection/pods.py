@@ -6,6 +6,7 @@ from project.common.errors import Conflict, Invalid, NotFound
 from project.common.trees import Tree, at, mapping_at, mappings_at
 from project.kube.client import METADATA_LIST, KubeClient, resource_path
 from project.kube.errors import ApiError
+from project.kube.exec import default_container
 
 DEFAULT_TAIL = 500
 MAX_TAIL = 10_000
@@ -104,8 +105,7 @@ def containers_of(pod: Tree) -> list[str]:
     """The one that kubectl would pick comes first."""
     fields = ("containers", "initContainers", "ephemeralContainers")
     names = [container["name"] for field in fields for container in mappings_at(pod, "spec", field)]
-    preferred = at(pod, "metadata", "annotations", "kubectl.kubernetes.io/default-container")
-    return sorted(names, key=lambda name: name != preferred)
+    return sorted(names, key=lambda name: name != default_container(pod))
 
 
 def log_of(

@@ -2,11 +2,11 @@
 
 import json
 from dataclasses import dataclass, replace
-from decimal import Decimal
+from fractions import Fraction
 
+from project.common import quantities
 from project.common.errors import Invalid
 from project.common.trees import Tree, at, digest, mapping_at, mappings_at, merge
-from project.kube import quantities
 from project.kube.client import JSON, MERGE_PATCH, KubeClient
 from project.kube.errors import ApiError
 from releases_app.hosts.objects import labels
@@ -98,17 +98,16 @@ def fingerprint(seen: Scene, objects: list[Tree]) -> str:
                 field: {key: at(live, "metadata", field, key) for key in mapping_at(wanted, "metadata", field)}
                 for field in ("labels", "annotations")
             }
-            spec = size_of(live).to_eng_string() if wanted["kind"] == CLAIM else live.get("spec")
+            spec = str(size_of(live)) if wanted["kind"] == CLAIM else live.get("spec")
             live = {**own, "owners": at(live, "metadata", "ownerReferences"), "spec": spec, "data": live.get("data")}
         pairs.append([None if wanted["kind"] == SECRET else wanted, live])
     return digest(pairs)
 
 
-def size_of(claim: Tree) -> Decimal:
-    try:
-        return quantities.parse(at(claim, "spec", "resources", "requests", "storage") or 0)
-    except ValueError:
-        raise Invalid(f"The size of the claim {scene.name_of(claim)} is no quantity, such as 10Gi.") from None
+def size_of(claim: Tree) -> Fraction:
+    if (size := quantities.parse(at(claim, "spec", "resources", "requests", "storage") or 0)) is None:
+        raise Invalid(f"The size of the claim {scene.name_of(claim)} is no quantity, such as 10Gi.")
+    return size
 
 
 def _tried(seen: Scene, difference: Difference) -> Difference:
