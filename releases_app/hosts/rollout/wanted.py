@@ -1,10 +1,11 @@
 """What a snapshot asks for, as objects."""
 
 import base64
+import json
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from django.conf import settings
 
@@ -46,14 +47,11 @@ class Wanted:
     installation: Installation
     secrets: Mapping[SecretKey, str]
     password: str
+    warnings: Sequence[str]
 
     @cached_property
     def hosts(self) -> dict[str, Host]:
         return {host.stateful_set: host for host in self.installation.hosts}
-
-    @cached_property
-    def warnings(self) -> list[str]:
-        return list(dict.fromkeys([*self.installation.warnings, *building.warnings(self.installation)]))
 
     @cached_property
     def surroundings(self) -> list[Tree]:
@@ -69,8 +67,10 @@ class Wanted:
     def config_now(self, seen: Scene) -> config.Shared:
         """The shared files for the hosts as they stand."""
         installation, absent, sidelined = topology.as_it_stands(self.installation, seen)
-        shared = replace(self, installation=installation)._config(absent, sidelined, seen.pod_ips())
-        return self._without_unset_variables(shared, seen)
+        key = digest([host.fqdn for host in installation.hosts], absent, sidelined, pod_ips := seen.pod_ips())
+        if key not in self._configs:
+            self._configs[key] = replace(self, installation=installation)._config(absent, sidelined, pod_ips)
+        return self._without_unset_variables(self._configs[key], seen)
 
     def shared_objects(self, seen: Scene) -> list[Tree]:
         """As they are to be once every host is done."""
@@ -97,6 +97,10 @@ class Wanted:
         names = [*map(scene.name_of, self.config_maps(self.final_config)), host.config_map]
         common, users, own = (mapping_at(seen.get(CONFIG_MAP, name), "data") for name in names)
         return restarts.facts(common, users, own)
+
+    @cached_property
+    def _configs(self) -> dict[str, config.Shared]:
+        return {}
 
     def _config(
         self, absent: Sequence[str] = (), sidelined: Sequence[str] = (), pod_ips: Sequence[str] = ()
@@ -156,10 +160,17 @@ def listed(items: Sequence[str], most: int = 5) -> str:
 def resolve(snapshot: Snapshot, seen: Scene) -> Wanted:
     """Raises `Invalid`, with the field's path, for whatever would keep the rollout from finishing."""
     resource = merge(snapshot.manifest, {"metadata": {"uid": seen.uid}})
-    installation = normalise(resource, snapshot.templates)
-    wanted = Wanted(snapshot, installation, _read_secrets(installation, seen), seen.ledger.password or "not made yet")
-    _ = wanted.final_config, wanted.warnings  # what cannot be written as files or objects is refused here
+    installation, warnings = _normalised(json.dumps([resource, snapshot.templates]))
+    password = seen.ledger.password or "not made yet"
+    wanted = Wanted(snapshot, installation, _read_secrets(installation, seen), password, warnings)
+    _ = wanted.final_config  # what cannot be written as files is refused here
     return wanted
+
+
+@lru_cache(maxsize=16)  # a rollout asks many times a second
+def _normalised(resource_and_templates: str) -> tuple[Installation, tuple[str, ...]]:
+    installation = normalise(*json.loads(resource_and_templates))
+    return installation, tuple(dict.fromkeys([*installation.warnings, *building.warnings(installation)]))
 
 
 def _read_secrets(installation: Installation, seen: Scene) -> dict[SecretKey, str]:
