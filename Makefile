@@ -6,7 +6,7 @@ JOBS ?= 3
 BIN := .venv/bin
 LOCK := $(BIN)/pip-compile --quiet --strip-extras --no-header --no-annotate --no-emit-options
 
-.PHONY: demo setup tools test quick lint lock vendor
+.PHONY: demo setup tools test quick bench chaos lint lock vendor
 
 # The demo keeps to its own folder and to SQLite, whatever the shell has set for a real installation.
 demo: setup
@@ -24,6 +24,12 @@ test: tools .venv/.development
 
 quick: .venv/.development
 	$(BIN)/pytest -m "not slow" $(ARGS)
+
+bench: setup .venv/.development
+	$(BIN)/python -m benchmarks $(ARGS)
+
+chaos: setup .venv/.development
+	$(BIN)/python -m tests.chaos $(ARGS)
 
 lint: .venv/.development
 	$(BIN)/ruff check .

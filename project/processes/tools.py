@@ -30,6 +30,7 @@ TOOLSETS = {
     "postgres": ("postgresql==18.6",),
     "valkey": ("valkey-server==9.1.0",),
     "prometheus": ("prometheus==2.34.0",),
+    "helmfile": ("helmfile==1.5.2",),
 }
 FETCH_TIMEOUT_SECONDS = 1800
 SHARED_CACHE = Path("/var/cache/quarterdeck/tools")
