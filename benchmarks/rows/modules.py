@@ -1,0 +1,112 @@
+"""A first converge, a reload with nothing changed, and one changed value, beside helmfile and Helm."""
+
+import os
+import subprocess
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from datetime import datetime
+from functools import partial
+from statistics import median
+
+from benchmarks.harness import Bench, timed
+from benchmarks.module_tree import NAMESPACE, ModuleTree
+from benchmarks.rest import come_to_rest
+from benchmarks.results import Result
+from benchmarks.usage import cpu_seconds, pss_megabytes
+from benchmarks.witnesses import CountedHelm, until_deployed, writes_served
+from project.kube.client import resource_path
+from project.processes import tools
+from tests.support.cluster import helm_binary
+from tests.support.server import Server
+
+MODULES = 50
+CHANGES = 7
+RELOADS = 3
+HELMFILE = "helmfile sync"
+
+Samples = dict[str, list[float]]
+
+
+def measure(bench: Bench) -> Iterator[Result]:
+    count, samples = bench.scaled(MODULES), defaultdict(list)
+    for _ in range(bench.rounds):
+        # Each side gets a new cluster, so that neither pays for the other's objects.
+        for side in (_helmfile, _quarterdeck):
+            with Bench(bench.new_folder("round"), bench.scale, 1) as part:
+                tree = ModuleTree(part.new_folder("modules"), part.cluster, count)
+                _warm_up(part, tree)
+                side(part, tree, samples)
+    typical = {name: median(values) for name, values in samples.items()}
+    cost = f"{typical['cpu']:.1f} s of CPU with Helm's, then {typical['pss']:.0f} MB"
+    yield Result(f"First converge of {count} modules", typical["converge"], "s", typical["sync"], HELMFILE, 0.6, cost)
+    yield Result("Reload with nothing changed", typical["reload"], "s", typical["resync"], HELMFILE, 0.05)
+    yield Result("Helm processes in such a reload", max(samples["reload helms"]), "", target=0)
+    yield Result("Writes to the cluster in such a reload", max(samples["reload writes"]), "", target=0)
+    yield Result(
+        f"One value changed among {count} modules", typical["change"], "s", typical["upgrade"], "helm upgrade", 2
+    )
+
+
+def _warm_up(bench: Bench, tree: ModuleTree) -> None:
+    """The API server builds its OpenAPI documents at the first request, and Helm fills a cache."""
+    bench.cluster.helm("install", "warm", tree.chart(tree.names[0]), "--namespace", "warm", "--create-namespace")
+
+
+def _helmfile(bench: Bench, tree: ModuleTree, samples: Samples) -> None:
+    state = bench.new_folder("helmfile") / "helmfile.yaml"
+    state.write_text(tree.helmfile())
+    command = [tools.ensure("helmfile") / "helmfile", "--file", state, "--helm-binary", helm_binary()]
+    command += ["sync", "--skip-deps", "--concurrency", "4"]
+    environment = {**os.environ, **bench.cluster.environment, "HELMFILE_CACHE_HOME": str(state.parent)}
+
+    def sync() -> None:
+        finished = subprocess.run(command, env=environment, capture_output=True, text=True)
+        assert finished.returncode == 0, finished.stderr
+
+    for name in ("sync", "resync"):
+        come_to_rest()
+        samples[name].append(timed(sync))
+    for name, greeting in _changes(tree):
+        come_to_rest()
+        arguments = ("upgrade", name, tree.chart(name), "--namespace", NAMESPACE, f"--set={name}.greeting={greeting}")
+        samples["upgrade"].append(timed(partial(bench.cluster.helm, *arguments)))
+        assert bench.cluster.config_map(NAMESPACE, name) == {"greeting": greeting}
+
+
+def _quarterdeck(bench: Bench, tree: ModuleTree, samples: Samples) -> None:
+    cluster, helm = bench.cluster, CountedHelm(bench.new_folder("helm"))
+    with bench.server(QUARTERDECK_HELM=helm.path, **tree.environment) as server:
+        server.api.wait_for(f"/modules/{tree.names[-1]}", status="disabled")
+        come_to_rest(server)
+        cpu, helms, writes = cpu_seconds(server.process.pid), helm.starts, writes_served(cluster)
+        samples["converge"].append(until_deployed(cluster, NAMESPACE, len(tree.names), tree.enable_all))
+        come_to_rest(server)
+        samples["cpu"].append(cpu_seconds(server.process.pid) - cpu)
+        samples["pss"].append(pss_megabytes(server.process.pid))
+        assert len(cluster.api.items(resource_path("apps/v1", "deployments", NAMESPACE))) == len(tree.names)
+        assert min(helm.starts - helms, writes_served(cluster) - writes) >= len(tree.names), "the counts are blind"
+
+        for _ in range(RELOADS):
+            helms, writes = helm.starts, writes_served(cluster)
+            come_to_rest(server)
+            samples["reload"].append(_reload(server))
+            come_to_rest(server)
+            samples["reload helms"].append(helm.starts - helms)
+            samples["reload writes"].append(writes_served(cluster) - writes)
+
+        for name, greeting in _changes(tree):
+            come_to_rest(server)
+            samples["change"].append(until_deployed(cluster, NAMESPACE, 1, partial(tree.set_greeting, name, greeting)))
+            assert cluster.config_map(NAMESPACE, name) == {"greeting": greeting}
+
+
+def _reload(server: Server) -> float:
+    """A converge ends only after the runs that it started."""
+    asked_at = time.time()
+    ended = server.api.succeeded(server.api.post("/modules/global/run"), timeout=600)
+    return datetime.fromisoformat(ended["finished_at"]).timestamp() - asked_at
+
+
+def _changes(tree: ModuleTree) -> list[tuple[str, str]]:
+    return [(tree.names[number * len(tree.names) // CHANGES], f"hello-{number}") for number in range(CHANGES)]
