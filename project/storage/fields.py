@@ -1,5 +1,5 @@
 import json
-from functools import cache
+from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Any
 
 from cryptography.fernet import Fernet
@@ -12,10 +12,24 @@ if TYPE_CHECKING:
 else:
     _Field = models.Field
 
+_EMPTY = ('""', "[]", "{}")
+_LONGEST_KEPT_TOKEN = 1000
+
 
 @cache
 def _cipher() -> Fernet:
     return keys.cipher("columns")
+
+
+@cache
+def _token_of_empty(text: str) -> str:
+    """Most columns are empty, and equal tokens are decrypted only once. That they are empty is no secret."""
+    return _cipher().encrypt(text.encode()).decode()
+
+
+@lru_cache(maxsize=2000)
+def _decrypted_once(token: str) -> str:
+    return _cipher().decrypt(token).decode()
 
 
 class EncryptedField(_Field):
@@ -25,7 +39,10 @@ class EncryptedField(_Field):
         return "TextField"
 
     def get_prep_value(self, value: Any) -> str:
-        return _cipher().encrypt(json.dumps(value).encode()).decode()
+        text = json.dumps(value)
+        return _token_of_empty(text) if text in _EMPTY else _cipher().encrypt(text.encode()).decode()
 
     def from_db_value(self, value: str | None, *_: Any) -> Any:
-        return None if value is None else json.loads(_cipher().decrypt(value))
+        if value is None:
+            return None
+        return json.loads(_decrypted_once(value) if len(value) <= _LONGEST_KEPT_TOKEN else _cipher().decrypt(value))
