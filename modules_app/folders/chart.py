@@ -1,6 +1,7 @@
 """A module's folder as a Helm chart, and the fingerprint by which an edit to the folder is noticed."""
 
 import hashlib
+from collections.abc import Callable
 from fnmatch import fnmatchcase
 from functools import lru_cache
 from pathlib import Path, PurePosixPath
@@ -34,10 +35,19 @@ def read(folder: Path, name: str) -> Chart:
 
 def fingerprint(folder: Path) -> str:
     """By content, so that a hook which writes the same file on every run causes no further run."""
-    paths = {
-        *files.defining_files(folder),
-        *(_paths(folder, with_hooks=False).values() if _reads_files(folder) or _may_be_guarded(folder) else ()),
-    }
+    version = files.defining_version(folder)
+    rest = files.version_of_all(folder, _entering(folder)) if _every_file_counts(folder, version) else None
+    return _fingerprint(folder, version, rest)
+
+
+@lru_cache(maxsize=10_000)
+def _every_file_counts(folder: Path, version: int) -> bool:
+    return _reads_files(folder) or _may_be_guarded(folder)
+
+
+@lru_cache(maxsize=10_000)
+def _fingerprint(folder: Path, version: int, rest: int | None) -> str:
+    paths = {*files.defining_files(folder), *(() if rest is None else _paths(folder, with_hooks=False).values())}
     return digest([(str(path), _facts(path)[0], files.is_executable(path)) for path in sorted(paths)])
 
 
@@ -64,12 +74,16 @@ def _read_facts(path: Path, *version: int) -> tuple[str, bool]:
         return hashlib.file_digest(file, "sha256").hexdigest(), reads_files
 
 
+def _entering(folder: Path) -> Callable[[str], bool]:
+    is_bare = not (folder / "Chart.yaml").is_file()
+    return lambda name: name != "venv" and not (is_bare and name in _NOT_IN_A_BARE_CHART)
+
+
 def _paths(folder: Path, *, with_hooks: bool) -> dict[str, Path]:
-    is_bare, rules = not (folder / "Chart.yaml").is_file(), _ignore_rules(folder)
-    walked = files.walk(folder, lambda name: name != "venv" and not (is_bare and name in _NOT_IN_A_BARE_CHART))
+    rules = _ignore_rules(folder)
     return {
         name: path
-        for path in walked
+        for path in files.walk(folder, _entering(folder))
         if not _is_ignored(PurePosixPath(name := path.relative_to(folder).as_posix()), rules)
         if with_hooks or not (name.startswith("hooks/") or name == "enabled")
     }
