@@ -1,12 +1,13 @@
 """Who changed which key of the ConfigMap. Writers note what they intend, and the watch records what happened."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from modules_app.models import ConfigChange, ConfigWrite, Global, Module, Scope, SeenConfig
 from modules_app.values.config import MAINTENANCE_SUFFIX
-from modules_app.values.names import ENABLED_SUFFIX
+from modules_app.values.names import ENABLED_SUFFIX, GLOBAL, values_key
 from project.common import yaml
 from project.common.errors import Problem
 from project.common.trees import Tree, digest, mapping_at, mappings_at
@@ -54,13 +55,22 @@ def record(name: str, config_map: Tree | None) -> None:
             return
         SeenConfig(id=1, name=name, data=data).save()
         known = seen.data if seen else data
+        owners = defaultdict(list)
+        for module in Module.objects.values_list("name", flat=True):
+            owners[values_key(module)].append(module)
         for key in sorted(known.keys() | data.keys()):
             if known.get(key) != data.get(key):
-                _record_key(key, known.get(key), data.get(key), config_map, now)
+                _record_key(key, known.get(key), data.get(key), config_map, now, _scopes_of(key, owners[key]))
         feed.publish(TOPIC)
 
 
-def _record_key(key: str, old: str | None, new: str | None, config_map: Tree | None, now: datetime) -> None:
+def _scopes_of(key: str, names: list[str]) -> list[Scope]:
+    return [Global.get()] if key == GLOBAL else list(Module.objects.filter(name__in=names))
+
+
+def _record_key(
+    key: str, old: str | None, new: str | None, config_map: Tree | None, now: datetime, scopes: list[Scope]
+) -> None:
     change = ConfigChange(key=key, before=_read(key, old), after=_read(key, new))
     writes = ConfigWrite.objects.filter(key=key).order_by("id")
     if ours := next((write for write in writes if write.text == _listed(new)), None):
@@ -70,9 +80,8 @@ def _record_key(key: str, old: str | None, new: str | None, config_map: Tree | N
         change.source, (change.by, change.at) = OUTSIDE, _manager(config_map, key) or ("", now)
     if digest(change.before) == digest(change.after):  # only comments or layout
         return
-    for scope in (Global.get(), *Module.objects.all()):
-        if scope.key == key:
-            change.secrets = scope.secrets_in(mapping_at(change.before, key), mapping_at(change.after, key))
+    for scope in scopes:
+        change.secrets += scope.secrets_in(mapping_at(change.before, key), mapping_at(change.after, key))
     change.save()
     surplus = list(ConfigChange.objects.filter(key=key).values_list("id", flat=True)[CHANGES_PER_KEY:])
     ConfigChange.objects.filter(id__in=surplus).delete()

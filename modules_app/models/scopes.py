@@ -1,5 +1,6 @@
 """What hooks belong to: a module, the global section, or the folder of plain shell-operator hooks."""
 
+from operator import is_not
 from pathlib import Path
 
 from django.db import models
@@ -41,6 +42,8 @@ class Scope(models.Model):
         default=list
     )  # those of its values that a hook took from a Secret, or Helm put in one
 
+    _layers: tuple[tuple[object, ...], Layers] | None = None
+
     class Meta:
         abstract = True
 
@@ -50,7 +53,12 @@ class Scope(models.Model):
 
     @property
     def layers(self) -> Layers:
-        return Layers(self.key, self.file_values, Schemas(**self.schemas), self.config_values, self.patches)
+        """Kept until one of its fields is assigned. Neither those nor its values may be changed in place."""
+        fields = (self.file_values, self.schemas, self.config_values, self.patches)
+        if not self._layers or any(map(is_not, fields, self._layers[0])):
+            layers = Layers(self.key, self.file_values, Schemas(**self.schemas), self.config_values, self.patches)
+            self._layers = fields, layers
+        return self._layers[1]
 
     @property
     def values(self) -> Tree:
