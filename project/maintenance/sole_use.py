@@ -4,13 +4,15 @@ import fcntl
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import psycopg
 from django.conf import settings
 from django.db import DatabaseError, connection
 
 from project.common.errors import Conflict, Unavailable
+
+if TYPE_CHECKING:
+    import psycopg
 
 _USE_LOCK = 0x51D1A
 _LINGER_SECONDS = 3  # a session outlasts its program by a moment
@@ -73,8 +75,10 @@ def lift_time_limits() -> None:
                 cursor.execute(f"SET LOCAL {limit} = 0")
 
 
-def _own_session() -> psycopg.Connection[Any]:
+def _own_session() -> "psycopg.Connection[Any]":
     """Django's is closed before every fork, and would take the lock with it."""
+    import psycopg  # slow to import, and of no use with SQLite
+
     try:
         session = psycopg.connect(**connection.get_connection_params(), autocommit=True)
         session.execute("SET statement_timeout = 0; SET lock_timeout = 0")
