@@ -29,8 +29,9 @@ def read(folder: Path, name: str) -> Chart:
             f"{folder.name} is over {MAX_UNPACKED_BYTES >> 20} MiB. Put what Helm does not need in .helmignore."
         )
     contents = {name: path.read_bytes() for name, path in paths.items()}
-    bare = {"apiVersion": "v2", "name": name, "version": _BARE_CHART_VERSION}
-    return Chart({"Chart.yaml": yaml.dump(bare).encode(), **contents})
+    if "Chart.yaml" not in contents:
+        contents["Chart.yaml"] = yaml.dump({"apiVersion": "v2", "name": name, "version": _BARE_CHART_VERSION}).encode()
+    return Chart(contents)
 
 
 def fingerprint(folder: Path) -> str:

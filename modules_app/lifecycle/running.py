@@ -87,10 +87,15 @@ def _prepare(run: Run, module: Module) -> Outcome:
             activation.suspend(module)
             steps.set_phase(run, module, Phase.STARTUP)
             run.remember(afresh=True)
-    skipped = [name for name in (ON_STARTUP, BEFORE_HELM, AFTER_HELM) if not registry.bound_to(module, name)]
+    count = module.hooks.count()
+    bindings = (ON_STARTUP, BEFORE_HELM, AFTER_HELM)
+    skipped = [name for name in bindings if not count or not registry.bound_to(module, name)]
     skipped += [] if module_crds.are_due(module) else ["crds"]
     skipped += [] if has_chart(module.folder) or settings.OBSERVE else ["helm"]
-    count = module.hooks.count()
+    if not count:
+        skipped.append(steps.SYNCHRONIZE)
+        if module.phase != Phase.CAN_RUN_HELM or run.request.get("afresh"):
+            steps.set_phase(run, module, Phase.CAN_RUN_HELM)
     return Done(f"{count} hook{'' if count == 1 else 's'}.", skip=tuple(skipped))
 
 
@@ -189,7 +194,7 @@ KIND = kinds.register(
             _guard_step(guarding.GATE, "Pass the health gate", guarding.guarded(upgrade_steps.health_gate)),
             _guard_step(guarding.COMMIT, "Record the installed version", guarding.commit),
             _step(AFTER_HELM, "afterHelm hooks", _after_helm),
-            _step("finish", "Mark it ready", _finish),
+            replace(_step("finish", "Mark it ready", _finish), is_brief=True),
         ),
         page=steps.page,
         converges=True,

@@ -66,6 +66,7 @@ class StepKind:
     pool: str = HOOKS_POOL
     timeout: float = 120
     retry_from: str = ""  # an earlier step that has to run again after this one fails
+    is_brief: bool = False  # so a worker of any pool runs it, rather than hand the operation over
 
 
 @dataclass(frozen=True)

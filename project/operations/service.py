@@ -117,10 +117,14 @@ def _supersede_older(operation: Operation, now: datetime) -> None:
 def wake(**which: Any) -> None:
     """Has the matching operations look again at what they wait for. Back-off and approval are not cut short."""
     with writing():
-        matching = Operation.objects.brief().filter(**which).filter(state__in=(State.RUNNING, State.WAITING))
+        matching = Operation.objects.filter(state__in=(State.RUNNING, State.WAITING)).filter(**which)
+        found = list(matching.order_by().values_list("id", "state", "woken"))  # most calls find nothing to do
         # One that is running may have looked already, and be about to wait for what has just happened.
-        matching.filter(state=State.RUNNING, woken=False).update(woken=True)
-        waiting = matching.filter(state=State.WAITING, needs_approval=False).order_by("id")
+        if unaware := [each for each, state, is_woken in found if state == State.RUNNING and not is_woken]:
+            Operation.objects.filter(id__in=unaware).update(woken=True)
+        if not any(state == State.WAITING for _, state, _ in found):
+            return
+        waiting = matching.brief().filter(state=State.WAITING, needs_approval=False).order_by("id")
         if woken := [operation for operation in waiting if not operation.is_backing_off]:
             for operation in woken:
                 scheduling.make_ready(operation)

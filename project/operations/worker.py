@@ -154,7 +154,8 @@ def _conclude(run: Run, outcome: kinds.Outcome | _Failed | Interruption) -> bool
             log.log(level, "Operation %d (%s) ended: %s.", operation.id, operation.title, operation.state)
             return False
         asked_to_stop = operation.cancelled_by or operation.paused_by or membership.is_draining()
-        if asked_to_stop or kinds.of(operation).step(following.name).pool != membership.pool:
+        following_kind = kinds.of(operation).step(following.name)
+        if asked_to_stop or (following_kind.pool != membership.pool and not following_kind.is_brief):
             transitions.hand_over(operation, now)
             return False
         _begin(operation, following, now)

@@ -42,12 +42,17 @@ def _folder(bell: str) -> Path:
 
 
 def _ring_fifos(bell: str) -> None:
-    for fifo in _folder(bell).glob("*.fifo"):
+    try:
+        with os.scandir(_folder(bell)) as entries:
+            fifos = [entry.path for entry in entries if entry.name.endswith(".fifo")]
+    except OSError:  # as when nobody has listened yet
+        return
+    for fifo in fifos:
         try:
             descriptor = os.open(fifo, os.O_WRONLY | os.O_NONBLOCK)
         except OSError as error:
             if error.errno == errno.ENXIO:  # its listener is dead
-                fifo.unlink(missing_ok=True)
+                Path(fifo).unlink(missing_ok=True)
             continue
         with suppress(OSError):  # full, so it is ringing already
             os.write(descriptor, b"!")

@@ -70,3 +70,20 @@ def test_a_chart_leaves_out_what_is_ignored_and_its_data_files_count_only_if_it_
     assert notices({"templates/a.yaml": '{{ .Files.Get "board.json" }}'})
     assert notices({"board.json": "2"})
     assert not notices({"board.json": "2", "deep/x.tmp": "3"})
+
+
+def test_the_fingerprint_follows_links_and_permissions(tmp_path):
+    module = write_files(tmp_path / "m", {"templates/a.yaml": "", "hooks/plain.sh": "echo"})
+    (module / "templates/linked.yaml").symlink_to(tmp_path / "target")
+    seen = [chart.fingerprint(module)]
+    for change in (
+        lambda: (module / "hooks/plain.sh").chmod(0o755),
+        lambda: write_files(tmp_path, {"target": "1"}),
+        lambda: write_files(tmp_path, {"target": "2"}),
+        lambda: write_files(module, {"openapi/deep/part.yaml": ""}),
+        lambda: write_files(module, {"values.yaml": ""}),
+        lambda: (module / "templates/a.yaml").unlink(),
+    ):
+        change()
+        assert chart.fingerprint(module) not in seen
+        seen.append(chart.fingerprint(module))

@@ -28,6 +28,11 @@ def test_a_step_runs_only_in_its_own_pool(engine):
     assert engine.deliver(operation, kinds.HELM_POOL).state == "succeeded"
 
 
+def test_a_brief_step_stays_with_the_worker_of_the_step_before(engine):
+    operation = engine.submit(engine.kind(done, engine.step("b", pool=kinds.HELM_POOL, is_brief=True)))
+    assert (engine.deliver(operation).state, engine.calls) == ("succeeded", ["a", "b"])
+
+
 def test_a_step_can_skip_itself_and_later_ones(engine):
     operation = engine.run(engine.kind(scripted(Done(skip=("b",))), done, scripted(Skipped("No need."))))
     assert (step_states(operation), engine.calls) == (["succeeded", "skipped", "skipped"], ["a", "c"])
