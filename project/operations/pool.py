@@ -11,6 +11,7 @@ import pickle
 import select
 import signal
 import socket
+import struct
 import time
 import uuid
 from contextlib import nullcontext, suppress
@@ -30,7 +31,12 @@ from project.processes.watchdog import die_with_parent
 
 log = logging.getLogger(__name__)
 
+# Work gives a fork its own copy of much that it shared, some 20 MB. A new fork gives that back.
+RENEW_AFTER_IDLE_SECONDS = 50.0
+IDLE_LOOK_SECONDS = 5.0
+
 _MAX_MESSAGE_BYTES = 1 << 17
+_RECYCLED = -2  # to django-q2, which then reports no death
 
 
 class _Channel:
@@ -55,6 +61,12 @@ class _Channel:
 class _Handoff(_Channel):
     """Passes a task on only when a worker asks for one, so the rest stay in the database for any host to take."""
 
+    def __init__(self) -> None:
+        super().__init__()
+        self._has_worked = False  # each worker has its own copy
+        timeval = struct.pack("ll", *divmod(int(IDLE_LOOK_SECONDS * 1e6), 10**6))
+        self._reader.setsockopt(socket.SOL_SOCKET, socket.SO_RCVTIMEO, timeval)
+
     def put(self, item: Any) -> None:
         # The request is used up last: a pusher killed in between must not leave a worker waiting unheard.
         self._writer.recv(1, socket.MSG_PEEK)
@@ -63,11 +75,28 @@ class _Handoff(_Channel):
 
     def get(self) -> Any:
         self._reader.send(b"?")
-        return super().get()
+        idle_since = time.monotonic()
+        while True:
+            with suppress(BlockingIOError):
+                task, self._has_worked = super().get(), True
+                return task
+            if self._has_worked and time.monotonic() - idle_since > RENEW_AFTER_IDLE_SECONDS and not _has_helpers():
+                with suppress(BlockingIOError):  # then a task is on its way
+                    self._writer.recv(1, socket.MSG_DONTWAIT)  # takes the request back
+                    return "STOP"
 
     def dismiss(self, workers: int) -> None:
         for _ in range(workers):
             super().put("STOP")
+
+
+def _has_helpers() -> bool:
+    """Such as the fork server of Python hooks, which is worth keeping warm."""
+    try:
+        os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+    except ChildProcessError:
+        return False
+    return True
 
 
 class _Cell:
@@ -121,6 +150,8 @@ class _Pool(Sentinel):  # type: ignore[misc]
     def reincarnate(self, process: Any) -> None:
         if self.stop_event.is_set():
             return
+        if process in self.pool and process.exitcode == 0:
+            process.timer.value = _RECYCLED
         if process.pid in self._ended_frozen:
             self._ended_frozen.remove(process.pid)  # its watchdogs may be frozen too, so its lease has to run out
         elif process in self.pool:

@@ -16,11 +16,13 @@ until [ -e go ]; do sleep 0.05; done
 
 
 def register():
-    from project.operations import kinds
+    from project.operations import kinds, pool
     from project.processes import children
 
     def step(run):
         folder = Path(run.request["folder"])
+        if (folder / "impatient").exists():
+            pool.RENEW_AFTER_IDLE_SECONDS = 0
         if (folder / "freeze").exists():
             with run.writing():
                 (folder / "freeze").rename(folder / "frozen")
@@ -39,7 +41,8 @@ if __name__ == "__main__":
     settings.LEASE_SECONDS, settings.WORKER_POOLS = 8.0, {"hooks": 2}
     django.setup()
     register()
+    from project.operations import pool
     from project.processes import frozen
 
-    frozen.PATIENCE_SECONDS = 0.5
+    frozen.PATIENCE_SECONDS, pool.IDLE_LOOK_SECONDS = 0.5, 0.2
     cli.main()

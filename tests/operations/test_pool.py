@@ -76,6 +76,16 @@ def test_the_pool_goes_on_when_an_idle_member_is_killed(pool, tmp_path, title, c
     eventually(lambda: not OrmQ.objects.exists())
 
 
+def test_a_worker_that_has_been_idle_since_its_work_is_replaced_quietly(pool, tmp_path):
+    (tmp_path / "impatient").touch()
+    operation, worker = started(tmp_path)
+    logged = pool.output
+    finish(tmp_path, operation)
+    eventually(lambda: is_gone(worker))
+    members(pool, "idle", 2)
+    assert pool.output == logged
+
+
 def test_a_killed_workers_step_runs_again_once_its_child_is_gone(pool, tmp_path):
     operation, worker = started(tmp_path)
     worker.kill()
