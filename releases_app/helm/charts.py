@@ -157,7 +157,7 @@ class Chart:
                 if _DEFAULTS.fullmatch(name):
                     found.append(yaml.load_mapping(content, name))
                 elif _PACKED_SUBCHART.fullmatch(name):
-                    found += unpack(content, name).defaults
+                    found += self._packed(name).defaults
         return found
 
     @property
@@ -170,8 +170,13 @@ class Chart:
 
     @property
     def has_crds(self) -> bool:
-        packed = (unpack(content, name) for name, content in self.files.items() if _PACKED_SUBCHART.fullmatch(name))
-        return any(map(_CRD_FILE.fullmatch, self.files)) or any(subchart.has_crds for subchart in packed)
+        return any(_CRD_FILE.fullmatch(name) for name, _ in self.all_files)
+
+    @property
+    def all_files(self) -> Iterable[tuple[str, bytes]]:
+        """With those of packed subcharts in the place of their archives, by their paths inside these."""
+        for name, content in self.files.items():
+            yield from self._packed(name).all_files if _PACKED_SUBCHART.fullmatch(name) else [(name, content)]
 
     def mentions(self, word: bytes) -> bool:
         return any(word in text for text in self._templates())
@@ -190,15 +195,22 @@ class Chart:
     def _subchart_names(self) -> Iterable[str]:
         for name, content in self.files.items():
             if _DIRECT_SUBCHART.fullmatch(name):
-                described = unpack(content, name).files["Chart.yaml"] if name.endswith(".tgz") else content
+                described = self._packed(name).files["Chart.yaml"] if name.endswith(".tgz") else content
                 yield _text(yaml.load_mapping(described, name).get("name"))
 
     def _templates(self) -> Iterable[bytes]:
-        for name, content in self.files.items():
-            if _PACKED_SUBCHART.fullmatch(name):
-                yield from unpack(content, name)._templates()
-            elif "templates" in name.split("/") or name.endswith("values.yaml"):  # values may go through `tpl`
+        for name, content in self.all_files:
+            if "templates" in name.split("/") or name.endswith("values.yaml"):  # values may go through `tpl`
                 yield content
+
+    def _packed(self, name: str) -> "Chart":
+        if name not in self._unpacked:
+            self._unpacked[name] = unpack(self.files[name], name)
+        return self._unpacked[name]
+
+    @cached_property
+    def _unpacked(self) -> dict[str, "Chart"]:
+        return {}
 
 
 def _text(value: Any) -> str:
