@@ -12,7 +12,7 @@ from modules_app.metrics import store as metrics
 from modules_app.models import Global, Module
 from project.clusters import access
 from project.common.errors import Problem, Unavailable
-from project.common.trees import Tree, digest
+from project.common.trees import Tree
 from project.live import feed
 from project.operations.kinds import Done, Outcome, Skipped, Wait
 from project.operations.run import Run
@@ -116,17 +116,12 @@ def _unless_current(run: Run, module: Module, desired: Desired, force: bool) -> 
 
 def _is_same(run: Run, module: Module, desired: Desired, latest: Record) -> bool:
     """A revision that changes no object would still run the chart's hooks, so it is worth a rendering to avoid."""
-    match = digest(latest.header.uid, desired.fingerprint)
-    was_made_from = latest.header.writer and latest.header.labels.get(records.INPUTS_LABEL) == desired.fingerprint
-    if (was_made_from or module.renders_as == match) and not desired.chart.uses_lookup:
+    if desired.is_known_to_be_in(latest, module):
         return True
-    if desired.is_adopted_as_it_is and not desired.chart.uses_lookup:
-        return True
-    with desired.deployment() as deployment:
-        rendering = changes.helm_for(run, places.release_of(module.name)).render(deployment)
+    rendering = desired.rendered_by(changes.helm_for(run, places.release_of(module.name)))
     if is_same := desired.is_rendered_in(latest, rendering):
         with run.writing():
-            Module.objects.filter(id=module.id).update(renders_as=match)
+            Module.objects.filter(id=module.id).update(renders_as=desired.match(latest))
     return is_same
 
 
@@ -145,11 +140,13 @@ def _upgrade(run: Run, module: Module, desired: Desired, history: list[Header], 
         labels[ADDON_OPERATOR_LABEL] = "none"  # inherited, it would tell addon-operator that nothing has changed
     if not history:
         places.ensure_namespace()
+    helm = changes.helm_for(run, release)
+    is_checked = desired.needs_openapi_check(helm)
     run.require_cleanup()
     try:
         with desired.deployment() as deployment:
             description = run.masker.text(run.operation.cause).removesuffix(".")
-            changes.helm_for(run, release).upgrade(deployment, labels, description)
+            helm.upgrade(deployment, labels, description, with_openapi_check=is_checked)
     except HelmFailed:
         with suppress(Problem):  # the error may quote a rendered Secret
             plans.Side.of(release.read(revision)).teach(run.masker)

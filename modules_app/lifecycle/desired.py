@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
@@ -16,7 +16,7 @@ from project.common import scratch, yaml
 from project.common.errors import NotFound, Problem
 from project.common.trees import Tree, digest
 from releases_app.helm import charts, manifests, records, store
-from releases_app.helm.commands import Deployment, Rendering
+from releases_app.helm.commands import Deployment, Helm, Rendering
 from releases_app.helm.records import Header, Record
 
 ADDON_OPERATOR_LABEL = "moduleChecksum"
@@ -61,6 +61,7 @@ class Desired:
     chart: charts.Chart
     values: Tree
     installed: Installed | None
+    _renderings: list[Rendering] = field(default_factory=list, init=False, compare=False)
 
     @classmethod
     def of(cls, shared: Global, module: Module, installed: Installed | None) -> "Desired":
@@ -88,6 +89,19 @@ class Desired:
             chart = self.chart.write_to(Path(folder))
             yield Deployment(chart, self.values, True, take_ownership=True, force_conflicts=force, skip_crds=True)
 
+    def rendered_by(self, helm: Helm) -> Rendering:
+        """Only the first call runs Helm."""
+        if not self._renderings:
+            with self.deployment() as deployment:
+                self._renderings.append(helm.render(deployment))
+        return self._renderings[0]
+
+    def needs_openapi_check(self, helm: Helm) -> bool:
+        """It renders if it has to: two runs of Helm without the check are quicker than one with it."""
+        if not self._renderings and not helm.may_need_openapi_check(self.chart):
+            return False
+        return self.rendered_by(helm).needs_openapi_check
+
     @property
     def is_adopted_as_it_is(self) -> bool:
         """addon-operator installed these very templates and values. With random parts, rendering cannot tell."""
@@ -99,6 +113,16 @@ class Desired:
         except Problem:
             return False
         return digest(_substance(theirs), installed.values) == digest(_substance(self.chart), self.values)
+
+    def match(self, record: Record) -> str:
+        """What `Module.renders_as` holds, once a rendering has shown that the record is what is desired."""
+        return digest(record.header.uid, self.fingerprint)
+
+    def is_known_to_be_in(self, record: Record, module: Module) -> bool:
+        """Without rendering."""
+        was_made_from = record.header.writer and record.header.labels.get(records.INPUTS_LABEL) == self.fingerprint
+        is_known = was_made_from or module.renders_as == self.match(record) or self.is_adopted_as_it_is
+        return bool(is_known) and not self.chart.uses_lookup
 
     def is_rendered_in(self, record: Record, rendering: Rendering) -> bool:
         chart = record.chart_metadata

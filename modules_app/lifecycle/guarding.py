@@ -42,8 +42,7 @@ def check_premises(run: Run, module: Module) -> Outcome:
     _require_no_setback(run, module, desired)
     if is_deployed and locks.is_own(run, history[-1]) and run.memo.get(_ASSESSED) == desired.fingerprint:
         return Done(f"Goes on with revision {history[-1].revision}.", skip=(steps.PRE, *steps.needless(run.memo[MEMO])))
-    with desired.deployment() as wanted:
-        rendering = changes.helm_for(run, release).render(wanted)
+    rendering = desired.rendered_by(changes.helm_for(run, release))
     after = plans.Side(manifests.parse(rendering.manifest, release.namespace), desired.values, rendering.hooks)
     after.teach(run.masker)
     guard = previews.assessed(module, history, desired, after, run.request.get("overrides") or {})

@@ -10,7 +10,7 @@ import os
 import re
 from collections.abc import Callable, Coroutine, Mapping, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +22,7 @@ from project.common import scratch
 from project.common.errors import OnlyObserving, Problem, TooLarge
 from project.common.trees import Tree
 from project.processes import children
-from releases_app.helm import binary, charts, manifests, postrender, postrenderer, records
+from releases_app.helm import binary, charts, manifests, openapi_check, postrender, postrenderer, records
 
 PREVIEW_TIMEOUT = 90
 # Helm's timeout holds for each of its phases apart: hooks before, applying, hooks after.
@@ -55,6 +55,7 @@ class HelmFailed(Problem):
         stderr = finished.stderr.decode(errors="replace").strip()
         message = re.split(r"(?m)^Error: ", stderr, maxsplit=1)[-1]
         message = re.sub(r"^(UPGRADE|INSTALLATION) FAILED: ", "", message)
+        message = re.sub(r"(?s)(Object '\w+' is missing) in '.*", r"\1", message)  # it may quote a whole Secret
         message = message.replace("Use --debug flag to render out invalid YAML", "").strip()
         super().__init__(
             f"Helm failed: {message}" if message and finished.exit_code > 0 else f"Helm {finished.ending}."
@@ -70,6 +71,7 @@ class Rendering:
     manifest: str
     hooks: Sequence[Tree] = ()
     record_bytes: int = 0  # where known
+    needs_openapi_check: bool = True
 
 
 @dataclass(frozen=True)
@@ -185,16 +187,25 @@ class Helm:
         self._permit = permit or children.Unconditional()
         self._log = log
 
-    def upgrade(self, deployment: Deployment, labels: Mapping[str, str], description: str) -> None:
+    def upgrade(
+        self, deployment: Deployment, labels: Mapping[str, str], description: str, *, with_openapi_check: bool = True
+    ) -> None:
         _require_writing()
         pairs = ",".join(f"{key}={value}" for key, value in labels.items())
-        self._deploy(deployment, CHANGE_TIMEOUT, f"--labels={pairs}", description=description)
+        skip = [] if with_openapi_check else [openapi_check.SKIP]
+        self._deploy(deployment, CHANGE_TIMEOUT, f"--labels={pairs}", *skip, description=description)
+
+    def may_need_openapi_check(self, chart: charts.Chart) -> bool:
+        """By its templates alone. A rendering can tell for sure."""
+        if (outline := openapi_check.outline(chart)) is None:
+            return True
+        aggregated = openapi_check.aggregated_groups(access.client(self._cluster))
+        return aggregated is None or not openapi_check.is_needless(outline, aggregated)
 
     def render(self, deployment: Deployment, *, locked: bool = False) -> Rendering:
         """With the cluster's capabilities and `lookup` results, and without changing anything."""
         if not locked:
-            release = self._deploy(deployment, PREVIEW_TIMEOUT, "--dry-run=server")
-            return Rendering(release.get("manifest", ""), release.get("hooks") or (), records.stored_size(release))
+            return self._render_unless_checks_matter(deployment) or self._dry_run(deployment)
         # Helm refuses even a dry run while a revision is pending.
         return self._template(deployment, "--dry-run=server", *(["--validate"] if self.major == 3 else []))
 
@@ -227,6 +238,17 @@ class Helm:
 
     def pull(self, address: str, version: str) -> bytes:
         return pull(address, version)
+
+    def _render_unless_checks_matter(self, deployment: Deployment) -> Rendering | None:
+        if (aggregated := openapi_check.aggregated_groups(access.client(self._cluster))) is None:
+            return None
+        rendering = self._dry_run(deployment, openapi_check.SKIP)
+        is_needless = openapi_check.is_needless(rendering.manifest, aggregated)
+        return replace(rendering, needs_openapi_check=False) if is_needless else None
+
+    def _dry_run(self, deployment: Deployment, *extra: str) -> Rendering:
+        release = self._deploy(deployment, PREVIEW_TIMEOUT, "--dry-run=server", *extra)
+        return Rendering(release.get("manifest", ""), release.get("hooks") or (), records.stored_size(release))
 
     def _template(self, deployment: Deployment, *extra: str) -> Rendering:
         command = self._command(PREVIEW_TIMEOUT, *extra)

@@ -59,6 +59,17 @@ def test_a_change_that_helm_can_make_is_not_refused(shop):
     shop.apply(plan=plan["id"])
 
 
+def test_what_only_helms_openapi_check_finds_is_still_found_and_no_secret_is_quoted(shop):
+    shop.install(files=RAW)
+
+    def problem(item):
+        return shop.preview(status=422, values={"raw": [item]})["detail"]
+
+    assert "apiVersion not set" in problem({"kind": "ConfigMap", "metadata": {"name": "a"}})
+    assert "datta" in problem({"apiVersion": "v1", "kind": "List", "items": [config_map("typo", datta={})]})
+    assert problem({"apiVersion": "v1", "stringData": {"a": "b"}}).endswith("Object 'Kind' is missing")
+
+
 def test_a_refusal_shows_no_secret(shop):
     shop.install(files=RAW)
     values = {
