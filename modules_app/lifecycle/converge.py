@@ -4,6 +4,8 @@ It keeps no list of changes. Each module remembers the inputs that it was last r
 or interrupted at any point loses nothing.
 """
 
+from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import groupby
 
 from django.conf import settings
@@ -22,6 +24,7 @@ from modules_app.lifecycle import (
     settling,
     steps,
     synchronizing,
+    unchanged,
 )
 from modules_app.metrics import store as metrics
 from modules_app.models import Global, Module, Phase
@@ -34,6 +37,9 @@ from project.operations.kinds import Done, Outcome, Repeat, Skipped, Wait
 from project.operations.lanes import EXCLUSIVE
 from project.operations.models import Operation, State
 from project.operations.run import Run
+
+# Nobody else can write meanwhile, not even to renew a lease.
+REQUESTS_PER_TRANSACTION = 50
 
 
 def request(cause: str, actor: Actor | None = None, parent: Operation | None = None) -> Operation:
@@ -88,30 +94,45 @@ def _holds_back(module: Module) -> bool:
     return bool(module.awaited_from and operation and not operation.is_finished and not operation.paused_by)
 
 
-def _in_order(run: Run, modules: list[Module], kind: kinds.Kind, verb: str) -> Outcome:
+def _groups_left(run: Run, modules: list[Module], kind: kinds.Kind) -> Iterator[tuple[int, list[Module]]]:
+    for order, same_order in groupby(modules, lambda module: module.order):
+        if [kind.name, order] not in run.memo["passed"]:
+            yield order, list(same_order)
+
+
+def _in_order(
+    run: Run, modules: list[Module], kind: kinds.Kind, ask: Callable[[Run, Global, Module], None], verb: str
+) -> Outcome:
     """Requests what is due for one order number at a time. The caller is inside a transaction."""
     shared, asked, passed = Global.get(), run.memo["asked"], run.memo["passed"]
-    for order, same_order in groupby(modules, lambda module: module.order):
-        if [kind.name, order] in passed:
-            continue
-        group = list(same_order)
+    requests = 0
+    for order, group in _groups_left(run, modules, kind):
         for module in group:
             if not module.is_held and module.name not in asked:
+                if requests == REQUESTS_PER_TRANSACTION:
+                    run.remember(asked=asked, passed=passed)
+                    return Wait(f"Starting the modules with number {order}.", seconds=0)
                 asked.append(module.name)
-                (_request_run if module.enabled else _request_removal)(run, shared, module)
+                earlier = module.operation_id
+                ask(run, shared, module)
+                requests += module.operation_id != earlier
         if waited_for := [module.name for module in group if _holds_back(module)]:
             run.remember(asked=asked, passed=passed)
-            return Wait(f"Waiting for {', '.join(waited_for)}.")
+            is_crowd = len(waited_for) > steps.MOST_NAMED
+            return Wait(f"Waiting for {f'the modules with number {order}' if is_crowd else ', '.join(waited_for)}.")
         passed.append([kind.name, order])
     started = run.operation.children.filter(kind=kind.name).order_by("id").values_list("target", flat=True)
     names = dict.fromkeys(target.removeprefix("module:") for target in started)
     return Done(f"{verb} {', '.join(names)}.") if names else Skipped("Nothing to do.")
 
 
-def _request_run(run: Run, shared: Global, module: Module) -> None:
-    wanted, last = inputs.of_run(shared, module), module.requested_with
-    if changed := [cause for cause, fingerprint in wanted.items() if last.get(cause) != fingerprint]:
-        if inputs.START in changed and last:
+def _request_run(up_to_date: unchanged.Verified, run: Run, shared: Global, module: Module) -> None:
+    if not module.enabled:
+        _request_removal(run, shared, module)
+    elif up_to_date.passes_over(shared, module):
+        run.log(f"{module.name} is up to date, and has no hooks to run.")
+    elif changed := inputs.changed_since_request(shared, module):
+        if inputs.START in changed and module.requested_with:
             changed = [inputs.START]
         elif module.phase in (Phase.DISABLED, Phase.DELETING):
             changed = [module.reason.removesuffix(".")]
@@ -133,12 +154,31 @@ def _modules(**which: object) -> list[Module]:
 
 def _remove(run: Run) -> Outcome:
     with run.writing():
-        return _in_order(run, _modules(enabled=False, phase=Phase.DELETING)[::-1], removing.KIND, "Removed")
+        return _in_order(
+            run, _modules(enabled=False, phase=Phase.DELETING)[::-1], removing.KIND, _request_removal, "Removed"
+        )
+
+
+def _wanted() -> list[Module]:
+    return [module for module in _modules() if module.enabled is not False]
+
+
+def _next_to_pass_over(run: Run, shared: Global) -> Iterator[Module]:
+    """No further than the first number that has work to do, since that may change what later modules find."""
+    asked = set(run.memo["asked"])
+    for _, group in _groups_left(run, _wanted(), running.KIND):
+        unasked = (module for module in group if not module.is_held and module.name not in asked)
+        due = [module for module in unasked if inputs.changed_since_request(shared, module)]
+        yield from (eligible := [module for module in due if unchanged.is_eligible(shared, module)])
+        if len(eligible) < len(due) or any(map(_holds_back, group)):
+            return
 
 
 def _run(run: Run) -> Outcome:
+    shared = Global.get()
+    up_to_date = unchanged.verify(shared, list(_next_to_pass_over(run, shared)) if run.memo["reloading"] else [])
     with run.writing():
-        return _in_order(run, [module for module in _modules() if module.enabled is not False], running.KIND, "Ran")
+        return _in_order(run, _wanted(), running.KIND, partial(_request_run, up_to_date), "Ran")
 
 
 def _after_all(run: Run) -> Outcome:

@@ -7,6 +7,7 @@ from project.common.trees import Tree, digest
 CONFIG = "Its section of the ConfigMap changed"
 START = "The controller started"
 RELOAD = "All modules were reloaded"
+ENABLED_SET = "The set of enabled modules changed"
 PATCHED = "Its hooks changed its values"
 ENABLED_MODULES = "enabledModules"
 
@@ -45,8 +46,13 @@ def of_run(shared: Global, module: Module) -> dict[str, str]:
         RELOAD: str(shared.reloads),
         "The global values changed": digest(shared.values),
         "The global settings changed": digest(shared.config_values),
-        "The set of enabled modules changed": digest(shared.enabled_modules),
+        ENABLED_SET: digest(shared.enabled_modules),
         CONFIG: of_config(module),
         PATCHED: "",  # differs only if a run could not be requested at the time
         "Its files changed": digest(module.files, module.file_values, module.schemas),
     }
+
+
+def changed_since_request(shared: Global, module: Module) -> list[str]:
+    wanted = of_run(shared, module)
+    return [cause for cause, fingerprint in wanted.items() if module.requested_with.get(cause) != fingerprint]

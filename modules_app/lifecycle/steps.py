@@ -15,7 +15,7 @@ from project.live import feed
 from project.operations import kinds
 from project.operations import service as operations
 from project.operations.lanes import EXCLUSIVE, SHARED
-from project.operations.models import Operation, State, StepState
+from project.operations.models import UNFINISHED, Operation, State, StepState
 from project.operations.run import Run
 from releases_app.releases import locks
 
@@ -25,6 +25,8 @@ REMOVE = "module.remove"
 CONVERGING = (CONVERGE, RUN, REMOVE)
 CONFIGURE = "module.configure"
 SYNCHRONIZE = "synchronize"
+# A converge names the modules that it waits for only if they are this few. Until then it need not be woken.
+MOST_NAMED = 5
 
 ModuleStep = Callable[[Run, Module], kinds.Outcome]
 
@@ -92,10 +94,11 @@ def page(operation: Operation) -> str:
 
 def end_turn(operation: Operation) -> None:
     """The module has had its attempt, so those after it may start."""
-    Module.objects.filter(name=operation.request.get("module"), awaited_from__lte=operation.id).update(
-        awaited_from=None
-    )
-    operations.wake(kind__in=(CONVERGE, CONFIGURE))
+    module = Module.objects.filter(name=operation.request.get("module"))
+    module.filter(awaited_from__lte=operation.id).update(awaited_from=None)
+    under_way = {"operation__state__in": UNFINISHED, "operation__kind": operation.kind, "operation__paused_by": ""}
+    beside_it = Module.objects.filter(order__in=module.values("order"), awaited_from__isnull=False, **under_way)
+    operations.wake(kind__in=(CONFIGURE,) if beside_it.count() > MOST_NAMED else (CONVERGE, CONFIGURE))
 
 
 def wake_synchronizing() -> None:

@@ -1,5 +1,7 @@
 """Reading one release's records from the cluster itself. Decisions never rest on the mirror, which may lag."""
 
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 from django.utils import timezone
@@ -11,11 +13,30 @@ from project.kube.client import METADATA_LIST, resource_path
 from releases_app.helm import manifests, records
 from releases_app.helm.records import Header, Record
 
+NAMES_PER_REQUEST = 50  # a record can be a megabyte
+
 
 def headers_in(cluster: str, namespace: str, name: str = "") -> list[Header]:
     """Oldest revision first."""
     selectors = {**records.SELECTORS, **({"labelSelector": f"owner=helm,name={name}"} if name else {})}
     secrets = access.client(cluster).items(resource_path("v1", "secrets", namespace), selectors, METADATA_LIST)
+    return _oldest_first(secrets)
+
+
+def settled_in(cluster: str, namespace: str, names: Sequence[str]) -> Iterator[Record]:
+    """The newest record of each of these releases, where that is deployed. It takes two requests for many."""
+    client, path = access.client(cluster), resource_path("v1", "secrets", namespace)
+    for start in range(0, len(names), NAMES_PER_REQUEST):
+        named = f"owner=helm,name in ({','.join(names[start : start + NAMES_PER_REQUEST])})"
+        listed = client.items(path, {**records.SELECTORS, "labelSelector": named}, METADATA_LIST)
+        newest = {header.name: header for header in _oldest_first(listed)}
+        for secret in client.items(path, {**records.SELECTORS, "labelSelector": f"{named},status=deployed"}):
+            if (header := records.header(secret)) and header == newest.get(header.name):
+                with suppress(records.Damaged):
+                    yield records.decode(secret)
+
+
+def _oldest_first(secrets: list[Tree]) -> list[Header]:
     return sorted(filter(None, map(records.header, secrets)), key=lambda header: header.revision)
 
 

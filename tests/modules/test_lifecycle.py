@@ -203,7 +203,7 @@ def test_a_bad_checkout_uninstalls_nothing(platform, tmp_path):
     assert platform.releases() == names
 
 
-def test_a_run_by_hand_is_previewed_and_restores_a_deleted_object(platform):
+def test_a_run_by_hand_is_previewed_and_restores_a_deleted_object_and_a_reload_runs_only_what_differs(platform):
     platform.start(chart("a"), enabled("a"))
     platform.module("a")
     platform.cluster.kubectl("delete", "configmap", "a", "--namespace", platform.namespace)
@@ -212,3 +212,14 @@ def test_a_run_by_hand_is_previewed_and_restores_a_deleted_object(platform):
     platform.api.succeeded(platform.api.post("/modules/a/run", {"plan": plan["id"]}))
     assert platform.rendered("a")
     assert "stale" in platform.api.post("/modules/a/run", {"plan": plan["id"]}, 409)["detail"]
+
+    def runs_of_a_reload():
+        before = len(platform.operations(kind="module.run"))
+        platform.api.succeeded(platform.api.post("/modules/global/run"))
+        return len(platform.operations(kind="module.run")) - before
+
+    assert runs_of_a_reload() == 0
+    platform.delete("a")
+    assert (runs_of_a_reload(), bool(platform.rendered("a"))) == (1, True)
+    platform.cluster.helm("upgrade", "a", platform.folder / "modules/a", "--namespace", platform.namespace, "--set=x=1")
+    assert (runs_of_a_reload(), "x" in platform.rendered("a")) == (1, False)
