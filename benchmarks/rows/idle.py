@@ -13,7 +13,7 @@ from benchmarks.witnesses import until_deployed
 from tests.support.waiting import eventually
 
 MODULES, RELEASES = 50, 1000
-ROUND_SECONDS = 20
+WINDOW_SECONDS = 60  # every timer comes round in it, and idle workers are renewed
 DRIFT_INTERVAL_SECONDS = 300  # the default
 
 
@@ -28,7 +28,7 @@ def measure(bench: Bench) -> Iterator[Result]:
         eventually(lambda: api.get("/clusters/default/releases", limit=1)["count"] == modules + releases, 600)
         come_to_rest(server)
 
-        window, before = ROUND_SECONDS * bench.rounds, cpu_seconds(pid)
+        after_work, window, before = pss_megabytes(pid), WINDOW_SECONDS, cpu_seconds(pid)
         time.sleep(window)
         resting, memory = 100 * (cpu_seconds(pid) - before) / window, pss_megabytes(pid)
 
@@ -42,4 +42,5 @@ def measure(bench: Bench) -> Iterator[Result]:
     has_target = bench.scale <= 1  # the limits are absolute, and set for this size
     note = f"{resting:.2f} over {window} s, and {comparing:.2f} for drift checks"
     yield Result(f"{work}: CPU", resting + comparing, "% of a core", target=2 if has_target else None, note=note)
-    yield Result(f"{work}: PSS", memory, "MB", target=400 if has_target else None, note=f"{processes} processes")
+    note = f"{processes} processes; {after_work:.0f} MB right after the work"
+    yield Result(f"{work}: PSS", memory, "MB", target=400 if has_target else None, note=note)

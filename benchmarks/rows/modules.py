@@ -38,7 +38,10 @@ def measure(bench: Bench) -> Iterator[Result]:
                 _warm_up(part, tree)
                 side(part, tree, samples)
     typical = {name: median(values) for name, values in samples.items()}
-    cost = f"{typical['cpu']:.1f} s of CPU with Helm's, then {typical['pss']:.0f} MB"
+    cost = (
+        f"CPU: {typical['own cpu']:.1f} s ours, {typical['helm cpu']:.1f} s Helm's, {typical['cluster cpu']:.1f} s the "
+        f"cluster's, beside {typical['sync cpu']:.1f} s in all; then {typical['pss']:.0f} MB"
+    )
     yield Result(f"First converge of {count} modules", typical["converge"], "s", typical["sync"], HELMFILE, 0.6, cost)
     yield Result("Reload with nothing changed", typical["reload"], "s", typical["resync"], HELMFILE, 0.05)
     yield Result("Helm processes in such a reload", max(samples["reload helms"]), "", target=0)
@@ -66,7 +69,9 @@ def _helmfile(bench: Bench, tree: ModuleTree, samples: Samples) -> None:
 
     for name in ("sync", "resync"):
         come_to_rest()
+        cpu = cpu_seconds(os.getpid())
         samples[name].append(timed(sync))
+        samples[f"{name} cpu"].append(cpu_seconds(os.getpid()) - cpu)
     for name, greeting in _changes(tree):
         come_to_rest()
         arguments = ("upgrade", name, tree.chart(name), "--namespace", NAMESPACE, f"--set={name}.greeting={greeting}")
@@ -79,10 +84,11 @@ def _quarterdeck(bench: Bench, tree: ModuleTree, samples: Samples) -> None:
     with bench.server(QUARTERDECK_HELM=helm.path, **tree.environment) as server:
         server.api.wait_for(f"/modules/{tree.names[-1]}", status="disabled")
         come_to_rest(server)
-        cpu, helms, writes = cpu_seconds(server.process.pid), helm.starts, writes_served(cluster)
+        helms, writes, cpu = helm.starts, writes_served(cluster), _cpu_by_party(server)
         samples["converge"].append(until_deployed(cluster, NAMESPACE, len(tree.names), tree.enable_all))
+        for party, seconds in _cpu_by_party(server).items():
+            samples[f"{party} cpu"].append(seconds - cpu[party])
         come_to_rest(server)
-        samples["cpu"].append(cpu_seconds(server.process.pid) - cpu)
         samples["pss"].append(pss_megabytes(server.process.pid))
         assert len(cluster.api.items(resource_path("apps/v1", "deployments", NAMESPACE))) == len(tree.names)
         assert min(helm.starts - helms, writes_served(cluster) - writes) >= len(tree.names), "the counts are blind"
@@ -99,6 +105,13 @@ def _quarterdeck(bench: Bench, tree: ModuleTree, samples: Samples) -> None:
             come_to_rest(server)
             samples["change"].append(until_deployed(cluster, NAMESPACE, 1, partial(tree.set_greeting, name, greeting)))
             assert cluster.config_map(NAMESPACE, name) == {"greeting": greeting}
+
+
+def _cpu_by_party(server: Server) -> dict[str, float]:
+    """Helm's includes its watchdogs', and the cluster's that of the benchmark itself."""
+    ours = cpu_seconds(server.process.pid)
+    ended = sum(sum(worker.cpu_times()[2:4]) for worker in server.processes("qcluster"))
+    return {"own": ours - ended, "helm": ended, "cluster": cpu_seconds(os.getpid()) - ours}
 
 
 def _reload(server: Server) -> float:
