@@ -25,7 +25,7 @@ test: tools .venv/.development
 quick: .venv/.development
 	$(BIN)/pytest -m "not slow" $(ARGS)
 
-bench: setup .venv/.development
+bench: setup .venv/.benchmarks
 	$(BIN)/python -m benchmarks $(ARGS)
 
 chaos: setup .venv/.development
@@ -40,6 +40,7 @@ lint: .venv/.development
 lock: .venv/.development
 	$(LOCK) --output-file requirements.txt pyproject.toml
 	$(LOCK) --output-file requirements-dev.txt --constraint requirements.txt --extra dev --allow-unsafe pyproject.toml
+	$(LOCK) --output-file requirements-bench.txt --constraint requirements-dev.txt --extra bench pyproject.toml
 
 vendor:
 	$(PYTHON) scripts/vendor.py
@@ -54,4 +55,8 @@ $(BIN)/pip:
 
 .venv/.development: requirements-dev.txt .venv/.runtime
 	$(BIN)/pip install --disable-pip-version-check --requirement requirements-dev.txt
+	@touch $@
+
+.venv/.benchmarks: requirements-bench.txt .venv/.development
+	$(BIN)/pip install --disable-pip-version-check --requirement requirements-bench.txt
 	@touch $@
