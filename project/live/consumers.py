@@ -5,18 +5,17 @@ The browser sends `{"topics": [...]}` on connecting and then as a heartbeat, and
 """
 
 import json
-from importlib import import_module
 from typing import Any
 from urllib.parse import urlsplit
 
-from channels.auth import get_user
+from channels.consumer import get_handler_name
 from channels.db import database_sync_to_async
 from channels.generic.websocket import AsyncWebsocketConsumer
 from django.conf import settings
 from django.http.request import split_domain_port, validate_host
 
 from project.accounts.roles import Actor
-from project.live import feed, relay, sight
+from project.live import feed, listeners, relay, sight
 
 MAX_TOPICS = 50
 LOGGED_OUT = 4401
@@ -25,6 +24,10 @@ BAD_MESSAGE = 4400
 
 class PageConsumer(AsyncWebsocketConsumer):  # type: ignore[misc]
     topics: frozenset[str] = frozenset()
+
+    async def dispatch(self, message: dict[str, Any]) -> None:
+        """Channels would first close old connections, for one socket after another. Our queries see to that."""
+        await getattr(self, get_handler_name(message))(message)
 
     async def connect(self) -> None:
         if not self._is_same_origin() or not await self._actor():
@@ -73,7 +76,4 @@ class PageConsumer(AsyncWebsocketConsumer):  # type: ignore[misc]
 
     async def _actor(self) -> Actor | None:
         """Reads the session afresh, so that logging out, being deactivated or a new limit holds for the socket too."""
-        key = self.scope["cookies"].get(settings.SESSION_COOKIE_NAME)
-        user = await get_user({"session": import_module(settings.SESSION_ENGINE).SessionStore(key)})
-        actor: Actor | None = user.actor if user.is_authenticated else None
-        return actor
+        return await listeners.actor_of(self.scope["cookies"].get(settings.SESSION_COOKIE_NAME, ""))

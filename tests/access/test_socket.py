@@ -1,13 +1,16 @@
+import asyncio
 import json
 
 import pytest
 from asgiref.sync import async_to_sync, sync_to_async
 from asgiref.testing import ApplicationCommunicator
 from django.conf import settings
+from django.contrib.sessions.models import Session
 from django.test import Client
+from django.utils import timezone
 
 from project.accounts.models import User
-from project.live import relay
+from project.live import listeners, relay
 from project.live.consumers import LOGGED_OUT, PageConsumer
 from tests.access.conftest import HIDDEN
 
@@ -81,3 +84,22 @@ def test_a_changed_account_holds_for_an_open_socket(topics):
 
     heard = told(user, theirs, change(scopes=["default/mine"]), theirs, change(is_active=False), topics["mine"])
     assert heard == [theirs, set(), LOGGED_OUT]
+
+
+def test_sessions_that_are_read_together_are_each_judged_alone(django_assert_num_queries):
+    keys = {"odd": "no\0key", "none": "", "anonymous": Client().session.session_key}
+    for name in ("ada", "bob", "expired", "logged-out", "deactivated", "deleted", "new-password"):
+        (client := Client()).force_login(User.objects.create(username=name))
+        keys[name] = client.session.session_key
+    Session.objects.filter(pk=keys["expired"]).update(expire_date=timezone.now())
+    Session.objects.filter(pk=keys["logged-out"]).delete()
+    User.objects.filter(username="deactivated").update(is_active=False)
+    User.objects.filter(username="deleted").delete()
+    User.objects.filter(username="new-password").update(password="another")
+
+    async def ask():
+        return await asyncio.gather(*map(listeners.actor_of, keys.values()))
+
+    with django_assert_num_queries(2):
+        actors = dict(zip(keys, async_to_sync(ask)(), strict=True))
+    assert {name: actor.name for name, actor in actors.items() if actor} == {"ada": "ada", "bob": "bob"}
