@@ -22,6 +22,8 @@ log = logging.getLogger(__name__)
 # Taking a lease rings no bell, so this must stay below a lease's length.
 LONGEST_SLEEP_SECONDS = 5.0
 TIDY_SECONDS = 300
+# Also after so many changes, or a busy hook would fill the database by its rate and not by what is to be kept.
+TIDY_CHANGES = 2000
 DELETE_BATCH = 200
 
 
@@ -80,5 +82,7 @@ def _prune(kind: str) -> None:
 
 def keep_tidy() -> None:
     while True:
+        due_at, due_after = time.monotonic() + TIDY_SECONDS, feed.latest() + TIDY_CHANGES
         tidy()
-        time.sleep(TIDY_SECONDS)
+        while time.monotonic() < due_at and feed.latest() < due_after:
+            time.sleep(LONGEST_SLEEP_SECONDS)
