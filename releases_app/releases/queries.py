@@ -71,7 +71,8 @@ def namespaces(actor: Actor) -> list[str]:
 
 def complete(releases: Iterable[Release]) -> list[Release]:
     """Sets `stuck`, `newer_version` and `newer_chart`, in a fixed number of queries."""
-    rows, stuck_ids = list(releases), set(stuck().values_list("id", flat=True))
+    rows = list(releases)
+    stuck_ids = set(stuck().values_list("id", flat=True)) if any(row.is_locked for row in rows) else set()
     for release in rows:
         release.stuck = release.id in stuck_ids
     newer.annotate(rows)
