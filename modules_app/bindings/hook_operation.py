@@ -50,7 +50,7 @@ def _claim(run: Run, now: datetime) -> Hook | Outcome:
     """Also on a retry, so that it takes in what has queued up behind it."""
     lane, own = run.request["lane"], Task.objects.filter(operation=run.operation)
     first = queues.runnable(lane).filter(operation=run.operation).select_related("hook", "binding").first()
-    if not first or queues.is_listing(first.hook):
+    if not first or queues.is_listing(first.hook_id):
         own.update(operation=None)
         return Skipped("Its tasks are gone, or wait for the hook to start afresh.")
     hook = first.hook
@@ -59,23 +59,29 @@ def _claim(run: Run, now: datetime) -> Hook | Outcome:
         if seconds:
             return Wait("The hook's `settings` limit how often it runs.", seconds)
         Hook.objects.filter(id=hook.id).update(tokens_full_at=full_at)
-    waiting = list(
-        queues.runnable(lane).filter(id__gte=first.id).values_list("id", "binding", "type", "hook")[:LOOKED_AHEAD]
-    )
-    specs = dict(hook.bindings.values_list("id", "spec"))
-    flags = {id: (spec["allowFailure"], spec.get("waitForSynchronization")) for id, spec in specs.items()}
-    keys = [(hook_id, _fold_key(type, flags.get(binding))) for _, binding, type, hook_id in waiting]
-    own.update(operation=None)
-    taken = Task.objects.filter(id__in=[waiting[index][0] for index in pacing.batch(keys, _batch_limit(hook))])
-    ticks = taken.filter(type=contexts.SCHEDULE)
-    ticks.exclude(id__in=list(dict(ticks.order_by("-id").values_list("binding", "id")).values())).delete()
-    taken.update(operation=run.operation)
+    if Task.objects.filter(lane=lane).exclude(id=first.id).exists():
+        _fold(run, first)
     if not run.operation.failures:
         prefix = metrics.SHELL if hook.owner == ShellFolder.target else metrics.ADDON
         waited = max((now - first.created_at).total_seconds(), 0)
         labels = {"hook": hook.name, "binding": first.binding.name, "queue": first.binding.spec["queue"]}
         metrics.record(metrics.count(f"{prefix}task_wait_in_queue_seconds_total", waited, **labels), hook=hook)
     return hook
+
+
+def _fold(run: Run, first: Task) -> None:
+    lane, hook = first.lane, first.hook
+    waiting = list(
+        queues.runnable(lane).filter(id__gte=first.id).values_list("id", "binding", "type", "hook")[:LOOKED_AHEAD]
+    )
+    specs = dict(hook.bindings.values_list("id", "spec"))
+    flags = {id: (spec["allowFailure"], spec.get("waitForSynchronization")) for id, spec in specs.items()}
+    keys = [(hook_id, _fold_key(type, flags.get(binding))) for _, binding, type, hook_id in waiting]
+    Task.objects.filter(operation=run.operation).update(operation=None)
+    taken = Task.objects.filter(id__in=[waiting[index][0] for index in pacing.batch(keys, _batch_limit(hook))])
+    ticks = taken.filter(type=contexts.SCHEDULE)
+    ticks.exclude(id__in=list(dict(ticks.order_by("-id").values_list("binding", "id")).values())).delete()
+    taken.update(operation=run.operation)
 
 
 def _fold_key(type: str, flags: tuple[bool, bool | None] | None) -> object:

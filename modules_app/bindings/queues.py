@@ -9,12 +9,12 @@ from django.db.models import Count, QuerySet
 from modules_app.hooks.config import KUBERNETES, MAIN_QUEUE
 from modules_app.hooks.contexts import EVENT, SYNCHRONIZATION
 from modules_app.lifecycle import places
-from modules_app.models import Binding, Global, Hook, Task
+from modules_app.models import Binding, Global, Task
 from project.live import feed
 from project.operations import kinds
 from project.operations import service as operations
 from project.operations.lanes import EXCLUSIVE, SHARED
-from project.operations.models import Operation
+from project.operations.models import Operation, OperationQuerySet
 from project.storage import bells
 
 KIND = "hook.run"
@@ -61,12 +61,12 @@ def synchronization(binding: Binding) -> Task:
 
 def add(binding: Binding, tasks: Sequence[Task]) -> None:
     """A schedule or a group that is waiting already does not queue again: the two would say the same."""
-    last = Task.objects.filter(lane=binding.lane).select_related("binding").defer("event").last()
+    last = Task.objects.filter(lane=binding.lane).values_list("id", "operation", "hook", named=True).last()
     if binding.family != KUBERNETES:
         tasks = [] if binding.tasks.filter(operation=None).exists() else tasks
     elif group := binding.spec["group"]:
-        is_waiting = last and not last.operation_id and last.hook_id == binding.hook_id
-        tasks = [] if last and is_waiting and last.binding.spec["group"] == group else tasks[-1:]
+        is_waiting = last and not last.operation and last.hook == binding.hook_id
+        tasks = [] if last and is_waiting and Binding.objects.get(tasks=last.id).spec["group"] == group else tasks[-1:]
     if not tasks:
         return
     Task.objects.bulk_create(tasks, batch_size=500)
@@ -97,28 +97,34 @@ def runnable(lane: str) -> QuerySet[Task]:
     return Task.objects.filter(lane=lane).exclude(hook__in=unready)
 
 
+def _at_head(lane: str) -> OperationQuerySet:
+    return Operation.objects.unfinished().filter(kind=KIND, lanes__has_key=lane)
+
+
 def head(lane: str) -> Operation | None:
-    return Operation.objects.unfinished().brief().filter(kind=KIND, lanes__has_key=lane).first()
+    return _at_head(lane).brief().first()
 
 
 def advance(lane: str) -> None:
-    if head(lane) or not (task := runnable(lane).select_related("hook").defer("event").first()):
+    if _at_head(lane).exists():
         return
-    if is_listing(task.hook):  # only a moment, and waiting keeps the hooks in their order
+    if not (task := runnable(lane).values_list("id", "summary", "hook", "hook__owner", "hook__name").first()):
         return
-    owner = task.hook.owner
+    task_id, summary, hook_id, owner, name = task
+    if is_listing(hook_id):  # only a moment, and waiting keeps the hooks in their order
+        return
     lanes = {lane: EXCLUSIVE, hooks_lane(owner): SHARED}
     if lane.startswith("main:"):
         lanes[places.ALL_MODULES_LANE if owner == Global.target else owner] = EXCLUSIVE
-    title, request = f"Run hook {task.hook.name}", {"lane": lane, "hook": task.hook_id}
-    task.operation = operations.submit(
-        kinds.named(KIND), target=owner, title=title, lanes=lanes, request=request, cause=f"{task.summary}."
+    title, request = f"Run hook {name}", {"lane": lane, "hook": hook_id}
+    operation = operations.submit(
+        kinds.named(KIND), target=owner, title=title, lanes=lanes, request=request, cause=f"{summary}."
     )
-    task.save(update_fields=["operation"])
+    Task.objects.filter(id=task_id).update(operation=operation)
 
 
-def is_listing(hook: Hook) -> bool:
-    return hook.bindings.filter(state=State.LISTING).exists()
+def is_listing(hook_id: int) -> bool:
+    return Binding.objects.filter(hook=hook_id, state=State.LISTING).exists()
 
 
 def advance_all(lanes: Iterable[str] | None = None) -> None:
