@@ -6,6 +6,7 @@ It keeps its own view of the objects, so after any failure it can catch up by co
 import logging
 import threading
 import time
+from collections.abc import Callable
 from concurrent.futures import Executor
 from contextlib import suppress
 
@@ -26,6 +27,8 @@ log = logging.getLogger(__name__)
 
 LISTING_ERRORS = "hook_enable_kubernetes_bindings_errors_total"
 WATCH_ERRORS = "kubernetes_client_watch_errors_total"
+# While changes keep coming, each round waits longer for more: a transaction costs the same for one as for many.
+FIRST_GATHER_SECONDS, LONGEST_GATHER_SECONDS = 0.01, 0.25
 
 
 class Subscription:
@@ -45,7 +48,7 @@ class Subscription:
         self._namespaces: set[str] = set()
         self._is_behind = True
         self._failures = 0
-        self._retry_at = 0.0
+        self._retry_at = self._gather_seconds = 0.0
         self._schedule()
 
     def received(self, watch: SharedWatch, changes: list[Change]) -> None:
@@ -65,6 +68,9 @@ class Subscription:
                 self._is_asked_again = True
                 return
             self._is_scheduled = True
+        self._submit()
+
+    def _submit(self) -> None:
         with suppress(RuntimeError):  # the controller is stopping
             self._executor.submit(self._work)
 
@@ -81,9 +87,11 @@ class Subscription:
         if self._is_stopped:
             self._leave()
         with self._lock:
-            self._is_scheduled, again = False, self._is_asked_again
+            self._is_scheduled = again = self._is_asked_again or len(news) > 1
+            pause = min(self._gather_seconds * 2 or FIRST_GATHER_SECONDS, LONGEST_GATHER_SECONDS)
+            self._gather_seconds = pause if again else 0
         if again:
-            self._schedule()
+            _later(pause, self._submit)
 
     def _round(self, news: list[tuple[SharedWatch, list[Change] | Problem]]) -> None:
         changes = [change for watch, item in news if watch in self._joined for change in self._absorb(watch, item)]
@@ -158,10 +166,14 @@ class Subscription:
         connection.close()
         self._is_behind, self._failures = True, self._failures + 1
         self._retry_at = time.monotonic() + (delay := backoff.delay(self._failures))
-        timer = threading.Timer(delay + 0.01, self._schedule)
-        timer.daemon = True
-        timer.start()
+        _later(delay + 0.01, self._schedule)
         with suppress(Error, Superseded):
             self._ledger.report(
                 str(error) if isinstance(error, Problem) else "Quarterdeck's log has the cause.", LISTING_ERRORS
             )
+
+
+def _later(seconds: float, work: Callable[[], None]) -> None:
+    timer = threading.Timer(seconds, work)
+    timer.daemon = True
+    timer.start()
