@@ -269,7 +269,7 @@ STATIC_URL = f"{URL_PREFIX}/static/"
 SERVESTATIC_STATIC_PREFIX = "/static/"
 STATICFILES_DIRS = [_ASSETS / "static"]
 SERVESTATIC_USE_FINDERS = True  # so there is no collectstatic step
-CHANNEL_LAYERS = {"default": {"BACKEND": "channels.layers.InMemoryChannelLayer"}}
+CHANNEL_LAYERS = {"default": {"BACKEND": "project.live.layer.Layer"}}
 DATA_UPLOAD_MAX_MEMORY_SIZE = 4 << 20
 
 AUTH_USER_MODEL = "accounts.User"
