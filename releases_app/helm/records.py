@@ -2,7 +2,6 @@
 
 import base64
 import gzip
-import io
 import json
 import re
 import zlib
@@ -198,7 +197,7 @@ def decode(secret: Tree) -> Record:
         payload = _payload(secret["data"]["release"])
     except KeyError:
         cause = "it has no `release` key"
-    except (ValueError, OSError, EOFError, zlib.error, RecursionError) as error:
+    except (ValueError, zlib.error, RecursionError) as error:
         cause = f"its payload cannot be decoded ({error})"
     else:
         if isinstance(payload, dict) and isinstance(payload.get("info"), dict):
@@ -210,7 +209,10 @@ def decode(secret: Tree) -> Record:
 def _payload(data: str) -> Any:
     raw = base64.b64decode(base64.b64decode(data))
     if raw.startswith(b"\x1f\x8b"):
-        raw = gzip.GzipFile(fileobj=io.BytesIO(raw)).read(MAX_RECORD_BYTES + 1)
+        unpacker = zlib.decompressobj(wbits=31)  # `GzipFile.read` would allocate the whole limit for each record
+        raw = unpacker.decompress(raw, MAX_RECORD_BYTES + 1)
+        if len(raw) <= MAX_RECORD_BYTES and (not unpacker.eof or unpacker.unused_data):
+            raise ValueError("it is not one whole gzip stream")
     if len(raw) > MAX_RECORD_BYTES:
         raise ValueError(f"it unpacks to over {MAX_RECORD_BYTES >> 20} MiB")
     return json.loads(raw)
