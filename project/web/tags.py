@@ -3,10 +3,11 @@
 import re
 from collections import Counter
 from datetime import datetime
+from functools import lru_cache
 from typing import Any
 
 from django import template
-from django.templatetags.static import static
+from django.conf import settings
 from django.utils import timezone
 from django.utils.html import escape, format_html, format_html_join
 from django.utils.safestring import SafeString, mark_safe
@@ -115,7 +116,12 @@ def tone(status: str) -> str:
 
 @register.simple_tag
 def icon(name: str) -> SafeString:
-    sprite = static("vendor/icons.svg")
+    return _icon(name, settings.STATIC_URL)
+
+
+@lru_cache(maxsize=500)  # a list shows hundreds
+def _icon(name: str, static_url: str) -> SafeString:
+    sprite = f"{static_url}vendor/icons.svg"
     return format_html('<svg class="icon {}" aria-hidden="true"><use href="{}#{}"/></svg>', name, sprite, name)
 
 
