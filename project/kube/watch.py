@@ -10,6 +10,7 @@ import random
 import threading
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Protocol
@@ -80,9 +81,17 @@ class Watch:
                 response.shutdown()
 
     def _pages(self, client: KubeClient) -> Iterator[list[Object]]:
-        for page in client.pages(self._path, self._query, size=self._page_size):
-            self._version = page["metadata"]["resourceVersion"]
-            yield page["items"]
+        """The server works on the next page while the listener works on this one."""
+        pages, reader = client.pages(self._path, self._query, size=self._page_size), ThreadPoolExecutor(1, "listing")
+        try:
+            page: Object | None = next(pages)
+            while page:
+                upcoming = reader.submit(next, pages) if page["metadata"].get("continue") else None
+                self._version = page["metadata"]["resourceVersion"]
+                yield page["items"]
+                page = upcoming.result() if upcoming else None
+        finally:
+            reader.shutdown(wait=False)
 
     def _follow(self, client: KubeClient) -> None:
         """Reads one watch connection to its end."""
