@@ -36,12 +36,13 @@ def measure(bench: Bench) -> Iterator[Result]:
                 assert time.time() - asked_at < PATIENCE_SECONDS, current
     assert current["state"] == "succeeded", current
     hosts = shards * REPLICAS
-    assert len(restarted := sites.restarts(states)) == len(set(restarted)) == hosts, restarted
+    assert len(set(restarted := sites.restarts(states))) == hosts, restarted
     assert sites.always_served(states, shards), "a shard had no host"
     assert hosts - min(len(sites.serving(pods)) for pods in states) <= width, "too many hosts were out at once"
     seconds = datetime.fromisoformat(current["finished_at"]).timestamp() - asked_at
     note = f"{waves} waves of up to {width} hosts; a pod starts in {POD_START_SECONDS} s"
     yield Result(f"Rollout of {hosts:,} hosts", seconds, "s", waves * POD_START_SECONDS, "ideally", 1.2, note)
+    yield Result("Pods made beyond one for each host", len(restarted) - hosts, "", target=0)
 
 
 def _manifest(shards: int, image: str, start_seconds: float) -> Tree:
