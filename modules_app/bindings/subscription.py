@@ -28,7 +28,8 @@ log = logging.getLogger(__name__)
 LISTING_ERRORS = "hook_enable_kubernetes_bindings_errors_total"
 WATCH_ERRORS = "kubernetes_client_watch_errors_total"
 # While changes keep coming, each round waits longer for more: a transaction costs the same for one as for many.
-FIRST_GATHER_SECONDS, LONGEST_GATHER_SECONDS = 0.01, 0.25
+FIRST_GATHER_SECONDS, LONGEST_GATHER_SECONDS = 0.01, 0.5
+BUSY_PER_SECOND = 50
 
 
 class Subscription:
@@ -87,7 +88,8 @@ class Subscription:
         if self._is_stopped:
             self._leave()
         with self._lock:
-            self._is_scheduled = again = self._is_asked_again or len(news) > 1
+            is_busy = len(news) > max(1, self._gather_seconds * BUSY_PER_SECOND)
+            self._is_scheduled = again = self._is_asked_again or is_busy
             pause = min(self._gather_seconds * 2 or FIRST_GATHER_SECONDS, LONGEST_GATHER_SECONDS)
             self._gather_seconds = pause if again else 0
         if again:
