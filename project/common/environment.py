@@ -1,12 +1,12 @@
 """Reading settings from the environment. A malformed one stops the program with its name."""
 
-import math
 import os
 import re
 
 from project.common.errors import Invalid
 
 _UNITS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
+_MAX_DURATION_LENGTH = 64  # searching takes cubic time in a run of digits
 _DURATION_PART = re.compile(rf"(\d+\.?\d*|\.\d+)({'|'.join(_UNITS)})")
 
 
@@ -50,8 +50,7 @@ def seconds(name: str, default: str) -> float:
 
 def parse_duration(value: str) -> float | None:
     """Seconds in a Go duration such as `1h30m`, or None if it is not one."""
-    parts = _DURATION_PART.findall(value)
+    parts = _DURATION_PART.findall(value) if len(value) <= _MAX_DURATION_LENGTH else []
     if not parts or "".join(number + unit for number, unit in parts) != value:
         return None
-    total = sum(float(number) * _UNITS[unit] for number, unit in parts)
-    return total if math.isfinite(total) else None
+    return sum(float(number) * _UNITS[unit] for number, unit in parts)

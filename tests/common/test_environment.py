@@ -26,3 +26,8 @@ def test_bad_flags_and_numbers_name_their_variable(monkeypatch):
         environment.flag("SETTING")
     with pytest.raises(Invalid, match=r"^SETTING must be a whole number of at least 3"):
         environment.integer("SETTING", default=5, minimum=3)
+
+
+def test_a_long_run_of_digits_is_no_duration_and_is_not_searched():
+    assert environment.parse_duration("0" * 100 + "1s") is None
+    assert environment.parse_duration("9" * 1_000_000) is None
