@@ -20,6 +20,8 @@ from project.common.trees import MAX_DEPTH, Tree, merge
 
 MAX_BYTES = 1 << 20
 MAX_NODES = 500_000  # with aliases expanded
+# libyaml lets it through, and its binding then fails without saying where.
+BAD_TAG = "a tag has %-escapes that are not UTF-8; quote text that starts with !"
 
 _TAG = "tag:yaml.org,2002:"
 _WORDS: dict[str, bool | None] = {
@@ -180,6 +182,8 @@ def load_all(text: str | bytes, source: str, max_bytes: int = MAX_BYTES) -> list
         *above, line = data[: error.position].decode(errors="replace").split("\n")
         mark = SimpleNamespace(line=len(above), column=len(line))
         raise Invalid(_located(source, mark, f"this is not UTF-8 text that YAML allows ({error.reason})")) from None
+    except UnicodeDecodeError:
+        raise Invalid(f"{source}: {BAD_TAG}.") from None
 
 
 def load_mapping(text: str | bytes, source: str) -> Tree:

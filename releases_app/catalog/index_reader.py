@@ -18,6 +18,7 @@ import yaml
 
 from project.common.errors import Invalid, TooLarge
 from project.common.trees import MAX_DEPTH
+from project.common.yaml import BAD_TAG
 from releases_app.catalog import entries, ordering
 from releases_app.catalog.entries import Entries, Entry
 
@@ -67,8 +68,9 @@ class _Index:
             return found
         self._parser.get_event()
         while not self._parser.check_event(yaml.SequenceEndEvent):
+            fields = self._next_value()
             try:
-                found.setdefault(*_entry(name, self._next_value()))
+                found.setdefault(*_entry(name, fields))
             except ValueError as flaw:
                 self._skip(f"{name} {flaw}")
             if len(found) > 2 * entries.MAX_VERSIONS:
@@ -151,14 +153,20 @@ def _print_charts(path: Path) -> None:
     print(json.dumps([index.skipped, index.first_skipped]))
 
 
+def convert(path: Path) -> None:
+    try:
+        _print_charts(path)
+    except yaml.MarkedYAMLError as error:
+        mark: Any = error.problem_mark
+        raise Invalid(f"line {mark.line + 1}, column {mark.column + 1}: {error.problem}") from None
+    except UnicodeDecodeError:
+        raise Invalid(BAD_TAG) from None
+
+
 def main() -> None:
     os.nice(5)
     try:
-        _print_charts(Path(sys.argv[1]))
-    except yaml.MarkedYAMLError as error:
-        mark: Any = error.problem_mark
-        print(f"line {mark.line + 1}, column {mark.column + 1}: {error.problem}", file=sys.stderr)
-        sys.exit(REFUSED)
+        convert(Path(sys.argv[1]))
     except Invalid as problem:
         print(problem, file=sys.stderr)
         sys.exit(REFUSED)

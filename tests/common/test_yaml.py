@@ -148,3 +148,8 @@ def alias_bomb(seed, levels):
 def test_limits_are_named(text, limit):
     with pytest.raises(TooLarge, match=limit):
         yaml.load_mapping(text, "Values")
+
+
+def test_a_tag_with_escapes_that_are_not_utf_8_is_refused():
+    with pytest.raises(Invalid, match=r"^Values: a tag has %-escapes"):
+        yaml.load_mapping("a: !%ed%a0%80 b", "Values")
