@@ -76,19 +76,23 @@ def _alternatives(constraint: str) -> list[list[_Comparison]]:
     alternatives = []
     for alternative in constraint.split("||"):
         rest, comparisons = _HYPHEN_RANGE.sub(r">=\1 <=\2", alternative).strip(), []
-        while found := _COMPARISON.match(rest):
+        while (found := _COMPARISON.match(rest)) and len(found[2]) <= ordering.MAX_LENGTH:
             comparisons.append(_comparison(found[1], found[2]))
             rest = rest[found.end() :]
         if rest or not comparisons:
-            raise Invalid(f'"{constraint}" is not a version constraint such as ">=1.2.0 <2.0.0" or "^1.2".')
+            raise Invalid(f'{_quoted(constraint)} is not a version constraint such as ">=1.2.0 <2.0.0" or "^1.2".')
         alternatives.append(comparisons)
     return alternatives
 
 
 def _version(text: str) -> Version:
     if (version := ordering.parse(text.strip())) is None:
-        raise Invalid(f'"{text[: ordering.MAX_LENGTH]}" is not a version such as 1.2.3.')
+        raise Invalid(f"{_quoted(text[: ordering.MAX_LENGTH])} is not a version such as 1.2.3.")
     return version
+
+
+def _quoted(text: str) -> str:
+    return f'"{text.encode(errors="replace").decode()}"'
 
 
 def require_constraint(text: str) -> None:

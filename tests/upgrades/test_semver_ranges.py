@@ -85,3 +85,10 @@ def test_versions_are_compared_by_number_and_without_build():
     assert SEMVER.compare("1.0.0+a", "1.0.0+b") == 0
     with pytest.raises(Invalid, match='"latest" is not a version'):
         SEMVER.compare("latest", "1.0.0")
+
+
+@pytest.mark.parametrize("text", ["1" * 300, "1.0.0-" + "a" * 300, "\ud800"], ids=["number", "words", "surrogate"])
+def test_what_no_version_can_hold_is_refused_in_printable_words(text):
+    with pytest.raises(Invalid, match="is not a version constraint") as refusal:
+        require_constraint(text)
+    assert str(refusal.value).isprintable()
