@@ -36,8 +36,10 @@ def json_stream(data: bytes, source: str) -> Iterator[Any]:
         raise Invalid(f"{source} is not JSON at line {error.lineno}, column {error.colno}: {error.msg}.") from None
     except RecursionError:
         raise TooLarge(f"{source} is nested too deeply.") from None
-    except ValueError as error:
-        raise Invalid(f"{source} is not JSON: {error}.") from None
+    except UnicodeDecodeError as error:
+        raise Invalid(f"{source} is not UTF-8 text at byte {error.start + 1}.") from None
+    except ValueError:
+        raise TooLarge(f"{source} holds a number that is too long.") from None
 
 
 def parse(data: bytes, source: str, may_write: Callable[[str], bool]) -> list[Tree]:

@@ -99,3 +99,13 @@ def test_an_appended_item_is_there_once_and_names_the_run_that_added_it():
         Origin("hook", "h", 1),
         Origin("file", "values.yaml"),
     )
+
+
+@pytest.mark.parametrize(
+    ("data", "fault"),
+    [(b"[\xff]", "is not UTF-8 text at byte 2"), (b"9" * 5000, "holds a number that is too long")],
+    ids=["bytes", "number"],
+)
+def test_a_stream_that_python_cannot_read_is_refused_in_our_words(data, fault):
+    with pytest.raises(Invalid, match=f"^The patch {fault}"):
+        list(patches.json_stream(data, "The patch"))
