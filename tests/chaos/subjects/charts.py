@@ -1,0 +1,62 @@
+"""The parts of the charts of releases and modules."""
+
+import json
+
+from releases_app.helm.records import UPGRADE_ANNOTATION
+from tests.chaos.subjects.base import PHASES, SCRIPT
+from tests.sandbox.support import BUSYBOX
+
+SETTINGS = """
+apiVersion: v1
+kind: ConfigMap
+metadata: {name: {{ .Release.Name }} }
+data: {edition: {{ %s.edition | default 1 | quote }} }
+---
+apiVersion: v1
+kind: PersistentVolumeClaim
+metadata: {name: {{ .Release.Name }} }
+spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}
+"""
+TEST = """
+apiVersion: v1
+kind: ConfigMap
+metadata: {name: {{ .Release.Name }}-test, annotations: {helm.sh/hook: test}}
+"""
+WORKLOAD = """
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: {{ .Release.Name }} }
+spec:
+  selector: {matchLabels: {app: {{ .Release.Name }} }}
+  template:
+    metadata: {labels: {app: {{ .Release.Name }} }}
+    spec:
+      terminationGracePeriodSeconds: 0
+      automountServiceAccountToken: false
+      volumes: [{name: traces, hostPath: {path: %s}}]
+      containers:
+        - name: main
+          image: %s
+          command: [sleep, "86400"]
+          env: [{name: NAME, value: {{ .Release.Name }} }, {name: VERSION, value: v{{ .Chart.Version }} }]
+          volumeMounts: [{name: traces, mountPath: /traces}]
+          {{- if .Values.broken }}
+          readinessProbe: {tcpSocket: {port: 1}}
+          {{- end }}
+"""
+WITH_SCRIPTS = {f"{phase}Upgrade": {"script": f"{phase}.sh"} for phase in PHASES}
+
+
+def described(version, declaration):
+    annotations = {UPGRADE_ANNOTATION: json.dumps(declaration)}
+    metadata = {"apiVersion": "v2", "name": "shop", "version": f"{version}.0.0", "annotations": annotations}
+    return {"Chart.yaml": json.dumps(metadata)}
+
+
+def settings(values):
+    return {"templates/settings.yaml": SETTINGS % values}
+
+
+def workload(traces):
+    scripts = {f"{phase}.sh": SCRIPT.format(phase=phase, trace="/traces/$NAME") for phase in PHASES}
+    return {"templates/workload.yaml": WORKLOAD % (traces, BUSYBOX), **scripts}

@@ -1,0 +1,94 @@
+from contextlib import suppress
+
+from project.common.trees import at
+from project.kube.errors import ApiError
+from tests.chaos.subjects import charts
+from tests.chaos.subjects.base import APPS, Subject
+from tests.releases import support
+
+_DOOMED = {"gate": {"timeout": "2s", "onFailure": "rollback"}}
+
+
+class Release(Subject):
+    def __init__(self, world):
+        super().__init__(world)
+        self.targets = {f"release:default/{world.namespace}/{self.name}"}
+        self.path = f"{support.RELEASES}/{world.namespace}/{self.name}"
+        self._newest = self.version
+        self._before = self._strangers = None
+
+    def create(self):
+        body = {"namespace": self.world.namespace, "name": self.name, "chart": self._chart(charts.WITH_SCRIPTS)}
+        return self.post(support.RELEASES, body)
+
+    def upgrade(self):
+        self.version = self._newest = self._newest + 1
+        self.scripted.append(f"{self.version}.0.0")
+        return self.post(f"{self.path}/upgrade", {"chart": self._chart(charts.WITH_SCRIPTS), "values": self._values()})
+
+    def upgrade_in_vain(self):
+        """Its pod never gets ready, so what is desired is what runs now."""
+        self._newest += 1
+        values = {**self._values(), "broken": True}
+        return self.post(f"{self.path}/upgrade", {"chart": self._chart(_DOOMED), "values": values})
+
+    def change_values(self):
+        self._before = max(self.records()), self.edition
+        self.edition += 1
+        return self.post(f"{self.path}/upgrade", {"values": self._values()})
+
+    def roll_back(self):
+        revision, self.edition = self._before
+        return self.post(f"{self.path}/rollback", {"revision": revision})
+
+    def test(self):
+        return self.post(f"{self.path}/test")
+
+    def repair(self):
+        self.kube.patch(self.world.path("configmaps", self.name), {"data": {"edition": "by hand"}})
+        return self.post(f"{self.path}/repair")
+
+    def recover(self):
+        helm = support.Release(self.world.cluster, self.world.api, self.world.namespace, self.world.folder, self.name)
+        self._strangers = max(self.records()) + 1
+        helm.write_record(self._strangers, "pending-upgrade", helm.payload(self._strangers - 1))
+        return self.post(f"{self.path}/recover")
+
+    def uninstall(self):
+        self.give_up()
+        return self.post(f"{self.path}/uninstall")
+
+    def recover_from_wipe(self):
+        """A new database cannot tell its own pending revision from that of a Helm which is still at work."""
+        if any(status.startswith("pending") for status in self.records().values()):
+            self.world.api.finished(self.world.api.post(f"{self.path}/recover"))
+
+    def tidy(self):
+        if revision := self._strangers:
+            self._strangers = None
+            with suppress(ApiError):
+                self.kube.delete(self.world.path("secrets", f"sh.helm.release.v1.{self.name}.v{revision}"))
+
+    def check(self):
+        records = self.records()
+        if not self.is_present:
+            assert not (records or self.has("configmaps") or self.has("deployments", APPS)), records
+            self.world.api.get(self.path, 404)
+            return
+        status = "failed" if self._strangers else "deployed"
+        assert records and records[max(records)] == status, records
+        assert at(settings := self.find("configmaps"), "data", "edition") == str(self.edition), at(settings, "data")
+        assert self.has("persistentvolumeclaims")
+        self.check_deployment(f"v{self.version}.0.0")
+        self.check_scripts()
+        mirrored = self.world.api.get(self.path)
+        assert (mirrored["revision"], mirrored["status"], mirrored["health"]) == (max(records), status, "healthy")
+
+    def _values(self):
+        return {"edition": self.edition}
+
+    def _chart(self, declaration):
+        files = charts.described(self._newest, declaration) | charts.settings(".Values")
+        files |= {"templates/test.yaml": charts.TEST, **charts.workload(self.world.traces)}
+        (self.world.charts.folder / (name := f"{self.name}-{self._newest}.tgz")).write_bytes(support.archive_of(files))
+        return f"{self.world.charts.url}/{name}"
