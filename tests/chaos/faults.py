@@ -15,9 +15,8 @@ from tests.support.waiting import eventually
 def worker(world, trials, random):
     """That of each trial. If it has none just now, any process of the pools."""
     for trial in trials:
-        pools = world.server.processes("quarterdeck worker")
         busy = [each for each in world.server.processes() if each.pid == getattr(trial.trap.sighting, "pid", None)]
-        _kill(busy[0] if busy else random.choice(pools))
+        _kill(busy[0] if busy else random.choice(eventually(lambda: _pools(world))))
     yield
 
 
@@ -82,6 +81,10 @@ def disk_full(world, trials, random):
         raise AssertionError("The data folder has no small disk of its own.")
     finally:
         ballast.unlink()
+
+
+def _pools(world):
+    return world.server.processes("quarterdeck worker") + world.server.processes("qcluster")
 
 
 def _kill(process):

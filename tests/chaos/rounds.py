@@ -12,7 +12,7 @@ from tests.chaos import faults, invariants, scenarios
 from tests.chaos.moments import Delay, Trap
 from tests.support.waiting import eventually
 
-LOOK_SECONDS = 0.4
+LOOK_SECONDS = 0.5
 PATIENCE_SECONDS = 150  # since the last strike
 IDLE_PATIENCE_SECONDS = 25  # with no operation under way, only a timer or a watch can still bring something about
 # A strike waits for all traps, unless some operation stands behind one that is held.

@@ -56,7 +56,7 @@ _CONFIGURE = Scenario(Module, "configure", "module.run", "prepare beforeHelm hel
 _GUARDED = Scenario(Guarded, "upgrade", "module.run", f"premises {_GUARDS}", writes=12)
 _DOGU_INSTALL = Scenario(Dogu, "create", "dogu.install", "resolve premises image accounts apply gate commit", writes=12)
 _DOGU_UPGRADE = Scenario(
-    Dogu, "upgrade", "dogu.upgrade", f"resolve premises image notification accounts apply {_GUARDS}", writes=16
+    Dogu, "upgrade", "dogu.upgrade", f"resolve premises image notification accounts apply {_GUARDS}", writes=10
 )
 _DOGU_ADJUST = Scenario(Dogu, "start_and_grow", "dogu.adjust", "resolve mode volume", "stop", writes=3)
 _DOGU_DELETE = Scenario(Dogu, "delete", "dogu.delete", "resolve premises accounts objects release", writes=6)
@@ -89,7 +89,7 @@ ALL = (
         interlude=run_module,
     ),
     _GUARDED,
-    _GUARDED.cancelled("undo", after="helm"),
+    Scenario(Guarded, "upgrade_in_vain", "module.run", "undo", writes=10),
     Scenario(Module, "configure", "module.configure", "save follow"),
     Scenario(Module, "disable", "module.remove", "prepare beforeDeleteHelm helm afterDeleteHelm forget", writes=5),
     Scenario(

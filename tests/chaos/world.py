@@ -67,7 +67,8 @@ class World:
         if database_name == SQLITE:
             self.database = databases.Sqlite(self.data, self._migrated_data)
         else:
-            self.database = databases.Postgresql(self.data, self._serving.enter_context(Postgres()))
+            log = self._serving.enter_context((self.folder / "postgres.log").open("a"))
+            self.database = databases.Postgresql(self.data, self._serving.enter_context(Postgres(log)))
         self.database.wipe()
         self.traps.forget_operations()
         self.server = Server(self.folder, environment=self._environment(), program=LAUNCHER)
@@ -80,9 +81,10 @@ class World:
             self.children += self.server.processes()
 
     def unfinished_operations(self):
+        """Those that wait, or else those of another state."""
         # Some twice, since an operation may move on between two looks.
-        states = ("waiting", "queued", "running", "paused", "waiting", "queued")
-        return [*{each["id"]: each for state in states for each in self._operations(state)}.values()]
+        states = ("waiting", "running", "queued", "paused", "waiting", "running")
+        return next(filter(None, map(self._operations, states)), [])
 
     def write_down_operations(self):
         with suppress(AssertionError, httpx.HTTPError), (self.folder / "operations.jsonl").open("w") as file:

@@ -14,6 +14,9 @@ from tests.support.waiting import eventually
 
 
 class Postgres:
+    def __init__(self, log=None):
+        self._log = log
+
     def __enter__(self):
         self._programs = tools.ensure("postgres")
         self._folder = tempfile.mkdtemp(prefix="quarterdeck-postgres-")  # pytest's folders are closed to other users
@@ -46,7 +49,7 @@ class Postgres:
 
     def start(self):
         options = ["-D", self._folder, "-h", "127.0.0.1", "-p", str(self._port), "-k", "", "-F"]
-        self._process = subprocess.Popen([self._programs / "postgres", *options], **self._as_owner)
+        self._process = subprocess.Popen([self._programs / "postgres", *options], stderr=self._log, **self._as_owner)
         eventually(self._answers)
 
     def stop(self):

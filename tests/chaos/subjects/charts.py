@@ -40,15 +40,18 @@ spec:
           command: [sleep, "86400"]
           env: [{name: NAME, value: {{ .Release.Name }} }, {name: VERSION, value: v{{ .Chart.Version }} }]
           volumeMounts: [{name: traces, mountPath: /traces}]
-          {{- if .Values.broken }}
+          {{- if .Chart.Annotations.broken }}
           readinessProbe: {tcpSocket: {port: 1}}
           {{- end }}
 """
 WITH_SCRIPTS = {f"{phase}Upgrade": {"script": f"{phase}.sh"} for phase in PHASES}
+IMPATIENT = {"gate": {"timeout": "2s", "onFailure": "rollback"}}
 
 
-def described(version, declaration):
-    annotations = {UPGRADE_ANNOTATION: json.dumps(declaration)}
+def described(version, *, is_broken=False):
+    """The pod of a broken one never gets ready."""
+    annotations = {UPGRADE_ANNOTATION: json.dumps(IMPATIENT if is_broken else WITH_SCRIPTS)}
+    annotations |= {"broken": "yes"} if is_broken else {}
     metadata = {"apiVersion": "v2", "name": "shop", "version": f"{version}.0.0", "annotations": annotations}
     return {"Chart.yaml": json.dumps(metadata)}
 

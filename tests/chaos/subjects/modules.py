@@ -11,6 +11,8 @@ _BINDINGS = dict.fromkeys(("onStartup", "beforeHelm", "afterHelm", "beforeDelete
 
 
 class Module(Subject):
+    status = "ready"
+
     def __init__(self, world):
         super().__init__(world)
         self.targets, self.path = {f"module:{self.name}"}, f"/modules/{self.name}"
@@ -35,7 +37,7 @@ class Module(Subject):
 
     def check(self):
         records, shown = self.records(), self.world.api.get(self.path)
-        assert shown["status"] == ("ready" if self.is_present else "disabled"), (shown["status"], shown["error"])
+        assert shown["status"] == (self.status if self.is_present else "disabled"), (shown["status"], shown["error"])
         if not self.is_present:
             assert not (records or self.has("configmaps")), records
             return
@@ -52,7 +54,16 @@ class Guarded(Module):
     def upgrade(self):
         self.version += 1
         self.scripted.append(f"{self.version}.0.0")
-        write_files(self.folder, charts.described(self.version, charts.WITH_SCRIPTS))
+        write_files(self.folder, charts.described(self.version))
+
+    def upgrade_in_vain(self):
+        self.status = "rolled back"
+        write_files(self.folder, charts.described(self.version + 1000, is_broken=True))
+
+    def tidy(self):
+        if self.status != "ready":
+            self.status = "ready"
+            write_files(self.folder, charts.described(self.version))
 
     def check(self):
         super().check()
@@ -60,5 +71,5 @@ class Guarded(Module):
         self.check_scripts()
 
     def _files(self):
-        files = charts.described(self.version, charts.WITH_SCRIPTS) | charts.workload(self.world.traces)
+        files = charts.described(self.version) | charts.workload(self.world.traces)
         return super()._files() | files | {"module.yaml": "guarded: true"}

@@ -6,7 +6,6 @@ from tests.chaos.subjects import charts
 from tests.chaos.subjects.base import APPS, Subject
 from tests.releases import support
 
-_DOOMED = {"gate": {"timeout": "2s", "onFailure": "rollback"}}
 
 
 class Release(Subject):
@@ -18,19 +17,18 @@ class Release(Subject):
         self._before = self._strangers = None
 
     def create(self):
-        body = {"namespace": self.world.namespace, "name": self.name, "chart": self._chart(charts.WITH_SCRIPTS)}
+        body = {"namespace": self.world.namespace, "name": self.name, "chart": self._chart()}
         return self.post(support.RELEASES, body)
 
     def upgrade(self):
         self.version = self._newest = self._newest + 1
         self.scripted.append(f"{self.version}.0.0")
-        return self.post(f"{self.path}/upgrade", {"chart": self._chart(charts.WITH_SCRIPTS), "values": self._values()})
+        return self.post(f"{self.path}/upgrade", {"chart": self._chart(), "values": self._values()})
 
     def upgrade_in_vain(self):
-        """Its pod never gets ready, so what is desired is what runs now."""
+        """What is desired is what runs now."""
         self._newest += 1
-        values = {**self._values(), "broken": True}
-        return self.post(f"{self.path}/upgrade", {"chart": self._chart(_DOOMED), "values": values})
+        return self.post(f"{self.path}/upgrade", {"chart": self._chart(is_broken=True), "values": self._values()})
 
     def change_values(self):
         self._before = max(self.records()), self.edition
@@ -87,8 +85,8 @@ class Release(Subject):
     def _values(self):
         return {"edition": self.edition}
 
-    def _chart(self, declaration):
-        files = charts.described(self._newest, declaration) | charts.settings(".Values")
+    def _chart(self, *, is_broken=False):
+        files = charts.described(self._newest, is_broken=is_broken) | charts.settings(".Values")
         files |= {"templates/test.yaml": charts.TEST, **charts.workload(self.world.traces)}
         (self.world.charts.folder / (name := f"{self.name}-{self._newest}.tgz")).write_bytes(support.archive_of(files))
         return f"{self.world.charts.url}/{name}"
