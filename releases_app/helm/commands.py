@@ -38,7 +38,9 @@ NO_CLUSTER = {
 _PASSING_TROUBLE = re.compile(
     r"cluster unreachable|connection refused|connection reset|connection lost|i/o timeout|unexpected EOF|etcdserver:"
     r"|TLS handshake timeout|too many requests|apiserver is shutting down|another operation .* is in progress"
-    r"|the server is currently unable",
+    r"|the server is currently unable|Internal error occurred|an error on the server|the server was unable to return"
+    r"|before all known HTTP paths|\": EOF\b|broken pipe|server sent GOAWAY|server closed idle connection"
+    r"|^failed to delete release",  # Helm keeps the cause of this one to itself
     re.IGNORECASE,
 )
 # A chart's own faults, whatever words they quote. An unclosed `if` is an "unexpected EOF" too.

@@ -9,7 +9,7 @@ from django.urls import reverse
 from django.utils import timezone
 
 from project.clusters import access
-from project.common.errors import Conflict, Problem, StalePlan
+from project.common.errors import Conflict, Problem, StalePlan, Unavailable
 from project.common.masking import Masker
 from project.common.trees import Tree, digest
 from project.kube.client import resource_path
@@ -189,7 +189,8 @@ def applied(run: Run, made: Callable[[list[Header]], Header | None], change: Cal
                 Side.of(release.read(locks.next_revision(history))).teach(run.masker)
             raise
         if not (revision := made(release.history())):
-            raise Conflict("Helm reported success, but its revision is not recorded as deployed.")
+            # If its last write fails, Helm only warns.
+            raise Unavailable("Helm reported success, but its revision is not recorded as deployed.")
     ensure_pull_secrets(run, release, after_helm=True)
     run.remember(revision=revision.revision)
     return Done(f"Revision {revision.revision} is deployed.")

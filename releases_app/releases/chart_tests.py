@@ -55,7 +55,8 @@ def _test_step(run: Run) -> kinds.Outcome:
     try:
         changes.helm_for(run, release).test()
     except commands.HelmFailed as failure:
-        if failed := _report(run, release, before):
+        # Helm also marks a test as failed that it could not create.
+        if not failure.transient and (failed := _report(run, release, before)):
             raise TestsFailed(f"Failed: {', '.join(failed)}. {failure}") from None
         raise
     _report(run, release, before)

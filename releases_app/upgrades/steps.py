@@ -9,7 +9,7 @@ from django.conf import settings
 from django.utils import timezone
 
 from project.clusters import access
-from project.common.errors import Conflict, Problem
+from project.common.errors import Conflict, Problem, Unavailable
 from project.common.trees import Tree
 from project.controls import holding
 from project.kube.client import resource_path
@@ -139,7 +139,7 @@ def clean_up(run: Run, release: ReleaseRef) -> Outcome:
             locks.release_own(run, release)
             raise
         if not (made := rollback.made_by(run, release, target, release.history())):
-            raise Conflict("Helm reported success, but the rollback is not recorded as deployed.")
+            raise Unavailable("Helm reported success, but the rollback is not recorded as deployed.")
     run.remember(**{UNDONE_AS: made.revision})
     return _back_in_service(run, release, target)
 

@@ -7,7 +7,6 @@ from tests.chaos.subjects.base import APPS, Subject
 from tests.releases import support
 
 
-
 class Release(Subject):
     def __init__(self, world):
         super().__init__(world)
