@@ -36,7 +36,8 @@ def measure(bench: Bench) -> Iterator[Result]:
                 assert time.time() - asked_at < PATIENCE_SECONDS, current
     assert current["state"] == "succeeded", current
     hosts = shards * REPLICAS
-    assert len(set(restarted := sites.restarts(states))) == hosts, restarted
+    restarted = sites.restarts(states)
+    assert len(set(restarted)) == hosts, restarted
     assert sites.always_served(states, shards), "a shard had no host"
     assert hosts - min(len(sites.serving(pods)) for pods in states) <= width, "too many hosts were out at once"
     seconds = datetime.fromisoformat(current["finished_at"]).timestamp() - asked_at
