@@ -9,11 +9,9 @@ from modules_app.values import patches
 from modules_app.values.names import parse_flag
 from modules_app.values.schemas import Schemas
 from project.common.errors import Invalid
-from project.common.trees import Tree, digest, merge
+from project.common.trees import ABSENT, Tree, digest, lookup, merge
 
 Path = tuple[str, ...]
-
-_ABSENT = object()
 
 
 @dataclass(frozen=True)
@@ -76,14 +74,14 @@ class Layers:
         for entry in reversed(self.patches):
             if "by" in entry and entry["path"] == full[: len(entry["path"])] and entry.keys() & {"set", "append"}:
                 return Origin("hook", entry["by"]["hook"], entry["by"]["run"])
-        if _at(self.config, path) is not _ABSENT:
+        if lookup(self.config, path) is not ABSENT:
             return Origin("config", "ConfigMap")
         for file in reversed(self.files):
-            if _at(file["values"], path) is not _ABSENT:
+            if lookup(file["values"], path) is not ABSENT:
                 return Origin("file", file["source"])
-        if _at(self.unpatched, path) is _ABSENT:  # a parent that was made for a key which a hook has removed since
+        if lookup(self.unpatched, path) is ABSENT:  # a parent that was made for a key which a hook has removed since
             return Origin("hook", "a hook")
-        schema = "values.yaml" if _at(self.inherited, path) is _ABSENT else "config-values.yaml"
+        schema = "values.yaml" if lookup(self.inherited, path) is ABSENT else "config-values.yaml"
         return Origin("default", f"{self.schemas.folder}/{schema}")
 
     def _section(self, document: Tree, source: str) -> Tree:
@@ -99,9 +97,3 @@ def leaves(tree: Tree, path: Path = ()) -> Iterator[tuple[Path, Any]]:
             yield from leaves(value, (*path, key))
         else:
             yield (*path, key), value
-
-
-def _at(value: Any, path: Path) -> Any:
-    for key in path:
-        value = value.get(key, _ABSENT) if isinstance(value, dict) else _ABSENT
-    return value

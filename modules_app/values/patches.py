@@ -14,13 +14,12 @@ import jsonpatch
 from jsonpointer import JsonPointer, JsonPointerException
 
 from project.common.errors import Invalid, TooLarge
-from project.common.trees import Tree, require_portable
+from project.common.trees import ABSENT, Tree, lookup, require_portable
 
 MAX_OPERATIONS = 10_000
 MAX_VALUES_BYTES = 8 << 20
 
 _OPERATIONS = ("add", "remove", "replace", "move", "copy", "test")
-_ABSENT = object()
 
 
 def json_stream(data: bytes, source: str) -> Iterator[Any]:
@@ -81,12 +80,12 @@ def extend(kept: list[Tree], document: Tree, operations: list[Tree], source: str
     for operation in operations:
         appended: Tree = {"path": _parts(operation["path"])[:-1], "append": operation.get("value")}
         is_append = operation["op"] == "add" and operation["path"].endswith("/-")
-        is_append = is_append and isinstance(_at(document, appended["path"]), list)
+        is_append = is_append and isinstance(lookup(document, appended["path"]), list)
         if is_append and appended in earlier_appends and appended in map(_bare, appends):
             earlier_appends.remove(appended)  # a hook that appends on every run means one item, not one more
             continue
         target = _parts(operation["path"])
-        if operation["op"] == "remove" and tuple(target) in removed_before and _at(document, target) is _ABSENT:
+        if operation["op"] == "remove" and tuple(target) in removed_before and lookup(document, target) is ABSENT:
             continue  # as when `onStartup` runs again, and its patch from the last start is still in force
         _apply_one(document, operation, source)
         if is_append:
@@ -96,8 +95,8 @@ def extend(kept: list[Tree], document: Tree, operations: list[Tree], source: str
             parts = _up_to_first_list(document, _parts(path))
             by_path = {key: entry for key, entry in by_path.items() if list(key[: len(parts)]) != parts}
             appends = [entry for entry in appends if entry["path"][: len(parts)] != parts]
-            value = _at(document, parts)
-            entry = {"path": parts} if value is _ABSENT else {"path": parts, "set": copy.deepcopy(value)}
+            value = lookup(document, parts)
+            entry = {"path": parts} if value is ABSENT else {"path": parts, "set": copy.deepcopy(value)}
             by_path[tuple(parts)] = entry
     return [*by_path.values(), *appends]
 
@@ -111,7 +110,7 @@ def replay(document: Tree, kept: list[Tree]) -> Tree:
     document = copy.deepcopy(document)
     for entry in copy.deepcopy(kept):
         *parents, last = entry["path"]
-        if "append" in entry and isinstance(items := _at(document, entry["path"]), list):
+        if "append" in entry and isinstance(items := lookup(document, entry["path"]), list):
             items.append(entry["append"])
         elif "set" in entry or "append" in entry:
             mapping = document
@@ -120,7 +119,7 @@ def replay(document: Tree, kept: list[Tree]) -> Tree:
                     mapping[key] = {}
                 mapping = mapping[key]
             mapping[last] = entry["set"] if "set" in entry else [entry["append"]]
-        elif isinstance(parent := _at(document, parents), dict):
+        elif isinstance(parent := lookup(document, parents), dict):
             parent.pop(last, None)
     return document
 
@@ -160,13 +159,6 @@ def _written_paths(operation: Tree) -> list[str]:
     return [operation["from"], operation["path"]] if operation["op"] == "move" else [operation["path"]]
 
 
-def _at(value: Any, parts: list[str]) -> Any:
-    """Follows mappings only."""
-    for key in parts:
-        value = value.get(key, _ABSENT) if isinstance(value, dict) else _ABSENT
-    return value
-
-
 def _up_to_first_list(document: Tree, parts: list[str]) -> list[str]:
-    inside_list = (length for length in range(len(parts)) if isinstance(_at(document, parts[:length]), list))
+    inside_list = (length for length in range(len(parts)) if isinstance(lookup(document, parts[:length]), list))
     return parts[: next(inside_list, len(parts))]

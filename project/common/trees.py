@@ -4,7 +4,7 @@ import copy
 import hashlib
 import json
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from project.common.errors import Invalid, TooLarge
@@ -12,6 +12,7 @@ from project.common.errors import Invalid, TooLarge
 Tree = dict[str, Any]
 
 MAX_DEPTH = 100
+ABSENT = object()
 
 
 def merge(*layers: Tree) -> Tree:
@@ -31,6 +32,13 @@ def at(tree: Any, *path: str) -> Any:
     """None if anything on the way is missing or no mapping."""
     for key in path:
         tree = tree.get(key) if isinstance(tree, dict) else None
+    return tree
+
+
+def lookup(tree: Any, path: Iterable[str]) -> Any:
+    """As `at`, but tells a null from a missing key, which gives `ABSENT`."""
+    for key in path:
+        tree = tree.get(key, ABSENT) if isinstance(tree, dict) else ABSENT
     return tree
 
 

@@ -19,6 +19,7 @@ from project.operations.lanes import EXCLUSIVE
 from project.operations.models import Operation
 from project.storage import keys
 from project.storage.transactions import writing
+from releases_app.helm.charts import Chart
 from releases_app.helm.commands import Helm
 from releases_app.helm.plans import INPUTS, MEMO, Side
 from releases_app.helm.records import Header
@@ -134,11 +135,8 @@ def installing(
     unmasked, origins = supplied.unmask(parsed, release, history, choice.defaults)
     asked = {"values": unmasked, **choice.fields, "server": access.client(release.cluster).server}
     request = _overriding(actor, _request(install.KIND, release, history, asked, plan), overrides)
-    name, lanes = "", {}
-    if request["archive"]:
-        resolved = install.resolve(request).chart  # refuses now what would be refused later
-        chart_choice.require_version(resolved, version, is_planned=bool(plan))
-        name, lanes = resolved.name, assessment.needed_lanes(release, resolved)
+    resolved = install.resolve(request).chart if request["archive"] else None
+    name, lanes = _name_and_lanes(release, resolved, version, plan)
     compute = _rendering(install.plan, request, history, origins, choice, supplied.locating(values, name))
     return Change(actor, install.KIND, f"Install {release}", request, history, compute, lanes)
 
@@ -163,11 +161,8 @@ def upgrading(
     unmasked, origins = supplied.unmask(parsed, release, history, choice.defaults)
     asked = {"values": unmasked, **choice.fields, "force_conflicts": force_conflicts}
     request = _overriding(actor, _request(upgrade.KIND, release, history, asked, plan), overrides)
-    name, lanes = "", {}
-    if not request.get("source"):
-        resolved = upgrade.Upgrade.resolve(request, history).chart  # refuses now what would be refused later
-        chart_choice.require_version(resolved, version, is_planned=bool(plan))
-        name, lanes = resolved.name, assessment.needed_lanes(release, resolved)
+    resolved = None if request.get("source") else upgrade.Upgrade.resolve(request, history).chart
+    name, lanes = _name_and_lanes(release, resolved, version, plan)
     compute = _rendering(upgrade.plan, request, history, origins, choice, supplied.locating(values, name))
     return Change(actor, upgrade.KIND, f"Upgrade {release}", request, history, compute, lanes)
 
@@ -242,6 +237,16 @@ def _changeable_history(release: ReleaseRef) -> list[Header]:
     if (newest := history[-1]).status == "uninstalling" and not locks.is_abandoned(newest):
         raise Conflict(f"The release {release} is uninstalling. If that is stuck, recover it or uninstall it again.")
     return history
+
+
+def _name_and_lanes(
+    release: ReleaseRef, chart: Chart | None, version: str, plan: uuid.UUID | None
+) -> tuple[str, dict[str, bool]]:
+    """Refuses now what would be refused later. A chart that has yet to be fetched is None."""
+    if chart is None:
+        return "", {}
+    chart_choice.require_version(chart, version, is_planned=bool(plan))
+    return chart.name, assessment.needed_lanes(release, chart)
 
 
 def _rendering(
