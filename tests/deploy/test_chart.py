@@ -123,7 +123,6 @@ def test_limited_rights_end_at_the_named_namespaces(helm, cluster, namespace):
         for need in ("watch secrets", "create pods/exec", "create pods/proxy", "impersonate serviceaccounts"):
             eventually(lambda need=need: may(*need.split(), "default"))
             assert not may(*need.split(), namespace)
-        eventually(lambda: may("update", "leases", namespace, "coordination.k8s.io"))
         eventually(lambda: may("create", "validatingwebhookconfigurations", "", "admissionregistration.k8s.io"))
         assert not may("create", "rolebindings", "default", "rbac.authorization.k8s.io")
     finally:

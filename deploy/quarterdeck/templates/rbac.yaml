@@ -24,6 +24,4 @@ metadata:
 {{- with print (ternary $namespaced "" (empty $limits)) (include "quarterdeck.clusterRules" .) }}
 {{- include "quarterdeck.grant" (dict "root" $ "name" $name "rules" .) }}
 {{- end }}
-{{- $leases := "- {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, list, watch, create, update, patch]}" }}
-{{- include "quarterdeck.grant" (dict "root" . "name" (printf "%s.leases" $name) "namespace" .Release.Namespace "rules" $leases) }}
 {{- end }}
