@@ -35,16 +35,20 @@ NO_CLUSTER = {
     **dict.fromkeys(("HELM_KUBEAPISERVER", "HELM_KUBECONTEXT", "HELM_KUBETOKEN"), ""),
 }
 
+UNDELETED = "failed to delete release"  # Helm keeps the cause of this one to itself
 _PASSING_TROUBLE = re.compile(
     r"cluster unreachable|connection refused|connection reset|connection lost|i/o timeout|unexpected EOF|etcdserver:"
     r"|TLS handshake timeout|too many requests|apiserver is shutting down|another operation .* is in progress"
     r"|the server is currently unable|Internal error occurred|an error on the server|the server was unable to return"
     r"|before all known HTTP paths|\": EOF\b|broken pipe|server sent GOAWAY|server closed idle connection"
-    r"|^failed to delete release",  # Helm keeps the cause of this one to itself
+    rf"|^{UNDELETED}",
     re.IGNORECASE,
 )
-# A chart's own faults, whatever words they quote. An unclosed `if` is an "unexpected EOF" too.
-_CHART_TROUBLE = re.compile(r"(parse|execution) error (at|in) \(|YAML parse error|values don't meet the specifications")
+# Whatever words these quote. An unclosed `if` is an "unexpected EOF" too, and a webhook may be the chart's own.
+_LASTING_TROUBLE = re.compile(
+    r"(parse|execution) error (at|in) \(|YAML parse error|values don't meet the specifications"
+    r"|failed calling webhook|conversion webhook for|range is full"
+)
 # Helm reads JSON with a YAML parser, which refuses or folds these unless they are escaped.
 _UNSAFE_IN_YAML = re.compile("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
 
@@ -64,7 +68,7 @@ class HelmFailed(Problem):
         )
         if f':{deployer.NAME}" cannot' in message:
             self.args = (f"{self} A limited person's change has only the rights of its namespace's account.",)
-        passing = _PASSING_TROUBLE.search(message) and not _CHART_TROUBLE.search(message)
+        passing = _PASSING_TROUBLE.search(message) and not _LASTING_TROUBLE.search(message)
         self.transient = finished.exit_code < 0 or bool(passing)
 
 

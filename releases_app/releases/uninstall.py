@@ -9,7 +9,7 @@ from project.operations import kinds
 from project.operations.models import Operation
 from project.operations.run import Run
 from releases_app.helm import commands, manifests, plans, store
-from releases_app.helm.records import Header
+from releases_app.helm.records import Header, Record
 from releases_app.helm.store import ReleaseRef
 from releases_app.releases import changes, foresight, locks, owners
 from releases_app.upgrades import assessment
@@ -75,6 +75,10 @@ def _is_done(run: Run, history: list[Header]) -> bool:
     return not own or (run.request["keep_history"] and own[-1].status == "uninstalled")
 
 
+def _has_pre_delete_hook(record: Record) -> bool:
+    return any("pre-delete" in (hook.get("events") or ()) for hook in record.hooks)
+
+
 def _apply_step(run: Run) -> kinds.Outcome:
     release = changes.release_of(run.request)
     if not _is_done(run, history := release.history()):
@@ -82,10 +86,15 @@ def _apply_step(run: Run) -> kinds.Outcome:
             if not isinstance(checked := changes.as_planned(run, finishes_uninstall=True), list):
                 return checked
             history = checked
-        plans.Side.of(release.read(history[-1].revision)).teach(run.masker)
+        plans.Side.of(newest := release.read(history[-1].revision)).teach(run.masker)
         run.remember(**{locks.UNINSTALLING: history[-1].uid})
         run.require_cleanup()
-        changes.helm_for(run, release).uninstall(keep_history=run.request["keep_history"])
+        try:
+            changes.helm_for(run, release).uninstall(keep_history=run.request["keep_history"])
+        except commands.HelmFailed as failure:
+            if commands.UNDELETED in str(failure) and _has_pre_delete_hook(newest):
+                failure.transient = False  # it may be a refusal, and each attempt would run the hook again
+            raise
         if not _is_done(run, release.history()):
             raise Unavailable("Helm reported success, but the release is still recorded.")
     return kinds.Done("Uninstalled. The history is kept." if run.request["keep_history"] else "Uninstalled.")

@@ -1,7 +1,11 @@
+from contextlib import suppress
 from textwrap import dedent
 
 import pytest
 
+from project.kube.errors import ApiError
+from project.processes.children import Finished
+from releases_app.helm.commands import HelmFailed
 from tests.releases.support import BOTH_HELMS, RELEASES, SHOP, actions
 from tests.support.waiting import eventually
 
@@ -82,6 +86,49 @@ def test_an_uninstall_is_finished_after_sigkill_and_unlocked_after_a_cancel(shop
             helm.kill()
     assert shop.let_finish(operation)["state"] == "succeeded"
     assert (shop.cluster.api.items(shop.secrets), shop.config_map()) == ([], None)
+
+
+@pytest.fixture
+def dead_webhook(cluster, namespace):
+    """From the call on, no ConfigMap of the namespace can be changed or deleted."""
+    path = "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations"
+    webhook = {
+        "name": "dead.example.com",
+        "admissionReviewVersions": ["v1"],
+        "sideEffects": "None",
+        "clientConfig": {"service": {"namespace": namespace, "name": "absent"}},
+        "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": namespace}},
+        "rules": [
+            {"apiGroups": [""], "apiVersions": ["v1"], "resources": ["configmaps"], "operations": ["UPDATE", "DELETE"]}
+        ],
+    }
+
+    def is_refused():
+        with suppress(ApiError):
+            return not cluster.api.patch(f"/api/v1/namespaces/{namespace}/configmaps/banner", {"data": {"a": "b"}})
+        return True
+
+    def register():
+        cluster.api.create(path, {"metadata": {"name": namespace}, "webhooks": [webhook]})
+        eventually(is_refused)
+
+    yield register
+    cluster.api.delete(f"{path}/{namespace}")
+
+
+@BOTH_HELMS
+def test_a_dead_webhook_is_a_lasting_failure_and_runs_no_hook_twice(shop, dead_webhook):
+    hook = "{apiVersion: v1, kind: Secret, metadata: {name: farewell, annotations: {helm.sh/hook: pre-delete}}}"
+    shop.install(files={**SHOP, "templates/farewell.yaml": hook})
+    dead_webhook()
+
+    with pytest.raises(AssertionError, match="Internal error occurred: failed calling webhook") as refused:
+        shop.upgrade_with_cli(greeting="ahoy")
+    assert not HelmFailed(Finished(1, b"", str(refused.value).encode(), 0, 0, 0)).transient
+
+    failed = shop.fail("uninstall")
+    assert "failed to delete release" in failed["error"]
+    assert [step["attempts"] for step in failed["steps"] if step["name"] == "apply"] == [1]
 
 
 @pytest.mark.parametrize("verb", ["upgrade", "rollback"])
