@@ -169,7 +169,7 @@ def _next_to_pass_over(run: Run, shared: Global) -> Iterator[Module]:
     for _, group in _groups_left(run, _wanted(), running.KIND):
         unasked = (module for module in group if not module.is_held and module.name not in asked)
         due = [module for module in unasked if inputs.changed_since_request(shared, module)]
-        yield from (eligible := [module for module in due if unchanged.is_eligible(shared, module)])
+        yield from (eligible := unchanged.eligible_among(shared, due))
         if len(eligible) < len(due) or any(map(_holds_back, group)):
             return
 

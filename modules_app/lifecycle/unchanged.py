@@ -34,21 +34,23 @@ class Verified:
         return True
 
 
-def is_eligible(shared: Global, module: Module) -> bool:
-    """Its own inputs are those of its last run, which has checked them against its schemas and installed its CRDs."""
-    return _is_plain(module) and {*inputs.changed_since_request(shared, module)} <= {inputs.RELOAD, inputs.ENABLED_SET}
+def eligible_among(shared: Global, modules: list[Module]) -> list[Module]:
+    """Those without hooks whose own inputs are those of their last run, which checked them and installed the CRDs."""
+    hooked = set(Hook.objects.values_list("owner", flat=True)) if modules else ()
+    return [
+        module
+        for module in modules
+        if module.target not in hooked
+        and _is_plain(module)
+        and {*inputs.changed_since_request(shared, module)} <= {inputs.RELOAD, inputs.ENABLED_SET}
+    ]
 
 
 def verify(shared: Global, eligible: list[Module]) -> Verified:
     if not eligible or settings.OBSERVE:
         return Verified()
-    hooked = set(Hook.objects.values_list("owner", flat=True))
     busy = {lane for lanes in Operation.objects.unfinished().values_list("lanes", flat=True) for lane in lanes}
-    modules = {
-        module.name: module
-        for module in eligible
-        if module.target not in hooked and places.release_of(module.name).key not in busy
-    }
+    modules = {module.name: module for module in eligible if places.release_of(module.name).key not in busy}
     try:
         objects = {latest.header.name: latest.objects for latest in _current_records(shared, modules)}
         everything = [item for items in objects.values() for item in items]
