@@ -27,7 +27,7 @@ _PLAIN_START = re.compile(
     r"(?:(?:#[^\n{]*\n|\n)*|(?:\{\{-? *(?:if|range|with) [^{}]*\}\}\n)*)(apiVersion: [\w./-]+\nkind: \w+\n)"
 )
 _MAY_START_ANOTHER = re.compile(
-    r"^(?:\W?kind\b|apiVersion\b|---|\{\{(?!-? *(?:if|else|end|range|with)\b))", re.MULTILINE
+    r"---|^(?:\W?kind\b|apiVersion\b|\{\{(?!-? *(?:if|else|end|range|with)\b))", re.MULTILINE
 )
 
 
@@ -46,6 +46,8 @@ def outline(chart: Chart) -> str | None:
     heads = []
     for name, content in chart.all_files:
         *folders, file = name.split("/")
+        if "templates" in folders and file.startswith("_") and b"---" in content:
+            return None
         if "templates" in folders and not file.startswith("_") and file != "NOTES.txt":
             for document in filter(str.strip, _SEPARATOR.split(content.decode(errors="replace"))):
                 if not (start := _PLAIN_START.match(document)) or _MAY_START_ANOTHER.search(document, start.end()):
