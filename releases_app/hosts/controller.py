@@ -33,8 +33,9 @@ from releases_app.hosts.watched import Watched, WatchName
 
 log = logging.getLogger(__name__)
 
-# A rollout changes its objects many times a second.
-SETTLE_SECONDS = 0.15
+# A rollout changes its objects many times a second. The longer a round of looks takes, the longer the pause after it.
+SETTLE_SECONDS, LONGEST_SETTLE_SECONDS = 0.15, 1.0
+PAUSE_PER_BUSY_SECOND = 8
 _POD_EVENTS = {"ADDED": "pod_add_events", "MODIFIED": "pod_update_events", "DELETED": "pod_delete_events"}
 
 
@@ -99,14 +100,27 @@ class _Listener:
         return obj["metadata"]["namespace"], scene.name_of(obj) if self._kind == KIND else scene.label_of(obj, "chi")
 
     def _is_news(self, event: Event) -> bool:
-        """A rollout annotates pods to have their files refreshed, and must not wake itself by that."""
-        uid, obj = event.object["metadata"]["uid"], event.object
-        if self._kind != POD or event.type == "DELETED":
+        uid = event.object["metadata"]["uid"]
+        if self._kind not in _STATE_OF or event.type == "DELETED":
             self._states.pop(uid, None)
             return True
         before = self._states.get(uid)
-        self._states[uid] = digest(at(obj, "metadata", "labels"), obj.get("status"), scene.is_going(obj))
+        self._states[uid] = _STATE_OF[self._kind](event.object)
         return before != self._states[uid]
+
+
+def _pod_state(pod: Tree) -> str:
+    """A rollout annotates pods to have their files refreshed, and must not wake itself by that."""
+    return digest(at(pod, "metadata", "labels"), pod.get("status"), scene.is_going(pod))
+
+
+def _stateful_set_state(stateful_set: Tree) -> str:
+    """The rest of its status only repeats what its pod has told."""
+    metadata = {**stateful_set["metadata"], "resourceVersion": None, "managedFields": None}
+    return digest(metadata, *(at(stateful_set, "status", field) for field in ("observedGeneration", "updateRevision")))
+
+
+_STATE_OF = {POD: _pod_state, STATEFUL_SET: _stateful_set_state}
 
 
 def _keep_reconciling(term: Term) -> None:
@@ -133,7 +147,7 @@ def _keep_reconciling(term: Term) -> None:
             else:
                 term.watch(Watch(term.connect, crd.path(namespace, "", kind), {}, listener))
         rounds = _Rounds(term, monitor, watched)
-        while not term.ended.wait(SETTLE_SECONDS):
+        while not term.ended.wait(rounds.settle_seconds):
             if not crd.is_served(access.client(term.cluster.name)):
                 return
             bell.wait(rounds.look(changes.take()))
@@ -147,9 +161,11 @@ class _Rounds:
         self._due: dict[Place, float] = {}
         self._operations: dict[str, object] = {}
         self._read_at: dict[Place, float] = {}
+        self.settle_seconds = SETTLE_SECONDS
 
     def look(self, changed: dict[Place, Counter[str]]) -> float:
         """Returns how long nothing is due."""
+        started = time.thread_time()
         known = set(Installation.objects.values_list("namespace", "name"))
         before, self._operations = self._operations, _operation_states()
         self._due = {place: self._due.get(place, 0) for place in known | self._due.keys()} | dict.fromkeys(changed, 0)
@@ -157,6 +173,8 @@ class _Rounds:
             target = target_of(*place)
             if self._due[place] <= time.monotonic() or before.get(target) != self._operations.get(target):
                 self._look_at(place, changed.get(place, Counter()))
+        earned = (time.thread_time() - started) * PAUSE_PER_BUSY_SECOND
+        self.settle_seconds = min(max(SETTLE_SECONDS, earned), LONGEST_SETTLE_SECONDS)
         return max(0.0, min(self._due.values(), default=time.monotonic() + 15) - time.monotonic())
 
     def _look_at(self, place: Place, counts: Counter[str]) -> None:

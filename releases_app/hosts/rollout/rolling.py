@@ -15,6 +15,9 @@ from releases_app.hosts.rollout.host_flow import HostFlow
 from releases_app.hosts.rollout.steps import STEPS
 from releases_app.hosts.rollout.verdicts import ADD, RESTART
 
+# While only pods are awaited, the controller's watch wakes the step. A look in between would be in its way.
+POD_WAIT_SECONDS = 10.0
+
 
 @dataclass(frozen=True)
 class _Moved:
@@ -54,7 +57,8 @@ def roll(attempt: Attempt) -> kinds.Outcome:
     if not propagation.is_written(wanted, seen):
         propagation.spread(wanted, attempt.writer, {})
     if progress and _turn(attempt, done, progress, failure):
-        return kinds.Wait(_waits(attempt, done, progress), LOOK_AGAIN_SECONDS)
+        is_woken = is_heard and all(each.get("step") == "start" for each in progress.values())
+        return kinds.Wait(_waits(attempt, done, progress), POD_WAIT_SECONDS if is_woken else LOOK_AGAIN_SECONDS)
     if failure:
         raise Problem(failure)
     return kinds.Done(f"{len(wanted.hosts)} of {len(wanted.hosts)} hosts.")
