@@ -36,7 +36,8 @@ def get(name: str) -> Cluster:
 
 def every() -> list[Cluster]:
     """`default` first."""
-    return [get(DEFAULT), *Cluster.objects.exclude(name=DEFAULT)]
+    found = {cluster.name: cluster for cluster in Cluster.objects.all()}
+    return [found.pop(DEFAULT) if DEFAULT in found else get(DEFAULT), *found.values()]
 
 
 def seen_by(actor: Actor) -> list[Cluster]:

@@ -132,7 +132,12 @@ def status_icon(status: str) -> SafeString:
 
 @register.simple_tag
 def badge(status: str) -> SafeString:
-    return format_html('<span class="badge {}">{}{}</span>', tone(status), status_icon(status), status)
+    return _badge(str(status), status_icon(status))
+
+
+@lru_cache(maxsize=500)
+def _badge(status: str, its_icon: SafeString) -> SafeString:
+    return format_html('<span class="badge {}">{}{}</span>', tone(status), its_icon, status)
 
 
 @register.simple_tag

@@ -26,6 +26,7 @@ def release_list(request: PageRequest) -> HttpResponse:
         "clusters": shown,
         "is_read": any(cluster.listed_at for cluster in shown),
         "namespaces": queries.namespaces(actor),
+        "may_change": actor.is_operator,
         "statuses": queries.STATUSES,
         "healths": queries.HEALTH_FILTERS,
     }

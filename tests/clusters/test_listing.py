@@ -40,7 +40,7 @@ def test_a_page_costs_the_same_whatever_its_rows_and_asks_no_cluster(viewer, mon
         for number in numbers:
             Cluster.objects.create(name=f"spare-{number}", error="Out.")
             add(f"locked-{number}", "edge", 10, status="pending-upgrade")
-            add(f"ill-{number}", f"spare-{number}", health="unhealthy", flux="flux/ill")
+            add(f"ill-{number}", f"spare-{number}", 20, health="unhealthy", flux="flux/ill")
         with CaptureQueriesContext(connection) as captured:
             assert viewer.get(path).status_code == 200
         return len(captured)
