@@ -13,34 +13,26 @@ from benchmarks.witnesses import until_deployed
 from tests.support.waiting import eventually
 
 MODULES, RELEASES = 50, 1000
-WINDOW_SECONDS = 60  # every timer comes round in it, and idle workers are renewed
-DRIFT_INTERVAL_SECONDS = 300  # the default
+WINDOW_SECONDS = 300  # every timer comes round in it, the drift check too
 
 
 def measure(bench: Bench) -> Iterator[Result]:
     cluster, modules, releases = bench.cluster, bench.scaled(MODULES), bench.scaled(RELEASES)
     seed_releases(cluster, releases)
     tree = ModuleTree(bench.new_folder("modules"), cluster, modules)
-    # The comparison with the cluster is too rare for the window, so it is kept out of it and added afterwards.
-    with bench.server(QUARTERDECK_DRIFT_INTERVAL="24h", **tree.environment) as server:
+    with bench.server(**tree.environment) as server:
         pid, api = server.process.pid, server.api
         until_deployed(cluster, NAMESPACE, modules, tree.enable_all)
         eventually(lambda: api.get("/clusters/default/releases", limit=1)["count"] == modules + releases, 600)
         come_to_rest(server)
 
-        after_work, window, before = pss_megabytes(pid), WINDOW_SECONDS, cpu_seconds(pid)
-        time.sleep(window)
-        resting, memory = 100 * (cpu_seconds(pid) - before) / window, pss_megabytes(pid)
-
-        before = cpu_seconds(pid)
-        for name in tree.names:
-            api.get(f"/modules/{name}/drift")
-        comparing = 100 * (cpu_seconds(pid) - before) / DRIFT_INTERVAL_SECONDS
+        after_work, before = pss_megabytes(pid), cpu_seconds(pid)
+        time.sleep(WINDOW_SECONDS)
+        resting, memory = 100 * (cpu_seconds(pid) - before) / WINDOW_SECONDS, pss_megabytes(pid)
         processes = len(server.processes()) + 1
 
     work = f"Idle with {modules:,} modules and {releases:,} releases"
     has_target = bench.scale <= 1  # the limits are absolute, and set for this size
-    note = f"{resting:.2f} over {window} s, and {comparing:.2f} for drift checks"
-    yield Result(f"{work}: CPU", resting + comparing, "% of a core", target=2 if has_target else None, note=note)
+    yield Result(f"{work}: CPU", resting, "% of a core", target=2 if has_target else None)
     note = f"{processes} processes; {after_work:.0f} MB right after the work"
     yield Result(f"{work}: PSS", memory, "MB", target=400 if has_target else None, note=note)
