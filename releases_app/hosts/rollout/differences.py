@@ -49,6 +49,11 @@ def find(seen: Scene, wanted: Tree) -> Difference:
         update = _tried(seen, update)
     if update.refusal and kind == STATEFUL_SET and _FIXED_SPEC in str(update.refusal):
         return _tried(seen, Difference(RECREATE, body, live, body))
+    if update.refusal and kind == CLAIM:  # if it was bound since it was read, the update seems to unbind it
+        fresh = seen.client.find(scene.path(kind, seen.namespace, scene.name_of(live)))
+        if fresh and fresh["spec"] != live["spec"]:
+            seen.objects[kind][scene.name_of(live)] = fresh
+            return find(seen, wanted)
     return replace(update, action="") if content(update.result) == content(live) else update
 
 
