@@ -5,6 +5,7 @@ from functools import cached_property
 
 from django.utils import timezone
 
+from project.common.errors import Problem
 from project.common.trees import Tree, at, mappings_at
 from project.kube import health
 from project.kube.health import Health
@@ -24,6 +25,7 @@ from releases_app.hosts.situation import Situation
 # Past this, ClickHouse itself stops sending distributed queries to a replica.
 WORRYING_LAG_SECONDS = 300
 NO_REPAIRS = " Nothing is repaired until the rollout is retried or taken back."
+UNREADABLE = "It cannot be read now, so this is what was last seen."
 
 
 class Report:
@@ -116,7 +118,8 @@ class Report:
     def _earlier_reason(self) -> str:
         """A step that waits has no reason while it looks again, which would make the page flicker."""
         rows = Installation.objects.filter(namespace=self.seen.namespace, name=self.seen.name, state=State.ROLLING_OUT)
-        return rows.filter(operation=self.now.running).values_list("reason", flat=True).first() or ""
+        rows = rows.filter(operation=self.now.running).exclude(reason__startswith=UNREADABLE)
+        return rows.values_list("reason", flat=True).first() or ""
 
     @property
     def _is_unplanned(self) -> bool:
@@ -240,6 +243,14 @@ def store(report: Report, counts: Mapping[str, int]) -> None:
         row.hosts.filter(stateful_set__in=gone).delete()
     if changed or fields or gone:
         feed.publish(TOPIC, row.key)
+
+
+def note_unreadable(namespace: str, name: str, problem: Problem) -> None:
+    """Inside a transaction. The next report replaces it. Why it was refused or aborted matters more, and stays."""
+    reason = storable(f"{UNREADABLE} {problem}", status.MAX_ERROR)
+    rows = Installation.objects.filter(namespace=namespace, name=name).exclude(state__in=(State.INVALID, State.ABORTED))
+    if rows.exclude(reason=reason).update(reason=reason):
+        feed.publish(TOPIC, target_of(namespace, name))
 
 
 def forget(namespace: str, name: str) -> None:

@@ -41,13 +41,12 @@ def reconcile(
     # Read before the cluster is: what an operation did before it finished is then part of the scene.
     latest = situation.latest_operation(namespace, name)
     if not (now := _under_way(watched, client, place, latest) if watched else None):
-        seen = scene.read(client, namespace, name)
-        if not seen.resource:
-            monitor.forget(place)
-            with term.writing():
-                mirror.forget(namespace, name)
-            return None
-        now = Situation(seen, seen.resource, resources.templates(client, term.cluster.watched_namespaces), latest)
+        now = _read(term, client, place, latest)
+    if not now:
+        monitor.forget(place)
+        with term.writing():
+            mirror.forget(namespace, name)
+        return None
     seen = now.seen
     writer, pause, trouble = Writer(seen), float(settings.HOST_CHECK_INTERVAL), ""
     try:
@@ -60,6 +59,19 @@ def reconcile(
     if not (settings.OBSERVE or scene.is_going(seen.resource)):
         writer.set_status(report.status())
     return pause
+
+
+def _read(term: Term, client: KubeClient, place: Place, latest: Operation | None) -> Situation | None:
+    """From the cluster. None if the resource is gone."""
+    try:
+        seen = scene.read(client, *place)
+        if not seen.resource:
+            return None
+        return Situation(seen, seen.resource, resources.templates(client, term.cluster.watched_namespaces), latest)
+    except Problem as problem:
+        with term.writing():
+            mirror.note_unreadable(*place, problem)
+        raise
 
 
 def _under_way(watched: Watched, client: KubeClient, place: Place, latest: Operation | None) -> Situation | None:

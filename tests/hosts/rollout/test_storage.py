@@ -1,6 +1,7 @@
 """Volumes, removals and deletion, on a real API server with simulated pods."""
 
 from releases_app.hosts import crd
+from releases_app.hosts.rollout import differences, scene
 from tests.hosts.rollout.site import PREFIX, actions, manifest, pod_name, serving
 from tests.support.waiting import eventually
 
@@ -57,6 +58,15 @@ def test_requests_about_one_claim_fail_and_the_claim_stays(site, faulty):
         site.reaches("Completed")
     assert (site.uids(CLAIM), len(sizes(site))) == (claims, 1)
     assert not [path for method, path in faulty.writes if method == "DELETE" and f"{site.namespace}/persistent" in path]
+
+
+def test_an_installation_that_cannot_be_read_says_so_until_it_can(site, faulty):
+    site.roll_out(manifest())
+    site.shows(state="completed")
+    faulty.fails = lambda method, path: f"{site.namespace}/persistentvolumeclaims" in path
+    eventually(lambda: "last seen. The cluster answered 500: injected failure" in site.api.get(site.path)["reason"])
+    faulty.fails = lambda method, path: False
+    eventually(lambda: site.api.get(site.path)["reason"] == "")
 
 
 def test_a_service_update_that_fails_once_is_retried_in_place(site, faulty):
@@ -157,6 +167,19 @@ def test_a_claim_whose_volume_is_lost_is_made_anew(site):
     eventually(lambda: site.uids(CLAIM).get(name) not in (None, claim["metadata"]["uid"]))
     site.settles()
     assert site.is_in_traffic("0-0")
+
+
+def test_a_claim_that_was_bound_since_it_was_read_is_not_refused(cluster, namespace):
+    spec = {"accessModes": ["ReadWriteOnce"], "storageClassName": "", "resources": {"requests": {"storage": "1Gi"}}}
+    wanted = {"apiVersion": "v1", "kind": CLAIM, "metadata": {"name": "data"}, "spec": spec}
+    unbound = cluster.api.create(scene.path(CLAIM, namespace), wanted)
+    seen = scene.of(cluster.api, namespace, "db", None, {kind: [] for kind in scene.KINDS} | {CLAIM: [unbound]})
+    cluster.api.patch(scene.path(CLAIM, namespace, "data"), {"spec": {"volumeName": "chosen"}})
+
+    difference = differences.find(seen, {**wanted, "metadata": {"name": "data", "labels": {"team": "a"}}})
+
+    assert (difference.refusal, difference.action) == (None, differences.UPDATE)
+    assert difference.body["spec"]["volumeName"] == "chosen"
 
 
 def test_a_deleted_installation_runs_on_until_its_loss_is_approved(site):
