@@ -26,11 +26,12 @@ _ASSIGNMENT = re.compile(
     r"""(?<![\w.-])(?P<name>[\w.-]{1,100}+)"""
     r"""(?:(?P<sign>["']?[ \t]{0,40}+=|["'][ \t]{0,40}+:|:(?=[ \t"']))[ \t]*+|[ \t]++(?=[^\s-]))"""
 )
-_QUOTED = re.compile(r""""((?:[^"\\\n]|\\.)*+)|'((?:[^'\n]|'')*+)""")
-_BLOCK = re.compile(r"[|>][-+]?\r?\n(?P<indent>[ \t]++)([^\n]*+(?:\n(?P=indent)[^\n]*+)*+)")
-_TO_COMMENT = re.compile(r"((?:(?! #)[^\r\n])*+)")
-_TO_NEXT_SETTING = re.compile(r"((?:(?![ \t&;,][\w.-]{1,40}=|[ \t]-)[^\r\n])*+)")
-_TO_SPACE = re.compile(r"((?:(?![&;,][\w.-]{1,40}=)\S)*+)")
+# No group is repeated possessively: before 3.11.5, Python lets such a match run too far.
+_QUOTED = re.compile(r""""((?:[^"\\\n]++|\\.)*)|'((?:[^'\n]++|'')*)""")
+_BLOCK = re.compile(r"[|>][-+]?\r?\n(?P<indent>[ \t]++)([^\n]*+(?:\n(?P=indent)[^\n]*+)*)")
+_TO_COMMENT = re.compile(r"(.*?)(?= #|[\r\n]|\Z)")
+_TO_NEXT_SETTING = re.compile(r"(.*?)(?=[ \t&;,][\w.-]{1,40}=|[ \t]-|[\r\n]|\Z)")
+_TO_SPACE = re.compile(r"(.*?)(?=[&;,][\w.-]{1,40}=|\s|\Z)")
 _NOT_A_VALUE = re.compile(r"\$[({]|\{\{|(?:\$[A-Z_]+|(?i:true|false|null|yes|no|on|off)|~|\{\}|\[\])$")
 _NAMES_A_FILE = re.compile(r"(key|kubeconfig|credentials)$", re.IGNORECASE)
 _FLAG = re.compile(r"--?[\w.-]{1,100}")
