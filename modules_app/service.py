@@ -43,6 +43,11 @@ def modules() -> QuerySet[Module]:
     return found.defer("operation__request", "operation__plan", "operation__memo")
 
 
+def listed() -> QuerySet[Module]:
+    """Without their values, which can be large and have to be decrypted. Every page reads these."""
+    return modules().defer("file_values", "schemas", "config_values", "patches", "met_in_secrets")
+
+
 def get(name: str) -> Module:
     if not (module := modules().filter(name=name).first()):
         raise NotFound(f"There is no module named {name!r}.")

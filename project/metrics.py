@@ -44,7 +44,7 @@ class _State(Collector):
         yield _gauge("cluster_up", "Whether the cluster is being watched.", ["cluster"], reachable)
         unread = {(cluster.name,): len(cluster.unread) for cluster in clusters}
         yield _gauge("cluster_unread_namespaces", "Named namespaces that cannot be read.", ["cluster"], unread)
-        statuses = Counter((module.name, module.status) for module in modules.modules())
+        statuses = Counter((module.name, module.status) for module in modules.listed())
         yield _gauge("module_status", "1 for each module's current status.", ["module", "status"], {**statuses})
         releases = Release.objects.order_by().values_list("cluster", "status").annotate(Count("id"))
         yield _gauge("releases", "Helm releases.", ["cluster", "status"], {row[:2]: row[2] for row in releases})

@@ -87,7 +87,7 @@ class Situation:
 
     @cached_property
     def modules(self) -> list[Module]:
-        return [] if self.actor.is_limited else list(modules.modules())
+        return [] if self.actor.is_limited else list(modules.listed())
 
     @cached_property
     def troubled_modules(self) -> list[Module]:

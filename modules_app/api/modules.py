@@ -90,7 +90,7 @@ def _answer(change: editing.Change, dry_run: bool) -> Status[Any]:
 @paginate(Paging)
 def list_modules(request: ApiRequest) -> QuerySet[Module]:
     """In the order in which they run."""
-    return service.modules()
+    return service.listed()
 
 
 @router.get("/{name}", response=ModuleOut)

@@ -19,7 +19,7 @@ RECENT_OPERATIONS = 8
 
 @require_safe
 def module_list(request: PageRequest) -> HttpResponse:
-    found = matching(request, service.modules(), lambda module: module.name)
+    found = matching(request, service.listed(), lambda module: module.name)
     return render(request, "modules/list.html", {"modules": found, "is_configured": places.is_configured()})
 
 

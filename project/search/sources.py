@@ -29,7 +29,7 @@ def _releases(query: Query) -> Iterator[Hit]:
 
 
 def _modules(query: Query) -> Iterator[Hit]:
-    for each in () if query.actor.is_limited else query.best(modules.modules(), "name"):
+    for each in () if query.actor.is_limited else query.best(modules.listed(), "name"):
         yield Hit("module", each.name, each.phase, each.get_absolute_url(), each.status)
 
 
