@@ -98,7 +98,7 @@ def clean_up(run: Run) -> Outcome:
 
 
 def _note_assessed(run: Run, desired: Desired, memo: Tree) -> None:
-    not_undone: Tree = {steps.UNDO_TO: None, steps.UNDONE_AS: None, "rollback_revisions": []}
+    not_undone: Tree = {steps.UNDO_TO: None, steps.UNDONE_AS: None, "rollback_revisions": [], locks.HEIR_OF: None}
     run.remember(**{_ASSESSED: desired.fingerprint, MEMO: memo}, **not_undone)
 
 
@@ -107,6 +107,10 @@ def _require_no_setback(run: Run, module: Module, desired: Desired) -> None:
     if (setback := setbacks.read(module.name)) and setback.inputs == desired.fingerprint:
         is_asked = run.operation.requested_by or run.operation.retries
         if not is_asked or setback.request == run.request_id:
+            if setback.is_undo_forgotten:
+                steps.inherit_undo(run, places.release_of(module.name), setback.writer, int(setback.undo_to))
+                run.require_cleanup(UNDO)
+                setbacks.record(run, module.name, replace(setback, request=run.request_id))
             setbacks.show(run, module.name, ROLLED_BACK if setback.state == ROLLED_BACK else HELD)
             raise Final(setback.reason)
     setbacks.show(run, module.name, "")
@@ -120,5 +124,7 @@ def _ending_on_failure(run: Run, module: Module) -> Iterator[None]:
         if problem.transient:
             raise
         run.require_cleanup(UNDO)
-        setbacks.record(run, module.name, Setback(HELD, str(problem), run.memo[_ASSESSED], run.request_id))
+        undo_to, writer = str(run.memo.get(steps.UNDO_TO) or ""), run.operation.uid.hex
+        setback = Setback(HELD, str(problem), run.memo[_ASSESSED], run.request_id, undo_to, writer)
+        setbacks.record(run, module.name, setback)
         raise Final(str(problem)) from problem

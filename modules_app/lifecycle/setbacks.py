@@ -1,5 +1,7 @@
 """A guarded upgrade that was rolled back or held. A ConfigMap records it, and the module's row mirrors that."""
 
+import uuid
+from contextlib import suppress
 from dataclasses import asdict, dataclass, fields
 
 from modules_app.lifecycle import places
@@ -7,6 +9,7 @@ from modules_app.models import Module
 from project.clusters import access
 from project.kube.client import resource_path
 from project.live import feed
+from project.operations.models import Operation
 from project.operations.run import Run
 
 ROLLED_BACK, HELD = "rolled back", "held"
@@ -18,7 +21,18 @@ class Setback:
     state: str
     reason: str
     inputs: str  # the fingerprint of the chart and values that failed
-    request: str  # the one in which they did
+    request: str  # the one in which they did, or which has taken over the rollback
+    undo_to: str = ""  # the revision to go back to, if that is the policy
+    writer: str = ""  # the stamp on the revision to be undone
+
+    @property
+    def is_undo_forgotten(self) -> bool:
+        """The rollback is not known to be done, and the database has lost the operation that was to do it."""
+        if self.state != HELD or not self.undo_to.isdecimal():
+            return False
+        with suppress(ValueError):
+            return not Operation.objects.filter(uid=uuid.UUID(self.request.partition("/")[0])).exists()
+        return False
 
 
 def read(name: str) -> Setback | None:

@@ -24,6 +24,7 @@ from releases_app.helm.store import ReleaseRef
 
 RECHECK_SECONDS = 15
 UNINSTALLING = "uninstalling_record"  # in an operation's memo
+HEIR_OF = "heir_of"  # there too: the uid of a lost operation, whose revisions count as this one's
 SKEW = timedelta(seconds=2)  # between the cluster's clock and ours
 
 _RUNNING_HOOKS = {"Job": ("batch/v1", "jobs"), "Pod": ("v1", "pods")}
@@ -132,7 +133,8 @@ def has_running_hook(release: ReleaseRef, locked: Header) -> bool:
 def _made(operation: Operation, header: Header) -> bool:
     """A rollback cannot be labelled, so it notes beforehand which revision it is about to make."""
     noted = header.revision in operation.memo.get("rollback_revisions", ())
-    return header.writer == operation.uid.hex or (noted and header.status in ("pending-rollback", "failed"))
+    is_stamped = header.writer and header.writer in (operation.uid.hex, operation.memo.get(HEIR_OF))
+    return bool(is_stamped) or (noted and header.status in ("pending-rollback", "failed"))
 
 
 def _set(operation: Operation, locked: Header) -> bool:

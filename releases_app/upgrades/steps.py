@@ -124,6 +124,19 @@ def require_not_undone(run: Run) -> None:
         raise Conflict("This upgrade was rolled back, so it cannot go on. Request it again.")
 
 
+def inherit_undo(run: Run, release: ReleaseRef, writer: str, target: int) -> None:
+    """Prepares `clean_up` to end the rollback of a lost operation, however far that had come."""
+    history = release.history()
+    failed = [header.revision for header in history if header.writer == writer]
+    if not failed or all(header.revision != target for header in history):
+        return
+    workloads = [item.summary() for item in neighbours.rolling(release.read(target).objects)]
+    run.remember(
+        **{UNDO_TO: target, locks.HEIR_OF: writer, MEMO: {"workloads": workloads, "timeout": 0}},
+        rollback_revisions=[header.revision for header in history if header.revision > failed[-1]],
+    )
+
+
 def clean_up(run: Run, release: ReleaseRef) -> Outcome:
     unlocked = locks.release_own(run, release)
     if not (target := run.memo.get(UNDO_TO)):

@@ -7,6 +7,7 @@ import pytest
 from releases_app.helm.records import UPGRADE_ANNOTATION
 from tests.modules.support import Platform, chart, enabled
 from tests.sandbox.support import BUSYBOX
+from tests.support.cluster import helm_binary
 from tests.support.waiting import eventually
 
 WORKLOAD = """
@@ -122,6 +123,31 @@ def test_a_rolled_back_module_stays_so_until_its_inputs_change(platform):
     platform.module("web")
     assert len(platform.revisions("web")) == 4
     assert platform.cluster.config_map(platform.namespace, "quarterdeck-setback-web") is None
+
+
+def test_a_rollback_goes_on_when_the_database_is_lost_before_helm_and_after_it(platform, tmp_path):
+    def start_with_a_helm_that_hangs(after):
+        platform.server.stop()
+        (reached := tmp_path / "reached").unlink(missing_ok=True)
+        hanging = f'if [ "$1" = rollback ]; then {after}; touch {reached}; exec sleep 600; fi'
+        (helm := tmp_path / "helm").write_text(f'#!/bin/sh\n{hanging}\nexec {helm_binary()} "$@"\n')
+        helm.chmod(0o755)
+        platform.start(QUARTERDECK_HELM=helm, QUARTERDECK_SHUTDOWN_GRACE="100ms")
+        return reached.exists
+
+    is_hanging, good = start_with_a_helm_that_hangs(after="true"), len(platform.revisions("web"))
+    platform.configure(web="command: exit 1")
+    eventually(is_hanging, 60)
+    eventually(start_with_a_helm_that_hangs(after=f'{helm_binary()} "$@"'), 60)
+    platform.server.stop()
+    platform.start(QUARTERDECK_DRIFT_INTERVAL="1s")
+
+    assert f"goes back to revision {good}" in platform.module("web", "rolled back")["error"]
+    assert platform.revisions("web")[good:] == ["superseded", "deployed"]
+    live = platform.cluster.api.get(f"/apis/apps/v1/namespaces/{platform.namespace}/deployments/web")
+    assert live["spec"]["template"]["spec"]["containers"][0]["command"][-1].startswith("sleep")
+    platform.configure(web="command: sleep 3602")
+    platform.module("web")
 
 
 def test_a_failed_premise_stops_a_module_until_an_admin_overrides_it(platform):
