@@ -22,6 +22,9 @@ RECHECK_SECONDS = 10.0
 
 Identity = tuple[int, int]  # a binding's id and generation
 
+# Outside its task, which starts again when the database fails it, and must not skip a time then.
+_due: dict[Identity, datetime] = {}
+
 
 def _wanted(family: str) -> dict[Identity, Binding]:
     running = Binding.objects.filter(family=family).exclude(state__in=(Binding.State.IDLE, Binding.State.DISABLED))
@@ -53,17 +56,17 @@ def keep_schedules() -> None:
     if not startup.ensure():
         return
     zone, bell = tz.gettz(settings.LOCAL_TIME_ZONE) or UTC, bells.listen(queues.BELL)
-    due: dict[Identity, datetime] = {}
     try:
         while True:
             wanted, now = _wanted(SCHEDULE), timezone.now()
-            due = {identity: at for identity, at in due.items() if identity in wanted}
-            if fired := [wanted[identity] for identity, at in due.items() if at <= now]:
+            for identity in _due.keys() - wanted.keys():
+                del _due[identity]
+            if fired := [wanted[identity] for identity, at in _due.items() if at <= now]:
                 _fire(sorted(fired, key=lambda binding: (binding.hook.name, binding.position)))
             for identity, binding in wanted.items():
-                if due.get(identity, now) <= now:
-                    due[identity] = cron.next_after(binding.spec["crontab"], now, zone)
-            seconds = [(at - timezone.now()).total_seconds() for at in due.values()]
+                if _due.get(identity, now) <= now:
+                    _due[identity] = cron.next_after(binding.spec["crontab"], now, zone)
+            seconds = [(at - timezone.now()).total_seconds() for at in _due.values()]
             bell.wait(max(min([RECHECK_SECONDS, *seconds]), 0.001))
     finally:
         bell.close()

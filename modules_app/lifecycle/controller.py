@@ -25,6 +25,8 @@ TICK_SECONDS = 10
 TICKS_BETWEEN_TIDYING = 360
 
 _SHELL_HOOKS = "shell-operator hooks"
+# Outside its task, which starts again when the database fails it, and must not forget an edit then.
+_taken_up: dict[str, str] = {}
 
 
 def watch_config_map() -> None:
@@ -67,19 +69,21 @@ class _ConfigMapListener:
 
 def watch_folders() -> None:
     """Compares file times, which also works on network volumes and for roots that are swapped by a link."""
-    taken_up = last = _fingerprints()
+    global _taken_up
+    last = _fingerprints()
+    _taken_up = _taken_up or last
     if not startup.ensure():
         return
     while True:
         time.sleep(FOLDER_CHECK_SECONDS)
         # A checkout takes a moment, so a change counts once the tree has stayed the same for a round.
-        if (current := _fingerprints()) == last and current != taken_up:
-            names = {name for name in current.keys() | taken_up.keys() if current.get(name) != taken_up.get(name)}
+        if (current := _fingerprints()) == last and current != _taken_up:
+            names = {name for name in current.keys() | _taken_up.keys() if current.get(name) != _taken_up.get(name)}
             if _SHELL_HOOKS in names:
                 shell_hooks.request("Files changed.")
             if others := sorted(Path(name).name for name in names - {_SHELL_HOOKS}):
                 converge.request(f"Files changed: {', '.join(others)}.")
-            taken_up = current
+            _taken_up = current
         last = current
 
 

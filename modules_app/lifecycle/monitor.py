@@ -4,6 +4,7 @@ import logging
 import time
 
 from django.conf import settings
+from django.db import connection
 
 from modules_app.folders.chart import has_chart
 from modules_app.lifecycle import places, running, startup
@@ -76,6 +77,7 @@ def keep_checking() -> None:
     if not startup.ensure() or not places.is_configured():
         return
     while True:
+        connection.close()  # one that broke during the pause would cost a whole check
         time.sleep(settings.DRIFT_INTERVAL)
         for name in list(Module.objects.values_list("name", flat=True)):
             module = Module.objects.filter(name=name).first()
