@@ -8,7 +8,7 @@ from modules_app.values.config import ConfigData
 from project.common.errors import Problem, StalePlan
 from project.operations import kinds
 from project.operations.kinds import Done, Outcome, Wait
-from project.operations.models import Operation
+from project.operations.models import FAILED_IN_PASSING, Operation
 from project.operations.run import Run
 from project.web.authorship import PERSON
 
@@ -43,11 +43,19 @@ def _follow(run: Run) -> Outcome:
     name = run.request["module"]
     module = Module.objects.filter(name=name).first()
     has_run = module and module.operation_id and module.operation_id > run.memo["converge"] and not module.awaited_from
-    if taken_up and not (taken_up.is_finished or taken_up.error or has_run):
+    if taken_up and not (taken_up.is_finished or (taken_up.error and not _may_recover(taken_up)) or has_run):
         return Wait(f"Waiting for operation {taken_up.id} to take it up.", RECHECK_SECONDS)
+    if module and module.operation and _may_recover(module.operation):
+        return Wait(f"The settings are saved, and {name} is tried again. {module.error}", RECHECK_SECONDS)
     if error := module.error if module else Global.get().config_error:
         raise Problem(f"The settings are saved, but {name} is failing: {error}")
     return Done(f"The module is {module.status}." if module else "All modules have had their turn.")
+
+
+def _may_recover(operation: Operation) -> bool:
+    """Passing trouble gets as many attempts as it does in any other change."""
+    is_retrying = operation.error and not operation.is_finished and not operation.paused_by
+    return bool(is_retrying and operation.memo.get(FAILED_IN_PASSING) and operation.failures < KIND.attempts)
 
 
 KIND = kinds.register(

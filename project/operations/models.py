@@ -19,6 +19,7 @@ class State(models.TextChoices):
 
 
 UNFINISHED = (State.QUEUED, State.RUNNING, State.WAITING, State.PAUSED)
+FAILED_IN_PASSING = "failed_in_passing"  # in the memo: whether the last failure was transient
 
 
 class StepState(models.TextChoices):

@@ -8,7 +8,7 @@ from django.db import InterfaceError, OperationalError, transaction
 from project.automation import outbox
 from project.common.headlines import headline
 from project.operations import backoff, kinds, logs, scheduling
-from project.operations.models import Operation, State, Step, StepState
+from project.operations.models import FAILED_IN_PASSING, Operation, State, Step, StepState
 from project.storage import bells
 from project.storage.transactions import storable
 
@@ -69,6 +69,7 @@ def fail(
 ) -> None:
     kind = kinds.of(operation)
     operation.failures += 1
+    operation.memo = {**operation.memo, FAILED_IN_PASSING: transient}
     step.state, step.note, step.finished_at, step.waiting_since = StepState.FAILED, "", now, None
     step.save()
     logs.append(step, f"Failed: {error}")

@@ -4,6 +4,7 @@ import base64
 import json
 
 from tests.modules.support import chart, enabled, hook, sets, writes
+from tests.support.cluster import helm_binary
 from tests.support.waiting import eventually
 
 SCHEMA = """
@@ -133,6 +134,27 @@ def test_settings_are_validated_previewed_and_never_overwrite_another_edit(platf
     assert operator.preview("/modules/m/disable")["summary"]["delete"] == 1
     operator.succeeded(operator.post("/modules/m/disable"))
     assert platform.releases() == ["other"]
+
+
+def test_a_save_outlasts_passing_trouble_of_its_module_but_not_lasting(platform, tmp_path):
+    refusal, helm = tmp_path / "refusal", tmp_path / "helm"
+    refusing = f'if [ "$1" = upgrade ] && [ -f {refusal} ]; then cat {refusal} >&2; exit 1; fi'
+    helm.write_text(f'#!/bin/sh\n{refusing}\nexec {helm_binary()} "$@"\n')
+    helm.chmod(0o755)
+    platform.start(enabled("m"), chart("m"), QUARTERDECK_HELM=helm)
+    platform.module("m")
+
+    refusal.write_text("Error: the server has received too many requests and has asked us to try again later")
+    change = platform.api.post("/modules/m/settings", {"values": {"replicas": 2}})
+    eventually(lambda: "is tried again" in platform.api.get(f"/operations/{change['id']}")["reason"])
+    refusal.unlink()
+    platform.api.succeeded(change)
+    assert platform.rendered("m")["m"] == {"replicas": 2}
+
+    refusal.write_text("Error: spec.selector: field is immutable")
+    change = platform.api.finished(platform.api.post("/modules/m/settings", {"values": {"replicas": 3}}))
+    assert change["state"] == "failed"
+    assert "are saved, but m is failing" in change["error"]
 
 
 def test_an_edit_between_the_request_and_the_write_is_kept(platform):
