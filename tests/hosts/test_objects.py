@@ -60,7 +60,7 @@ def test_the_plainest_host_is_the_one_that_altinitys_operator_makes():
             "serviceName": name,
             "selector": {"matchLabels": labels},
             "podManagementPolicy": "OrderedReady",
-            "updateStrategy": {"type": "RollingUpdate"},
+            "updateStrategy": {"type": "RollingUpdate", "rollingUpdate": {"partition": 0}},
             "revisionHistoryLimit": 0,
             "template": {
                 "metadata": {"name": name, "labels": labels | ours(ready="yes")},

@@ -40,7 +40,8 @@ def stateful_set(installation: Installation, host: Host, live: Tree | None = Non
         "serviceName": host.service.service,
         "selector": {"matchLabels": selector},
         "podManagementPolicy": "OrderedReady",
-        "updateStrategy": {"type": "RollingUpdate"},
+        # Without a partition, Kubernetes makes the next pod from the old template whenever its own status lags.
+        "updateStrategy": {"type": "RollingUpdate", "rollingUpdate": {"partition": 0}},
         "revisionHistoryLimit": 0,
         "template": pod,
     }
