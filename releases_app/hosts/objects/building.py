@@ -4,7 +4,7 @@ import base64
 import secrets
 from collections.abc import Mapping
 
-from project.common.trees import Tree, mapping_at
+from project.common.trees import Tree, at, mapping_at
 from releases_app.hosts.clickhouse import config_warnings
 from releases_app.hosts.manifest.macros import expand
 from releases_app.hosts.manifest.model import Cluster, Host, Installation, SecretKey
@@ -26,6 +26,7 @@ __all__ = [
     "shared_config_maps",
     "state_metadata",
     "stateful_set",
+    "update_strategy",
     "warnings",
 ]
 
@@ -35,13 +36,13 @@ def stateful_set(installation: Installation, host: Host, live: Tree | None = Non
     live = live or {}
     selector = labels.of_host(installation, host)
     pod, mounted_claims = pods.build(installation, host, mapping_at(live, "spec", "template"))
+    lacks_partition = bool(live) and not at(live, "spec", "updateStrategy", "rollingUpdate")  # until its pod changes
     spec: Tree = {
         "replicas": 0 if installation.is_stopped else 1,
         "serviceName": host.service.service,
         "selector": {"matchLabels": selector},
         "podManagementPolicy": "OrderedReady",
-        # Without a partition, Kubernetes makes the next pod from the old template whenever its own status lags.
-        "updateStrategy": {"type": "RollingUpdate", "rollingUpdate": {"partition": 0}},
+        "updateStrategy": {"type": "RollingUpdate"} if lacks_partition else update_strategy(),
         "revisionHistoryLimit": 0,
         "template": pod,
     }
@@ -51,6 +52,11 @@ def stateful_set(installation: Installation, host: Host, live: Tree | None = Non
         ]
     metadata = labels.metadata(installation, host.stateful_set, host.macros, pods.carried_labels(host, live) | selector)
     return {"apiVersion": "apps/v1", "kind": "StatefulSet", "metadata": metadata, "spec": spec}
+
+
+def update_strategy() -> Tree:
+    """Without a partition, Kubernetes makes the next pod from the old template whenever its own status lags."""
+    return {"type": "RollingUpdate", "rollingUpdate": {"partition": 0}}
 
 
 def host_config_map(installation: Installation, host: Host, files: Mapping[str, str]) -> Tree:

@@ -9,7 +9,7 @@ from project.common.errors import Invalid
 from project.common.trees import Tree, at, digest, mapping_at, mappings_at, merge
 from project.kube.client import JSON, MERGE_PATCH, KubeClient
 from project.kube.errors import ApiError
-from releases_app.hosts.objects import labels
+from releases_app.hosts.objects import building, labels
 from releases_app.hosts.rollout import scene
 from releases_app.hosts.rollout.scene import CLAIM, CONFIG_MAP, POD, SECRET, SERVICE, STATEFUL_SET, Scene
 
@@ -49,6 +49,9 @@ def find(seen: Scene, wanted: Tree) -> Difference:
         update = _tried(seen, update)
     if update.refusal and kind == STATEFUL_SET and _FIXED_SPEC in str(update.refusal):
         return _tried(seen, Difference(RECREATE, body, live, body))
+    if kind == STATEFUL_SET and update.changes_pod:
+        strategy = {"spec": {"updateStrategy": building.update_strategy()}}
+        update = replace(update, body=merge(update.body, strategy), result=merge(update.result, strategy))
     if update.refusal and kind == CLAIM:  # if it was bound since it was read, the update seems to unbind it
         fresh = seen.client.find(scene.path(kind, seen.namespace, scene.name_of(live)))
         if fresh and fresh["spec"] != live["spec"]:

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from project.kube.client import resource_path
 from project.kube.errors import ApiError
 from releases_app.hosts.rollout import differences
-from tests.hosts.rollout.site import manifest, restarts
+from tests.hosts.rollout.site import actions, manifest, restarts
 from tests.support.waiting import eventually
 
 STATEFUL_SET = "chi-db-main-0-0"
@@ -43,8 +43,17 @@ def lagging_status(site):
             api.delete(f"{path}/{name}")
 
 
+def remove_partition(site):
+    without = {"spec": {"updateStrategy": {"rollingUpdate": None}}}
+    patched = site.cluster.api.patch(site.at("StatefulSet", STATEFUL_SET), without)
+    assert patched["spec"]["updateStrategy"] == {"type": "RollingUpdate"}
+
+
 def test_the_old_version_is_not_started_again_while_the_status_lags(site):
     site.roll_out(manifest(1, 1))
+    assert site.get("StatefulSet", STATEFUL_SET)["spec"]["updateStrategy"]["rollingUpdate"]["partition"] == 0
+    remove_partition(site)
+    assert actions(site.preview(manifest(1, 1))) == {"0-0": "keep"}
     with site.watching_pods() as states:
         with lagging_status(site):
             operation = site.submit(manifest(1, 1, image="server:2"))
@@ -52,13 +61,4 @@ def test_the_old_version_is_not_started_again_while_the_status_lags(site):
         site.api.succeeded(operation)
     assert restarts(states) == ["0-0"]
     assert site.pod("0-0")["spec"]["containers"][0]["image"] == "server:2"
-
-
-def test_a_stateful_set_without_a_partition_gets_one_and_keeps_its_pod(site):
-    site.roll_out(manifest(1, 1))
-    pods, without = site.uids("Pod"), {"spec": {"updateStrategy": {"rollingUpdate": None}}}
-    patched = site.cluster.api.patch(site.at("StatefulSet", STATEFUL_SET), without)
-    assert patched["spec"]["updateStrategy"] == {"type": "RollingUpdate"}
-    eventually(lambda: "rollingUpdate" in site.get("StatefulSet", STATEFUL_SET)["spec"]["updateStrategy"])
-    site.settles()
-    assert site.uids("Pod") == pods and site.is_in_traffic("0-0")
+    assert actions(site.preview(manifest(1, 1, image="server:2"))) == {"0-0": "keep"}
