@@ -109,7 +109,11 @@ def _act(term: Term, now: Situation, writer: Writer) -> float | None:
         writer.set_status(status.aborted(seen, now.edition, now.halted))
     elif now.is_accepted and now.is_whole and not now.halted and seen.status.get("status") != status.COMPLETED:
         writer.set_status({"status": status.COMPLETED, "error": None})  # a Secret that was missing is back
-    return None if now.running or not now.drift else _repair(term, now, what)
+    if now.running or not now.drift:
+        return None
+    if now.halted:  # perhaps only the latest operation says so, and the repair takes its place
+        writer.note({ledger.HALTED: {"edition": now.edition, "reason": now.halted[: status.MAX_ERROR]}})
+    return _repair(term, now, what)
 
 
 def _is_overtaken(running: Operation, now: Situation) -> bool:

@@ -251,3 +251,18 @@ def test_a_repair_does_not_revive_a_cancelled_rollout(site):
     eventually(lambda: site.get("Service", "clickhouse-db"))
     repair = site.api.succeeded(site.operations()[0])
     site.shows(state="aborted", operation_id=repair["id"])
+
+
+def test_a_repair_does_not_revive_a_rollout_that_was_cancelled_before_its_start(site):
+    site.roll_out(manifest(1, 1))
+    pods, scope = site.uids("Pod"), f"default/{site.namespace}"
+    freeze = site.api.post("/freezes", {"reason": "Stocktaking", "scope": scope}, 201)
+    site.kubectl_apply(manifest(1, 1, image="server:2"))
+    held = eventually(lambda: next((each for each in site.operations() if "freeze" in each["reason"]), None))
+    assert not site.api.finished(site.steer(held, "cancel"))["started_at"]
+    site.api.http.delete(f"/freezes/{freeze['id']}").raise_for_status()
+    site.cluster.api.delete(site.at("Service", "clickhouse-db"))
+    eventually(lambda: site.get("Service", "clickhouse-db"))
+    repair = site.api.succeeded(next(each for each in site.operations() if each["title"].startswith("Repair")))
+    site.shows(state="aborted", operation_id=repair["id"])
+    assert site.uids("Pod") == pods
