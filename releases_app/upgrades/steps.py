@@ -125,15 +125,19 @@ def require_not_undone(run: Run) -> None:
 
 
 def inherit_undo(run: Run, release: ReleaseRef, writer: str, target: int) -> None:
-    """Prepares `clean_up` to end the rollback of a lost operation, however far that had come."""
+    """Prepares `clean_up` to end the rollback of a lost operation."""
     history = release.history()
     failed = [header.revision for header in history if header.writer == writer]
     if not failed or all(header.revision != target for header in history):
         return
-    workloads = [item.summary() for item in neighbours.rolling(release.read(target).objects)]
+    good = release.read(target)
+    workloads = [item.summary() for item in neighbours.rolling(good.objects)]
+    later = (release.read(header.revision) for header in history if header.revision > failed[-1])
+    # A rollback has no stamp, and one that failed has lost its description. Anything else is someone else's.
+    replays = [each for each in later if (each.chart_metadata, each.values) == (good.chart_metadata, good.values)]
     run.remember(
         **{UNDO_TO: target, locks.HEIR_OF: writer, MEMO: {"workloads": workloads, "timeout": 0}},
-        rollback_revisions=[header.revision for header in history if header.revision > failed[-1]],
+        rollback_revisions=[each.header.revision for each in replays],
     )
 
 

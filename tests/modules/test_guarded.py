@@ -1,6 +1,7 @@
 """Modules with `guarded: true`, on real pods."""
 
 import json
+import shutil
 
 import pytest
 
@@ -125,20 +126,22 @@ def test_a_rolled_back_module_stays_so_until_its_inputs_change(platform):
     assert platform.cluster.config_map(platform.namespace, "quarterdeck-setback-web") is None
 
 
-def test_a_rollback_goes_on_when_the_database_is_lost_before_helm_and_after_it(platform, tmp_path):
-    def start_with_a_helm_that_hangs(after):
-        platform.server.stop()
-        (reached := tmp_path / "reached").unlink(missing_ok=True)
-        hanging = f'if [ "$1" = rollback ]; then {after}; touch {reached}; exec sleep 600; fi'
-        (helm := tmp_path / "helm").write_text(f'#!/bin/sh\n{hanging}\nexec {helm_binary()} "$@"\n')
-        helm.chmod(0o755)
-        platform.start(QUARTERDECK_HELM=helm, QUARTERDECK_SHUTDOWN_GRACE="100ms")
-        return reached.exists
+def restart_with_a_rollback_that_hangs(platform, folder, after="true"):
+    """On an empty database. Returns a check of whether it hangs by now."""
+    platform.server.stop()
+    (reached := folder / "reached").unlink(missing_ok=True)
+    hanging = f'if [ "$1" = rollback ]; then {after}; touch {reached}; exec sleep 600; fi'
+    (helm := folder / "helm").write_text(f'#!/bin/sh\n{hanging}\nexec {helm_binary()} "$@"\n')
+    helm.chmod(0o755)
+    platform.start(QUARTERDECK_HELM=helm, QUARTERDECK_SHUTDOWN_GRACE="100ms")
+    return reached.exists
 
-    is_hanging, good = start_with_a_helm_that_hangs(after="true"), len(platform.revisions("web"))
+
+def test_a_rollback_goes_on_when_the_database_is_lost_before_helm_and_after_it(platform, tmp_path):
+    is_hanging, good = restart_with_a_rollback_that_hangs(platform, tmp_path), len(platform.revisions("web"))
     platform.configure(web="command: exit 1")
     eventually(is_hanging, 60)
-    eventually(start_with_a_helm_that_hangs(after=f'{helm_binary()} "$@"'), 60)
+    eventually(restart_with_a_rollback_that_hangs(platform, tmp_path, after=f'{helm_binary()} "$@"'), 60)
     platform.server.stop()
     platform.start(QUARTERDECK_DRIFT_INTERVAL="1s")
 
@@ -147,6 +150,25 @@ def test_a_rollback_goes_on_when_the_database_is_lost_before_helm_and_after_it(p
     live = platform.cluster.api.get(f"/apis/apps/v1/namespaces/{platform.namespace}/deployments/web")
     assert live["spec"]["template"]["spec"]["containers"][0]["command"][-1].startswith("sleep")
     platform.configure(web="command: sleep 3602")
+    platform.module("web")
+
+
+def test_a_forgotten_rollback_does_not_undo_a_persons_failed_upgrade(platform, tmp_path):
+    is_hanging = restart_with_a_rollback_that_hangs(platform, tmp_path)
+    platform.configure(web="command: exit 2")
+    eventually(is_hanging, 60)
+    platform.server.stop()
+    theirs = shutil.copytree(platform.folder / "modules/web", tmp_path / "web")
+    (theirs / "templates/refused.yaml").write_text("{apiVersion: v1, kind: ConfigMap, metadata: {name: No_Name}}")
+    with pytest.raises(AssertionError, match="No_Name"):
+        platform.cluster.helm("upgrade", "web", theirs, "--namespace", platform.namespace)
+    revisions = platform.revisions("web")
+    assert revisions[-1] == "failed"
+    platform.start(QUARTERDECK_DRIFT_INTERVAL="1s")
+
+    platform.api.finished({"id": platform.module("web", "held")["operation_id"]})
+    assert platform.revisions("web") == revisions
+    platform.configure(web="command: sleep 3603")
     platform.module("web")
 
 
