@@ -1,7 +1,8 @@
 import shutil
+from contextlib import suppress
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import Error, expect, sync_playwright
 
 from tests.support.cluster import Cluster
 from tests.support.server import REPOSITORY
@@ -50,6 +51,9 @@ def visit(browser):
         return page
 
     yield open_page
-    for context in contexts:
-        context.close()
-    assert complaints == []
+    during_the_test = list(complaints)
+    # Closing a context has no timeout, and Chromium may never answer. They end with the browser.
+    for page in (page for context in contexts for page in context.pages):
+        with suppress(Error):
+            page.goto("about:blank", timeout=5000)
+    assert during_the_test == []
