@@ -65,10 +65,8 @@ def nginx(folder, upstream):
 def test_the_dashboard_stays_under_its_prefix(server, browser, cluster, namespace, tmp_path):
     shop = Release(cluster, server.api, namespace, tmp_path)
     shop.install()
-    with (
-        nginx(tmp_path, server.url.removesuffix("/quarterdeck/")) as origin,
-        browser.new_context(ignore_https_errors=True, reduced_motion="reduce") as context,
-    ):
+    context = browser.new_context(ignore_https_errors=True, reduced_motion="reduce")  # it ends with the browser
+    with nginx(tmp_path, server.url.removesuffix("/quarterdeck/")) as origin:
         home, page, answers = f"{origin}/quarterdeck/", context.new_page(), []
         page.set_default_timeout(60_000)
         page.on("response", lambda response: answers.append((response.url, response.status)))
