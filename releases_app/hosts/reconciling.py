@@ -112,7 +112,7 @@ def _act(term: Term, now: Situation, writer: Writer) -> float | None:
     if now.running or not now.drift:
         return None
     if now.halted:  # perhaps only the latest operation says so, and the repair takes its place
-        writer.note({ledger.HALTED: {"edition": now.edition, "reason": now.halted[: status.MAX_ERROR]}})
+        writer.note_halted(now.edition, now.halted)
     return _repair(term, now, what)
 
 

@@ -29,7 +29,7 @@ def main_of(chi, index=0):
     return building.main_container(pod_of(chi, index)["spec"])
 
 
-def test_the_plainest_host_is_the_one_that_altinitys_operator_makes():
+def test_the_plainest_host_is_the_one_that_altinitys_operator_makes_with_a_partition():
     chi, name = installation(), "chi-shop-cluster-0-0"
     labels = ours(namespace="data", app="chop", chi="shop", cluster="cluster", shard="0", replica="0")
     maps = ["chi-shop-common-configd", "chi-shop-common-usersd", "chi-shop-deploy-confd-cluster-0-0"]

@@ -97,7 +97,7 @@ def _halt(attempt: Attempt) -> kinds.Outcome:
             writer.record(name, is_out=False)
             writer.route(name, in_traffic=membership.may_serve(seen, name))
         if not run.request.get("is_repair"):
-            writer.note({ledger.HALTED: {"edition": edition, "reason": cause[: status.MAX_ERROR]}})
+            writer.note_halted(edition, cause)
     if run.memo.get("is_accepted"):
         try:
             propagation.write(attempt.wanted, writer)

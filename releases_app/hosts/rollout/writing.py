@@ -10,7 +10,7 @@ from project.kube.errors import ApiError
 from releases_app.hosts import crd
 from releases_app.hosts.manifest.model import FINALIZER
 from releases_app.hosts.objects import labels
-from releases_app.hosts.rollout import differences, ledger, membership, scene
+from releases_app.hosts.rollout import differences, ledger, membership, scene, status
 from releases_app.hosts.rollout.differences import CREATE, RECREATE, UPDATE
 from releases_app.hosts.rollout.ledger import Ledger, Snapshot
 from releases_app.hosts.rollout.scene import CONFIG_MAP, POD, SECRET, STATEFUL_SET, Scene
@@ -86,6 +86,9 @@ class Writer:
                     del notes[key]
                 else:
                     notes[key] = text
+
+    def note_halted(self, edition: str, reason: str) -> None:
+        self.note({ledger.HALTED: {"edition": edition, "reason": reason[: status.MAX_ERROR]}})
 
     def record(self, stateful_set: str, **fields: Any) -> None:
         self.note({ledger.HOST + stateful_set: replace(membership.record_of(self.seen, stateful_set), **fields)})
