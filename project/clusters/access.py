@@ -7,6 +7,7 @@ terminal would send the next Helm run to another cluster than the one on the scr
 import json
 import os
 import time
+from collections.abc import Container
 
 from django.conf import settings
 
@@ -74,6 +75,13 @@ def client(name: str, *, fresh: bool = False) -> KubeClient:
     if not held.place:
         return own.restricted(allows=lambda method, path: method == "GET" and held.allows(name, path))
     return own.restricted(as_user=_deployer(cluster, held))
+
+
+def keep_clients_of(names: Container[str]) -> None:
+    """Lets go of all others, whose idle connections close with them."""
+    for name in list(_clients):
+        if name not in names:
+            _clients.pop(name, None)
 
 
 def require_reachable(name: str) -> None:
@@ -155,7 +163,10 @@ def _kubeconfig(cluster: Cluster) -> str | Tree | None:
 def _client(cluster: Cluster, *, fresh: bool) -> KubeClient:
     source = (settings.KUBECONFIG, _context(cluster), cluster.generation)
     cached = _clients.get(cluster.name)
-    if fresh or not cached or cached[0] != source or time.monotonic() - cached[1] > CLIENT_LIFETIME_SECONDS:
+    oldest = time.monotonic() - CLIENT_LIFETIME_SECONDS
+    if fresh or not cached or cached[0] != source or cached[1] < oldest:
+        # Nobody asks for a removed cluster again, and only the controller hears of the removal.
+        keep_clients_of({name for name, (_, built_at, _) in _clients.copy().items() if built_at >= oldest})
         built = KubeClient(_kubeconfig(cluster), cluster.context, read_only=settings.OBSERVE)
         cached = _clients[cluster.name] = (source, time.monotonic(), built)
     return cached[2]

@@ -39,7 +39,8 @@ class Coverage:
             if namespace == ALL:
                 problem = Problem(f"{problem}. If the credentials are limited to some namespaces, name those.")
         if str(self._outcomes.get(namespace)) != str(problem):
-            self._report(namespace, problem)
+            # Only its words are kept: its traceback would hold the watch's client, and so a connection.
+            self._report(namespace, Problem(str(problem)))
 
     def _report(self, namespace: str, problem: Problem | None) -> None:
         with self.term.writing():  # which also keeps the watches' threads apart

@@ -122,7 +122,10 @@ def keep_following(
     with closing(bells.listen(status.BELL)) as bell:
         try:
             while True:
-                wanted = {cluster.name: cluster for cluster in access.every() if basis(cluster) is not None}
+                clusters = {cluster.name: cluster for cluster in access.every()}
+                # In every round, because a thread may have been connecting when its cluster was removed.
+                access.keep_clients_of(clusters)
+                wanted = {name: cluster for name, cluster in clusters.items() if basis(cluster) is not None}
                 for name, term in list(terms.items()):
                     if name not in wanted or basis(wanted[name]) != basis(term.cluster) or term.ended.is_set():
                         terms.pop(name).end()

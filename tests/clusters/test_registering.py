@@ -1,6 +1,7 @@
 import json
 import os
 import subprocess
+import weakref
 
 import psutil
 import pytest
@@ -31,26 +32,55 @@ def test_an_upgrade_lands_in_the_registered_cluster(
     assert [(f"/clusters/{row['cluster']}", row["revision"]) for row in rows] == [(edge, 2), ("/clusters/default", 1)]
 
 
-def test_a_removed_cluster_is_forgotten_and_left_alone(server, other, new_namespace, register, tmp_path):
-    def connections():
-        (controller,) = server.processes("quarterdeck controller")
-        return [
-            each for each in controller.net_connections() if each.raddr and proxy.url.endswith(f":{each.raddr.port}")
-        ]
+def open_connections(server, proxy):
+    (controller,) = server.processes("quarterdeck controller")
+    established = (each for each in controller.net_connections() if each.status == psutil.CONN_ESTABLISHED)
+    return [each for each in established if proxy.url.endswith(f":{each.raddr.port}")]
 
+
+def test_a_removed_cluster_is_forgotten_and_left_alone(server, other, new_namespace, register, tmp_path):
     with Proxy(other.api.server) as proxy:
         edge = register(kubeconfig(other, proxy.url))
         shop = release_in(edge, other, server.api, new_namespace(), tmp_path)
         shop.write_record(1, "deployed")
         server.api.wait_for(shop.path, revision=1)
-        assert connections()
+        assert open_connections(server, proxy)
 
         assert server.api.http.delete(edge).status_code == 204
 
         server.api.get(edge, 404)
         assert server.api.get("/releases", namespace=shop.namespace)["count"] == 0
         assert shop.payload(1)["info"]["status"] == "deployed"
-        eventually(lambda: not [each for each in connections() if each.status == psutil.CONN_ESTABLISHED], 20)
+        eventually(lambda: not open_connections(server, proxy), 20)
+
+
+@pytest.mark.parametrize("refused", ["the credentials", "every namespace", "one namespace"])
+def test_no_connection_is_kept_to_a_removed_cluster_that_refused(server, other, new_namespace, register, refused):
+    """Unlike a watch, a request that was answered leaves its connection open for the next."""
+    home, foreign = new_namespace(), new_namespace()
+    token = "expired" if refused == "the credentials" else token_of_new_account(other, home)
+    if is_partly_read := refused == "one namespace":
+        grant(other, home, home)
+    with Proxy(other.api.server) as proxy:
+        until = "connected" if is_partly_read else "unreachable"
+        edge = register(kubeconfig(other, proxy.url, token), until, namespaces=[home, foreign])
+        eventually(lambda: open_connections(server, proxy))
+
+        assert server.api.http.delete(edge).status_code == 204
+
+        eventually(lambda: not open_connections(server, proxy), 20)
+
+
+def test_other_roles_let_go_of_a_removed_clusters_client_once_it_is_old(db, other, monkeypatch):
+    for name in ("removed", "kept"):
+        service.register(COMMAND_LINE, name, kubeconfig(other))
+    client = weakref.ref(access.client("removed"))
+    service.remove(COMMAND_LINE, "removed")
+    monkeypatch.setattr(access, "CLIENT_LIFETIME_SECONDS", 0)
+
+    access.client("kept")
+
+    assert client() is None
 
 
 def test_new_credentials_take_effect_and_are_never_shown(server, other, new_namespace, register, tmp_path):
