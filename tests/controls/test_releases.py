@@ -3,10 +3,15 @@
 import pytest
 
 from tests.controls.support import colleague
-from tests.releases.conftest import major, server, server_with, shop  # noqa: F401
+from tests.releases.conftest import major, shop  # noqa: F401
 from tests.support.server import Api
 
 pytestmark = pytest.mark.slow
+
+
+@pytest.fixture
+def server(serve, cluster):
+    return serve(KUBECONFIG=cluster.kubeconfig)
 
 
 def test_what_a_second_person_approved_is_what_runs_and_a_freeze_refuses(server, shop):  # noqa: F811
