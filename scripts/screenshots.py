@@ -1,7 +1,6 @@
 """Makes the README's pictures from the demo, on simulated pods: `python -m scripts.screenshots`."""
 
 import json
-import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,6 +9,7 @@ from pathlib import Path
 from playwright.sync_api import Page, expect, sync_playwright
 
 from tests.hosts.rollout import site
+from tests.support import chromium
 from tests.support.cluster import Cluster
 from tests.support.server import AFRESH, REPOSITORY, Server
 from tests.support.waiting import eventually
@@ -20,13 +20,12 @@ SETTINGS = {
     "QUARTERDECK_CONTROLLERS": "installations,dogus",
     "QUARTERDECK_CLICKHOUSE_SQL": "off",
 }
-OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--no-proxy-server"]
 
 
 @contextmanager
 def logged_in(server: Server) -> Iterator[Page]:
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=OFFLINE)
+        browser = chromium.launch(playwright)
         page = browser.new_page(base_url=server.url, viewport={"width": 1280, "height": 860}, reduced_motion="reduce")
         page.goto("/")
         page.get_by_label("Name").fill("admin")

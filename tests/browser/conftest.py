@@ -4,11 +4,9 @@ from contextlib import suppress
 import pytest
 from playwright.sync_api import Error, expect, sync_playwright
 
+from tests.support import chromium
 from tests.support.cluster import Cluster
 from tests.support.server import REPOSITORY
-
-# The shell is the same engine without the browser's own windows, which take much of a test's CPU.
-BROWSERS = ("chromium-headless-shell", "chromium", "chromium-browser", "google-chrome")
 
 expect.set_options(timeout=60_000)
 
@@ -16,11 +14,10 @@ expect.set_options(timeout=60_000)
 @pytest.fixture(scope="module")
 def browser():
     """Not for the whole session, because Playwright keeps an event loop running and Django's ORM refuses that."""
-    if not (chromium := next(filter(None, map(shutil.which, BROWSERS)), None)):
+    if not chromium.find():
         pytest.skip("Chromium is not installed.")
-    offline = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--no-proxy-server"]
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=offline)
+        yield chromium.launch(playwright)
 
 
 @pytest.fixture(scope="module")
