@@ -12,10 +12,13 @@ from project.operations import kinds
 from project.operations.models import Plan
 
 LIFETIME = timedelta(hours=24)
+# In a kept plan's request, and so in that of an operation which names the plan: the ids of the losses that it showed.
+SHOWN_LOSSES = "shown_losses"
 
 
 def keep(kind: kinds.Kind, target: str, request: Tree, inputs: Mapping[str, str], body: Tree) -> Tree:
     """Stores what the preview was made from, and returns it as it is shown."""
+    request = {**request, SHOWN_LOSSES: [loss["id"] for loss in body.get("losses", ()) if "id" in loss]}
     plan = Plan.objects.create(kind=kind.name, target=target, request=request, inputs=dict(inputs))
     steps = [{"name": step.name, "title": step.title} for step in kind.steps]
     return {"id": str(plan.id), "kind": kind.name, "target": target, "steps": steps, **body}
@@ -29,9 +32,9 @@ def find(plan_id: uuid.UUID, kind: kinds.Kind, target: str) -> Plan:
 
 
 def bound_request(preview: Tree) -> Tree:
-    """The request that applies exactly this preview, or is refused as stale."""
+    """The request that applies exactly this preview, or is refused as stale. Its requester has not seen the losses."""
     plan = Plan.objects.get(id=preview["id"])
-    return {**plan.request, "planned_inputs": plan.inputs}
+    return {**plan.request, SHOWN_LOSSES: [], "planned_inputs": plan.inputs}
 
 
 def require_fresh(planned: Mapping[str, str], current: Mapping[str, str]) -> None:
