@@ -15,6 +15,7 @@ from django.utils.functional import SimpleLazyObject
 from django.views.decorators.http import require_safe
 
 from modules_app import service as modules
+from modules_app.lifecycle.steps import CONFIGURE
 from modules_app.models import Hook, Module
 from project.accounts import scopes
 from project.accounts.roles import COMMAND_LINE, Actor
@@ -146,8 +147,11 @@ class Situation:
         for hook in () if is_limited else Hook.objects.filter(is_stuck=True, module=None):
             errors.add(hook.error)
             found.append(Trouble(hook.status, "Hook", hook.name, hook.error, hook.get_absolute_url(), "Find the cause"))
-        for operation in self.its_operations().filter(state=State.WAITING).exclude(id__in=covered):
-            if operation.needs_approval or operation.error not in ("", *errors):
+        # A save of settings asks only on behalf of a module, which is listed already.
+        on_behalf = Q(kind=CONFIGURE, needs_approval=True, awaits_second_person=False)
+        standing = self.its_operations().filter(state__in=(State.WAITING, State.PAUSED))
+        for operation in standing.exclude(Q(id__in=covered) | on_behalf):
+            if operation.needs_approval or operation.state == State.PAUSED or operation.error not in ("", *errors):
                 detail, url = operation.error or operation.reason, operation.get_absolute_url()
                 found.append(Trouble(operation.status, "Operation", operation.title, detail, url, "Open"))
         newest = releases.complete(self.its_troubled_releases().order_by("-updated_at")[:LISTED])
@@ -169,6 +173,8 @@ def _release_trouble(release: Release, names_cluster: bool) -> Trouble:
     status, detail, action = release.shown_status, release.damage or release.description, "See its history"
     if status == "stuck":
         detail, action = f"Revision {release.revision} is still {release.status}, which blocks upgrades.", "Review"
+    elif status == "held":
+        detail, action = release.held_because, "Review"
     elif release.health == UNHEALTHY and status in ("deployed", *LOCKED):
         status, detail, action = release.health, release.health_reason, "Find the cause"
     detail = f"As last seen: {detail}" if release.stale else detail
@@ -184,20 +190,17 @@ def _dogu_trouble(dogu: Dogu) -> Trouble:
 
 
 def _installation_trouble(installation: Installation) -> Trouble:
-    status, detail = installation.health, installation.health_reason
-    if installation.state in installations.HELD_UP:
-        status, detail = installation.state, installation.reason
+    status, detail = installations.trouble_of(installation)
     url = reverse("installation", args=[installation.namespace, installation.name])
     action = "Review" if status == InstallationState.NEEDS_APPROVAL else "Find the cause"
     return Trouble(status, "Installation", f"{installation.namespace}/{installation.name}", detail, url, action)
 
 
 def _module_trouble(module: Module) -> Trouble:
-    if module.operation and module.operation.needs_approval:
-        url = module.operation.get_absolute_url()
-        return Trouble(module.status, "Module", module.name, module.operation.reason, url, "Review")
-    action = "Find the cause" if module.error else "Review"
-    return Trouble(module.status, "Module", module.name, module.trouble, module.get_absolute_url(), action)
+    is_asking = module.operation and module.operation.needs_approval
+    url = (module.operation if module.operation and is_asking else module).get_absolute_url()
+    action = "Find the cause" if module.error and not is_asking else "Review"
+    return Trouble(module.mark, "Module", module.name, module.trouble, url, action)
 
 
 def situation(request: PageRequest) -> dict[str, Any]:

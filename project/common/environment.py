@@ -40,10 +40,10 @@ def integer(*names: str, default: int, minimum: int = 0) -> int:
     return int(value)
 
 
-def seconds(name: str, default: str) -> float:
+def seconds(name: str, default: str, *, may_be_zero: bool = False) -> float:
     value = text(name, default=default)
     duration = parse_duration(f"{value}s" if value.isdecimal() else value.lower())
-    if not duration:
+    if duration is None or not (duration or may_be_zero):
         raise Invalid(f"{name} must be a duration such as 90s or 5m, not {value!r}.")
     return duration
 

@@ -89,3 +89,13 @@ def require_portable(value: Any, source: str, depth: int = 0) -> None:
             value.encode()
         except UnicodeEncodeError:
             raise Invalid(f"{source} holds text with half of a surrogate pair.") from None
+
+
+def dropped_paths(before: Tree, after: Any, path: str = "") -> Iterator[str]:
+    """JSON pointers to the values that only `before` has. A list counts as one value."""
+    for key, value in before.items():
+        below, successor = f"{path}/{escape_pointer(key)}", lookup(after, [key])
+        if isinstance(value, dict) and value:
+            yield from dropped_paths(value, successor, below)
+        elif successor is ABSENT:
+            yield below

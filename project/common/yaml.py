@@ -41,6 +41,7 @@ _HINTS = {
 }
 _MERGE_KEY = object()
 _NO_KEY = object()
+_UNSAFE_UNESCAPED = re.compile("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
 
 
 def _resolve(text: str) -> Any:
@@ -237,6 +238,11 @@ class _Dumper(yaml.SafeDumper):
 
 
 _Dumper.add_representer(str, _Dumper.represent_text)
+
+
+def as_json(value: Any) -> str:
+    """JSON for Go's YAML parser, which refuses the usual escapes of an emoji, and folds or refuses a few characters."""
+    return _UNSAFE_UNESCAPED.sub(lambda match: f"\\u{ord(match[0]):04x}", json.dumps(value, ensure_ascii=False))
 
 
 def dump(value: Any, *, sort_keys: bool = False) -> str:

@@ -18,6 +18,7 @@ from kubernetes.client.exceptions import ApiException
 from websockets.exceptions import InvalidStatus, WebSocketException
 from websockets.typing import Subprotocol
 
+from project.common import yaml
 from project.common.errors import OnlyObserving, root_cause
 from project.kube import credentials, sockets
 from project.kube.errors import ApiError, Unreachable
@@ -28,6 +29,7 @@ Query = Mapping[str, str | int]
 JSON = "application/json"
 MERGE_PATCH = "application/merge-patch+json"
 JSON_PATCH = "application/json-patch+json"
+STRATEGIC_PATCH = "application/strategic-merge-patch+json"
 APPLY_PATCH = "application/apply-patch+yaml"
 METADATA_LIST = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
 CONNECT_TIMEOUT = 5.0
@@ -99,6 +101,10 @@ class KubeClient:
     def patch(self, path: str, body: Object | list[Object], content_type: str = MERGE_PATCH) -> Object:
         return self._json("PATCH", path, body=body, content_type=content_type)
 
+    def send(self, method: str, path: str, body: Object, content_type: str, query: Query) -> Object:
+        """A write with options, such as `dryRun` or `fieldManager`."""
+        return self._json(method, path, query=query, body=body, content_type=content_type)
+
     def delete(self, path: str, options: Object | None = None) -> Object:
         return self._json("DELETE", path, body=options)
 
@@ -137,7 +143,7 @@ class KubeClient:
                 path,
                 query_params=list((query or {}).items()),
                 header_params={"Accept": accept, "Content-Type": content_type, **self._identity},
-                body=body,
+                body=yaml.as_json(body).encode() if content_type == APPLY_PATCH else body,
                 auth_settings=["BearerToken"],
             )
             timeouts = (min(CONNECT_TIMEOUT, read_timeout), read_timeout)

@@ -3,6 +3,7 @@
 import re
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from urllib.parse import quote
 
@@ -73,6 +74,14 @@ class _Catalogue:
             )
         raise UnknownKind(f"The cluster serves no kind {kind}{f' in {api_version}' if api_version else ''}.")
 
+    def everything(self, client: KubeClient) -> set[str]:
+        found = set()
+        for version in self._versions(client):
+            found.add(version)
+            with suppress(ApiError):  # an aggregated API that is down
+                found |= {f"{version}/{entry['kind']}" for entry in self._entries(client, version)}
+        return found
+
     def _versions(self, client: KubeClient) -> Iterator[str]:
         """In the server's order of priority. A kind may be absent from its group's preferred version."""
         yield "v1"
@@ -111,6 +120,11 @@ def resolve(client: KubeClient, kind: str, api_version: str = "") -> Resource:
     catalogue.resolved[key] = catalogue.search(client, kind, api_version)
     _catalogues[client.server] = catalogue
     return catalogue.resolved[key]
+
+
+def api_versions(client: KubeClient) -> set[str]:
+    """What a chart's `.Capabilities.APIVersions` holds: each `group/version`, and each `group/version/Kind`."""
+    return _Catalogue().everything(client)
 
 
 def forget(client: KubeClient) -> None:

@@ -3,11 +3,16 @@
 from collections.abc import Collection, Sequence
 
 from project.operations.kinds import Wait
+from project.operations.models import Operation
 from project.operations.planning import Loss, listed
 from project.operations.plans import SHOWN_LOSSES
 from project.operations.run import Run
 
 _QUESTION = "losses/"
+
+
+def is_asked(operation: Operation) -> bool:
+    return operation.needs_approval and str(operation.question.get("name")).startswith(_QUESTION)
 
 
 def consented(run: Run) -> set[str]:
@@ -21,5 +26,6 @@ def question(run: Run, losses: Sequence[Loss], also_shown: Collection[str] = ())
     allowed = {*consented(run), *also_shown}
     if not (unasked := [loss for loss in losses if loss.id not in allowed]):
         return None
-    reason = f"This destroys data of {listed(loss.label for loss in unasked)}. Approve to go on, or cancel."
+    why = f" {unasked[0].reason}" if len({loss.reason for loss in unasked}) == 1 else ""
+    reason = f"This destroys data of {listed(loss.label for loss in unasked)}.{why} Approve to go on, or cancel."
     return Wait(reason, for_approval=True, question=_QUESTION + ",".join(sorted(loss.id for loss in unasked)))

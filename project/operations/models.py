@@ -20,6 +20,8 @@ class State(models.TextChoices):
 
 UNFINISHED = (State.QUEUED, State.RUNNING, State.WAITING, State.PAUSED)
 FAILED_IN_PASSING = "failed_in_passing"  # in the memo: whether the last failure was transient
+IS_SPENT = "is_spent"  # there too: why a retry could only fail
+FIRST_CAUSE = "first_cause"  # and the error that it had ended with, before a person's retry
 
 
 class StepState(models.TextChoices):
@@ -120,7 +122,8 @@ class Operation(models.Model):
 
     @property
     def can_retry(self) -> bool:
-        return self.is_backing_off or (self.state in (State.FAILED, State.CANCELLED) and not self.superseded_by_id)
+        has_ended = self.state in (State.FAILED, State.CANCELLED) and not self.superseded_by_id
+        return self.is_backing_off or (has_ended and not self.memo.get(IS_SPENT))
 
     @property
     def can_skip(self) -> bool:

@@ -8,6 +8,7 @@ from project.common.trees import Tree, digest
 
 CREATE, UPDATE, DELETE, KEEP = ACTIONS = ("create", "update", "delete", "keep")
 NAMED = 5
+_SEE_LOSSES = ", which is a loss of data."
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,10 @@ class Entry:
     @property
     def label(self) -> str:
         return f"{self.kind} {self.name}"
+
+    @property
+    def place(self) -> str:
+        return f"{self.kind} {self.namespace}/{self.name}" if self.namespace else self.label
 
     @property
     def identity(self) -> tuple[str, str, str, str]:
@@ -92,7 +97,19 @@ class Plan:
         body = asdict(self)
         del body["inputs"], body["guard"]
         refusals = [{**asdict(each), "id": each.id} for each in self.refusals]
-        return {**body, "summary": self.summary, "refusals": refusals, **self.guard}
+        notes = [*self._loss_notes(), *self.notes, *self.unknowns]
+        return {**body, "summary": self.summary, "refusals": refusals, "notes": notes, **self.guard}
+
+    def _loss_notes(self) -> list[str]:
+        """Whoever reads only the notes must learn of the losses too."""
+        updated = {change.identity for change in self.changes if change.action == UPDATE}
+        deleted = listed(loss.label for loss in self.losses if loss.identity not in updated)
+        changed = listed(loss.label for loss in self.losses if loss.identity in updated)
+        return [
+            f"{start} {names}{_SEE_LOSSES}"
+            for start, names in (("This deletes", deleted), ("This overwrites", changed))
+            if names
+        ]
 
     @classmethod
     def read(cls, shown: Tree) -> "Plan":
@@ -120,6 +137,12 @@ class Plan:
             whole.pull_secrets = sorted({*whole.pull_secrets, *plan.pull_secrets})
             whole.inputs |= {name: digest(whole.inputs.get(name), value) for name, value in plan.inputs.items()}
         return whole
+
+
+def other_notes(shown: Tree) -> list[str]:
+    """Without those that repeat its losses and unknowns."""
+    repeated = shown.get("unknowns", ())
+    return [note for note in shown.get("notes", ()) if note not in repeated and not note.endswith(_SEE_LOSSES)]
 
 
 def listed(names: Iterable[str]) -> str:

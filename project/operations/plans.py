@@ -38,7 +38,7 @@ def bound_request(preview: Tree) -> Tree:
 
 
 def require_fresh(planned: Mapping[str, str], current: Mapping[str, str]) -> None:
-    if changed := [name for name in current if name in planned and planned[name] != current[name]]:
+    if changed := [name for name in sorted(current) if name in planned and planned[name] != current[name]]:
         raise StalePlan(f"The plan is stale: {' and '.join(changed)} changed since the preview. Preview again.")
 
 

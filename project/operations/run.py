@@ -49,6 +49,7 @@ class Run:
         self.operation = operation
         self.step = step
         self.masker = keys.new_masker()  # whatever it has learnt is hidden in the log and in errors
+        self.at_hand: object = None  # what a step leaves for the next one, should this worker run that too
         self.renewed_at = claimed_at
         self.step_ends_by = claimed_at
         self.interruption: type[Interruption] | None = None

@@ -44,7 +44,7 @@ class OperationOut(Schema):
 
 
 class OperationDetailOut(OperationOut):
-    plan: dict[str, Any] = Field(description="What it set out to change, once that is known.")
+    plan: dict[str, Any] = Field(description="What it set out to change. With `applied`, what it did change.")
 
 
 class WaitedOut(OperationOut):
@@ -76,14 +76,25 @@ class ChangeOut(Schema):
     action: str = Field(description="create, update, delete or keep.")
     restarts: bool
     diff: str = Field(description="A unified diff, with secrets masked.")
+    because: str = Field(default="", description="Where the action follows from something else.")
 
 
-class RefusalOut(Schema):
+class LossOut(Schema):
+    id: str
     api_version: str
     kind: str
     namespace: str
     name: str
-    reason: str = Field(description="conflict, invalid or forbidden.")
+    reason: str
+
+
+class RefusalOut(Schema):
+    id: str = Field(description="What `accept_refusals` names.")
+    api_version: str
+    kind: str
+    namespace: str
+    name: str
+    reason: str = Field(description="conflict, invalid, forbidden, ownership or helm.")
     message: str
 
 
@@ -112,8 +123,11 @@ class PlanOut(Schema):
     changes: list[ChangeOut]
     values_diff: str
     hooks: list[dict[str, str]] = Field(description="The chart's hooks that will run.")
-    notes: list[str] = Field(description="Warnings, and what the plan cannot know.")
-    refusals: list[RefusalOut] = Field(default=[], description="What a strict server-side dry run refuses.")
+    notes: list[str] = Field(description="Warnings, with the losses and the unknowns in words.")
+    unknowns: list[str] = Field(default=[], description="What the plan cannot know, and so does not promise.")
+    losses: list[LossOut] = Field(default=[], description="The data that it destroys. Naming the plan approves these.")
+    dropped_values: list[str] = Field(default=[], description="JSON pointers to supplied values that it drops.")
+    refusals: list[RefusalOut] = Field(default=[], description="What the cluster or Helm would refuse.")
     pull_secrets: list[str] = Field(default=[], description="As namespace/name. They are kept outside the release.")
     guard: dict[str, Any] | None = Field(default=None, description="An upgrade's scripts, health gate and policy.")
     premises: list[PremiseOut] = []

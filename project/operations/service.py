@@ -13,7 +13,7 @@ from project.common.errors import Conflict, Forbidden, NotFound, OnlyObserving
 from project.common.trees import Tree
 from project.controls import approvals, holding
 from project.operations import kinds, scheduling, transitions
-from project.operations.models import Operation, OperationQuerySet, State, Step, StepState
+from project.operations.models import FIRST_CAUSE, IS_SPENT, Operation, OperationQuerySet, State, Step, StepState
 from project.storage.transactions import storable, writing
 
 
@@ -131,13 +131,15 @@ def wake(**which: Any) -> None:
             scheduling.admit()
 
 
-def prompt_holders(lane: str) -> None:
-    """Has whoever waits with this lane look again, also for an approval, so that it can give way."""
+def prompt(**which: Any) -> None:
+    """As `wake`, but also for those that wait for an answer, since their question may have gone."""
     with writing():
-        holders = Operation.objects.brief().filter(lanes__has_key=lane, holds_lanes=True)
-        for operation in holders.filter(state=State.WAITING, needs_approval=True):
-            scheduling.make_ready(operation)
-        wake(lanes__has_key=lane, holds_lanes=True)
+        asking = Operation.objects.brief().filter(state=State.WAITING, needs_approval=True, awaits_second_person=False)
+        if prompted := list(asking.filter(**which)):
+            for operation in prompted:
+                scheduling.make_ready(operation)
+            scheduling.admit()
+        wake(**which)
 
 
 def withdraw(by: str, **which: Any) -> None:
@@ -187,6 +189,8 @@ def retry(actor: Actor, operation_id: int) -> Operation:
     """Ends a back-off now, or takes a failed or cancelled operation up again where it stopped."""
     with writing() as now:
         operation = _steered(actor, "retry", operation_id)
+        if operation.is_finished and (why := operation.memo.get(IS_SPENT)):
+            raise Conflict(f"Operation {operation.id} cannot be retried. {why}")
         _require(operation.can_retry, operation, "retried")
         if operation.is_finished:
             operation.emergency_at = None
@@ -205,6 +209,8 @@ def retry(actor: Actor, operation_id: int) -> Operation:
                 state=StepState.PENDING, waiting_since=None
             )
             operation.failures = operation.crashes = 0
+            if operation.error:
+                operation.memo.setdefault(FIRST_CAUSE, operation.error)
             operation.cancelled_by = operation.paused_by = operation.approved_by = operation.ends_as = ""
             operation.error, operation.finished_at, operation.answer = "", None, {}
         operation.retries += 1
@@ -218,17 +224,12 @@ def approve(actor: Actor, operation_id: int) -> Operation:
         _require(operation.needs_approval, operation, "approved")
         approvals.require_second_person(actor, operation)
         _require_no_freeze(actor, operation)
-        if not operation.can_skip:
-            operation.approved_by = actor.name
         if operation.awaits_second_person:
-            operation.awaits_second_person = False
+            operation.approved_by, operation.awaits_second_person = actor.name, False
             transitions.hand_over(operation, now)
             _supersede_older(get(operation_id), now)  # only now, or asking would be enough to stop them
             return get(operation_id)
-        if question := operation.question.get("name"):
-            operation.answer = {"question": question, "by": actor.name, "skips": False}
-            operation.approvals[question] = actor.name
-        transitions.hand_over(operation, now)
+        _answer(operation, actor.name, now, skips=False)
     return get(operation_id)
 
 
@@ -239,9 +240,25 @@ def skip(actor: Actor, operation_id: int) -> Operation:
         if not operation.can_skip:
             raise Conflict(f"What operation {operation.id} waits for cannot be skipped. Approve or cancel it.")
         _require_no_freeze(actor, operation)
-        operation.answer = {"question": operation.question["name"], "by": actor.name, "skips": True}
-        transitions.hand_over(operation, now)
+        _answer(operation, actor.name, now, skips=True)
     return get(operation_id)
+
+
+def pass_on(operation_id: int, wait: str, by: str, *, skips: bool) -> None:
+    """An answer that a person gave to an operation which asked on this one's behalf."""
+    with writing() as now:
+        if (operation := get(operation_id)).wait_id == wait and not operation.awaits_second_person:
+            _answer(operation, by, now, skips=skips)
+
+
+def _answer(operation: Operation, by: str, now: datetime, *, skips: bool) -> None:
+    if not operation.can_skip:
+        operation.approved_by = by
+    if question := operation.question.get("name"):
+        operation.answer = {"question": question, "by": by, "skips": skips}
+        if not skips:
+            operation.approvals[question] = by
+    transitions.hand_over(operation, now)
 
 
 def steer(actor: Actor, operation_id: int, action: str, wait: str = "") -> Operation:

@@ -8,7 +8,7 @@ from django.db import InterfaceError, OperationalError, transaction
 from project.automation import outbox
 from project.common.headlines import headline
 from project.operations import backoff, kinds, logs, scheduling
-from project.operations.models import FAILED_IN_PASSING, Operation, State, Step, StepState
+from project.operations.models import FAILED_IN_PASSING, FIRST_CAUSE, Operation, State, Step, StepState
 from project.storage import bells
 from project.storage.transactions import storable
 
@@ -77,14 +77,15 @@ def fail(
     converges = kind.converges and not (operation.ends_as or is_final)
     tries_again = converges or (transient and operation.failures < kind.attempts)
     if not operation.ends_as:
-        operation.error = error if kind.converges else _with_first_cause(error, operation.error)
+        earlier = operation.error or operation.memo.get(FIRST_CAUSE, "")
+        operation.error = error if kind.converges else _with_first_cause(error, earlier)
     elif not tries_again:
         operation.error = f"{operation.error} The clean-up failed: {error}".strip()
     if not tries_again:
         end(operation, operation.ends_as or State.FAILED, now)
         return
-    if earlier := kind.step(step.name).retry_from:
-        rewind(operation, earlier, keep=step)
+    if from_step := kind.step(step.name).retry_from:
+        rewind(operation, from_step, keep=step)
     delay = backoff.delay(operation.failures)
     _rest(operation, f"Attempt {operation.failures} failed.", delay, not kind.converges, now)
 

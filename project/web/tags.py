@@ -14,6 +14,7 @@ from django.utils.safestring import SafeString, mark_safe
 
 from project.clusters.models import DEFAULT
 from project.common import yaml
+from project.operations import losses, planning
 from project.operations.models import Operation
 
 register = template.Library()
@@ -62,6 +63,8 @@ _TONES = {
         "orphan",
         "rolled back",
         "held",
+        "not applied",
+        "in maintenance",
         "restarts",
         "drifted",
         "edited",
@@ -153,8 +156,17 @@ def caption(operation: Operation) -> str:
 
 
 @register.filter
-def has_conflicts(plan: dict[str, Any]) -> bool:
-    return any(refusal["reason"] == "conflict" for refusal in plan.get("refusals", ()))
+def is_refused_for(plan: dict[str, Any], reason: str) -> bool:
+    return any(refusal["reason"] == reason for refusal in plan.get("refusals", ()))
+
+
+register.filter(planning.other_notes)
+register.filter("asks_about_losses", losses.is_asked)
+
+
+@register.filter
+def refusal_ids(plan: dict[str, Any]) -> list[str]:
+    return list(dict.fromkeys(refusal["id"] for refusal in plan.get("refusals", ()) if "id" in refusal))
 
 
 @register.filter
