@@ -59,16 +59,19 @@ def _list(client: Client, given: Namespace) -> Exit:
 
 
 def _upgrade(client: Client, given: Namespace) -> Exit:
-    body: Tree = {"chart": given.chart, "version": given.version}
+    body: Tree = {
+        **{field: getattr(given, field) for field in ("chart", "version", "crds", "description")},
+        "take_ownership": given.take_ownership or None,
+        "wait": False if given.no_gate else None,
+        "timeout": given.helm_timeout,
+    }
     layers = [
         values.from_files(given.values),
         *(values.assignment(text, typed=True) for text in given.set),
         *(values.assignment(text, typed=False) for text in given.set_string),
     ]
     if given.values or given.set or given.set_string:
-        if given.reuse_values or not given.values:
-            layers.insert(0, client.get(f"{given.release}/values")["values"])  # the server restores masked secrets
-        body["values"] = merge(*layers)
+        body |= {"values": merge(*layers), "reuse_values": given.reuse_values or not given.values or None}
     return _change(client, given, "upgrade", body)
 
 
@@ -77,7 +80,8 @@ def _roll_back(client: Client, given: Namespace) -> Exit:
 
 
 def _change(client: Client, given: Namespace, verb: str, body: Tree) -> Exit:
-    body = {**body, "plan": given.plan, "force_conflicts": given.force_conflicts or None}
+    body = {**body, "plan": given.plan, "accept_refusals": given.accept_refusal or None}
+    body |= {switch: getattr(given, switch) or None for switch in ("force_conflicts", "no_hooks")}
     # An unset variable in a pipeline must not turn "this version" into "any".
     if empty := [field for field, value in body.items() if isinstance(value, str) and not value.strip()]:
         raise Invalid(f"--{empty[0]} is empty.")
@@ -91,7 +95,7 @@ def _change(client: Client, given: Namespace, verb: str, body: Tree) -> Exit:
         terminal.document(plan)
     else:
         terminal.say("\n".join(plans.lines(plan)))
-    if plans.is_refused(plan):
+    if plans.is_refused(plan, given.accept_refusal):
         return Exit.REFUSED
     return Exit.HAS_CHANGES if given.exit_code and plans.has_changes(plan) else Exit.OK
 

@@ -50,7 +50,7 @@ def parse(arguments: list[str]) -> argparse.Namespace:
     _add_change(upgrade)
     rollback = command("rollback", "Roll a release back")
     _add_release(rollback)
-    rollback.add_argument("revision", nargs="?", type=_number, help="by default the last earlier one that deployed")
+    rollback.add_argument("revision", nargs="?", type=_number, help="by default the last earlier one that worked")
     _add_change(rollback)
     wait = command("wait", "Follow an operation to its end")
     wait.add_argument("operation", type=_number)
@@ -78,6 +78,10 @@ def _common() -> _Parser:
 def _add_release(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("release", type=_release, metavar="[CLUSTER/]NAMESPACE/NAME")
     parser.add_argument("--force-conflicts", action="store_true", help="take over fields that others have changed")
+    parser.add_argument("--no-hooks", action="store_true", help="run none of the chart's hooks")
+    parser.add_argument(
+        "--accept-refusal", action="append", default=[], metavar="KIND/NAME", help="go on although a dry run refuses it"
+    )
     parser.add_argument("--exit-code", action="store_true", help="exit with 7 if a plan has changes")
 
 
@@ -91,6 +95,11 @@ def _add_upgrade(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--reuse-values", action="store_true", help="lay the files over the current values")
     parser.add_argument("--set", action="append", default=[], metavar="PATH=VALUE", help="changes one value")
     parser.add_argument("--set-string", action="append", default=[], metavar="PATH=TEXT")
+    parser.add_argument("--crds", choices=("update", "create", "skip"), help="for the chart's crds/; update by default")
+    parser.add_argument("--take-ownership", action="store_true", help="take over objects that exist already")
+    parser.add_argument("--no-gate", action="store_true", help="succeed without waiting for the pods")
+    parser.add_argument("--helm-timeout", type=_duration, metavar="TIME", help="for each hook and the health gate")
+    parser.add_argument("--description", metavar="TEXT", help="for the release's history")
 
 
 def _add_change(parser: argparse.ArgumentParser) -> None:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from project.common import yaml
+from project.common import values_files, yaml
 from project.common.errors import Invalid
 from project.common.trees import MAX_DEPTH, Tree, merge
 from project.ctl import files
@@ -17,11 +17,12 @@ def from_files(paths: Sequence[str]) -> Tree:
     if list(paths).count("-") > 1:
         raise Invalid("Standard input can be read only once.")
     contents = [("standard input" if path == "-" else path, files.read(path)) for path in paths]
-    merged = merge(*(yaml.load_mapping(content, source) for source, content in contents))
-    # Most likely the command that was to write them has failed.
-    if contents and not merged and not any(yaml.load_all(content, source) for source, content in contents):
-        raise Invalid(f"There are no values in {contents[0][0]}. To remove all of a release's values, write `{{}}`.")
-    return merged
+    layers = [yaml.load_mapping(content, source) for source, content in contents]
+    for (source, _), layer in zip(contents, layers, strict=True):
+        values_files.require_plain(layer, source)
+    if contents and not any(layers) and not any(yaml.load_all(content, source) for source, content in contents[1:]):
+        values_files.require_content(contents[0][1], contents[0][0])
+    return merge(*layers)
 
 
 def assignment(text: str, *, typed: bool) -> Tree:

@@ -45,6 +45,11 @@ def find() -> tuple[str, int]:
     return _usable(str(fetched / "helm"))
 
 
+def version() -> tuple[int, int]:
+    path, _ = find()
+    return _version(path, Path(path).stat().st_mtime_ns)
+
+
 def prepare() -> None:
     """Fetches Helm if there is none. Without one, all but changes to releases still works."""
     try:
@@ -86,11 +91,11 @@ def _report(problem: Problem) -> None:
 
 def _usable(path: str) -> tuple[str, int]:
     path = str(Path(path).absolute())
-    return path, _major_version(path, Path(path).stat().st_mtime_ns)
+    return path, _version(path, Path(path).stat().st_mtime_ns)[0]
 
 
 @cache
-def _major_version(path: str, modified: int) -> int:
+def _version(path: str, modified: int) -> tuple[int, int]:
     try:
         answer = children.run(
             [path, "version", "--template", "{{.Version}}"],
@@ -103,6 +108,6 @@ def _major_version(path: str, modified: int) -> int:
         raise HelmMissing(f"Helm cannot be run: {problem}") from None
     if answer.exit_code or not (found := re.match(rb"v?(\d+)\.(\d+)", answer.stdout)):
         raise HelmMissing(f"{path} does not answer `helm version` as Helm 3 or 4 does.")
-    if (version := (int(found[1]), int(found[2]))) < OLDEST:
-        raise HelmMissing(f"{path} is Helm {version[0]}.{version[1]}; {OLDEST[0]}.{OLDEST[1]} or later is needed.")
-    return version[0]
+    if (numbers := (int(found[1]), int(found[2]))) < OLDEST:
+        raise HelmMissing(f"{path} is Helm {numbers[0]}.{numbers[1]}; {OLDEST[0]}.{OLDEST[1]} or later is needed.")
+    return numbers

@@ -1,22 +1,14 @@
 """Surprises in an upgrade that its diff alone would not explain."""
 
 import re
-from collections.abc import Iterator
 from typing import Any
 
 from project.common.trees import Tree, escape_pointer, merge
 from releases_app.helm.charts import Chart, SourceNeeded
+from releases_app.helm.differences import leaves
 from releases_app.helm.records import Record
 
 _GO_FLOAT = re.compile(r"\b\d(?:\.\d+)?e\+\d\d\b")
-
-
-def _leaves(value: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Any]]:
-    if isinstance(value, dict | list):
-        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from _leaves(item, (*path, str(key)))
-    else:
-        yield path, value
 
 
 def _pointer(path: tuple[str, ...]) -> str:
@@ -28,7 +20,7 @@ def printed_as_floats(base: Record, values: Tree, manifest: str) -> list[str]:
     printed = {float(text) for text in set(_GO_FLOAT.findall(manifest)) - set(_GO_FLOAT.findall(base.manifest))}
     return [
         f"The chart will print {_pointer(path)} as a float, like 1.5e+06. Quote the number to keep its digits."
-        for path, value in _leaves(values)
+        for path, value in leaves(values)
         if isinstance(value, int) and abs(value) in printed
     ]
 
@@ -43,7 +35,7 @@ def _switches_on(path: tuple[str, ...], before: Any, after: Any) -> bool:
 
 def dormant_subcharts(base: Record, rebuilt: Chart, values: Tree, *, creates_objects: bool) -> list[str]:
     """A disabled subchart can leave no trace in the record. Switching it on would then succeed, and do nothing."""
-    before, after = (dict(_leaves(merge(base.defaults, side))) for side in (base.values, values))
+    before, after = (dict(leaves(merge(base.defaults, side))) for side in (base.values, values))
     switched_on = [path for path in {**before, **after} if _switches_on(path, before.get(path), after.get(path))]
     if unread := [path for path in switched_on if not rebuilt.may_read(path[0])]:
         raise SourceNeeded(base, f"no template in it reads {_pointer(unread[0])}, which may switch on a subchart")

@@ -25,7 +25,7 @@ MAX_NESTING = 10
 _UNREPEATABLE = re.compile(rb"\{\{[^}]*\b(rand[A-Z]\w+|uuidv4|now|gen[A-Z]\w+|htpasswd|bcrypt|shuffle)\b")
 _ALL_VALUES = re.compile(rb"\.Values(?![.\w])(?!\s+\")")
 _DEFAULTS = re.compile(r"(charts/[^/]+/)*values\.yaml")
-_CRD_FILE = re.compile(r"(charts/[^/]+/)*crds/.+")
+_CRD_FILE = re.compile(r"(charts/[^/_.][^/]*/)*crds/.+\.(?i:ya?ml|json)")
 _LOOKUP = re.compile(rb"\blookup\b")
 # Helm passes over what starts with `_` or `.` in charts/.
 _PACKED_SUBCHART = re.compile(r"(charts/[^/_.][^/]*/)*charts/[^/_.][^/]*\.tgz")
@@ -41,7 +41,8 @@ class SourceNeeded(Conflict):
         super().__init__(
             f"The chart of {record.header.namespace}/{record.header.name} cannot be rebuilt from Helm's record: "
             f"{because}. Helm does not store subcharts, and upgrading without them would delete their objects. "
-            "Nothing was changed. An admin can name the chart's archive URL or oci:// address instead."
+            f"Nothing was changed. No registered repository has {record.chart_label} as it is installed. Add its "
+            f"repository, or name `chart` together with `version` {record.chart_metadata.get('version')}."
         )
 
 
@@ -168,15 +169,21 @@ class Chart:
     def uses_lookup(self) -> bool:
         return any(_LOOKUP.search(text) for text in self._templates())
 
-    @property
-    def has_crds(self) -> bool:
-        return any(_CRD_FILE.fullmatch(name) for name, _ in self.all_files)
+    @cached_property
+    def unfolded(self) -> "Chart":
+        """The same chart to Helm, with a folder in the place of each subchart's archive."""
+        files: dict[str, bytes] = {}
+        for name, content in self.files.items():
+            if _PACKED_SUBCHART.fullmatch(name):
+                files |= {f"{name}.d/{inner}": text for inner, text in self._packed(name).unfolded.files.items()}
+            else:
+                files[name] = content
+        return Chart(files)
 
     @property
-    def all_files(self) -> Iterable[tuple[str, bytes]]:
-        """With those of packed subcharts in the place of their archives, by their paths inside these."""
-        for name, content in self.files.items():
-            yield from self._packed(name).all_files if _PACKED_SUBCHART.fullmatch(name) else [(name, content)]
+    def crd_files(self) -> dict[str, bytes]:
+        """By their paths in `unfolded`. Those of subcharts that are switched off are among them."""
+        return {name: content for name, content in self.unfolded.files.items() if _CRD_FILE.fullmatch(name)}
 
     def mentions(self, word: bytes) -> bool:
         return any(word in text for text in self._templates())
@@ -199,7 +206,7 @@ class Chart:
                 yield _text(yaml.load_mapping(described, name).get("name"))
 
     def _templates(self) -> Iterable[bytes]:
-        for name, content in self.all_files:
+        for name, content in self.unfolded.files.items():
             if "templates" in name.split("/") or name.endswith("values.yaml"):  # values may go through `tpl`
                 yield content
 

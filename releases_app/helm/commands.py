@@ -8,7 +8,7 @@ accepts, and do so after the upgrade has happened.
 import json
 import os
 import re
-from collections.abc import Callable, Coroutine, Mapping, Sequence
+from collections.abc import Callable, Collection, Coroutine, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -18,16 +18,16 @@ import pyhelm3
 from django.conf import settings
 
 from project.clusters import access, deployer
-from project.common import scratch
+from project.common import scratch, yaml
 from project.common.errors import OnlyObserving, Problem, TooLarge
 from project.common.trees import Tree
 from project.processes import children
 from releases_app.helm import binary, charts, manifests, openapi_check, postrender, postrenderer, records
 
 PREVIEW_TIMEOUT = 90
+LONGEST_PHASE = max(settings.HELM_TIMEOUT, 3600)  # that a request may ask for
 # Helm's timeout holds for each of its phases apart: hooks before, applying, hooks after.
-CHANGE_TIMEOUT = 3 * settings.HELM_TIMEOUT + 60
-_PHASE_TIMEOUT = f"{settings.HELM_TIMEOUT:f}s"
+CHANGE_TIMEOUT = 3 * LONGEST_PHASE + 60
 # Clients fall back on the pod's service account unless its variables are empty too.
 NO_CLUSTER = {
     "KUBECONFIG": os.devnull,
@@ -49,8 +49,6 @@ _LASTING_TROUBLE = re.compile(
     r"(parse|execution) error (at|in) \(|YAML parse error|values don't meet the specifications"
     r"|failed calling webhook|conversion webhook for|range is full"
 )
-# Helm reads JSON with a YAML parser, which refuses or folds these unless they are escaped.
-_UNSAFE_IN_YAML = re.compile("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
 
 
 class HelmFailed(Problem):
@@ -81,40 +79,50 @@ class Rendering:
 
 
 @dataclass(frozen=True)
+class Flags:
+    """What Helm's flags of the same names do."""
+
+    take_ownership: bool = False
+    force_conflicts: bool = False
+    no_hooks: bool = False
+    timeout: float | None = None
+
+    @property
+    def phase_seconds(self) -> float:
+        return self.timeout or float(settings.HELM_TIMEOUT)
+
+
+@dataclass(frozen=True)
 class Deployment:
-    """What a release is to become."""
+    """What a release is to become. Helm leaves the chart's crds/ folder alone."""
 
     chart: Path
     values: Tree
-    may_install: bool = False
-    take_ownership: bool = False
-    force_conflicts: bool = False
-    skip_crds: bool = False
     is_install: bool = False
+    # A rendering must not stop at an object that is someone else's. The plan says what becomes of those.
+    flags: Flags = Flags(take_ownership=True)
     post_render: postrender.Rules | None = None
 
 
 class _Command(pyhelm3.Command):  # type: ignore[misc]
-    def __init__(self, start: Callable[[list[str], bytes], bytes], add: Sequence[str], drop: Sequence[str]) -> None:
-        super().__init__(default_timeout=_PHASE_TIMEOUT, history_max_revisions=settings.HELM_HISTORY_MAX)
-        self._start, self._add, self._drop = start, add, drop
+    def __init__(
+        self, start: Callable[[list[str], bytes], bytes], add: Sequence[str] = (), flags: Flags | None = None
+    ) -> None:
+        self.timeout = f"{(flags or Flags()).phase_seconds:f}s"
+        # Helm would prune the oldest records, good or not. `store.surplus` chooses instead.
+        super().__init__(default_timeout=self.timeout, history_max_revisions=0)
+        self._start, self._add = start, add
         self.stdout = b""
 
     async def run(self, command: list[Any], input: bytes | None = None) -> bytes:
-        arguments = [str(argument) for argument in command if argument not in self._drop]
-        values = json.dumps(json.loads(input), ensure_ascii=False) if input else ""
-        stdin = _UNSAFE_IN_YAML.sub(lambda match: f"\\u{ord(match[0]):04x}", values).encode()
-        self.stdout = self._start([*arguments, *self._add], stdin)
+        arguments = [str(argument) for argument in command if argument != "--install"]
+        self.stdout = self._start([*arguments, *self._add], yaml.as_json(json.loads(input)).encode() if input else b"")
         return self.stdout
 
-    async def install(
-        self, name: str, namespace: str, what: Deployment, description: str, force_conflicts: bool
-    ) -> Any:
+    async def install(self, name: str, namespace: str, what: Deployment) -> Any:
         """pyhelm3 has only `upgrade --install`. After an interrupted install, that would skip the install hooks."""
-        command = ["install", name, what.chart, "--replace", f"--namespace={namespace}", f"--timeout={_PHASE_TIMEOUT}"]
-        command += ["--output=json", "--values=-", f"--description={description}"]
-        command += ["--force-conflicts"] if force_conflicts else []
-        return json.loads(await self.run(command, json.dumps(what.values).encode()))
+        command = ["install", name, what.chart, "--replace", f"--namespace={namespace}", f"--timeout={self.timeout}"]
+        return json.loads(await self.run([*command, "--output=json", "--values=-"], json.dumps(what.values).encode()))
 
 
 def _finish(call: Coroutine[Any, Any, Any]) -> Any:
@@ -124,6 +132,10 @@ def _finish(call: Coroutine[Any, Any, Any]) -> Any:
     except StopIteration as done:
         return done.value
     raise RuntimeError("pyhelm3 awaited something other than Command.run")
+
+
+def _limit(flags: Flags) -> float:
+    return 3 * flags.phase_seconds + 60
 
 
 def _require_writing() -> None:
@@ -148,14 +160,14 @@ def _without_cluster() -> _Command:
             raise HelmFailed(finished)
         return finished.stdout
 
-    return _Command(start, (), ())
+    return _Command(start)
 
 
-def render_offline(name: str, namespace: str, chart: charts.Chart, values: Tree) -> str:
+def render_offline(name: str, namespace: str, chart: charts.Chart, values: Tree, *, with_crds: bool = False) -> str:
     """With Helm's built-in capabilities, and with `lookup` finding nothing. It needs no cluster and no database."""
     command = _without_cluster()
     with scratch.folder() as folder:
-        _finish(command.template(name, chart.write_to(folder), values, namespace=namespace))
+        _finish(command.template(name, chart.write_to(folder), values, namespace=namespace, include_crds=with_crds))
     return command.stdout.decode(errors="replace")
 
 
@@ -193,57 +205,46 @@ class Helm:
         self._permit = permit or children.Unconditional()
         self._log = log
 
-    def upgrade(
+    def deploy(
         self, deployment: Deployment, labels: Mapping[str, str], description: str, *, with_openapi_check: bool = True
     ) -> None:
         _require_writing()
         pairs = ",".join(f"{key}={value}" for key, value in labels.items())
-        skip = [] if with_openapi_check else [openapi_check.SKIP]
-        self._deploy(deployment, CHANGE_TIMEOUT, f"--labels={pairs}", *skip, description=description)
+        extra = [
+            f"--labels={pairs}",
+            f"--description={description}",
+            *([] if with_openapi_check else [openapi_check.SKIP]),
+        ]
+        self._deploy(deployment, _limit(deployment.flags), *extra)
 
-    def may_need_openapi_check(self, chart: charts.Chart) -> bool:
-        """By its templates alone. A rendering can tell for sure."""
-        if (outline := openapi_check.outline(chart)) is None:
-            return True
-        aggregated = openapi_check.aggregated_groups(access.client(self._cluster))
-        return aggregated is None or not openapi_check.is_needless(outline, aggregated)
-
-    def render(self, deployment: Deployment, *, locked: bool = False) -> Rendering:
+    def render(self, deployment: Deployment) -> Rendering:
         """With the cluster's capabilities and `lookup` results, and without changing anything."""
-        if not locked:
-            return self._render_unless_checks_matter(deployment) or self._dry_run(deployment)
-        # Helm refuses even a dry run while a revision is pending.
-        return self._template(deployment, "--dry-run=server", *(["--validate"] if self.major == 3 else []))
+        return self._render_unless_checks_matter(deployment) or self._dry_run(deployment)
 
-    def render_before_crds(self, deployment: Deployment) -> Rendering:
-        """A dry run skips the chart's CRDs, and then fails on objects of their kinds. Here `lookup` finds nothing."""
-        client = access.client(self._cluster)
-        groups = client.get("/apis").get("groups") or []
-        served = [version["groupVersion"] for group in groups for version in group["versions"]]
-        options = [f"--kube-version={client.get('/version')['gitVersion']}", f"--api-versions={','.join(served)}"]
-        return self._template(deployment, *options)
+    def render_apart(self, deployment: Deployment) -> Rendering:
+        """Without reading the release's records, as revision 1. Helm refuses any other dry run while one is pending."""
+        return self._template(deployment, "--dry-run=server", "--take-ownership", *["--validate"] * (self.major == 3))
 
-    def rollback(self, revision: int, *, force_conflicts: bool = False) -> None:
+    def render_for(self, deployment: Deployment, api_versions: Collection[str]) -> Rendering:
+        """For a cluster that also serves kinds which it lacks yet. Only under Helm 3 does `lookup` find anything."""
+        version = access.client(self._cluster).get("/version")["gitVersion"]
+        options = [f"--kube-version={version}", *(f"--api-versions={each}" for each in sorted(api_versions))]
+        return self._template(deployment, *options, *["--dry-run=server"] * (self.major == 3))
+
+    def rollback(self, revision: int, flags: Flags) -> None:
         _require_writing()
-        command = self._command(CHANGE_TIMEOUT, *(["--force-conflicts"] if force_conflicts else []))
-        _finish(command.rollback(self._name, revision, namespace=self._namespace))
+        command = self._command(_limit(flags), *["--force-conflicts"] * flags.force_conflicts, flags=flags)
+        _finish(command.rollback(self._name, revision, namespace=self._namespace, no_hooks=flags.no_hooks))
 
     def uninstall(self, *, keep_history: bool = False) -> None:
         _require_writing()
-        _finish(
-            self._command(CHANGE_TIMEOUT).uninstall(self._name, namespace=self._namespace, keep_history=keep_history)
-        )
+        command = self._command(_limit(Flags()))
+        _finish(command.uninstall(self._name, namespace=self._namespace, keep_history=keep_history))
 
     def test(self) -> None:
         _require_writing()
-        _finish(
-            self._command(CHANGE_TIMEOUT).run(
-                ["test", self._name, "--namespace", self._namespace, "--timeout", _PHASE_TIMEOUT]
-            )
-        )
-
-    def pull(self, address: str, version: str) -> bytes:
-        return pull(address, version)
+        command = self._command(_limit(Flags()))
+        _finish(command.run(["test", self._name, "--namespace", self._namespace, "--timeout", command.timeout]))
 
     def _render_unless_checks_matter(self, deployment: Deployment) -> Rendering | None:
         if (aggregated := openapi_check.aggregated_groups(access.client(self._cluster))) is None:
@@ -262,14 +263,20 @@ class Helm:
         _finish(command.template(self._name, deployment.chart, deployment.values, **options))
         return Rendering(*manifests.split_hooks(command.stdout.decode(errors="replace")))
 
-    def _deploy(self, deployment: Deployment, timeout: float, *extra: str, description: str = "") -> Tree:
-        rules, forces = deployment.post_render, deployment.force_conflicts and self.major >= 4
+    def _deploy(self, deployment: Deployment, timeout: float, *extra: str) -> Tree:
+        rules, flags = deployment.post_render, deployment.flags
+        switches = {
+            "--skip-crds": True,
+            "--take-ownership": flags.take_ownership,
+            "--force-conflicts": flags.force_conflicts,
+            "--no-hooks": flags.no_hooks,
+        }
         plain: tuple[list[str], dict[str, str]] = [], {}
         with postrenderer.attached(rules, self._namespace, self.major) if rules else nullcontext(plain) as attached:
-            drop = () if deployment.may_install else ("--install",)
-            command = self._command(timeout, *extra, *attached[0], drop=drop, environment=attached[1])
+            added = [*(switch for switch, is_on in switches.items() if is_on), *extra, *attached[0]]
+            command = self._command(timeout, *added, flags=flags, environment=attached[1])
             if deployment.is_install:
-                call = command.install(self._name, self._namespace, deployment, description, force_conflicts=forces)
+                call = command.install(self._name, self._namespace, deployment)
             else:
                 call = command.install_or_upgrade(
                     self._name,
@@ -278,19 +285,15 @@ class Helm:
                     namespace=self._namespace,
                     create_namespace=False,
                     reset_values=True,  # or empty values would bring the old ones back
-                    take_ownership=deployment.take_ownership,
-                    force_conflicts=forces,
-                    skip_crds=deployment.skip_crds,
-                    description=description,
                 )
             release: Tree = _finish(call)
         return release
 
     def _command(
-        self, timeout: float, *add: str, drop: Sequence[str] = (), environment: Mapping[str, str] | None = None
+        self, timeout: float, *add: str, flags: Flags | None = None, environment: Mapping[str, str] | None = None
     ) -> _Command:
         def start(arguments: list[str], stdin: bytes) -> bytes:
-            self._log(f"$ helm {' '.join(arguments)}")
+            self._log(f"$ helm {' '.join(each for each in arguments if not each.startswith('--api-versions='))}")
             finished = children.run(
                 [self._path, *arguments],
                 name="Helm",
@@ -305,4 +308,4 @@ class Helm:
                 self._log(warnings)
             return finished.stdout
 
-        return _Command(start, add, drop)
+        return _Command(start, add, flags)

@@ -1,6 +1,5 @@
 """Objects of a release that were deleted or edited behind Helm's back."""
 
-import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -37,6 +36,10 @@ class Finding:
     @property
     def has_drifted(self) -> bool:
         return self.state in ("edited", "missing")
+
+    @property
+    def key(self) -> str:
+        return "/".join(self.item.identity)
 
     def entry(self, masker: Masker) -> Tree:
         paths = comparison.differences(self.wanted, self.seen) if self.state == "edited" else ()
@@ -75,7 +78,7 @@ def is_exempt(item: Rendered) -> bool:
 
 def _in_force(objects: Sequence[Rendered]) -> list[Rendered]:
     """Of an object that is rendered twice, the later is in force."""
-    return [item for item in {item.identity: item for item in objects}.values() if item.name and not live.is_hook(item)]
+    return [item for item in {item.identity: item for item in objects}.values() if item.name and not item.is_hook]
 
 
 def _certain(observed: Observed) -> Observed:
@@ -122,13 +125,10 @@ def _dry_run(client: KubeClient, item: Rendered, wanted: Tree) -> Tree | None:
     # An apply refuses unknown fields and repeated items, both of which Helm 3 lets through.
     for content_type, query in ((APPLY_PATCH, {**_DRY_RUN, "force": "true"}), (MERGE_PATCH, _DRY_RUN)):
         try:
-            response = client.open("PATCH", path, query=query, body=body, content_type=content_type)
+            return client.send("PATCH", path, body, content_type, query)
         except ApiError as error:
             if error.http_status == 403:
                 break
-        else:
-            with client.translating_errors():
-                return dict(json.loads(response.data))
     return None
 
 

@@ -76,10 +76,6 @@ def may_vanish(item: Rendered) -> bool:
     return (item.api_version, item.kind) == ("v1", "Pod") and spec.get("restartPolicy") in ("Never", "OnFailure")
 
 
-def is_hook(item: Rendered) -> bool:
-    return "helm.sh/hook" in mapping_at(item.body, "metadata", "annotations")
-
-
 class _Reader:
     def __init__(self, client: KubeClient) -> None:
         self.answers: dict[tuple[str, ...], Tree | Problem | None] = {}

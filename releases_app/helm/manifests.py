@@ -8,13 +8,14 @@ from typing import Any
 
 from project.common import yaml
 from project.common.masking import Masker
-from project.common.trees import Tree, at, digest
+from project.common.trees import Tree, at, digest, mapping_at
 
 MAX_MANIFEST_BYTES = 64 << 20
 # Comparing lines takes quadratic time at worst.
 MAX_DIFF_LINES = 10_000
 # By these, with its label, Helm knows which release an object belongs to.
 RELEASE_ANNOTATIONS = ("meta.helm.sh/release-namespace", "meta.helm.sh/release-name")
+RESOURCE_POLICY = "helm.sh/resource-policy"
 WORKLOADS = ("Deployment", "StatefulSet", "DaemonSet")
 
 _SEPARATOR = re.compile(r"^---[ \t]*\r?$", re.MULTILINE)
@@ -26,6 +27,7 @@ class Rendered:
     body: Tree
     namespace: str  # the release's, where the object names none
     source: str  # the template that made it; empty if a post-renderer dropped the comment
+    listed_in: Tree | None = None
 
     @property
     def api_version(self) -> str:
@@ -40,12 +42,25 @@ class Rendered:
         return str(at(self.body, "metadata", "name") or "")
 
     @property
+    def group(self) -> str:
+        return self.api_version.rpartition("/")[0]
+
+    @property
     def identity(self) -> tuple[str, str, str, str]:
-        return self.kind, self.name, self.namespace, self.api_version.rpartition("/")[0]
+        return self.kind, self.name, self.namespace, self.group
+
+    @property
+    def is_hook(self) -> bool:
+        return "helm.sh/hook" in mapping_at(self.body, "metadata", "annotations")
 
     @property
     def is_kept(self) -> bool:
-        return str(at(self.body, "metadata", "annotations", "helm.sh/resource-policy")).strip().lower() == "keep"
+        return str(at(self.body, "metadata", "annotations", RESOURCE_POLICY)).strip().lower() == "keep"
+
+    @property
+    def outlives_uninstall(self) -> bool:
+        """An uninstall reads the stored document, a list as a whole, and passes over a policy of any word."""
+        return RESOURCE_POLICY in mapping_at(self.listed_in or self.body, "metadata", "annotations")
 
     def summary(self) -> Tree:
         return {"api_version": self.api_version, "kind": self.kind, "namespace": self.namespace, "name": self.name}
@@ -56,18 +71,37 @@ def release_marked_on(obj: Tree | None) -> list[Any]:
     return [at(obj, "metadata", "annotations", key) for key in RELEASE_ANNOTATIONS]
 
 
+def outlives_upgrade(obj: Tree) -> bool:
+    """An upgrade or a rollback reads the live object, and only this very word."""
+    return bool(at(obj, "metadata", "annotations", RESOURCE_POLICY) == "keep")
+
+
 def parse(manifest: str, namespace: str) -> list[Rendered]:
     objects = []
     for text in _SEPARATOR.split(manifest):
         source = found[1] if (found := _SOURCE.search(text)) else ""
         for document in yaml.load_all(text, source or "The manifest", MAX_MANIFEST_BYTES):
-            is_list = str(at(document, "kind")).endswith("List") and isinstance(at(document, "items"), list)
-            objects += [
-                Rendered(body, str(at(body, "metadata", "namespace") or namespace), source)
-                for body in (document["items"] if is_list else [document])
-                if isinstance(body, dict) and body
-            ]
+            objects += objects_in(document, namespace, source)
     return objects
+
+
+def objects_in(document: Any, namespace: str, source: str) -> list[Rendered]:
+    is_list = str(at(document, "kind")).endswith("List") and isinstance(at(document, "items"), list)
+    return [
+        Rendered(body, str(at(body, "metadata", "namespace") or namespace), source, document if is_list else None)
+        for body in (document["items"] if is_list else [document])
+        if isinstance(body, dict) and body
+    ]
+
+
+def hooks_fired(hooks: Sequence[Tree], event: str) -> list[dict[str, str]]:
+    """`event` is install, upgrade, rollback or delete."""
+    return [
+        {"event": fired, "kind": str(hook.get("kind")), "name": str(hook.get("name"))}
+        for fired in (f"pre-{event}", f"post-{event}")
+        for hook in hooks
+        if fired in (hook.get("events") or [])
+    ]
 
 
 def of_hooks(hooks: Sequence[Tree], namespace: str, event: str) -> list[Rendered]:

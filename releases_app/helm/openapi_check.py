@@ -12,7 +12,6 @@ from project.common.errors import Problem
 from project.common.trees import at
 from project.kube.client import KubeClient, resource_path
 from releases_app.helm import manifests
-from releases_app.helm.charts import Chart
 
 SKIP = "--disable-openapi-validation"
 FIELD_VALIDATION_SINCE = (1, 27)
@@ -20,15 +19,6 @@ FIELD_VALIDATION_SINCE = (1, 27)
 _API_SERVICES = resource_path("apiregistration.k8s.io/v1", "apiservices")
 _AGGREGATED = {"labelSelector": "!kube-aggregator.kubernetes.io/automanaged"}
 _LIST = re.compile(r"\bkind\W+\w*List\b")  # in the text, since parsing takes lists apart
-
-_SEPARATOR = re.compile(r"^---[ \t]*\n", re.MULTILINE)
-# Comments or conditions, but not both: `-}}` would pull the next line into the comment.
-_PLAIN_START = re.compile(
-    r"(?:(?:#[^\n{]*\n|\n)*|(?:\{\{-? *(?:if|range|with) [^{}]*\}\}\n)*)(apiVersion: [\w./-]+\nkind: \w+\n)"
-)
-_MAY_START_ANOTHER = re.compile(
-    r"---|^(?:\W?kind\b|apiVersion\b|\{\{(?!-? *(?:if|else|end|range|with)\b))", re.MULTILINE
-)
 
 
 def aggregated_groups(client: KubeClient) -> set[str] | None:
@@ -39,21 +29,6 @@ def aggregated_groups(client: KubeClient) -> set[str] | None:
         return {at(service, "spec", "group") for service in client.items(_API_SERVICES, _AGGREGATED)}
     except Problem:
         return None
-
-
-def outline(chart: Chart) -> str | None:
-    """A manifest of only the kinds that the chart can render, if its templates spell them all out."""
-    heads = []
-    for name, content in chart.all_files:
-        *folders, file = name.split("/")
-        if "templates" in folders and file.startswith("_") and b"---" in content:
-            return None
-        if "templates" in folders and not file.startswith("_") and file != "NOTES.txt":
-            for document in filter(str.strip, _SEPARATOR.split(content.decode(errors="replace"))):
-                if not (start := _PLAIN_START.match(document)) or _MAY_START_ANOTHER.search(document, start.end()):
-                    return None
-                heads.append(start[1])
-    return "---\n".join(heads)
 
 
 def is_needless(manifest: str, aggregated: set[str]) -> bool:

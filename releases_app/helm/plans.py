@@ -1,17 +1,13 @@
-"""What a change does to a release, as a preview shows it and an operation records it."""
+"""One side of a change to a release, and the difference between two sets of manifests."""
 
-from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from project.common.masking import Masker
 from project.common.trees import Tree
+from project.operations.planning import ObjectChange, Plan
 from releases_app.helm import manifests
 from releases_app.helm.records import Record
-
-# Keys of a plan that are not shown: more inputs that it rests on, and notes for the later steps.
-INPUTS, MEMO = "_inputs", "_memo"
-UNREPEATABLE = "The chart generates random or time-dependent fields. Their real values will differ from those shown."
 
 
 @dataclass(frozen=True)
@@ -38,32 +34,13 @@ class Side:
         return masker.learn_values(self.values, *self.defaults).learn_objects(item.body for item in objects)
 
 
-def compare(
-    before: Side, after: Side, masker: Masker, *, hooks: Sequence[Tree] = (), event: str = "", notes: Sequence[str] = ()
-) -> Tree:
-    """`event` is the kind of chart hook that this change fires: install, upgrade, rollback or delete."""
-    replace(after, hooks=hooks).teach(before.teach(masker))
-    changes = manifests.changes(before.objects, after.objects, masker)
-    counts = Counter(change["action"] for change in changes)
-    return {
-        "summary": {
-            **{action: counts[action] for action in ("create", "update", "delete", "keep")},
-            "restart": sum(change["restarts"] for change in changes),
-            "unchanged": len({item.identity for item in after.objects}) - counts["create"] - counts["update"],
-        },
-        "changes": changes,
-        "values_diff": manifests.diff(masker.values(before.values), masker.values(after.values)),
-        "hooks": [
-            {"event": fired, "kind": str(hook.get("kind")), "name": str(hook.get("name"))}
-            for fired in (f"pre-{event}", f"post-{event}")
-            for hook in hooks
-            if fired in (hook.get("events") or [])
-        ],
-        "notes": list(notes),
-    }
-
-
-def without_changes(objects: int, notes: Sequence[str]) -> Tree:
-    """The plan of an operation that leaves every object of the release as it is."""
-    summary = {**dict.fromkeys(("create", "update", "delete", "keep", "restart"), 0), "unchanged": objects}
-    return {"summary": summary, "changes": [], "values_diff": "", "hooks": [], "notes": list(notes)}
+def compare(before: Side, after: Side, masker: Masker, *, notes: Sequence[str] = ()) -> Tree:
+    """Manifest against manifest, without a look at the cluster."""
+    changes = manifests.changes(before.objects, after.objects, after.teach(before.teach(masker)))
+    written = sum(change["action"] in ("create", "update") for change in changes)
+    return Plan(
+        changes=[ObjectChange(**change) for change in changes],
+        unchanged=len({item.identity for item in after.objects}) - written,
+        values_diff=manifests.diff(masker.values(before.values), masker.values(after.values)),
+        notes=list(notes),
+    ).shown()

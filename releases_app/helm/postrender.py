@@ -5,7 +5,7 @@ A preview calls `apply` itself, and a run has Helm call it, so both come out the
 
 import json
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -43,6 +43,7 @@ class PullSecret:
 class Rules:
     pull_secrets: Sequence[PullSecret] = ()
     labels: Mapping[str, str] = field(default_factory=dict)  # for each object itself, not for its pods
+    env_as_written: Sequence[str] = ()  # containers whose repeated names stay, see `with_repeated_env`
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,21 @@ def apply(manifest: str, namespace: str, rules: Rules) -> Result:
         for text, document in zip(texts, documents, strict=True)
     )
     return Result(written, written != manifest, frozenset(editor.secrets), list(dict.fromkeys(editor.notes)))
+
+
+def with_repeated_env(bodies: Iterable[Tree], namespace: str) -> list[str]:
+    """The containers that repeat an `env` name. Once that is deployed, a patch which drops one entry drops them all."""
+    return [
+        _place(body, namespace, container)
+        for body in bodies
+        if (path := _POD_SPEC_PATHS.get(_built_in_kind(body)))
+        for container in _containers(mapping_at(body, *path))
+        if len(env := mappings_at(container, "env")) > len({str(entry.get("name")) for entry in env})
+    ]
+
+
+def _place(body: Tree, namespace: str, container: Tree) -> str:
+    return f"{body['kind']}/{at(body, 'metadata', 'namespace') or namespace}/{_name(body)}/{container.get('name')}"
 
 
 class _Editor:
@@ -97,6 +113,8 @@ class _Editor:
                 subject = f"{body['kind']} {_name(body)}"
                 self._add_pull_secrets(pod, self._namespace_of(body), subject)
                 for container in _containers(pod):
+                    if _place(body, self._namespace, container) in self._rules.env_as_written:
+                        continue
                     notes = postrender_env.resolve_duplicates(container)
                     self.notes += [f"{subject}, container {container.get('name')}: {note}" for note in notes]
         return json.dumps(document) != before

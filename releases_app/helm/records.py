@@ -29,12 +29,15 @@ CHART_LABEL = "quarterdeck.io/chart"
 INPUTS_LABEL = "quarterdeck.io/inputs"
 MODULE_LABEL = "quarterdeck.io/module"
 REPOSITORY_LABEL = "quarterdeck.io/repository"
-GATE_LABEL, AT_GATE = "quarterdeck.io/gate", "open"
+GATE_LABEL = "quarterdeck.io/gate"
+AT_GATE, FAILED_GATE, PASSED_GATE, NO_GATE = "open", "failed", "passed", "skipped"
+GATE_CAUSE_ANNOTATION = "quarterdeck.io/gate-failure"
 UPGRADE_ANNOTATION = "quarterdeck.io/upgrade"  # of a chart
 # Flux puts these on every object of a release.
 FLUX_LABELS = ("helm.toolkit.fluxcd.io/namespace", "helm.toolkit.fluxcd.io/name")
 
 _ROLLBACK = re.compile(r"Rollback to ([0-9]{1,9})")
+_FAILURE = re.compile(r'(Upgrade|Rollback|Release) "[^"]+" failed: |Interrupted: |Stopped before it finished')
 _SECRET_NAME = re.compile(r"sh\.helm\.release\.v1\.(.+)\.v([0-9]{1,9})")
 
 
@@ -69,9 +72,18 @@ class Header:
         return self.status in LOCKED
 
     @property
+    def gate(self) -> str:
+        """Empty unless a Quarterdeck made this very revision."""
+        return self.labels.get(GATE_LABEL, "") if self.writer else ""
+
+    @property
     def is_at_gate(self) -> bool:
-        """Whether the upgrade that made it has yet to pass its scripts and its health gate."""
-        return bool(self.writer) and self.labels.get(GATE_LABEL) == AT_GATE
+        """Whether the change that made it has not passed its scripts and its health gate, or not yet."""
+        return self.gate in (AT_GATE, FAILED_GATE)
+
+    @property
+    def is_good(self) -> bool:
+        return self.status in GOOD and not self.is_at_gate
 
     @property
     def repository(self) -> str:
@@ -128,6 +140,11 @@ class Record:
     def chart_label(self) -> str:
         return f"{self.chart_metadata.get('name')} {self.chart_metadata.get('version')}"
 
+    @cached_property
+    def crd_files(self) -> list[bytes]:
+        entries = (each for each in mappings_at(self.chart, "files") if str(each.get("name")).startswith("crds/"))
+        return [base64.b64decode(each.get("data") or "") for each in entries]
+
     @property
     def is_server_side(self) -> bool:
         return self.payload.get("apply_method") == "ssa"
@@ -173,15 +190,34 @@ class Record:
 
     @property
     def deployed_at(self) -> datetime:
+        return self._time("last_deployed")
+
+    @property
+    def installed_at(self) -> datetime:
+        return self._time("first_deployed")
+
+    def _time(self, field: str) -> datetime:
         with suppress(ValueError, OverflowError):
-            return datetime.fromisoformat(self.info("last_deployed")).astimezone(UTC)
+            return datetime.fromisoformat(self.info(field)).astimezone(UTC)
         return self.header.touched_at
 
     @property
     def replayed_revision(self) -> int | None:
         """The target of the rollback that made this revision."""
         found = _ROLLBACK.fullmatch(self.info("description"))
-        return int(found[1]) if found and int(found[1]) < self.header.revision else None
+        return int(found[1]) if found and int(found[1]) < self.header.revision and not self.header.writer else None
+
+    @property
+    def flaw(self) -> str:
+        """Why it is no revision to go back to, if it is not."""
+        header, replays_ours = self.header, str(self.replayed_revision) == self.header.stamped_revision
+        if (gate := header.labels.get(GATE_LABEL) if header.writer or replays_ours else "") in (AT_GATE, FAILED_GATE):
+            verdict = "failed its health gate" if gate == FAILED_GATE else "never passed its health gate"
+            return verdict if header.writer else f"repeats revision {self.replayed_revision}, which {verdict}"
+        if header.status not in (*GOOD, "uninstalled"):
+            return f"was never deployed: its status is {header.status}"
+        # A rollback that fails marks the revision before it as superseded, even one that had failed.
+        return "was never deployed: it failed" if _FAILURE.match(self.info("description")) else ""
 
     @property
     def kept_chart(self) -> str:

@@ -1,37 +1,48 @@
-"""Asks the API server what it would refuse. Helm's own dry run stops before it sends anything."""
+"""Asks the API server what Helm's writes would come to. Helm's own dry run stops before it sends anything."""
 
+import json
 import re
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 
-from project.common.masking import Masker
-from project.common.trees import Tree, at, digest
+from project.common.errors import Problem
+from project.common.trees import Tree, mapping_at
 from project.kube import discovery
-from project.kube.client import APPLY_PATCH, JSON, MERGE_PATCH, KubeClient
+from project.kube.client import APPLY_PATCH, JSON, MERGE_PATCH, STRATEGIC_PATCH, KubeClient
 from project.kube.errors import ApiError
+from releases_app.helm import field_sets, patches
 from releases_app.helm.manifests import Rendered
 
-PARALLEL_REQUESTS = 8
-MAX_MESSAGE = 1000
+CONFLICT, INVALID, FORBIDDEN, OWNERSHIP, HELM = "conflict", "invalid", "forbidden", "ownership", "helm"
+# No refusals: the server cannot tell yet, or it would drop a field that it does not know.
+UNKNOWN, IGNORED = "unknown", "ignored"
 
-CONFLICT, INVALID, FORBIDDEN, UNKNOWN = "conflict", "invalid", "forbidden", "unknown"
-
-_DRY_RUN = {"dryRun": "All", "fieldValidation": "Strict", "fieldManager": "helm"}
 _NOT_FOUND = re.compile(r'"([^"]+)" not found|no (?:PriorityClass|RuntimeClass) with name (\S+) was found')
+_UNKNOWN_FIELD = re.compile(r'unknown field \\?"(?:[^"]*\.)?([^".\\]+)\\?"')
+_CONFLICTS_WITH = re.compile(r'conflicts? with "([^"]*)"')
+# These come as a 500.
+_MALFORMED = re.compile(
+    r"failed to create typed (patch|live) object|doesn't match \$setElementOrder|declared merge key"
+)
+_STAND_IN_NAMESPACE = "default"
 
 
 @dataclass(frozen=True)
 class Finding:
-    item: Rendered
     reason: str
     message: str
 
-    def shown(self, masker: Masker) -> Tree:
-        texts = {"name": masker.text(self.item.name), "message": masker.text(self.message)[:MAX_MESSAGE]}
-        return {**self.item.summary(), **texts, "reason": self.reason}
+
+@dataclass
+class Forecast:
+    item: Rendered
+    live: Tree | None
+    after: Tree | None = None  # None if the server did not say
+    findings: list[Finding] = field(default_factory=list)
+
+    def finds(self, reason: str) -> bool:
+        return any(each.reason == reason for each in self.findings)
 
 
 @dataclass(frozen=True)
@@ -39,98 +50,156 @@ class Rehearsal:
     """Sends each object the way that Helm will, as a strict dry run."""
 
     client: KubeClient
-    before: Sequence[Rendered]
-    after: Sequence[Rendered]
-    hooks: Sequence[Rendered]
+    marks: Mapping[str, str]  # the annotations by which Helm knows the release's objects
     server_side: bool
-    new_namespace: str = ""
+    claims_patched_fields: bool = False  # see `field_sets.without_helms_updates`
+    overwrites_custom_kinds: bool = False  # as an install does that takes ownership
+    newcomers: Collection[str] = ()  # the names of what the same change creates
+    changing_kinds: Collection[tuple[str, str]] = ()  # group and kind of the CRDs that it writes
 
-    def findings(self) -> list[Finding]:
-        with ThreadPoolExecutor(PARALLEL_REQUESTS) as pool:
-            of_objects = pool.map(lambda item: self._try(item, is_hook=False), self.after)
-            of_hooks = pool.map(lambda item: self._try(item, is_hook=True), self.hooks)
-            return [finding for found in (*of_objects, *of_hooks) for finding in found]
-
-    @cached_property
-    def _old(self) -> dict[tuple[str, ...], Rendered]:
-        return {item.identity: item for item in self.before}
-
-    @cached_property
-    def _new_names(self) -> set[str]:
-        return {
-            self.new_namespace,
-            *(item.name for item in (*self.after, *self.hooks) if item.identity not in self._old),
-        }
-
-    def _try(self, item: Rendered, *, is_hook: bool) -> list[Finding]:
-        conflicts: list[Finding] = []
-        try:
+    def of_object(self, item: Rendered, live: Tree | None, old: Tree | None) -> Forecast:
+        """`old` is what Helm takes the object to have been. None if that is the new one itself."""
+        forecast = Forecast(item, live)
+        with self._judging(forecast):
             resource = discovery.resolve(self.client, item.kind, item.api_version)
-            if is_hook or not item.name:
-                self._create(resource, item)
+            body, path = self._marked(item, resource), resource.path(item.namespace, item.name)
+            if not item.name or not (live or self.server_side):
+                forecast.after = self._create(forecast, resource, body)
             elif self.server_side:
-                path = resource.path(item.namespace, item.name)
-                try:
-                    self._send("PATCH", path, item.body, APPLY_PATCH)
-                except ApiError as error:
-                    if error.http_status != 409 or "conflict" not in str(error):
-                        raise
-                    conflicts.append(Finding(item, CONFLICT, _words(error)))
-                    self._send("PATCH", path, item.body, APPLY_PATCH, force="true")
-            else:
-                self._patch_or_create(resource, item)
-        except discovery.UnknownKind as error:
-            return [Finding(item, UNKNOWN, str(error))]
-        except ApiError as error:
-            return [*conflicts, Finding(item, self._reason(error), _words(error))]
-        return conflicts
+                forecast.after = self._apply(forecast, resource, body)
+            elif live:
+                forecast.after = self._patch(forecast, path, _placed(old, item, resource) if old else body, body, live)
+        return forecast
 
-    def _patch_or_create(self, resource: discovery.Resource, item: Rendered) -> None:
-        if was := self._old.get(item.identity):
-            if not (patch := merge_patch(was.body, item.body)):
-                return
-            if at(patch, "spec", "strategy", "type") == "Recreate":  # Helm's strategic patch drops the default too
-                patch["spec"]["strategy"].setdefault("rollingUpdate", None)
+    def of_hook(self, item: Rendered, live: Tree | None) -> Forecast:
+        forecast = Forecast(item, live)
+        with self._judging(forecast):
+            resource = discovery.resolve(self.client, item.kind, item.api_version)
+            self._create(forecast, resource, _placed(item.body, item, resource))
+        return forecast
+
+    def of_deletion(self, item: Rendered, live: Tree) -> Forecast:
+        forecast = Forecast(item, live)
+        with self._judging(forecast):
+            path = discovery.resolve(self.client, item.kind, item.api_version).path(item.namespace, item.name)
             try:
-                self._send("PATCH", resource.path(item.namespace, item.name), patch, MERGE_PATCH)
+                # With a body, the server reads no option from the query.
+                self.client.open("DELETE", path, query={"dryRun": "All"}, body={"dryRun": ["All"]}).drain_conn()
             except ApiError as error:
-                if error.http_status != 404:
+                if error.http_status not in (404, 409):  # it has gone, or is going
                     raise
-            else:
-                return
-        self._create(resource, item)
+        return forecast
 
-    def _create(self, resource: discovery.Resource, item: Rendered) -> None:
+    def judged(self, item: Rendered, problem: Problem) -> Finding:
+        """Raises if the cluster is away."""
+        if self._is_changing(item):
+            return Finding(UNKNOWN, "Its CRD changes first.")
+        if isinstance(problem, discovery.UnknownKind):
+            return Finding(UNKNOWN if item.is_hook else HELM, str(problem))
+        if not isinstance(problem, ApiError):
+            if problem.transient:
+                raise problem
+            return Finding(INVALID, str(problem))
+        text = words(problem)
+        needs_newcomer = any((found[1] or found[2]) in self.newcomers for found in _NOT_FOUND.finditer(text))
+        if needs_newcomer or "does not support dry run" in text or (problem.transient and not _is_malformed(problem)):
+            return Finding(UNKNOWN, text)
+        return Finding(FORBIDDEN if problem.http_status == 403 else INVALID, text)
+
+    def _is_changing(self, item: Rendered) -> bool:
+        return (item.group, item.kind) in self.changing_kinds
+
+    @contextmanager
+    def _judging(self, forecast: Forecast) -> Iterator[None]:
         try:
-            self._send("POST", resource.path(item.namespace), item.body, JSON)
+            yield
+        except Problem as problem:
+            forecast.findings.append(self.judged(forecast.item, problem))
+
+    def _marked(self, item: Rendered, resource: discovery.Resource) -> Tree:
+        body = _placed(item.body, item, resource)
+        for name, marks in (("labels", {"app.kubernetes.io/managed-by": "Helm"}), ("annotations", self.marks)):
+            own = {key: "" if value is None else value for key, value in mapping_at(body, "metadata", name).items()}
+            body["metadata"][name] = {**own, **marks}
+        return body
+
+    def _apply(self, forecast: Forecast, resource: discovery.Resource, body: Tree) -> Tree | None:
+        path = resource.path(forecast.item.namespace, forecast.item.name)
+        try:
+            after = self._send("PATCH", path, body, APPLY_PATCH)
         except ApiError as error:
+            if error.http_status == 404:
+                self._try_elsewhere(resource, body)
+            if error.http_status != 409 or "conflict" not in str(error):
+                raise
+            if not self.claims_patched_fields or set(_CONFLICTS_WITH.findall(str(error))) != {field_sets.HELM}:
+                forecast.findings.append(Finding(CONFLICT, words(error)))
+            after = self._send("PATCH", path, body, APPLY_PATCH, force="true")
+        if self.claims_patched_fields and (left := field_sets.without_helms_updates(after)) != after:
+            # The server puts its defaults back.
+            return self._send("PATCH", path, patches.two_way(forecast.live or {}, left), MERGE_PATCH)
+        return after
+
+    def _patch(self, forecast: Forecast, path: str, old: Tree, new: Tree, live: Tree) -> Tree:
+        if patches.is_built_in(forecast.item.api_version):
+            patch, content_type = patches.strategic(old, new, live), STRATEGIC_PATCH
+            if any(patches.is_unpredictable(side, new, (forecast.item.kind,)) for side in (old, live)):
+                forecast.findings.append(Finding(UNKNOWN, "A long list repeats a key, which Helm patches by chance."))
+        else:
+            patch, content_type = new if self.overwrites_custom_kinds else patches.two_way(old, new), MERGE_PATCH
+        return self._send_tolerantly(forecast, "PATCH", path, patch, content_type, old) if patch else live
+
+    def _create(self, forecast: Forecast, resource: discovery.Resource, body: Tree) -> Tree | None:
+        try:
+            return self._send_tolerantly(forecast, "POST", resource.path(forecast.item.namespace), body, JSON, {})
+        except ApiError as error:
+            if error.http_status == 404:
+                self._try_elsewhere(resource, body)
             if error.http_status != 409:  # that it exists is found last, when all else has passed
                 raise
+        return None
 
-    def _send(self, method: str, path: str, body: Tree, content_type: str, **query: str) -> None:
-        response = self.client.open(method, path, query={**_DRY_RUN, **query}, body=body, content_type=content_type)
-        response.drain_conn()
+    def _try_elsewhere(self, resource: discovery.Resource, body: Tree) -> None:
+        """In a namespace that is yet to be made, nothing is validated. Any other one shows what is malformed."""
+        if not resource.namespaced or body["metadata"]["namespace"] not in self.newcomers:
+            return
+        moved = {**body, "metadata": {**body["metadata"], "namespace": _STAND_IN_NAMESPACE}}
+        try:
+            self._send("POST", resource.path(_STAND_IN_NAMESPACE), moved, JSON, fieldValidation="Ignore")
+        except ApiError as error:
+            if error.http_status in (400, 422) and not re.search("admission webhook|AdmissionPolicy", str(error)):
+                raise
 
-    def _reason(self, error: ApiError) -> str:
-        text = str(error)
-        needs_newcomer = any((found[1] or found[2]) in self._new_names for found in _NOT_FOUND.finditer(text))
-        is_malformed = "failed to create typed patch object" in text  # which comes as a 500
-        if needs_newcomer or "does not support dry run" in text or (error.transient and not is_malformed):
-            return UNKNOWN
-        return FORBIDDEN if error.http_status == 403 else INVALID
+    def _send_tolerantly(
+        self, forecast: Forecast, method: str, path: str, body: Tree, content_type: str, old: Tree
+    ) -> Tree:
+        """Client-side, the server drops an unknown field and Helm goes on. One that is deployed already is no news."""
+        try:
+            return self._send(method, path, body, content_type)
+        except ApiError as error:
+            if self.server_side or not (unknown := _UNKNOWN_FIELD.findall(str(error))):
+                raise
+            if self._is_changing(forecast.item):
+                raise
+            if any(f'"{name}":' not in json.dumps(old) for name in unknown):
+                forecast.findings.append(Finding(IGNORED, words(error)))
+        return self._send(method, path, body, content_type, fieldValidation="Ignore")
+
+    def _send(self, method: str, path: str, body: Tree, content_type: str, **query: str) -> Tree:
+        options = {"dryRun": "All", "fieldValidation": "Strict", "fieldManager": field_sets.HELM, **query}
+        return self.client.send(method, path, body, content_type, options)
 
 
-def merge_patch(old: Tree, new: Tree) -> Tree:
-    """Only what the chart changes, so that the rest stays as the cluster has it."""
-    patch: dict[str, Any] = dict.fromkeys(old.keys() - new.keys())
-    for key, value in new.items():
-        if isinstance(value, dict) and isinstance(old.get(key), dict):
-            if below := merge_patch(old[key], value):
-                patch[key] = below
-        elif key not in old or digest(value) != digest(old[key]):
-            patch[key] = value
-    return patch
+def words(error: ApiError) -> str:
+    """Without the whole patched object, which the server may quote."""
+    text = str(error).removeprefix(f"The cluster answered {error.http_status}: ")
+    return re.sub(r'(?s)patch: Invalid value: ".*": (?=[a-z])', "", text)
 
 
-def _words(error: ApiError) -> str:
-    return str(error).removeprefix(f"The cluster answered {error.http_status}: ")
+def _placed(body: Tree, item: Rendered, resource: discovery.Resource) -> Tree:
+    metadata = {key: value for key, value in mapping_at(body, "metadata").items() if key != "namespace"}
+    return {**body, "metadata": metadata | ({"namespace": item.namespace} if resource.namespaced else {})}
+
+
+def _is_malformed(error: ApiError) -> bool:
+    return bool(_MALFORMED.search(str(error)))

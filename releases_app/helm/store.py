@@ -1,6 +1,6 @@
 """Reading one release's records from the cluster itself. Decisions never rest on the mirror, which may lag."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -10,6 +10,7 @@ from project.clusters import access
 from project.common.errors import Conflict, Invalid, NotFound
 from project.common.trees import Tree
 from project.kube.client import METADATA_LIST, resource_path
+from project.kube.errors import ApiError
 from releases_app.helm import manifests, records
 from releases_app.helm.records import Header, Record
 
@@ -43,6 +44,18 @@ def _oldest_first(secrets: list[Tree]) -> list[Header]:
 def last_deployed(history: list[Header]) -> Header:
     """What Helm upgrades from: the last deployed revision, or the newest if there is none."""
     return next((header for header in reversed(history) if header.status == "deployed"), history[-1])
+
+
+def surplus(history: list[Header], limit: int, spared: Collection[int] = ()) -> list[Header]:
+    """The records beyond the limit. While a change keeps failing, its attempts go before any good revision does."""
+    if not limit or len(history) <= limit:
+        return []
+    good = [header for header in history if header.is_good]
+    needed = {*spared, history[-1].revision, last_deployed(history).revision, *(each.revision for each in good[-1:])}
+    candidates = [header for header in history if header.revision not in needed]
+    if not history[-1].is_good:
+        candidates.sort(key=lambda header: header.is_good)
+    return candidates[: len(history) - limit]
 
 
 @dataclass(frozen=True)
@@ -116,11 +129,32 @@ class ReleaseRef:
         unlocked = records.marked_failed(secret, why, timezone.now(), manifest)
         access.client(self.cluster).replace(self._path(seen.revision), unlocked)
 
-    def set_label(self, revision: int, key: str, value: str) -> None:
+    def set_gate(self, revision: int, state: str, cause: str = "") -> None:
         """As a whole write, which is all that Helm's own rights are sure to allow."""
-        secret = self._secret(revision)
-        secret["metadata"]["labels"][key] = value
+        metadata = (secret := self._secret(revision))["metadata"]
+        metadata["labels"][records.GATE_LABEL] = state
+        annotations = {**metadata.get("annotations", {}), records.GATE_CAUSE_ANNOTATION: cause}
+        metadata["annotations"] = {key: value for key, value in annotations.items() if value}
         access.client(self.cluster).replace(self._path(revision), secret)
+
+    def forget(self, header: Header) -> None:
+        """Deletes the record of an old revision."""
+        try:
+            access.client(self.cluster).delete(self._path(header.revision), {"preconditions": {"uid": header.uid}})
+        except ApiError as error:
+            if error.http_status not in (404, 409):
+                raise
+
+    def is_kept_in_config_maps(self) -> bool:
+        """Whether Helm has a release of this name under `HELM_DRIVER=configmap`. False if that may not be read."""
+        selector = {"labelSelector": f"owner=helm,name={self.name},status notin (uninstalled,superseded)"}
+        try:
+            path = resource_path("v1", "configmaps", self.namespace)
+            return bool(access.client(self.cluster).items(path, selector, METADATA_LIST))
+        except ApiError as error:
+            if error.http_status != 403:
+                raise
+            return False
 
     def _path(self, revision: int) -> str:
         return resource_path("v1", "secrets", self.namespace, f"sh.helm.release.v1.{self.name}.v{revision}")

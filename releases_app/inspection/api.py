@@ -109,5 +109,5 @@ def repair_release(
     """Puts drifted objects back as the manifest has them. It adds no revision."""
     only = None if body.objects is None else [ObjectName(**each.model_dump()) for each in body.objects]
     release = ReleaseRef(where.cluster, where.namespace, where.name)
-    change = repair.repairing(request.auth, release, only=only, plan=body.plan)
+    change = repair.repairing(request.auth, release, only=only, accept_refusals=body.accept_refusals, plan=body.plan)
     return previewed_or_submitted(change.preview, change.submit, dry_run)

@@ -51,7 +51,7 @@ def judged(observed: live.Observed) -> Checked:
         return Checked(item, observed.live, health.of(observed.live))
     if observed.problem:
         return unread(item, observed.problem)
-    if live.is_hook(item):
+    if item.is_hook:
         found = Health(health.HEALTHY, "The hook has not run, or was removed afterwards.")
     elif live.may_vanish(item):
         found = Health(health.HEALTHY, "It is gone, as it may be once it has finished.")

@@ -1,20 +1,21 @@
 """A release against the cluster: the report, and the plan to repair it."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from project.common.errors import Conflict, Problem
+from project.common.errors import Conflict
 from project.common.masking import Masker
-from project.common.trees import Tree, at, digest
+from project.common.trees import Tree, digest
 from project.kube.client import KubeClient
 from project.kube.errors import Unreachable
 from project.storage import keys
-from releases_app.helm import drift, live, manifests, records, store
+from releases_app.helm import drift, records, store
 from releases_app.helm.drift import Finding
 from releases_app.helm.records import Header, Record
 from releases_app.helm.store import ReleaseRef
-from releases_app.inspection import objects, restoring, secrecy
+from releases_app.inspection import objects, secrecy
+from releases_app.plans import planner
+from releases_app.plans.intents import Repair
 from releases_app.releases import changes
 
 _ON_RECREATING = {
@@ -55,10 +56,6 @@ def repair_refusal(release: ReleaseRef, history: list[Header]) -> str:
     return f"The release {release} cannot be repaired while revision {newest.revision} is {newest.status}. {advice}"
 
 
-def key_of(item: manifests.Rendered) -> str:
-    return "/".join(item.identity)
-
-
 def fingerprint(finding: Finding) -> str:
     """Of the drift alone, since a live object's status and version change all the time."""
     return digest(finding.state, keys.new_masker().object(finding.seen or {}))
@@ -83,7 +80,7 @@ class Survey:
         record = release.read(history[-1].revision)
         secrecy.teach(masker, release, history)
         wanted = set(only or ())
-        chosen = None if only is None else [item for item in record.objects if key_of(item) in wanted]
+        chosen = None if only is None else [item for item in record.objects if "/".join(item.identity) in wanted]
         findings = drift.survey(client, record.objects, masker, chosen)
         if passing := next((each.problem for each in findings if isinstance(each.problem, Unreachable)), None):
             raise passing
@@ -95,40 +92,20 @@ class Survey:
 
     @property
     def fingerprints(self) -> dict[str, str]:
-        return {key_of(each.item): fingerprint(each) for each in self.due}
+        return {each.key: fingerprint(each) for each in self.due}
 
     @property
     def inputs(self) -> dict[str, str]:
         return {**changes.inputs(self.history), "the drift": digest(self.fingerprints)}
 
-    def plan(self, masker: Masker) -> Tree:
-        due, notes = self.due, self._notes()
-        planned = []
-        for finding, outcome in zip(due, live.in_parallel(self._rehearse, due), strict=True):
-            if isinstance(outcome, Problem):
-                notes.append(f"The cluster may refuse {finding.item.kind} {finding.item.name}. {outcome}")
-            planned.append(_change(finding, None if isinstance(outcome, Problem) else outcome, masker))
-        counts = Counter(change["action"] for change in planned)
-        return {
-            "from_revision": self.record.header.revision,
-            "summary": {
-                **{action: counts[action] for action in ("create", "update", "delete", "keep")},
-                "restart": sum(change["restarts"] for change in planned),
-                "unchanged": sum(each.state == "unchanged" for each in self.findings),
-            },
-            "changes": planned,
-            "values_diff": "",
-            "hooks": [],
-            "notes": [masker.text(note) for note in notes],
-        }
-
-    def _rehearse(self, finding: Finding) -> Tree | Problem:
-        try:
-            return restoring.rehearse(self.client, finding, self.release)
-        except Unreachable:
-            raise
-        except Problem as refusal:
-            return refusal
+    def draft(self, masker: Masker, findings: Sequence[Finding] | None = None) -> planner.Draft:
+        """By default of what is due."""
+        intent = Repair(self.release, self.history, self.record, self.due if findings is None else findings)
+        draft = planner.draft(intent, None, masker)
+        draft.plan.from_revision = self.record.header.revision
+        draft.plan.unchanged = sum(each.state == "unchanged" for each in self.findings)
+        draft.plan.notes[:0] = map(masker.text, self._notes())
+        return draft
 
     def _notes(self) -> list[str]:
         notes = []
@@ -147,26 +124,3 @@ class Survey:
             elif finding.state == "missing" and finding.item.kind in _ON_RECREATING:
                 notes.append(f"{name} {_ON_RECREATING[finding.item.kind]}.")
         return notes
-
-
-def _change(finding: Finding, rehearsed: Tree | None, masker: Masker) -> Tree:
-    """The server's own result shows all that changes, also what has to go to make room for the manifest's fields."""
-    if finding.live and rehearsed:
-        before, after = (_comparable(side) for side in (finding.live, rehearsed))
-        diff = manifests.diff(masker.object(before), masker.object(after))
-    else:
-        before, after, diff = finding.seen or {}, finding.wanted or {}, finding.entry(masker)["diff"]
-    is_rolled = at(before, "spec", "template") != at(after, "spec", "template")
-    return {
-        **finding.item.summary(),
-        "action": "update" if finding.live else "create",
-        "restarts": bool(finding.live) and finding.item.kind in manifests.WORKLOADS and is_rolled,
-        "diff": diff,
-    }
-
-
-def _comparable(obj: Tree) -> Tree:
-    shown = secrecy.tidied(obj)
-    for field in ("generation", "resourceVersion"):
-        shown["metadata"].pop(field, None)
-    return {field: value for field, value in shown.items() if field != "status"}

@@ -67,7 +67,7 @@ def listing(release: ReleaseRef, revision: int | None = None, *, with_hooks: boo
 
 def _row(checked: checkup.Checked, masker: Masker) -> Tree:
     state = {"health": checked.state, "reason": masker.text(checked.health.reason)}
-    return {**checked.item.summary(), "source": checked.item.source, "is_hook": live.is_hook(checked.item), **state}
+    return {**checked.item.summary(), "source": checked.item.source, "is_hook": checked.item.is_hook, **state}
 
 
 class Inspected:

@@ -6,27 +6,25 @@ from dataclasses import dataclass
 
 from project.accounts.roles import Actor, Role
 from project.clusters import confinement
-from project.common.errors import Conflict, Invalid, Problem, StalePlan
+from project.common.errors import Conflict, Invalid, StalePlan
 from project.common.trees import Tree
 from project.controls import approvals
-from project.kube.errors import ApiError, Unreachable
 from project.operations import kinds, plans
 from project.operations import service as operations
 from project.operations.lanes import EXCLUSIVE
 from project.operations.models import Operation
+from project.operations.planning import other_notes
 from project.operations.run import Run
 from project.storage import keys
 from releases_app.helm import drift
-from releases_app.helm.drift import Finding
 from releases_app.helm.records import Header
 from releases_app.helm.store import ReleaseRef
-from releases_app.inspection import drifting, objects, restoring
+from releases_app.inspection import drifting, objects
 from releases_app.inspection.drifting import Survey
 from releases_app.inspection.objects import ObjectName
-from releases_app.releases import changes
+from releases_app.plans import applier, clearance
+from releases_app.releases import changes, options
 
-# A controller that updates an object's status makes a write of ours miss.
-WRITE_ATTEMPTS = 5
 RESTORE_TIMEOUT = 900
 
 
@@ -42,7 +40,7 @@ class Repair:
         masker = keys.new_masker()
         with confinement.acting(self.actor, self.release.cluster, self.release.namespace):
             survey = Survey.take(self.release, self.request["objects"], masker)
-            return plans.keep(KIND, self.release.key, self.request, survey.inputs, survey.plan(masker))
+            return plans.keep(KIND, self.release.key, self.request, survey.inputs, survey.draft(masker).plan.shown())
 
     def submit(self) -> Operation:
         target, title = self.release.key, f"Repair {self.release}"
@@ -55,7 +53,12 @@ class Repair:
 
 
 def repairing(
-    actor: Actor, release: ReleaseRef, *, only: Sequence[ObjectName] | None = None, plan: uuid.UUID | None = None
+    actor: Actor,
+    release: ReleaseRef,
+    *,
+    only: Sequence[ObjectName] | None = None,
+    accept_refusals: Sequence[str] | None = None,
+    plan: uuid.UUID | None = None,
 ) -> Repair:
     actor.require(Role.OPERATOR, "repair a release")
     objects.reach(release.cluster)
@@ -63,7 +66,7 @@ def repairing(
     if refusal := drifting.repair_refusal(release, history):
         raise Conflict(refusal)
     chosen = None if only is None else _keys(release, history[-1], only)
-    where = {"cluster": release.cluster, "namespace": release.namespace, "name": release.name}
+    where = {**changes.address(release), clearance.ACCEPTED: options.accepted(accept_refusals)}
     if plan is None:
         return Repair(actor, release, {**where, "objects": chosen, "known_record": history[-1].uid})
     kept = plans.find(plan, KIND, release.key)
@@ -71,7 +74,7 @@ def repairing(
         raise StalePlan("The plan is stale: it was not previewed with these `objects`. Preview again.")
     with confinement.acting(actor, release.cluster, release.namespace):
         plans.require_fresh(kept.inputs, Survey.take(release, kept.request["objects"], keys.new_masker()).inputs)
-    return Repair(actor, release, {**kept.request, "planned_inputs": kept.inputs})
+    return Repair(actor, release, {**kept.request, **(where if accept_refusals else {}), "planned_inputs": kept.inputs})
 
 
 def _keys(release: ReleaseRef, newest: Header, names: Sequence[ObjectName]) -> list[str]:
@@ -81,7 +84,7 @@ def _keys(release: ReleaseRef, newest: Header, names: Sequence[ObjectName]) -> l
     chosen = [name.among(rendered, release) for name in names]
     if exempt := next(filter(drift.is_exempt, chosen), None):
         raise Invalid(f"{exempt.kind} {exempt.name} is exempt from drift detection, so it is not repaired.")
-    return sorted({drifting.key_of(item) for item in chosen})
+    return sorted({"/".join(item.identity) for item in chosen})
 
 
 def _plan_step(run: Run) -> kinds.Outcome:
@@ -91,7 +94,8 @@ def _plan_step(run: Run) -> kinds.Outcome:
     # A queued request must not reach a release that took this one's name.
     if all(header.uid != run.request["known_record"] for header in survey.history):
         raise Conflict(f"The release {release} was replaced after this repair was requested.")
-    run.record_plan(survey.plan(run.masker))
+    if loss := clearance.clear(run, survey.draft(run.masker).plan):
+        return loss
     run.remember(inputs=changes.inputs(survey.history), due=survey.fingerprints)
     if not survey.due:
         return kinds.Done("There is nothing to repair.", skip=("restore",))
@@ -103,48 +107,15 @@ def _restore_step(run: Run) -> kinds.Outcome:
     survey = Survey.take(changes.release_of(run.request), list(run.memo["due"]), run.masker)
     plans.require_fresh(run.memo["inputs"], changes.inputs(survey.history))
     for finding in survey.findings:
-        _require_as_planned(run, survey, finding)
-    refusals: dict[str, Problem] = {}
-    for finding in survey.findings:
-        name, key = f"{finding.item.kind} {finding.item.name}", drifting.key_of(finding.item)
-        try:
-            _restore(run, survey, finding)
-        except (Conflict, Unreachable):
-            raise
-        except Problem as refusal:  # the others are still worth repairing
-            refusals[name] = refusal
-        else:
-            run.log(f"Restored {name}.")
-            run.remember(due={other: seen for other, seen in run.memo["due"].items() if other != key})
-    if refusals:
-        failure = Problem(" ".join(f"{name} was not restored. {refusal}" for name, refusal in refusals.items()))
-        failure.transient = any(refusal.transient for refusal in refusals.values())
-        raise failure
-    return kinds.Done("Every planned object is as the release has it.")
-
-
-def _restore(run: Run, survey: Survey, finding: Finding) -> None:
-    for attempts_left in reversed(range(WRITE_ATTEMPTS)):
+        is_other = finding.has_drifted and drifting.fingerprint(finding) != run.memo["due"][finding.key]
+        if is_other or survey.release.other_owner_of(finding.live):
+            raise applier.changed_again(finding)
         if finding.problem:
             raise finding.problem
-        if not (finding.live or finding.has_drifted):  # it has finished and was removed since
-            return
-        run.check()
-        try:
-            restoring.restore(survey.client, finding, survey.release)
-            return
-        except ApiError as error:
-            if error.http_status != 409 or not attempts_left:
-                raise
-        [finding] = drift.survey(survey.client, survey.record.objects, run.masker, [finding.item])
-        _require_as_planned(run, survey, finding)
-
-
-def _require_as_planned(run: Run, survey: Survey, finding: Finding) -> None:
-    is_other = finding.has_drifted and drifting.fingerprint(finding) != run.memo["due"][drifting.key_of(finding.item)]
-    if is_other or survey.release.other_owner_of(finding.live):
-        name = f"{finding.item.kind} {finding.item.name}"
-        raise StalePlan(f"The plan is stale: {name} was changed again after it was made. Preview again.")
+    draft = survey.draft(run.masker, [each for each in survey.findings if each.live or each.has_drifted])
+    planned = run.operation.plan
+    draft.plan.notes, draft.plan.unchanged = other_notes(planned), planned["summary"]["unchanged"]
+    return applier.apply(run, draft) or kinds.Done("Every planned object is as the release has it.")
 
 
 KIND = kinds.register(

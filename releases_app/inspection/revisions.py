@@ -44,7 +44,7 @@ def diff(release: ReleaseRef, start: int | None, end: int | None) -> Tree:
     start = max((revision for revision in known if revision < end), default=end) if start is None else start
     before, after = records = release.read(start), release.read(end)
     masker = keys.new_masker()
-    compared = plans.compare(plans.Side.of(before), plans.Side.of(after), masker, hooks=after.hooks)
+    compared = plans.compare(plans.Side.of(before), plans.Side.of(after), masker)
     return {
         **{field: compared[field] for field in ("summary", "changes", "values_diff")},
         "from_revision": start,

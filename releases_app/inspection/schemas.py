@@ -124,4 +124,5 @@ class RepairIn(Strict):
     objects: list[ObjectIn] | None = Field(
         default=None, max_length=MAX_PAGE, description="Left out, every drifted object is repaired."
     )
+    accept_refusals: list[str] | None = Field(default=None, description="The `id` of each refusal to go on despite.")
     plan: uuid.UUID | None = Field(default=None, description="A preview's id. The repair is refused if that is stale.")

@@ -154,7 +154,10 @@ def drift_page(request: PageRequest, **where: str) -> HttpResponse:
 def repair_page(request: PageRequest, **where: str) -> HttpResponse:
     actor, release = request.user.actor, queries.get(**where)
     if request.method == "POST":
-        return go_to(request, repair.repairing(actor, release.ref, plan=plan_id(request)).submit().get_absolute_url())
+        change = repair.repairing(
+            actor, release.ref, accept_refusals=request.POST.getlist("accept"), plan=plan_id(request)
+        )
+        return go_to(request, change.submit().get_absolute_url())
 
     def read() -> Tree:
         only = [_object_name(text) for text in request.GET.getlist("object")] or None

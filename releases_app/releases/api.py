@@ -1,7 +1,9 @@
 import uuid
+from dataclasses import fields
 from typing import Any
 
 from ninja import Field, Path, Router, Schema, Status
+from pydantic import StrictFloat, StrictInt
 
 from project.accounts import scopes
 from project.operations.schemas import CHANGE_RESPONSES, previewed_or_submitted
@@ -13,10 +15,12 @@ from releases_app.releases.listing_api import ReleaseOut as ReleaseOut
 from releases_app.releases.listing_api import get_history as get_history
 from releases_app.releases.listing_api import get_release as get_release
 from releases_app.releases.listing_api import list_releases as list_releases
+from releases_app.releases.options import Options
 
 router = Router(tags=["releases"])
 
 _CHART = "`repository/name`, or for admins a chart archive's URL or an oci:// address."
+_NO_HOOKS = "Run none of the chart's hooks."
 _FORCE = "Under Helm 4, take over fields that another manager has changed."
 
 
@@ -35,35 +39,60 @@ class PlannedIn(Strict):
     plan: uuid.UUID | None = Field(default=None, description="A preview's id. The change is refused if that is stale.")
 
 
-class GuardedIn(PlannedIn):
+class AcceptingIn(PlannedIn):
+    accept_refusals: list[str] | None = Field(
+        default=None, description="The `id` of each refusal to go on despite, as when a hook removes its cause."
+    )
+
+
+class GuardedIn(AcceptingIn):
     overrides: dict[str, str] | None = Field(
         default=None, description="For admins: a reason for each premise to pass over."
     )
 
 
-class InstallIn(GuardedIn):
+class DeployIn(GuardedIn):
+    chart: str | None = Field(default=None, description=_CHART)
+    version: str | None = Field(default=None, description="With `chart`, by default the newest stable one.")
+    crds: str | None = Field(default=None, description="For the chart's crds/: update (the default), create or skip.")
+    take_ownership: bool | None = Field(default=None, strict=True, description="Take over objects that exist already.")
+    force_conflicts: bool | None = Field(default=None, strict=True, description=_FORCE)
+    no_hooks: bool | None = Field(default=None, strict=True, description=_NO_HOOKS)
+    wait: bool | None = Field(default=None, strict=True, description="False skips the health gate.")
+    timeout: StrictFloat | StrictInt | str | None = Field(
+        default=None, description="For each of Helm's phases and for the health gate: seconds, or a time such as 5m."
+    )
+    description: str | None = Field(default=None, description="For the release's history.")
+
+    def options(self) -> Options:
+        return Options(**{field.name: getattr(self, field.name) for field in fields(Options)})
+
+
+class InstallIn(DeployIn):
     namespace: str = Field(description="It is created if it is missing.")
     name: str
-    chart: str | None = Field(default=None, description=_CHART)
-    version: str | None = Field(default=None, description="By default the newest stable one.")
     values: dict[str, Any] | str | None = Field(default=None, description="An object, or YAML text.")
 
 
-class UpgradeIn(GuardedIn):
+class UpgradeIn(DeployIn):
     values: dict[str, Any] | str | None = Field(
         default=None,
         description="All the release's values, as an object or YAML text. Left out, the current ones stay.",
     )
-    chart: str | None = Field(default=None, description=_CHART)
-    version: str | None = None
-    force_conflicts: bool | None = Field(default=None, strict=True, description=_FORCE)
+    reuse_values: bool | None = Field(
+        default=None, strict=True, description="Lay `values` over those that the release has when its turn comes."
+    )
 
 
-class RollbackIn(PlannedIn):
+class RollbackIn(AcceptingIn):
     revision: int | None = Field(
-        default=None, ge=0, strict=True, description="By default the last earlier one that deployed."
+        default=None,
+        ge=0,
+        strict=True,
+        description="By default the last earlier one that deployed and passed its gate.",
     )
     force_conflicts: bool | None = Field(default=None, strict=True, description=_FORCE)
+    no_hooks: bool | None = Field(default=None, strict=True, description=_NO_HOOKS)
 
 
 class UninstallIn(GuardedIn):
@@ -119,8 +148,10 @@ def upgrade_release(
         values=body.values,
         chart=body.chart or "",
         version=body.version or "",
-        force_conflicts=body.force_conflicts,
+        reuse_values=body.reuse_values,
+        how=body.options(),
         overrides=body.overrides,
+        accept_refusals=body.accept_refusals,
         plan=body.plan,
     )
     return _answer(change, dry_run)
@@ -137,9 +168,7 @@ def roll_back_release(
     dry_run: bool = False,
 ) -> Status[Any]:
     release = ReleaseRef(cluster, namespace, name)
-    change = service.rolling_back(
-        request.auth, release, revision=body.revision or None, force_conflicts=body.force_conflicts, plan=body.plan
-    )
+    change = service.rolling_back(request.auth, release, **{**body.dict(), "revision": body.revision or None})
     return _answer(change, dry_run)
 
 
@@ -153,12 +182,10 @@ def uninstall_release(
     body: UninstallIn = UninstallIn(),
     dry_run: bool = False,
 ) -> Status[Any]:
-    """It waits for approval if it would delete stored data."""
+    """It waits for approval if it would destroy data, unless it names a plan that showed that."""
     release = ReleaseRef(cluster, namespace, name)
     return _answer(
-        service.uninstalling(
-            request.auth, release, keep_history=body.keep_history, overrides=body.overrides, plan=body.plan
-        ),
+        service.uninstalling(request.auth, release, **body.dict()),
         dry_run,
     )
 
@@ -201,7 +228,9 @@ def install_release(request: ApiRequest, cluster: Path[str], body: InstallIn, dr
         chart=body.chart or "",
         version=body.version or "",
         values=body.values,
+        how=body.options(),
         overrides=body.overrides,
+        accept_refusals=body.accept_refusals,
         plan=body.plan,
     )
     return _answer(change, dry_run)

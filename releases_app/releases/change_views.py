@@ -15,12 +15,14 @@ from project.clusters.models import DEFAULT
 from project.common import yaml
 from project.common.errors import Problem
 from project.web.pages import PageRequest, go_to, number, plan_id
-from releases_app.catalog import sources
+from releases_app.catalog import ordering, sources
 from releases_app.helm import store
 from releases_app.helm.store import ReleaseRef
 from releases_app.releases import archives, changes, queries, service, supplied
 from releases_app.releases.contents import Contents
-from releases_app.releases.upgrade import Upgrade
+from releases_app.releases.models import Release
+from releases_app.releases.options import Options
+from releases_app.releases.upgrade import source_of
 from releases_app.upgrades import checklist
 
 OFFERED_VERSIONS = 100
@@ -29,15 +31,43 @@ form_page = require_http_methods(["GET", "HEAD", "POST"])
 
 
 def _submit(request: PageRequest, change: Callable[..., service.Change], release: ReleaseRef) -> HttpResponse:
-    is_guarded = change in (service.installing, service.upgrading, service.uninstalling)
-    given = {"overrides": checklist.overrides_in(request.POST)} if is_guarded else {}
+    given: dict[str, Any] = {}
+    if change in (service.installing, service.upgrading, service.uninstalling):
+        given["overrides"] = checklist.overrides_in(request.POST)
+    if accepted := request.POST.getlist("accept"):
+        given["accept_refusals"] = accepted
     operation = change(request.user.actor, release, plan=plan_id(request), **given).submit()
     return go_to(request, operation.get_absolute_url())
 
 
 def _edited(request: PageRequest) -> dict[str, Any]:
     form = request.POST
-    return {"values": form.get("values"), "chart": form.get("chart", ""), "version": form.get("version", "")}
+    how = Options(
+        take_ownership="take_ownership" in form,
+        force_conflicts="force_conflicts" in form,
+        no_hooks="no_hooks" in form,
+        wait="no_wait" not in form,
+        timeout=form.get("timeout", "").strip() or None,
+        crds=form.get("crds"),
+        description=form.get("description"),
+    )
+    return {
+        "values": form.get("values"),
+        "chart": form.get("chart", ""),
+        "version": form.get("version", ""),
+        "how": how,
+    }
+
+
+def _edited_upgrade(request: PageRequest, release: Release) -> dict[str, Any]:
+    """The editor shows the installed version in an empty field, and no text for a release without values."""
+    edited = _edited(request)
+    repository, _, name = edited["chart"].strip().partition("/")
+    if name == release.chart and not edited["version"].strip():
+        edited["version"] = ordering.choose(sources.versions(repository, name), release.chart_version) or ""
+    if "had_no_values" in request.POST and not supplied.parse(edited["values"] or ""):
+        edited["values"] = {}
+    return edited
 
 
 @form_page
@@ -72,9 +102,7 @@ def upgrade(request: PageRequest, **where: str) -> HttpResponse:
     if "plan" in form:
         return _submit(request, service.upgrading, release.ref)
     if request.method == "POST":
-        plan = service.upgrading(
-            actor, release.ref, force_conflicts="force_conflicts" in form, **_edited(request)
-        ).preview()
+        plan = service.upgrading(actor, release.ref, **_edited_upgrade(request, release)).preview()
         if (opened_at := form.get("revision")) != str(plan["from_revision"]):
             moved_on = f"The editor was filled from revision {opened_at}, and {plan['from_revision']} is deployed now."
             plan["notes"].insert(0, f"{moved_on} Check that you undo nobody's change.")
@@ -93,9 +121,7 @@ def upgrade(request: PageRequest, **where: str) -> HttpResponse:
         context |= _about(request, chart, request.GET.get("version", ""))
     else:
         with suppress(Problem):  # a preview says why there is no chart
-            context["chart"] = Upgrade.resolve(
-                {**changes.address(release.ref), "values": None, "archive": ""}, history
-            ).chart
+            context["chart"] = source_of({**changes.address(release.ref), "archive": ""}, history, base.record).chart
     return render(request, "releases/upgrade.html", context)
 
 

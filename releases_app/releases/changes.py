@@ -1,38 +1,47 @@
 """What all changes to a release have in common: the steps around Helm, and the check for a stale plan."""
 
-import re
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import TypeVar
 
 from django.db.models import QuerySet
 from django.urls import reverse
 from django.utils import timezone
 
+from project.accounts.roles import Actor, Role
 from project.clusters import access
 from project.common.errors import Conflict, Problem, StalePlan, Unavailable
 from project.common.masking import Masker
 from project.common.trees import Tree, digest
-from project.kube.client import resource_path
-from project.kube.errors import ApiError
 from project.operations import plans
 from project.operations.kinds import Done, Outcome, Repeat, StepKind, Wait
 from project.operations.models import Operation
+from project.operations.planning import Plan
 from project.operations.run import Run
-from releases_app.helm import postrender, records, store
-from releases_app.helm.commands import Helm, HelmFailed
-from releases_app.helm.manifests import Rendered
-from releases_app.helm.plans import INPUTS, MEMO, Side
-from releases_app.helm.records import Header, Record
+from releases_app.catalog import sources
+from releases_app.helm import charts, commands, records, store
+from releases_app.helm.records import Header
 from releases_app.helm.store import ReleaseRef
-from releases_app.registries import pull_secrets
-from releases_app.releases import foresight, locks
+from releases_app.plans import applier, clearance
+from releases_app.plans.intents import Intent
+from releases_app.plans.planner import Draft
+from releases_app.releases import archives, locks
 from releases_app.releases.models import Revision
 from releases_app.upgrades import checklist, premises
 
 MIRROR_PATIENCE_SECONDS = 5
 PLAN_TIMEOUT = 300  # it may download a chart, and it sends each object as a dry run
+APPLY_TIMEOUT = 2 * PLAN_TIMEOUT + commands.CHANGE_TIMEOUT
 
-_API_VERSION = re.compile(r"([a-z0-9][-.a-z0-9]*/)?[a-z0-9]+")
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class Planned:
+    plan: Plan
+    draft: Draft | None = None
+    memo: Tree = field(default_factory=dict)  # for the later steps
+    questions: list[str] = field(default_factory=list)  # that a person has to approve, besides its losses
 
 
 def release_of(request: Tree) -> ReleaseRef:
@@ -48,8 +57,30 @@ def page(operation: Operation) -> str:
     return reverse("release", args=[release.cluster, release.namespace, release.name])
 
 
-def helm_for(run: Run, release: ReleaseRef) -> Helm:
-    return Helm(release.cluster, release.namespace, release.name, run, run.log)
+def with_chart(run: Run) -> Tree:
+    """The request, with the chart that was fetched or found only when the operation ran."""
+    if (source := run.request.get("source")) and "fetched" not in run.memo:
+        # The role was checked with the request.
+        fetched = sources.fetch(Actor(run.operation.requested_by, Role.ADMIN), source["chart"], source["version"])
+        archives.pin(fetched.digest)
+        run.remember(fetched={"archive": fetched.digest, "repository": fetched.repository})
+    return {**run.request, **run.memo.get("fetched", {}), "found": run.memo.get("found") or run.request.get("found")}
+
+
+def requested_chart(archive: str) -> charts.Chart:
+    if not (chart := archives.find(archive)):
+        raise StalePlan("The chart of this request is no longer kept. Preview again.")
+    chart.require_installable()
+    return chart
+
+
+def signature(run: Run, verb: str, gate: str, archive: str, repository: str | None) -> applier.Signature:
+    """Without a `repository`, the chart stays, and so does that label."""
+    labels = {records.GATE_LABEL: gate, records.CHART_LABEL: archive or "none", records.INPUTS_LABEL: "none"}
+    if repository is not None:
+        labels[records.REPOSITORY_LABEL] = repository or "none"
+    description = run.request.get("description") or f"{verb} by {run.operation.requested_by} in Quarterdeck"
+    return applier.Signature(description, labels)
 
 
 def inputs(history: list[Header]) -> dict[str, str]:
@@ -63,23 +94,6 @@ def notes_on(history: list[Header]) -> list[str]:
     return []
 
 
-def notes_on_apis(release: ReleaseRef, objects: Iterable[Rendered]) -> list[str]:
-    """Helm cannot work from a stored manifest that names a kind which the cluster has dropped."""
-    used = {(item.api_version, item.kind) for item in objects if _API_VERSION.fullmatch(item.api_version)}
-    client, served = access.client(release.cluster), set()
-    for version in {version for version, _ in used}:
-        try:
-            listing = client.find(resource_path(version, "").rstrip("/")) or {}
-        except ApiError:  # an aggregated API that is down has not been removed
-            served |= {pair for pair in used if pair[0] == version}
-        else:
-            served |= {(version, resource["kind"]) for resource in listing.get("resources") or []}
-    return [
-        f"The cluster does not serve {version} {kind}, which the stored manifest uses. Helm will fail on it."
-        for version, kind in sorted(used - served)
-    ]
-
-
 def require_installed(release: ReleaseRef, history: list[Header], *, not_in: tuple[str, ...]) -> None:
     if not history:
         raise Conflict(f"The release {release} no longer exists.")
@@ -87,7 +101,7 @@ def require_installed(release: ReleaseRef, history: list[Header], *, not_in: tup
         raise Conflict(f"The release {release} cannot be changed this way while it is {history[-1].status}.")
 
 
-def masked(masker: Masker, compute: Callable[[], Tree]) -> Tree:
+def masked(masker: Masker, compute: Callable[[], Result]) -> Result:
     """Helm's errors may quote values."""
     try:
         return compute()
@@ -96,11 +110,11 @@ def masked(masker: Masker, compute: Callable[[], Tree]) -> Tree:
         raise
 
 
-def warnings_in(plan: Tree) -> list[str]:
-    return [premise["name"] for premise in plan.get("premises", ()) if premise["state"] == premises.WARNING]
+def warnings_in(plan: Plan) -> list[str]:
+    return [premise["name"] for premise in plan.guard.get("premises", ()) if premise["state"] == premises.WARNING]
 
 
-def planned(run: Run, compute: Callable[[list[Header]], Tree], *, finishes_uninstall: bool = False) -> Outcome:
+def planned(run: Run, compute: Callable[[list[Header]], Planned], *, finishes_uninstall: bool = False) -> Outcome:
     """The first step: the same plan as the preview's, from the release as it is now."""
     release = release_of(run.request)
     access.require_reachable(release.cluster)
@@ -120,23 +134,25 @@ def planned(run: Run, compute: Callable[[list[Header]], Tree], *, finishes_unins
             "that. Nothing was changed. Preview and request it again."
         )
     run.remember(inputs=current)  # before anything can fail, so that a retry knows what this attempt saw
-    plan = compute(history)
-    more_inputs, memo = plan.pop(INPUTS, {}), plan.pop(MEMO, {})
-    if not run.operation.needs_cleanup:  # or its own first attempt may have changed them
-        plans.require_fresh(run.request.get("planned_inputs", {}), more_inputs)
-    run.remember(**memo)
-    run.record_plan(plan)
-    checklist.require_met(plan)
-    if unseen := set(warnings_in(plan)) - set(run.request.get("seen_warnings", warnings_in(plan))):
-        raise StalePlan(f"The plan is stale: the premise {min(unseen)} no longer holds. Preview again.")
-    foresight.require_no_conflict(plan)
-    # Whoever names a plan has seen what it risks.
-    risks = [*memo.get("grave_risks", ()), *(() if "planned_inputs" in run.request else memo.get("risks", ()))]
-    if risks and not run.approver_of(question := f"risks/{digest(risks)}"):
-        return Wait(f"{' '.join(risks)} Approve to go on.", for_approval=True, question=question)
-    counts = [f"{count} to {action}" for action, count in plan["summary"].items() if count and action != "unchanged"]
+    plan = (made := compute(history)).plan
+    if not (run.operation.needs_cleanup or run.memo.get(clearance.BEGUN)):  # or it has changed them itself
+        plans.require_fresh(run.request.get("planned_inputs", {}), plan.inputs)
+    run.remember(**made.memo)
+    try:
+        checklist.require_met(plan.guard)
+        if unseen := set(warnings_in(plan)) - set(run.request.get("seen_warnings", warnings_in(plan))):
+            raise StalePlan(f"The plan is stale: the premise {min(unseen)} no longer holds. Preview again.")
+    except Problem:
+        clearance.record(run, plan)
+        raise
+    if loss := clearance.clear(run, plan):
+        return loss
+    if made.questions and not run.approver_of(question := f"risks/{digest(made.questions)}"):
+        return Wait(f"{' '.join(made.questions)} Approve to go on.", for_approval=True, question=question)
+    if made.draft:
+        applier.hand_on(run, made.draft)
     warned = f" Despite a warning: {', '.join(warnings)}." if (warnings := warnings_in(plan)) else ""
-    return Done((f"Objects: {', '.join(counts)}." if counts else "No object changes.") + warned)
+    return Done(plan.headline + warned)
 
 
 def as_planned(run: Run, *, finishes_uninstall: bool = False) -> list[Header] | Wait | Repeat:
@@ -155,43 +171,25 @@ def stamped_by(run: Run) -> Callable[[list[Header]], Header | None]:
     )
 
 
-def pull_secrets_named_in(release: ReleaseRef, record: Record) -> list[str]:
-    """A stored manifest is not post-rendered again, but the Secrets that it names may be gone."""
-    rules = postrender.Rules(pull_secrets.rules(release.cluster))
-    texts = [record.manifest, *(str(hook.get("manifest")) for hook in record.hooks)] if rules.pull_secrets else []
-    needed = ((text, pair) for text in texts for pair in postrender.apply(text, release.namespace, rules).secrets)
-    return sorted({"/".join(pair) for text, pair in needed if pair[1] in text})
+def draft_for(run: Run, history: list[Header], intend: Callable[[], Intent]) -> Draft:
+    return applier.handed_on(run, history) or applier.redraft(run, intend())
 
 
-def ensure_pull_secrets(run: Run, release: ReleaseRef, *, after_helm: bool = False) -> None:
-    """Those in a namespace that the chart itself creates have to wait for Helm."""
-    plan = run.operation.plan
-    coming = {each["name"] for each in plan["changes"] if (each["kind"], each["action"]) == ("Namespace", "create")}
-    pairs = (entry.partition("/")[::2] for entry in plan.get("pull_secrets", ()))
-    if due := [pair for pair in pairs if (pair[0] in coming - {release.namespace}) == after_helm]:
-        run.check()
-        pull_secrets.ensure(release.cluster, due, run.log)
-
-
-def applied(run: Run, made: Callable[[list[Header]], Header | None], change: Callable[[list[Header]], None]) -> Outcome:
-    """The second step. `made` finds the revision that an earlier attempt completed, and `change` runs Helm."""
+def applied(
+    run: Run, made: Callable[[list[Header]], Header | None], change: Callable[[list[Header]], Wait | None]
+) -> Outcome:
+    """The second step. `made` finds the revision that an earlier attempt completed, and `change` applies a draft."""
     release = release_of(run.request)
     access.require_reachable(release.cluster)
     if not (revision := made(release.history())):
         if not isinstance(history := as_planned(run), list):
             return history
-        run.require_cleanup()
-        try:
-            change(history)
-        except HelmFailed:
-            # The error may quote a rendered Secret, and only Helm's new record says what those hold.
-            with suppress(Problem):
-                Side.of(release.read(locks.next_revision(history))).teach(run.masker)
-            raise
+        if question := change(history):
+            return question
         if not (revision := made(release.history())):
             # If its last write fails, Helm only warns.
             raise Unavailable("Helm reported success, but its revision is not recorded as deployed.")
-    ensure_pull_secrets(run, release, after_helm=True)
+    applier.ensure_pull_secrets(run, release, after_helm=True)
     run.remember(revision=revision.revision)
     return Done(f"Revision {revision.revision} is deployed.")
 
@@ -221,7 +219,8 @@ def once_listed(run: Run, is_listed: bool) -> Outcome:
 
 
 def _confirm(run: Run) -> Outcome:
-    return once_listed(run, mirrored(run).filter(revision=run.memo["revision"], status__in=records.GOOD).exists())
+    listed = mirrored(run).filter(revision=run.memo["revision"], status__in=records.GOOD)
+    return once_listed(run, listed.exclude(gate__in=(records.AT_GATE, records.FAILED_GATE)).exists())
 
 
 CONFIRM = StepKind("confirm", "See it in the release list", _confirm)

@@ -6,11 +6,13 @@ from project.clusters import access
 from project.common.errors import Conflict, Problem
 from project.common.trees import Tree, at
 from project.operations import kinds
+from project.operations.planning import Plan
 from project.operations.run import Run
 from releases_app.helm import commands, live, manifests, plans
 from releases_app.helm.records import Header, Record
 from releases_app.helm.store import ReleaseRef
 from releases_app.inspection import pods, secrecy
+from releases_app.plans import applier, planner
 from releases_app.releases import changes
 
 LOGGED_LINES = 200
@@ -28,17 +30,20 @@ def tested_revision(release: ReleaseRef, history: list[Header]) -> Record:
     return record
 
 
-def plan(request: Tree, history: list[Header]) -> Tree:
+def plan(request: Tree, history: list[Header]) -> changes.Planned:
     release = changes.release_of(request)
     record = tested_revision(release, history)
     tests = [{"event": "test", "kind": str(test.get("kind")), "name": str(test.get("name"))} for test in record.tests]
-    return {
-        "from_revision": record.header.revision,
-        "chart": record.chart_label,
-        **plans.without_changes(len(record.objects), changes.notes_on(history)),
-        "hooks": tests,
-        "pull_secrets": changes.pull_secrets_named_in(release, record),
-    }
+    return changes.Planned(
+        Plan(
+            unchanged=len(record.objects),
+            notes=changes.notes_on(history),
+            hooks=tests,
+            pull_secrets=planner.pull_secrets_named_in(release, record),
+            chart=record.chart_label,
+            from_revision=record.header.revision,
+        )
+    )
 
 
 def _plan_step(run: Run) -> kinds.Outcome:
@@ -51,9 +56,9 @@ def _test_step(run: Run) -> kinds.Outcome:
         return history
     before = tested_revision(release, history)
     plans.Side.of(before).teach(run.masker)
-    changes.ensure_pull_secrets(run, release)
+    applier.ensure_pull_secrets(run, release)
     try:
-        changes.helm_for(run, release).test()
+        applier.helm_for(run, release).test()
     except commands.HelmFailed as failure:
         # Helm also marks a test as failed that it could not create.
         if not failure.transient and (failed := _report(run, release, before)):

@@ -4,15 +4,15 @@ from project.clusters import access
 from project.common.errors import Conflict
 from project.common.masking import Masker
 from project.common.trees import Tree
-from project.kube.client import resource_path
-from project.kube.errors import ApiError
 from project.operations import kinds
 from project.operations.run import Run
 from releases_app.helm import commands
 from releases_app.helm.records import Header
 from releases_app.helm.store import ReleaseRef
-from releases_app.releases import changes, locks, targets
-from releases_app.upgrades import assessment
+from releases_app.plans import applier, planner
+from releases_app.plans.intents import Deploy
+from releases_app.releases import changes, locks, options
+from releases_app.upgrades import assessment, guards, steps
 
 
 def require_free(release: ReleaseRef, history: list[Header]) -> None:
@@ -20,14 +20,20 @@ def require_free(release: ReleaseRef, history: list[Header]) -> None:
         raise Conflict(f"The release {release} exists and is {history[-1].status}. Upgrade it, or choose another name.")
 
 
-def resolve(request: Tree) -> targets.Target:
-    return targets.Target(None, targets.requested_chart(request), request["archive"], request["values"] or {})
+def intend(request: Tree, history: list[Header]) -> Deploy:
+    release, chart = changes.release_of(request), changes.requested_chart(request["archive"])
+    return Deploy(release, history, None, chart, request["values"] or {}, options.flags(request), options.crds(request))
 
 
-def plan(request: Tree, history: list[Header], helm: commands.Helm, masker: Masker) -> Tree:
-    target, release = resolve(request), changes.release_of(request)
-    checked = assessment.of_install(release, target.chart, request.get("overrides") or {})
-    return {**targets.draft(request, history, target, helm, masker).plan, **checked}
+def plan(request: Tree, history: list[Header], helm: commands.Helm, masker: Masker) -> changes.Planned:
+    draft = planner.draft(intent := intend(request, history), helm, masker)
+    assert draft.output
+    guard = assessment.of_install(
+        intent.release, intent.chart, draft.output.objects, request.get("overrides") or {}, assessment.gate_of(request)
+    )
+    draft.plan.guard = guard.shown
+    draft.plan.notes += guard.notes
+    return changes.Planned(draft.plan, draft, {assessment.MEMO: guard.memo})
 
 
 def _release(run: Run) -> ReleaseRef:
@@ -40,40 +46,28 @@ def _release(run: Run) -> ReleaseRef:
 
 def _plan_step(run: Run) -> kinds.Outcome:
     release = _release(run)
-    helm, request = changes.helm_for(run, release), targets.with_chart(run)
+    helm, request = applier.helm_for(run, release), changes.with_chart(run)
 
-    def compute(history: list[Header]) -> Tree:
+    def compute(history: list[Header]) -> changes.Planned:
         require_free(release, [header for header in history if not locks.is_own(run, header)])
         return plan(request, history, helm, run.masker)
 
-    return changes.planned(run, compute)
+    if not isinstance(outcome := changes.planned(run, compute), kinds.Done):
+        return outcome
+    return kinds.Done(outcome.note, skip=steps.needless(run.memo[assessment.MEMO]))
 
 
 def _apply_step(run: Run) -> kinds.Outcome:
     release = _release(run)
 
-    def change(history: list[Header]) -> None:
-        if not targets.namespace_exists(release):
-            _create_namespace(run, release)
-        request, description = targets.with_chart(run), f"Installed by {run.operation.requested_by} in Quarterdeck"
-        targets.deploy(run, request, history, resolve(request), description)
+    def change(history: list[Header]) -> kinds.Wait | None:
+        request = changes.with_chart(run)
+        guards.forget(release)
+        draft = changes.draft_for(run, history, lambda: intend(request, history))
+        origin = request["archive"], request.get("repository") or ""
+        return applier.apply(run, draft, changes.signature(run, "Installed", steps.gate_label(run), *origin))
 
     return changes.applied(run, changes.stamped_by(run), change)
-
-
-def _create_namespace(run: Run, release: ReleaseRef) -> None:
-    metadata: Tree = {"name": release.namespace}
-    if any((each["kind"], each["name"]) == ("Namespace", release.namespace) for each in run.operation.plan["changes"]):
-        # Helm needs it first, for its record, and then adopts it only with these marks.
-        metadata["labels"] = {"app.kubernetes.io/managed-by": "Helm"}
-        metadata["annotations"] = release.annotations
-    run.check()
-    try:
-        access.client(release.cluster).create(resource_path("v1", "namespaces"), {"metadata": metadata})
-    except ApiError as error:
-        if error.http_status != 409:
-            raise
-    run.log(f"Created the namespace {release.namespace}.")
 
 
 KIND = kinds.register(
@@ -81,7 +75,13 @@ KIND = kinds.register(
         "release.install",
         steps=(
             kinds.StepKind("plan", "Check the chart and plan", _plan_step, kinds.HELM_POOL, changes.PLAN_TIMEOUT),
-            kinds.StepKind("apply", "Install with Helm", _apply_step, kinds.HELM_POOL, commands.CHANGE_TIMEOUT + 60),
+            kinds.StepKind("apply", "Install with Helm", _apply_step, kinds.HELM_POOL, changes.APPLY_TIMEOUT),
+            kinds.StepKind(
+                steps.GATE, "Pass the health gate", lambda run: steps.health_gate(run, _release(run)), kinds.HELM_POOL
+            ),
+            kinds.StepKind(
+                "commit", "Record the installed version", lambda run: steps.commit(run, _release(run)), kinds.HELM_POOL
+            ),
             changes.CONFIRM,
         ),
         page=changes.page,

@@ -34,6 +34,9 @@ class ReleaseOut(Schema):
     repository: str = Field(description="Where Quarterdeck last took its chart from, if it did.")
     stale: bool = Field(description="Whether this is only what was last seen, since it cannot be read now.")
     stuck: bool = Field(description="Whether it has been locked for long, and not by an operation. False in a history.")
+    gate: str = Field(description="open, failed, passed or skipped. Empty for a revision that had no health gate.")
+    held: bool = Field(description="Whether it is deployed but has not passed its health gate. False in a history.")
+    held_because: str = Field(description="Retry its operation, upgrade with a fix, or roll back.")
     health: str = Field(
         default="",
         description="healthy, progressing, degraded, unhealthy or unknown. Empty without workloads, and in a history.",

@@ -9,7 +9,7 @@ from project.clusters import access, contact, terms
 from project.clusters.contact import ALL, Coverage
 from project.clusters.terms import Term
 from project.common.errors import Problem
-from project.common.trees import Tree
+from project.common.trees import Tree, at
 from project.kube.client import METADATA_LIST, KubeClient, resource_path
 from project.kube.watch import Event, Watch
 from project.live import feed
@@ -21,6 +21,7 @@ from releases_app.helm.plans import Side
 from releases_app.releases import queries, rating
 from releases_app.releases.models import Release, Revision, Summary, Workload, WorkloadListing
 from releases_app.upgrades import declarations
+from releases_app.upgrades.models import GuardSettings
 
 TOPIC = rating.TOPIC
 # A record can be a megabyte, so this bounds the memory that a listing takes.
@@ -133,6 +134,8 @@ class Mirror:
             module=header.labels.get(records.MODULE_LABEL, ""),
             repository=header.repository,
             writer=header.writer,
+            gate=header.gate,
+            gate_failure=storable(at(secret, "metadata", "annotations", records.GATE_CAUSE_ANNOTATION) or "", 2000),
             updated_at=header.touched_at,
             uid=header.uid,
             resource_version=header.resource_version,
@@ -181,7 +184,8 @@ class Mirror:
         for row in candidates:
             newest.setdefault((row.namespace, row.name), row)
         for namespace, name in releases - newest.keys():
-            Release.objects.filter(cluster=self._cluster, namespace=namespace, name=name).delete()
+            for table in (Release, GuardSettings):
+                table.objects.filter(cluster=self._cluster, namespace=namespace, name=name).delete()
         Release.objects.bulk_create(
             (
                 Release(**{field.attname: getattr(row, field.attname) for field in Summary._meta.fields})

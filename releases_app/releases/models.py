@@ -4,7 +4,7 @@ from django.utils import timezone
 
 from project.clusters.models import Cluster
 from project.storage.fields import EncryptedField
-from releases_app.helm.records import GOOD, LOCKED
+from releases_app.helm.records import AT_GATE, FAILED_GATE, GOOD, LOCKED
 from releases_app.helm.store import ReleaseRef
 
 
@@ -27,9 +27,12 @@ class Summary(models.Model):
     repository = models.CharField(max_length=63, blank=True, default="")
     writer = models.CharField(max_length=63, blank=True, default="")  # the uid of the operation that made it
     workloads = models.JSONField(default=list)  # kind, namespace and name of those in its manifest, unless superseded
+    gate = models.CharField(max_length=63, blank=True, default="")  # as `Header.gate`
+    gate_failure = models.TextField(blank=True, default="")
 
     # Only a release has these. `queries.complete` sets them, since they change with no change of the row.
     stuck = False
+    held = False
     newer_version = ""
     newer_chart = ""
 
@@ -51,7 +54,16 @@ class Summary(models.Model):
 
     @property
     def shown_status(self) -> str:
-        return "damaged" if self.damage else "stuck" if self.stuck else self.status
+        return "damaged" if self.damage else "stuck" if self.stuck else "held" if self.held else self.status
+
+    @property
+    def is_at_gate(self) -> bool:
+        return self.gate in (AT_GATE, FAILED_GATE)
+
+    @property
+    def held_because(self) -> str:
+        stopped = f"The change that made revision {self.revision} was stopped before it had passed its health gate."
+        return (self.gate_failure or stopped) if self.held else ""
 
     @property
     def stale(self) -> bool:
@@ -71,7 +83,13 @@ class Revision(Summary):
 
     @property
     def is_good(self) -> bool:
-        return self.status in GOOD and not self.damage
+        return self.status in GOOD and not self.damage and not self.is_at_gate
+
+    @property
+    def gate_mark(self) -> str:
+        if self.gate == FAILED_GATE:
+            return "failed its gate"
+        return "never passed its gate" if self.gate == AT_GATE and self.status == "superseded" else ""
 
 
 class Release(Summary):

@@ -23,7 +23,7 @@ from releases_app.releases.contents import Contents as Contents
 from releases_app.releases.models import Release
 
 STATUSES = (
-    *("deployed", "failed", "stuck", "pending-install", "pending-upgrade", "pending-rollback"),
+    *("deployed", "failed", "held", "stuck", "pending-install", "pending-upgrade", "pending-rollback"),
     *("uninstalling", "uninstalled", "superseded", "damaged"),
 )
 NO_HEALTH = "none"
@@ -70,11 +70,12 @@ def namespaces(actor: Actor) -> list[str]:
 
 
 def complete(releases: Iterable[Release]) -> list[Release]:
-    """Sets `stuck`, `newer_version` and `newer_chart`, in a fixed number of queries."""
+    """Sets `stuck`, `held`, `newer_version` and `newer_chart`, in a fixed number of queries."""
     rows = list(releases)
     stuck_ids = set(stuck().values_list("id", flat=True)) if any(row.is_locked for row in rows) else set()
+    held_ids = set(held().values_list("id", flat=True)) if any(row.is_at_gate for row in rows) else set()
     for release in rows:
-        release.stuck = release.id in stuck_ids
+        release.stuck, release.held = release.id in stuck_ids, release.id in held_ids
     newer.annotate(rows)
     return rows
 
@@ -92,18 +93,27 @@ def require_listed(cluster: str, namespace: str = "") -> None:
 
 def stuck() -> QuerySet[Release]:
     patience = min(PENDING_PATIENCE, timedelta(seconds=settings.STUCK_AFTER))
+    return _unattended(Release.objects.filter(status__in=records.LOCKED, updated_at__lt=timezone.now() - patience))
+
+
+def held() -> QuerySet[Release]:
+    """Deployed, but not through the health gate, and with nothing at work on that."""
+    return _unattended(Release.objects.filter(status="deployed", gate__in=(records.AT_GATE, records.FAILED_GATE)))
+
+
+def _unattended(releases: QuerySet[Release]) -> QuerySet[Release]:
     holding = Operation.objects.unfinished().filter(holds_lanes=True).values_list("lanes", flat=True)
     lane = Concat(
         Value("release:"), "cluster_id", Value("/"), "namespace", Value("/"), "name", output_field=TextField()
     )
-    overdue = Release.objects.filter(status__in=records.LOCKED, updated_at__lt=timezone.now() - patience)
-    return overdue.alias(lane=lane).exclude(lane__in={name for lanes in holding for name in lanes}).order_by()
+    return releases.alias(lane=lane).exclude(lane__in={name for lanes in holding for name in lanes}).order_by()
 
 
 def troubled(cluster: str | None = None) -> QuerySet[Release]:
     ordinary = Q(status__in=("deployed", "uninstalled", *records.LOCKED))
     odd = ~ordinary & Q(updated_at__lt=timezone.now() - PENDING_PATIENCE)
-    return search(cluster).filter(Q(status="failed") | ~Q(damage="") | Q(health=UNHEALTHY) | Q(id__in=stuck()) | odd)
+    is_broken = Q(status="failed") | ~Q(damage="") | Q(health=UNHEALTHY)
+    return search(cluster).filter(is_broken | Q(id__in=stuck()) | Q(id__in=held()) | odd)
 
 
 def get(cluster: str, namespace: str, name: str) -> Release:
@@ -117,7 +127,9 @@ def get(cluster: str, namespace: str, name: str) -> Release:
 def _having_status(status: str) -> Q:
     if status not in (*STATUSES, "unknown"):
         raise Invalid(f"`status` must be one of {', '.join(STATUSES)}.")
-    return Q(id__in=stuck()) if status == "stuck" else ~Q(damage="") if status == "damaged" else Q(status=status)
+    if status in ("stuck", "held"):
+        return Q(id__in=stuck() if status == "stuck" else held())
+    return ~Q(damage="") if status == "damaged" else Q(status=status)
 
 
 def _order(sort: str) -> list[Any]:

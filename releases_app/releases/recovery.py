@@ -9,15 +9,17 @@ from django.utils import timezone
 
 from project.clusters import access
 from project.common.errors import Conflict, Problem, StalePlan
-from project.common.trees import Tree, digest
+from project.common.trees import digest
 from project.operations import kinds
 from project.operations import service as operations
 from project.operations.lanes import EXCLUSIVE
 from project.operations.models import Operation, State
+from project.operations.planning import Plan
 from project.operations.run import Run
-from releases_app.helm import plans, records
+from releases_app.helm import records
 from releases_app.helm.records import Header
 from releases_app.helm.store import ReleaseRef
+from releases_app.plans import planner
 from releases_app.releases import changes, locks, owners
 from releases_app.releases.models import Release
 
@@ -45,19 +47,18 @@ def fingerprint(locked: Header) -> str:
     return digest(locked.uid, locked.resource_version)
 
 
-def plan(release: ReleaseRef, history: list[Header]) -> Tree:
+def plan(release: ReleaseRef, history: list[Header]) -> Plan:
     locked = locked_revision(release, history)
     record = release.read(locked.revision)
     notes = [
         f"Revision {locked.revision} is marked failed instead of {locked.status}. No object is changed and no record "
         "is deleted. Afterwards, upgrade or roll back: the change may have been applied in part.",
         _evidence(release, locked),
-        *changes.notes_on_apis(release, record.objects),
+        *(each.message for each in planner.unserved(release, record.objects)),
     ]
     if owners.of(release, history).warning:
         notes.append("A module or Flux manages this release, and may be the writer.")
-    body = plans.without_changes(len(record.objects), notes)
-    return {"from_revision": locked.revision, "chart": record.chart_label, **body}
+    return Plan(unchanged=len(record.objects), notes=notes, chart=record.chart_label, from_revision=locked.revision)
 
 
 def _evidence(release: ReleaseRef, locked: Header) -> str:
@@ -78,7 +79,7 @@ def _unlock_step(run: Run) -> kinds.Outcome:
         return kinds.Done("The release is no longer locked.")
     if fingerprint(locked := history[-1]) != run.request["lock"]:
         raise StalePlan(f"{release} was written after this was requested, so its writer is alive. Nothing was changed.")
-    run.record_plan(plan(release, history))
+    run.record_plan(plan(release, history).shown())
     holders = Operation.objects.filter(lanes__has_key=release.key, holds_lanes=True)
     if holder := holders.filter(state__in=(State.QUEUED, State.RUNNING)).first():
         return kinds.Wait(f"Operation {holder.id} is looking at the release.", seconds=1, keep_lanes=True)

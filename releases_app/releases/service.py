@@ -2,9 +2,11 @@
 
 import threading
 import uuid
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
+from functools import partial
+from typing import TypeVar
 
 from project.accounts import scopes_gate
 from project.accounts.roles import Actor, Role
@@ -19,11 +21,12 @@ from project.operations.lanes import EXCLUSIVE
 from project.operations.models import Operation
 from project.storage import keys
 from project.storage.transactions import writing
-from releases_app.helm.charts import Chart
+from releases_app.helm.charts import Chart, SourceNeeded
 from releases_app.helm.commands import Helm
-from releases_app.helm.plans import INPUTS, MEMO, Side
+from releases_app.helm.plans import Side
 from releases_app.helm.records import Header
 from releases_app.helm.store import ReleaseRef
+from releases_app.plans import clearance, planner
 from releases_app.releases import (
     archives,
     changes,
@@ -31,15 +34,16 @@ from releases_app.releases import (
     chart_tests,
     install,
     locks,
+    options,
     owners,
     recovery,
     rollback,
     supplied,
-    targets,
     uninstall,
     upgrade,
 )
-from releases_app.upgrades import assessment, checklist
+from releases_app.releases.options import Options
+from releases_app.upgrades import assessment, checklist, guards
 
 # Each preview starts Helm in the web process.
 _previews = threading.BoundedSemaphore(4)
@@ -47,6 +51,8 @@ PREVIEW_QUEUE_SECONDS = 20
 
 # What a request calls the fields that it is compared with its plan by.
 _FIELD_NAMES = dict.fromkeys(("archive", "repository", "source"), "chart")
+
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -58,7 +64,7 @@ class Change:
     title: str
     request: Tree
     history: list[Header]
-    compute: Callable[[Masker], Tree]
+    compute: Callable[[Masker], changes.Planned]
     more_lanes: dict[str, bool] = field(default_factory=dict)
 
     @property
@@ -72,11 +78,11 @@ class Change:
     def preview(self) -> Tree:
         masker = keys.new_masker()
         with confinement.acting(self.actor, self.request["cluster"], self.request["namespace"]):
-            body = limited(lambda: changes.masked(masker, lambda: self.compute(masker)))
-        body.pop(MEMO, None)
-        inputs = {**changes.inputs(self.history), **body.pop(INPUTS, {})}
-        request = {**self._limited_request, "seen_warnings": changes.warnings_in(body)}
-        return plans.keep(self.kind, changes.release_of(request).key, request, inputs, body)
+            planned = limited(lambda: changes.masked(masker, lambda: self.compute(masker)))
+        plan, found = planned.plan, planned.memo.get("found")
+        inputs = {**changes.inputs(self.history), **plan.inputs}
+        request = {**self._limited_request, "seen_warnings": changes.warnings_in(plan), "found": found}
+        return plans.keep(self.kind, changes.release_of(request).key, request, inputs, plan.shown())
 
     def submit(self) -> Operation:
         release = changes.release_of(self.request)
@@ -91,7 +97,7 @@ class Change:
         with writing():
             checklist.audit_overrides(self.actor, release.key, self.request.get("overrides") or {})
             if self.kind in (rollback.KIND, uninstall.KIND):
-                operations.prompt_holders(release.key)
+                operations.prompt(lanes__has_key=release.key, holds_lanes=True)  # so that they give way
             return operations.submit(
                 self.kind,
                 target=release.key,
@@ -104,7 +110,7 @@ class Change:
             )
 
 
-def limited(preview: Callable[[], Tree]) -> Tree:
+def limited(preview: Callable[[], Result]) -> Result:
     if not _previews.acquire(timeout=PREVIEW_QUEUE_SECONDS):
         raise Unavailable("Too many previews are running. Try again in a moment.")
     try:
@@ -120,22 +126,24 @@ def installing(
     chart: str = "",
     version: str = "",
     values: Tree | str | None = None,
+    how: Options | None = None,
     overrides: Mapping[str, str] | None = None,
+    accept_refusals: Sequence[str] | None = None,
     plan: uuid.UUID | None = None,
 ) -> Change:
     actor.require(Role.OPERATOR, "install a release")
     scopes_gate.require(actor, release.cluster, release.namespace)
     access.require_namespace(release.cluster, release.namespace)
     access.require_reachable(release.cluster)
-    parsed = None if values is None else supplied.parse(values)
+    parsed, fields = None if values is None else supplied.parse(values), (how or Options()).fields
     install.require_free(release, history := release.history())
     if not chart.strip() and not plan:
         raise Invalid("`chart` is needed: `repository/name`, or for admins an archive's URL or an oci:// address.")
     choice = chart_choice.named(actor, chart, version)
     unmasked, origins = supplied.unmask(parsed, release, history, choice.defaults)
-    asked = {"values": unmasked, **choice.fields, "server": access.client(release.cluster).server}
-    request = _overriding(actor, _request(install.KIND, release, history, asked, plan), overrides)
-    resolved = install.resolve(request).chart if request["archive"] else None
+    asked = {"values": unmasked, **choice.fields, **fields, "server": access.client(release.cluster).server}
+    request = _passing(actor, _request(install.KIND, release, history, asked, plan), accept_refusals, overrides)
+    resolved = changes.requested_chart(request["archive"]) if request["archive"] else None
     name, lanes = _name_and_lanes(release, resolved, version, plan)
     compute = _rendering(install.plan, request, history, origins, choice, supplied.locating(values, name))
     return Change(actor, install.KIND, f"Install {release}", request, history, compute, lanes)
@@ -146,22 +154,27 @@ def upgrading(
     release: ReleaseRef,
     *,
     values: Tree | str | None = None,
+    reuse_values: bool | None = None,
     chart: str = "",
     version: str = "",
-    force_conflicts: bool | None = None,
+    how: Options | None = None,
     overrides: Mapping[str, str] | None = None,
+    accept_refusals: Sequence[str] | None = None,
     plan: uuid.UUID | None = None,
 ) -> Change:
     actor.require(Role.OPERATOR, "upgrade a release")
-    parsed = None if values is None else supplied.parse(values)
-    history = _changeable_history(release)
+    parsed = None if values is None else supplied.parse(values, replaces=not reuse_values)
+    fields, history = (how or Options()).fields, _changeable_history(release)
     choice = chart_choice.named(actor, chart, version)
     if not chart.strip() and not plan:
         choice = chart_choice.recorded(actor, release, history, version)
     unmasked, origins = supplied.unmask(parsed, release, history, choice.defaults)
-    asked = {"values": unmasked, **choice.fields, "force_conflicts": force_conflicts}
-    request = _overriding(actor, _request(upgrade.KIND, release, history, asked, plan), overrides)
-    resolved = None if request.get("source") else upgrade.Upgrade.resolve(request, history).chart
+    asked = {"values": unmasked, "reuse_values": reuse_values, **choice.fields, **fields}
+    request = _passing(actor, _request(upgrade.KIND, release, history, asked, plan), accept_refusals, overrides)
+    request.setdefault("takes_newest", bool(chart.strip()) and "://" not in chart and not version.strip())
+    if not options.waits(request) and guards.demands_a_gate(release):
+        actor.require(Role.ADMIN, "skip the health gate that an admin has set for a release")
+    request, resolved = _with_chart(actor, request, history)
     name, lanes = _name_and_lanes(release, resolved, version, plan)
     compute = _rendering(upgrade.plan, request, history, origins, choice, supplied.locating(values, name))
     return Change(actor, upgrade.KIND, f"Upgrade {release}", request, history, compute, lanes)
@@ -173,12 +186,15 @@ def rolling_back(
     *,
     revision: int | None = None,
     force_conflicts: bool | None = None,
+    no_hooks: bool | None = None,
+    accept_refusals: Sequence[str] | None = None,
     plan: uuid.UUID | None = None,
 ) -> Change:
     actor.require(Role.OPERATOR, "roll back a release")
     history = _changeable_history(release)
-    asked = None if plan and revision is None else rollback.target_revision(release, history, revision)
-    request = _request(rollback.KIND, release, history, {"revision": asked, "force_conflicts": force_conflicts}, plan)
+    target = None if plan and revision is None else rollback.target_revision(release, history, revision)
+    asked = {"revision": target, "force_conflicts": force_conflicts, "no_hooks": no_hooks}
+    request = _passing(actor, _request(rollback.KIND, release, history, asked, plan), accept_refusals)
     title = f"Roll back {release} to revision {request['revision']}"
     return Change(actor, rollback.KIND, title, request, history, lambda masker: rollback.plan(request, history, masker))
 
@@ -189,12 +205,13 @@ def uninstalling(
     *,
     keep_history: bool | None = None,
     overrides: Mapping[str, str] | None = None,
+    accept_refusals: Sequence[str] | None = None,
     plan: uuid.UUID | None = None,
 ) -> Change:
     actor.require(Role.OPERATOR, "uninstall a release")
     history = _history(release)
     asked = {"keep_history": keep_history if plan else bool(keep_history)}
-    request = _overriding(actor, _request(uninstall.KIND, release, history, asked, plan), overrides)
+    request = _passing(actor, _request(uninstall.KIND, release, history, asked, plan), accept_refusals, overrides)
     uninstall.require_something_left(request, history)
     title = f"Uninstall {release}"
     return Change(
@@ -211,7 +228,12 @@ def recovering(actor: Actor, release: ReleaseRef, *, plan: uuid.UUID | None = No
         raise StalePlan("The plan is stale: the release was written since the preview, so its writer may be alive.")
     request = _request(recovery.KIND, release, history, {"lock": lock}, plan)
     return Change(
-        actor, recovery.KIND, f"Recover {release}", request, history, lambda _: recovery.plan(release, history)
+        actor,
+        recovery.KIND,
+        f"Recover {release}",
+        request,
+        history,
+        lambda _: changes.Planned(recovery.plan(release, history)),
     )
 
 
@@ -250,14 +272,14 @@ def _name_and_lanes(
 
 
 def _rendering(
-    plan: Callable[[Tree, list[Header], Helm, Masker], Tree],
+    plan: Callable[[Tree, list[Header], Helm, Masker], changes.Planned],
     request: Tree,
     history: list[Header],
     origins: list[Side],
     choice: chart_choice.Choice,
     locating: AbstractContextManager[None],
-) -> Callable[[Masker], Tree]:
-    def compute(masker: Masker) -> Tree:
+) -> Callable[[Masker], changes.Planned]:
+    def compute(masker: Masker) -> changes.Planned:
         if choice.trouble:
             raise choice.trouble
         for origin in origins:  # or a preview would show an older secret that was moved under an ordinary name
@@ -268,9 +290,30 @@ def _rendering(
     return compute
 
 
-def _overriding(actor: Actor, request: Tree, overrides: Mapping[str, str] | None) -> Tree:
-    """They can be given with a plan that showed the failure. Those of an admin's plan still take an admin."""
-    return {**request, "overrides": checklist.checked_overrides(actor, overrides or request.get("overrides"))}
+def _with_chart(actor: Actor, request: Tree, history: list[Header]) -> tuple[Tree, Chart | None]:
+    """An upgrade's chart. None if that has yet to be fetched."""
+    if request.get("source"):
+        return request, None
+    release = changes.release_of(request)
+    base = upgrade.base_of(release, history)
+    try:
+        return request, upgrade.source_of(request, history, base).chart
+    except SourceNeeded as lack:
+        with confinement.acting(actor, release.cluster, release.namespace):
+            helm = Helm(release.cluster, release.namespace, release.name)
+            request = limited(partial(upgrade.with_found_chart, request, history, helm, lack))
+    return request, upgrade.source_of(request, history, base).chart
+
+
+def _passing(
+    actor: Actor, request: Tree, refusals: Sequence[str] | None, overrides: Mapping[str, str] | None = None
+) -> Tree:
+    """Both can be given with a plan that showed the failure. The overrides of an admin's plan still take an admin."""
+    return {
+        **request,
+        "overrides": checklist.checked_overrides(actor, overrides or request.get("overrides")),
+        clearance.ACCEPTED: options.accepted(refusals or request.get(clearance.ACCEPTED)),
+    }
 
 
 def _request(kind: kinds.Kind, release: ReleaseRef, history: list[Header], asked: Tree, plan: uuid.UUID | None) -> Tree:
@@ -279,13 +322,12 @@ def _request(kind: kinds.Kind, release: ReleaseRef, history: list[Header], asked
         return {**changes.address(release), **asked}
     kept = plans.find(plan, kind, release.key)
     for key, value in asked.items():
-        planned = kept.request.get(key)
-        is_left_out = value is None or (value is False and not planned)
-        if not is_left_out and digest(value) != digest(planned):
+        planned = options.DEFAULTS.get(key, False) if kept.request.get(key) is None else kept.request[key]
+        if value is not None and digest(value) != digest(planned):
             name = _FIELD_NAMES.get(key, key)
             raise StalePlan(f"The plan is stale: it was not previewed with this `{name}`. Preview again.")
     plans.require_fresh(
         kept.inputs,
-        {**changes.inputs(history), **targets.registry_inputs(release.cluster), **assessment.inputs(release)},
+        {**changes.inputs(history), **planner.registry_inputs(release.cluster), **assessment.inputs(release)},
     )
     return {**kept.request, "planned_inputs": kept.inputs}

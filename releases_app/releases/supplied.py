@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from project.common import yaml
+from project.common import values_files, yaml
 from project.common.errors import Invalid, TooLarge
 from project.common.masking import Masker
 from project.common.trees import Tree, require_portable
@@ -25,12 +25,17 @@ _VIOLATION = re.compile(
 _EXTRA_KEY = re.compile(r"additional properties '(.+?)'|Additional property (\S+) is")
 
 
-def parse(values: Tree | str) -> Tree:
+def parse(values: Tree | str, *, replaces: bool = False) -> Tree:
+    """`replaces` says that they take the place of values which are there."""
     if isinstance(values, str):
-        return yaml.load_mapping(values, SOURCE)
-    require_portable(values, SOURCE)
-    if len(json.dumps(values, ensure_ascii=False)) > yaml.MAX_BYTES:
-        raise TooLarge(f"Values are larger than the limit of {yaml.MAX_BYTES >> 20} MiB.")
+        text, values = values, yaml.load_mapping(values, SOURCE)
+        if replaces and not values:
+            values_files.require_content(text, "`values`")
+    else:
+        require_portable(values, SOURCE)
+        if len(json.dumps(values, ensure_ascii=False)) > yaml.MAX_BYTES:
+            raise TooLarge(f"Values are larger than the limit of {yaml.MAX_BYTES >> 20} MiB.")
+    values_files.require_plain(values, SOURCE)
     return values
 
 

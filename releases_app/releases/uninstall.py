@@ -8,11 +8,12 @@ from project.common.trees import Tree
 from project.operations import kinds
 from project.operations.models import Operation
 from project.operations.run import Run
-from releases_app.helm import commands, manifests, plans, store
-from releases_app.helm.records import Header, Record
+from releases_app.helm.records import Header
 from releases_app.helm.store import ReleaseRef
-from releases_app.releases import changes, foresight, locks, owners
-from releases_app.upgrades import assessment
+from releases_app.plans import applier, planner
+from releases_app.plans.intents import Uninstall
+from releases_app.releases import changes, locks, owners
+from releases_app.upgrades import assessment, guards
 
 ANOTHER_UNINSTALL = "Someone else's uninstall may still be at work. This one would stop its hooks and run them again."
 
@@ -24,37 +25,31 @@ def require_something_left(request: Tree, history: list[Header]) -> None:
         raise Conflict(f"The release {release} is uninstalled already. Only its history is left.")
 
 
-def plan(request: Tree, history: list[Header], masker: Masker) -> Tree:
+def intend(release: ReleaseRef, history: list[Header], *, keep_history: bool = False) -> Uninstall:
+    newest = None if history[-1].status == "uninstalled" else release.read(history[-1].revision)
+    return Uninstall(release, history, newest, keep_history)
+
+
+def plan(request: Tree, history: list[Header], masker: Masker) -> changes.Planned:
     require_something_left(request, history)
     release = changes.release_of(request)
-    newest, is_gone = release.read(history[-1].revision), history[-1].status == "uninstalled"
-    before = plans.Side.of(None if is_gone else newest)
-    owner = owners.of(release, history)
-    notes = owner.notes + changes.notes_on_apis(release, before.objects)
-    if newest.header.is_pending:
-        notes += changes.notes_on(history)
-    if (deployed := store.last_deployed(history)) != history[-1] and not is_gone:
-        (was := plans.Side.of(release.read(deployed.revision))).teach(masker)
-        if left := [item.summary() for item in manifests.only_in(was.objects, newest.objects)]:
-            notes.append(
-                f"Helm deletes only what revision {newest.header.revision} lists, not {foresight.listed(left)}."
-            )
+    draft = planner.draft(intent := intend(release, history, keep_history=request["keep_history"]), None, masker)
+    warnings, newest = owners.of(release, history).notes, history[-1]
+    notes = warnings + (changes.notes_on(history) if newest.is_pending else [])
     if not request["keep_history"]:
         notes.append("The history and the values are erased, so this cannot be rolled back.")
-    hooks = () if is_gone else newest.hooks
-    body = plans.compare(before, plans.Side(), masker, hooks=hooks, event="delete", notes=notes)
-    foresight.note_losses(
-        body, release, before.objects, (), manifests.of_hooks(hooks, release.namespace, "delete"), masker
+    # Whoever names a plan has seen its warnings.
+    questions = [] if "planned_inputs" in request else list(warnings)
+    if _may_have_a_writer(release, newest):
+        notes.append(f"{ANOTHER_UNINSTALL} It waits for approval.")
+        questions.insert(0, ANOTHER_UNINSTALL)
+    draft.plan.notes[:0] = notes
+    draft.plan.from_revision, draft.plan.chart = (
+        newest.revision,
+        (intent.base or release.read(newest.revision)).chart_label,
     )
-    grave = body[plans.MEMO]["risks"]
-    if _may_have_a_writer(release, newest.header):
-        body["notes"].append(ANOTHER_UNINSTALL)
-        grave = [*grave, ANOTHER_UNINSTALL]
-    if grave:
-        body["notes"].append("The uninstall waits for approval.")
-    body[plans.MEMO] = {"grave_risks": grave, "risks": owner.notes}
-    checked = {} if is_gone else assessment.of_uninstall(release, request.get("overrides") or {})
-    return {"from_revision": newest.header.revision, "chart": newest.chart_label, **body, **checked}
+    draft.plan.guard = assessment.of_uninstall(release, request.get("overrides") or {}) if intent.base else {}
+    return changes.Planned(draft.plan, draft, questions=questions)
 
 
 def _may_have_a_writer(release: ReleaseRef, newest: Header) -> bool:
@@ -75,10 +70,6 @@ def _is_done(run: Run, history: list[Header]) -> bool:
     return not own or (run.request["keep_history"] and own[-1].status == "uninstalled")
 
 
-def _has_pre_delete_hook(record: Record) -> bool:
-    return any("pre-delete" in (hook.get("events") or ()) for hook in record.hooks)
-
-
 def _apply_step(run: Run) -> kinds.Outcome:
     release = changes.release_of(run.request)
     if not _is_done(run, history := release.history()):
@@ -86,17 +77,14 @@ def _apply_step(run: Run) -> kinds.Outcome:
             if not isinstance(checked := changes.as_planned(run, finishes_uninstall=True), list):
                 return checked
             history = checked
-        plans.Side.of(newest := release.read(history[-1].revision)).teach(run.masker)
-        run.remember(**{locks.UNINSTALLING: history[-1].uid})
-        run.require_cleanup()
-        try:
-            changes.helm_for(run, release).uninstall(keep_history=run.request["keep_history"])
-        except commands.HelmFailed as failure:
-            if commands.UNDELETED in str(failure) and _has_pre_delete_hook(newest):
-                failure.transient = False  # it may be a refusal, and each attempt would run the hook again
-            raise
+        keep_history = run.request["keep_history"]
+        draft = changes.draft_for(run, history, lambda: intend(release, history, keep_history=keep_history))
+        if question := applier.apply(run, draft):
+            return question
         if not _is_done(run, release.history()):
             raise Unavailable("Helm reported success, but the release is still recorded.")
+    if not run.request["keep_history"] and not release.history():
+        guards.forget(release)
     return kinds.Done("Uninstalled. The history is kept." if run.request["keep_history"] else "Uninstalled.")
 
 
@@ -118,8 +106,8 @@ KIND = kinds.register(
     kinds.Kind(
         "release.uninstall",
         steps=(
-            kinds.StepKind("plan", "Check the release and plan", _plan_step, kinds.HELM_POOL),
-            kinds.StepKind("apply", "Uninstall with Helm", _apply_step, kinds.HELM_POOL, commands.CHANGE_TIMEOUT + 60),
+            kinds.StepKind("plan", "Check the release and plan", _plan_step, kinds.HELM_POOL, changes.PLAN_TIMEOUT),
+            kinds.StepKind("apply", "Uninstall with Helm", _apply_step, kinds.HELM_POOL, changes.APPLY_TIMEOUT),
             kinds.StepKind("confirm", changes.CONFIRM.title, _confirm),
         ),
         page=_page,

@@ -39,6 +39,9 @@ def release_page(request: PageRequest, **where: str) -> HttpResponse:
             for each in operations.search(target=release.ref.key)[:RECENT_OPERATIONS]
         ],
     }
+    if release.held:
+        context["gated"] = next((each for each in context["operations"] if each.uid.hex == release.writer), None)
+        context["has_way_back"] = any(revision.is_good for revision in context["drawn"])
     try:
         contents = Contents.read(request.user.actor, release, None, reveal=False)
         context |= {"resources": contents.resources, "notes": contents.notes}

@@ -17,7 +17,7 @@ from project.kube.client import resource_path
 from project.kube.watch import Event, Watch
 from project.storage.transactions import storable
 from releases_app.helm.manifests import WORKLOADS, release_marked_on
-from releases_app.releases import rating
+from releases_app.releases import config_map_releases, rating
 from releases_app.releases.models import Release, Workload, WorkloadListing
 
 API_VERSION = "apps/v1"
@@ -39,7 +39,7 @@ class _State(NamedTuple):
 
 
 def watch_workloads() -> None:
-    terms.keep_following(_follow, _basis)
+    terms.keep_following(_follow, _basis, config_map_releases.forget_removed_clusters)
 
 
 def _basis(cluster: Cluster) -> object:
@@ -53,6 +53,7 @@ def _follow(term: Term) -> None:
         if namespaces != [ALL]:
             Workload.objects.filter(cluster=term.cluster).exclude(namespace__in=namespaces).delete()
     _rate_all(term)
+    config_map_releases.watch(term, namespaces)
     mirrors = [WorkloadMirror(term, kind, namespace) for kind in WORKLOADS for namespace in namespaces]
     for mirror in mirrors:
         term.watch(Watch(term.connect, mirror.path, SELECTOR, mirror, BATCH))

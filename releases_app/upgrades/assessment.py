@@ -15,14 +15,17 @@ from project.operations import limits
 from project.operations.lanes import SHARED
 from project.storage import keys
 from releases_app.catalog import ordering
-from releases_app.helm import manifests, records, store
+from releases_app.helm import store
 from releases_app.helm.charts import Chart
 from releases_app.helm.manifests import WORKLOADS, Rendered
 from releases_app.helm.plans import Side
 from releases_app.helm.records import Header, Record
 from releases_app.helm.store import ReleaseRef
 from releases_app.inspection import checkup
-from releases_app.releases import foresight
+from releases_app.plans import losses
+from releases_app.plans.intents import Deploy
+from releases_app.plans.planner import Draft
+from releases_app.releases import options
 from releases_app.upgrades import checklist, declarations, neighbours, premises, unblocking
 from releases_app.upgrades.declarations import Declaration
 from releases_app.upgrades.premises import App
@@ -39,6 +42,18 @@ class Assessment:
     shown: Tree  # keys for the plan
     notes: list[str]
     memo: Tree  # for `steps`, under MEMO
+
+
+@dataclass(frozen=True)
+class Gate:
+    """What a request asks of the health gate."""
+
+    is_on: bool = True
+    timeout: float | None = None
+
+
+def gate_of(request: Tree) -> Gate:
+    return Gate(options.waits(request), request.get("timeout"))
 
 
 def declared(release: ReleaseRef, chart: Chart) -> Declaration:
@@ -70,14 +85,25 @@ def needed_lanes(release: ReleaseRef, chart: Chart) -> dict[str, bool]:
 
 def committed(history: list[Header]) -> Header:
     """The revision whose version counts as installed: the newest that deployed and is not waiting at its gate."""
-    passed = (each for each in reversed(history) if each.status in records.GOOD and not each.is_at_gate)
+    passed = (each for each in reversed(history) if each.is_good)
     return next(passed, store.last_deployed(history))
 
 
-def of_install(release: ReleaseRef, chart: Chart, overrides: Mapping[str, str]) -> Tree:
-    target = App(str(release), chart.name, "", chart.version, declared(release, chart).needs)
+def of_install(
+    release: ReleaseRef, chart: Chart, objects: Sequence[Rendered], overrides: Mapping[str, str], gate: Gate
+) -> Assessment:
+    # Any settings are those of an earlier release of this name.
+    declaration = declarations.read(declarations.annotation_of(chart.metadata), "", release.namespace)
+    target = App(str(release), chart.name, "", chart.version, declaration.needs)
     others = neighbours.around(release, target.needs)
-    return _checklist(release, None, target, others, overrides, ()) if target.needs or others else {}
+    shown = _checklist(release, None, target, others, overrides, ()) if target.needs or others else {}
+    memo = {
+        "versions": [chart.version] * 2,
+        "scripts": {},
+        "good_revision": None,
+        **_gate(declaration, gate, neighbours.rolling(objects), is_watched=True),
+    }
+    return Assessment({**shown, "guard": _described(memo)}, _notes_on(gate), memo)
 
 
 def of_uninstall(release: ReleaseRef, overrides: Mapping[str, str]) -> Tree:
@@ -88,16 +114,13 @@ def of_uninstall(release: ReleaseRef, overrides: Mapping[str, str]) -> Tree:
 
 
 def of_upgrade(
-    release: ReleaseRef,
-    history: list[Header],
-    chart: Chart,
-    objects: Sequence[Rendered],
-    *,
-    source: str = "",
-    overrides: Mapping[str, str] | None = None,
+    draft: Draft, *, source: str = "", overrides: Mapping[str, str] | None = None, gate: Gate | None = None
 ) -> Assessment:
-    """`objects` are what the chart renders, and `source` is its repository, if that is known."""
-    base = release.read(store.last_deployed(history).revision)
+    """`source` is the chart's repository, if that is known."""
+    intent = draft.intent
+    assert isinstance(intent, Deploy) and intent.base and draft.output
+    release, history, chart, objects = intent.release, intent.history, intent.chart, draft.output.objects
+    base, gate = intent.base, gate or Gate()
     declaration, notes = _declared_for_upgrade(release, chart, base)
     checked = checkup.health_of(access.client(release.cluster), neighbours.rolling(base.objects))
     deployed = neighbours.app_of(release, base, checked)
@@ -108,12 +131,11 @@ def of_upgrade(
 
     installed = base if (header := committed(history)) == base.header else release.read(header.revision)
     versions = [str(installed.chart_metadata.get("version")), chart.version]
-    before = {item.identity: digest(item.body) for item in base.objects}
-    touched = {item.identity for item in objects if before.get(item.identity) != digest(item.body)}
+    touched = {change.identity for change in draft.plan.changes}
     ailing = {each.item.identity for each in checked if each.health.state != health.HEALTHY}
-    gated = [item for item in neighbours.rolling(objects) if item.identity in touched or item.identity not in ailing]
+    spared = set() if base.header.is_at_gate else ailing - touched  # what is held stays so until it is healthy
+    gated = [item for item in neighbours.rolling(objects) if item.identity not in spared]
     is_watched = declaration.is_strict or any(item.identity in touched for item in gated)
-    stable_for = declaration.stable_for if declaration.stable_for is not None else settings.GATE_STABLE_FOR * is_watched
     good = installed.header
     memo = {
         "versions": versions,
@@ -121,12 +143,10 @@ def of_upgrade(
         "basis": installed.header.uid,
         "was_held": installed.header != base.header,
         "scripts": {} if ordering.is_same(*versions) else _scripts(declaration, chart, base, objects),
-        "workloads": [item.summary() for item in gated],
-        "timeout": declaration.timeout or settings.GATE_TIMEOUT,
-        "stable_for": stable_for,
+        **_gate(declaration, gate, gated, is_watched=is_watched),
         "on_failure": declaration.on_failure,
-        "good_revision": good.revision if good.status in records.GOOD else None,
-        "adds_data": any(map(foresight.holds_data, manifests.only_in(objects, base.objects))),
+        "good_revision": good.revision if good.is_good else None,
+        "adds_data": _adds_data(base.objects, objects),
         "was_healthy": bool(deployed.healthy),
         "is_strict": declaration.is_strict,
     }
@@ -134,7 +154,7 @@ def of_upgrade(
         notes.append(
             f"Revision {base.header.revision} never passed its gate, so {versions[0]} still counts as installed."
         )
-    return Assessment({**shown, "guard": _described(memo)}, notes, memo)
+    return Assessment({**shown, "guard": _described(memo)}, notes + _notes_on(gate), memo)
 
 
 def policy(memo: Tree, *, after_script: bool) -> tuple[str, str]:
@@ -152,6 +172,28 @@ def policy(memo: Tree, *, after_script: bool) -> tuple[str, str]:
     if not memo["was_healthy"]:
         return declarations.HOLD, "it was not healthy before either"
     return declarations.ROLLBACK, "that was healthy"
+
+
+def _gate(declaration: Declaration, gate: Gate, workloads: Sequence[Rendered], *, is_watched: bool) -> Tree:
+    stable_for = settings.GATE_STABLE_FOR * is_watched if declaration.stable_for is None else declaration.stable_for
+    return {
+        "workloads": [item.summary() for item in workloads] if gate.is_on else [],
+        "skips_gate": not gate.is_on,
+        "timeout": gate.timeout or declaration.timeout or settings.GATE_TIMEOUT,
+        "stable_for": stable_for,
+    }
+
+
+def _notes_on(gate: Gate) -> list[str]:
+    return [] if gate.is_on else ["The health gate is skipped, so it succeeds whether or not the pods get ready."]
+
+
+def _adds_data(before: Sequence[Rendered], after: Sequence[Rendered]) -> bool:
+    was = {item.identity: item.body for item in before}
+    return any(
+        losses.claims_that_go(item.body, was[item.identity]) if item.identity in was else losses.holds_data(item)
+        for item in after
+    )
 
 
 def _checklist(

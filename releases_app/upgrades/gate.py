@@ -25,7 +25,7 @@ _STREAK = "gate_streak"
 
 class GateFailed(Problem):
     code = "gate-failed"
-    title = "The upgrade did not become healthy"
+    title = "The release did not become healthy"
 
 
 @dataclass(frozen=True)

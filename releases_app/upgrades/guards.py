@@ -8,6 +8,7 @@ from project.common.errors import Invalid
 from project.common.trees import Tree
 from project.live import feed
 from project.storage.transactions import writing
+from releases_app.helm.store import ReleaseRef
 from releases_app.releases.models import Release
 from releases_app.upgrades import declarations, neighbours
 from releases_app.upgrades.models import GuardSettings
@@ -62,3 +63,18 @@ def change(actor: Actor, release: Release, text: str) -> None:
             GuardSettings.objects.create(**where, text=text)
         audit.record(actor, "release.guard", release.key, text)
         feed.publish("releases", release.key)
+
+
+def demands_a_gate(release: ReleaseRef) -> bool:
+    declared = declarations.read("", neighbours.settings_of(release), release.namespace)
+    return bool(declared.timeout or declared.stable_for or declared.on_failure)
+
+
+def forget(release: ReleaseRef) -> None:
+    """They go with their release."""
+    if neighbours.settings_of(release):
+        with writing():
+            GuardSettings.objects.filter(
+                cluster=release.cluster, namespace=release.namespace, name=release.name
+            ).delete()
+            feed.publish("releases", release.key)

@@ -4,7 +4,7 @@ from project.clusters.models import Cluster
 
 
 class GuardSettings(models.Model):
-    """What an admin declares for one release. It outlasts an uninstall, like the name."""
+    """What an admin declares for one release. It goes with the release's records."""
 
     cluster = models.ForeignKey(Cluster, models.CASCADE)
     namespace = models.CharField(max_length=63)

@@ -11,7 +11,7 @@ from project.common.trees import Tree, at
 from project.kube import health
 from project.kube.errors import ApiError
 from releases_app.catalog import newer, ordering, sources
-from releases_app.helm import live, store
+from releases_app.helm import store
 from releases_app.helm.manifests import WORKLOADS, Rendered
 from releases_app.helm.records import Damaged, Record
 from releases_app.helm.store import ReleaseRef
@@ -109,7 +109,7 @@ def rolling(objects: Iterable[Rendered]) -> list[Rendered]:
     return [
         item
         for item in objects
-        if item.kind in WORKLOADS and item.api_version.startswith("apps/") and item.name and not live.is_hook(item)
+        if item.kind in WORKLOADS and item.api_version.startswith("apps/") and item.name and not item.is_hook
         if at(item.body, "spec", "updateStrategy", "type") != "OnDelete" and not at(item.body, "spec", "paused")
     ]
 

@@ -17,30 +17,34 @@ from project.operations.kinds import Done, Outcome, Skipped, Wait
 from project.operations.models import Operation, State
 from project.operations.run import Run
 from releases_app.helm import records
-from releases_app.helm.commands import HelmFailed
+from releases_app.helm.commands import Flags, HelmFailed
 from releases_app.helm.manifests import Rendered
 from releases_app.helm.store import ReleaseRef
 from releases_app.inspection import secrecy
+from releases_app.plans import applier
 from releases_app.releases import locks, rollback
 from releases_app.upgrades import assessment, declarations, gate, neighbours, script_pods, scripts, stranded
 from releases_app.upgrades.assessment import MEMO
 
-PRE, POST = "pre-upgrade", "post-upgrade"
+PRE, POST, GATE = "pre-upgrade", "post-upgrade", "gate"
+LONGEST_CAUSE = 2000
 # In the memo: the revision to go back to, and the one that going back has made.
 UNDO_TO, UNDONE_AS = "undo_to", "undone_as"
 
 
 def needless(memo: Tree) -> tuple[str, ...]:
-    return tuple(phase for phase in (PRE, POST) if phase not in memo["scripts"])
+    scripts_left_out = (phase for phase in (PRE, POST) if phase not in memo["scripts"])
+    return (*scripts_left_out, *([GATE] if memo.get("skips_gate") else []))
 
 
-def labels(run: Run) -> dict[str, str]:
+def gate_label(run: Run) -> str:
     """For the new revision. Until it is committed, the version before it counts as installed."""
     memo = run.memo.get(MEMO)
-    return {records.GATE_LABEL: records.AT_GATE if memo and (memo["scripts"] or memo["workloads"]) else "passed"}
+    return records.AT_GATE if memo and (memo["scripts"] or memo["workloads"]) else _passed(run)
 
 
 def pre_upgrade(run: Run, release: ReleaseRef) -> Outcome:
+    run.at_hand = None  # the script may change what the plan saw
     try:
         return _giving_way(run, _script(run, release, PRE))
     except Problem as problem:
@@ -80,7 +84,7 @@ def commit(run: Run, release: ReleaseRef) -> Outcome:
     for header in release.history():
         if header.revision == run.memo["revision"] and header.is_at_gate and locks.is_own(run, header):
             run.check()
-            release.set_label(header.revision, records.GATE_LABEL, "passed")
+            release.set_gate(header.revision, _passed(run))
     return Done(f"Version {run.memo[MEMO]['versions'][1]} is installed.")
 
 
@@ -92,7 +96,8 @@ def by_policy(run: Run, release: ReleaseRef) -> Iterator[None]:
     try:
         yield
     except Problem as problem:
-        if problem.transient:
+        history = [] if problem.transient else release.history()
+        if not history or not locks.is_own(run, history[-1]):  # so there is nothing to undo
             raise
         memo = run.memo[MEMO]
         has_run = any(
@@ -103,7 +108,11 @@ def by_policy(run: Run, release: ReleaseRef) -> Iterator[None]:
             run.remember(**{UNDO_TO: memo["good_revision"]})
             verdict = f"The release goes back to revision {memo['good_revision']}, because {because}."
         else:
-            verdict = f"The release is held as it is, because {because}. Retry once it is mended, or roll back."
+            other = "or roll back" if memo["good_revision"] else "upgrade with a fix, or uninstall"
+            verdict = f"The release is held as it is, because {because}. Retry once it is mended, {other}."
+        if history[-1].status == "deployed":
+            run.check()
+            release.set_gate(history[-1].revision, records.FAILED_GATE, run.masker.text(str(problem))[:LONGEST_CAUSE])
         problem.args = (f"{problem} {verdict}",)
         raise
 
@@ -117,11 +126,6 @@ def applying(run: Run, release: ReleaseRef) -> AbstractContextManager[None]:
 def subject(release: ReleaseRef) -> tuple[str, Tree]:
     """What the Events of an upgrade are about: the release's newest record."""
     return release.cluster, release.reference(release.existing_history()[-1])
-
-
-def require_not_undone(run: Run) -> None:
-    if run.memo.get(UNDONE_AS):
-        raise Conflict("This upgrade was rolled back, so it cannot go on. Request it again.")
 
 
 def inherit_undo(run: Run, release: ReleaseRef, writer: str, target: int) -> None:
@@ -141,7 +145,7 @@ def inherit_undo(run: Run, release: ReleaseRef, writer: str, target: int) -> Non
     )
 
 
-def clean_up(run: Run, release: ReleaseRef) -> Outcome:
+def clean_up(run: Run, release: ReleaseRef, force_conflicts: bool) -> Outcome:
     unlocked = locks.release_own(run, release)
     if not (target := run.memo.get(UNDO_TO)):
         return Done(unlocked)
@@ -151,7 +155,7 @@ def clean_up(run: Run, release: ReleaseRef) -> Outcome:
         if not history or not locks.is_own(run, history[-1]):
             return Done("Nothing is rolled back, since the newest revision is not this operation's.")
         try:
-            rollback.run_helm(run, release, target, history, force_conflicts=bool(run.request.get("force_conflicts")))
+            applier.undo(run, rollback.intend(release, history, target, Flags(force_conflicts=force_conflicts)))
         except HelmFailed:
             locks.release_own(run, release)
             raise
@@ -185,8 +189,11 @@ def _back_in_service(run: Run, release: ReleaseRef, target: int) -> Outcome:
     return replace(outcome, reason=f"{note} {outcome.reason}") if isinstance(outcome, Wait) else Done(note)
 
 
+def _passed(run: Run) -> str:
+    return records.NO_GATE if (run.memo.get(MEMO) or {}).get("skips_gate") else records.PASSED_GATE
+
+
 def _require_newest(run: Run, release: ReleaseRef) -> None:
-    require_not_undone(run)
     if not (history := release.history()) or not locks.is_own(run, history[-1]) or history[-1].status != "deployed":
         raise Conflict(f"Someone else changed {release} before revision {run.memo['revision']} had passed its gate.")
     secrecy.teach(run.masker, release, history)

@@ -4,10 +4,10 @@ import re
 import pytest
 
 from project.common.masking import Masker
-from releases_app.helm import drift, manifests
+from releases_app.helm import drift, manifests, restoring
 from releases_app.helm.store import ReleaseRef
-from releases_app.inspection import restoring
 from tests.inspection.support import CHART, CONTAINER, PASSWORD, drifted, edit, live, path
+from tests.releases.support import actions
 from tests.support.custom_kinds import RecordingClient
 
 WEB, SETTINGS = "deployments/web", "configmaps/settings"
@@ -154,7 +154,7 @@ def test_a_repair_is_refused_when_stale_locked_or_not_allowed(shop, server):
     assert "the release changed" in shop.request("repair", 409, plan=plan["id"])["detail"]
 
 
-def test_one_refused_object_holds_back_no_other_and_another_releases_is_left(shop):
+def test_an_accepted_refusal_holds_back_no_other_object_and_another_releases_is_left(shop):
     shop.install(files=CHART)
     edit(shop, SETTINGS, ("replace", "/data/greeting", "frozen"), ("add", "/immutable", True))
     taken = ("replace", "/metadata/annotations/meta.helm.sh~1release-name", "other")
@@ -162,8 +162,12 @@ def test_one_refused_object_holds_back_no_other_and_another_releases_is_left(sho
     scale(shop, 0)
 
     plan = shop.preview("repair")
-    assert f"belongs to the release {shop.namespace}/other" in plan["notes"][0] and "immutable" in plan["notes"][1]
-    assert "ConfigMap settings was not restored" in shop.fail("repair", plan=plan["id"])["error"]
+    assert f"belongs to the release {shop.namespace}/other" in plan["notes"][0]
+    assert "immutable" in shop.fail("repair", plan=plan["id"])["error"]
+    assert drifted(shop).keys() == {"ConfigMap/settings", "Service/web", "Deployment/web"}
+    accepting = shop.fail("repair", plan=plan["id"], accept_refusals=["ConfigMap/settings"])
+    assert "ConfigMap settings was not restored" in accepting["error"]
+    assert actions(accepting["plan"]) == {"web": "update"}
     assert drifted(shop) == {"ConfigMap/settings": "edited", "Service/web": "edited"}
 
 

@@ -9,6 +9,7 @@ import pytest
 from tests.releases.support import Release
 from tests.support.cluster import helm_binary
 from tests.support.server import Server
+from tests.support.stateful import Widgets
 
 
 @pytest.fixture
@@ -26,6 +27,7 @@ def server_with(cluster, tmp_path_factory, migrated_data):
             folder = tmp_path_factory.mktemp("server")
             shutil.copytree(migrated_data, folder / "data")
             environment = {"KUBECONFIG": cluster.kubeconfig, "QUARTERDECK_HELM": helm_binary(major)}
+            environment["QUARTERDECK_GATE_STABLE_FOR"] = "0s"
             return stack.enter_context(Server(folder, environment=environment))
 
         yield start
@@ -56,3 +58,9 @@ def publish(tmp_path):
 
         yield publish
         http.shutdown()
+
+
+@pytest.fixture
+def widgets(cluster, namespace):
+    yield (widgets := Widgets(cluster, namespace))
+    widgets.remove()

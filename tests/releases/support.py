@@ -10,8 +10,10 @@ from textwrap import dedent
 
 import pytest
 
+from project.common import yaml
 from project.kube.errors import ApiError
 from tests.support.files import write_files
+from tests.support.stateful import listing
 from tests.support.waiting import eventually
 
 RELEASES = "/clusters/default/releases"
@@ -59,6 +61,7 @@ SHOP = {
         {{- end }}
     """,
 }
+RAW = {**SHOP, "templates/raw.yaml": listing(".Values.raw")}
 
 
 def archive_of(files, top="shop/"):
@@ -95,12 +98,17 @@ class Release:
 
     def offer(self, files=SHOP):
         """Uploads the chart, and returns a request to install it."""
-        self.api.http.delete("/charts/uploads/shop/1.0.0")  # another test's
+        return {"namespace": self.namespace, "name": self.name, **self.offering(files)}
+
+    def offering(self, files):
+        """Uploads the chart, and returns what names it."""
+        version = yaml.load_mapping(dedent(files["Chart.yaml"]), "Chart.yaml")["version"]
+        self.api.http.delete(f"/charts/uploads/shop/{version}")  # another test's
         answer = self.api.http.post(
             "/charts/uploads", content=archive_of(files), headers={"Content-Type": "application/gzip"}
         )
         assert answer.is_success, answer.text
-        return {"namespace": self.namespace, "name": self.name, "chart": "uploads/shop", "version": "1.0.0"}
+        return {"chart": "uploads/shop", "version": version}
 
     def helm(self, verb, *arguments, input=None):
         command = [*verb.split(), self.name, *arguments, "--namespace", self.namespace]
@@ -122,6 +130,12 @@ class Release:
         ended = self.api.finished(self.request(verb, **body))
         assert ended["state"] == "failed", ended
         return ended
+
+    def asking(self, verb="upgrade", **body):
+        return self.api.wait_for(f"/operations/{self.request(verb, **body)['id']}", needs_approval=True)
+
+    def approve(self, operation):
+        return self.api.succeeded(self.api.post(f"/operations/{operation['id']}/approve", wait=operation["wait_id"]))
 
     def statuses(self):
         return [status for _, status in self.cluster.history(self.namespace, self.name)]

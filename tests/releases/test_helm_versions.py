@@ -57,7 +57,9 @@ def test_values_keep_their_meaning_and_can_be_emptied(shop):
     assert shop.api.get(f"{shop.path}/values")["values"] == {"probe": {**expected, "dropped": None}}
     assert shop.preview()["changes"] == []
 
-    shop.apply(values="# nothing\n")
+    for nothing in ("", " \r\n", "# nothing\n", "\ufeff---\n"):
+        assert "write `{}`" in shop.request(status=422, values=nothing)["detail"]
+    shop.apply(values="{}")
 
     assert (shop.greeting, shop.probe) == ("hello", {"kept": 1, "dropped": 2})
 

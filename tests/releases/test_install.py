@@ -160,8 +160,8 @@ def test_a_chart_brings_its_crds_into_a_namespace_that_is_not_there_yet(shop, tm
 
     plan = shop.api.preview(RELEASES, request)
 
-    assert (actions(plan)["one"], plan["refusals"]) == ("create", [])
-    for said in ("creates the missing CRDs", f"namespace {shop.namespace} is created", "cannot check"):
+    assert (actions(plan)["one"], actions(plan)[f"crates.{group}"], plan["refusals"]) == ("create", "create", [])
+    for said in (f"namespace {shop.namespace} is created", "cannot check"):
         assert said in " ".join(plan["notes"])
     assert not shop.cluster.api.find(f"/api/v1/namespaces/{shop.namespace}")
     shop.api.succeeded(shop.api.post(RELEASES, {**request, "plan": plan["id"]}))

@@ -3,7 +3,6 @@
 import pytest
 
 from releases_app.helm import openapi_check
-from releases_app.helm.charts import Chart
 from tests.support.files import write_files
 
 HEAD = "apiVersion: v1\nkind: ConfigMap\n"
@@ -24,29 +23,6 @@ BODY = "metadata:\n  name: {{ .Release.Name }}\n"
 )
 def test_it_stays_for_lists_aggregated_kinds_and_incomplete_objects(manifest, is_needless):
     assert openapi_check.is_needless(manifest, {"route.example.com"}) == is_needless
-
-
-@pytest.mark.parametrize(
-    ("template", "outline"),
-    [
-        (f"# A comment\n{HEAD}{BODY}---\n{HEAD}{BODY}", f"{HEAD}---\n{HEAD}"),
-        (f"{{{{- if .Values.on }}}}\n{HEAD}{BODY}{{{{- end }}}}\n", HEAD),
-        (f"# A comment\n{{{{- if .Values.on -}}}}\n{HEAD}{BODY}{{{{- end }}}}\n", None),
-        ('apiVersion: {{ include "version" . }}\nkind: Ingress\n', None),
-        ("{{ range .Values.extra }}\n---\n{{ toYaml . }}\n{{ end }}", None),
-        (f"{{{{ if .Values.on }}}}\n{HEAD}{{{{ else }}}}\nkind: Secret\n{{{{ end }}}}\n", None),
-        (f'{HEAD}{BODY}{{{{ include "more" . }}}}\n', None),
-        (f'{HEAD}{BODY}  {{{{- printf "\\n---\\n%s" (toYaml .Values.more) }}}}\n', None),
-    ],
-)
-def test_only_templates_that_spell_out_their_kinds_are_judged_without_rendering(template, outline):
-    files = {"templates/a.yaml": template.encode(), "templates/_helpers.tpl": b"{{ x }}", "values.yaml": b"a: b"}
-    assert openapi_check.outline(Chart(files)) == outline
-
-
-def test_a_helper_that_can_start_a_document_needs_a_rendering():
-    files = {"templates/a.yaml": f"{HEAD}{BODY}".encode(), "templates/_more.tpl": b"{{ define `a` }}\n---\n{{ end }}"}
-    assert openapi_check.outline(Chart(files)) is None
 
 
 @pytest.mark.parametrize("major", [3, 4])

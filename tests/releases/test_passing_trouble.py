@@ -7,6 +7,7 @@ import pytest
 from project.common.errors import Problem
 from project.processes.children import Finished
 from releases_app.helm.commands import HelmFailed
+from releases_app.plans import applier
 from releases_app.releases import changes, chart_tests
 
 APPLYING = "server-side apply failed for object a/shop /v1, Kind=ConfigMap: "
@@ -34,10 +35,12 @@ def test_the_api_servers_trouble_passes_and_the_charts_does_not(message, is_pass
 @pytest.fixture
 def helm(monkeypatch):
     """In place of Helm, on a release that is as its plan found it."""
-    for name in ("access", "release_of", "ensure_pull_secrets", "helm_for"):
+    for name in ("access", "release_of"):
         monkeypatch.setattr(changes, name, Mock())
+    for name in ("ensure_pull_secrets", "helm_for"):
+        monkeypatch.setattr(applier, name, Mock())
     monkeypatch.setattr(changes, "as_planned", lambda run: [])
-    return changes.helm_for()
+    return applier.helm_for()
 
 
 def test_a_test_that_the_api_server_did_not_take_has_not_failed(helm, monkeypatch):
@@ -53,6 +56,6 @@ def test_a_test_that_the_api_server_did_not_take_has_not_failed(helm, monkeypatc
 
 def test_a_success_that_helm_could_not_record_is_tried_again(helm):
     with pytest.raises(Problem, match="not recorded as deployed") as raised:
-        changes.applied(Mock(), made=lambda history: None, change=helm.upgrade)
+        changes.applied(Mock(), made=lambda history: None, change=lambda history: None)
 
     assert raised.value.transient

@@ -4,10 +4,9 @@ import json
 
 import pytest
 
-from releases_app.helm.rehearsal import merge_patch
-from tests.releases.support import BOTH_HELMS, SHOP
+from releases_app.helm.patches import two_way
+from tests.releases.support import BOTH_HELMS, RAW
 
-RAW = {**SHOP, "templates/raw.yaml": "{{ range .Values.raw }}\n---\n{{ toJson . }}\n{{ end }}"}
 FLUX = {"helm.toolkit.fluxcd.io/name": "shop", "helm.toolkit.fluxcd.io/namespace": "flux-system"}
 
 
@@ -92,7 +91,7 @@ def test_a_refusal_shows_no_secret(shop):
     ],
 )
 def test_a_merge_patch_holds_only_what_changed(old, new, patch):
-    assert merge_patch(old, new) == patch
+    assert two_way(old, new) == patch
 
 
 @BOTH_HELMS

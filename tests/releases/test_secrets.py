@@ -86,7 +86,8 @@ def test_masked_values_that_are_sent_back_keep_the_real_secrets(shop):
 def test_a_failed_revision_shows_no_secret_and_its_masked_values_can_be_corrected(shop):
     shop.install(OLD, VAULT)
 
-    failed = shop.fail(values={**NEW, "edition": "not a label new-licence"})
+    refused = [each["id"] for each in shop.preview(values={**NEW, "edition": "not a label"})["refusals"]]
+    failed = shop.fail(values={**NEW, "edition": "not a label new-licence"}, accept_refusals=refused)
 
     assert "not a label <secret:" in failed["error"]
     release = shop.api.wait_for(shop.path, revision=2, status="failed")

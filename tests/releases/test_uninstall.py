@@ -161,5 +161,6 @@ def test_an_object_that_another_release_took_over_goes_only_with_approval(shop):
     )
     path = f"/operations/{shop.request('uninstall')['id']}"
 
-    assert "ConfigMap banner, which another release" in shop.api.wait_for(path, needs_approval=True)["reason"]
+    reason = shop.api.wait_for(path, needs_approval=True)["reason"]
+    assert "ConfigMap banner" in reason and f"belongs to the release {shop.namespace}/other" in reason
     shop.api.post(f"{path}/cancel")

@@ -152,7 +152,7 @@ def test_rollback_goes_to_the_last_revision_that_deployed_or_the_one_named(shop)
     shop.install({"greeting": "one"})
     assert "no earlier revision" in shop.request("rollback", status=409)["detail"]
     shop.upgrade_with_cli(greeting="two")
-    shop.fail(values={"greeting": "three", "replicas": -1})
+    shop.fail(values={"greeting": "three", "replicas": -1}, accept_refusals=["Deployment/web"])
     shop.upgrade_with_cli(greeting="four")
 
     shop.apply("rollback")
@@ -171,6 +171,6 @@ def test_a_plan_names_an_api_that_the_cluster_no_longer_serves(shop):
     shop.write_record(37, "failed", old)
     shop.write_record(40, "pending-rollback", old)
 
-    notes = shop.preview("rollback", revision=37)["notes"]
+    (refusal,) = shop.preview("rollback", revision=37)["refusals"]
 
-    assert any("does not serve policy/v1beta1 PodSecurityPolicy" in note for note in notes)
+    assert refusal["reason"] == "helm" and "policy/v1beta1" in refusal["message"]

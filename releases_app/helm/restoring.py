@@ -4,16 +4,13 @@ It is written by a server-side apply under Helm's own field manager. Any other w
 Helm 4 refuses to change a field that someone else owns.
 """
 
-import json
-
 from project.common.trees import Tree, at, mapping_at, mappings_at
 from project.kube.client import APPLY_PATCH, JSON, MERGE_PATCH, KubeClient
 from project.kube.errors import ApiError
 from releases_app.helm import comparison, live
 from releases_app.helm.drift import Finding
+from releases_app.helm.field_sets import HELM
 from releases_app.helm.store import ReleaseRef
-
-MANAGER = "helm"
 
 
 def rehearse(client: KubeClient, finding: Finding, release: ReleaseRef) -> Tree:
@@ -84,13 +81,11 @@ def _apply(client: KubeClient, path: str, body: Tree, query: dict[str, str]) -> 
 
 
 def _send(client: KubeClient, method: str, path: str, body: Tree, content_type: str, query: dict[str, str]) -> Tree:
-    response = client.open(method, path, query={**query, "fieldManager": MANAGER}, body=body, content_type=content_type)
-    with client.translating_errors():
-        return dict(json.loads(response.data))
+    return client.send(method, path, body, content_type, {**query, "fieldManager": HELM})
 
 
 def _applied_by_helm(managers: list[Tree]) -> Tree:
-    applied = (each for each in managers if (each.get("manager"), each.get("operation")) == (MANAGER, "Apply"))
+    applied = (each for each in managers if (each.get("manager"), each.get("operation")) == (HELM, "Apply"))
     return mapping_at(next(applied, None), "fieldsV1")
 
 
@@ -100,7 +95,7 @@ def _owned_by_helm(managers: list[Tree]) -> list[Tree]:
     for each in managers:
         if each.get("operation") == "Apply" or each.get("subresource") == "status":
             settled.append(each)
-        elif each.get("manager") != MANAGER and (fields := _without(mapping_at(each, "fieldsV1"), helms)):
+        elif each.get("manager") != HELM and (fields := _without(mapping_at(each, "fieldsV1"), helms)):
             settled.append({**each, "fieldsV1": fields})
     return settled if helms else managers
 

@@ -1,0 +1,91 @@
+"""Whether a plan may be carried out: its refusals must be accepted, and its losses approved."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, replace
+
+from project.common.errors import Conflict
+from project.operations import losses
+from project.operations.kinds import Wait
+from project.operations.planning import CREATE, NAMED, UPDATE, Plan, Refusal
+from project.operations.run import Run
+from releases_app.helm import rehearsal
+
+ACCEPTED = "accept_refusals"  # in a request
+BEGUN = "begun"  # in the memo: the objects of its plan that the operation has written, or may have
+
+
+class Refused(Conflict):
+    code = "refused"
+    title = "The change would fail"
+
+
+class FieldConflict(Refused):
+    code = "field-conflict"
+    title = "Someone else manages a field"
+
+
+@dataclass(frozen=True)
+class Consent:
+    """What a person has agreed to elsewhere than in the operation's own request."""
+
+    losses: Collection[str] = ()
+    refusals: Collection[str] = ()
+
+
+def clear(run: Run, plan: Plan, consent: Consent | None = None) -> Wait | None:
+    """Records the plan. None if the step may go on."""
+    consent = consent or Consent()
+    record(run, plan)
+    ending = "Nothing more was changed." if _begun(run) else "Nothing was changed."
+    require_accepted(plan.refusals, [*(run.request.get(ACCEPTED) or ()), *consent.refusals], ending)
+    return losses.question(run, plan.losses, consent.losses)
+
+
+def record(run: Run, plan: Plan) -> None:
+    """What an earlier step or attempt has applied stays in it."""
+    shown = run.operation.plan
+    if begun := _begun(run):
+        earlier, coming = Plan.read(shown), {each.identity: each for each in plan.changes}
+        done = {each.identity: each for each in earlier.changes if each.identity in begun}
+        created = {identity: each for identity, each in done.items() if each.action == CREATE}
+        changes = (
+            done
+            | coming
+            | {key: each for key, each in created.items() if key in coming and coming[key].action == UPDATE}
+        )
+        lost = [each for each in earlier.losses if each.identity in begun and each not in plan.losses]
+        unchanged = max(plan.unchanged - len(done.keys() - coming.keys()), 0)
+        plan = replace(plan, changes=list(changes.values()), losses=[*lost, *plan.losses], unchanged=unchanged)
+    run.record_plan({**shown, **plan.shown()})
+
+
+def begin(run: Run, plan: Plan) -> None:
+    """Call it before the first write of these changes. After a crash, they count as made."""
+    before = _begun(run)
+    run.remember(**{BEGUN: sorted(before | {each.identity for each in plan.changes})}, begun_before=sorted(before))
+
+
+def settle(run: Run, real: Plan) -> None:
+    """Replaces what was begun last with what came of it."""
+    before = run.memo.get("begun_before", [])
+    run.remember(**{BEGUN: before})
+    record(run, real)
+    begin(run, real)
+
+
+def require_accepted(refusals: Iterable[Refusal], accepted: Iterable[str], ending: str) -> None:
+    names = {name.strip().lower() for name in accepted}
+    if not (standing := [each for each in refusals if each.id.lower() not in names]):
+        return
+    details = " ".join(f"{each.place}: {each.message.removesuffix('.')}." for each in standing[:NAMED])
+    if len(standing) > NAMED:
+        details += f" The plan lists {len(standing) - NAMED} more."
+    if all(each.reason == rehearsal.CONFLICT for each in standing):
+        advice = "Set the value that the cluster has, or force conflicts to take the field."
+        raise FieldConflict(f"{details} {ending} {advice}")
+    advice = f"If a hook removes the cause, accept the refusal by its name, such as {standing[0].id}."
+    raise Refused(f"A dry run refuses this change. {details} {ending} {advice}")
+
+
+def _begun(run: Run) -> set[tuple[str, ...]]:
+    return {tuple(identity) for identity in run.memo.get(BEGUN) or ()}

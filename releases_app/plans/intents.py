@@ -1,0 +1,64 @@
+"""What a release is to become."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from project.common.trees import Tree
+from releases_app.helm.charts import Chart
+from releases_app.helm.commands import Flags
+from releases_app.helm.drift import Finding
+from releases_app.helm.records import Header, Record
+from releases_app.helm.store import ReleaseRef
+
+UPDATE_CRDS, CREATE_CRDS, SKIP_CRDS = "update", "create", "skip"
+
+
+@dataclass(frozen=True)
+class _Intent:
+    release: ReleaseRef
+    history: list[Header]
+    base: Record | None  # what Helm takes the cluster to hold; None if nothing is installed
+
+
+@dataclass(frozen=True)
+class Deploy(_Intent):
+    """An install, or with a `base` an upgrade."""
+
+    chart: Chart
+    values: Tree
+    flags: Flags
+    crds: str = UPDATE_CRDS
+    is_rebuilt: bool = False  # the chart comes from the record, and so lacks any subchart
+    object_labels: Mapping[str, str] = field(default_factory=dict)
+    # A module is the authority on its objects: one that was edited so that Helm cannot apply it is restored first.
+    is_module: bool = False
+    repairs: bool = False  # and so is one whose edits Helm would leave in place
+    coming_crds: Sequence[Tree] = ()  # definitions that something else will have written by then
+
+    @property
+    def event(self) -> str:
+        return "upgrade" if self.base else "install"
+
+
+@dataclass(frozen=True)
+class Rollback(_Intent):
+    target: Record
+    flags: Flags
+    event = "rollback"
+
+
+@dataclass(frozen=True)
+class Uninstall(_Intent):
+    keep_history: bool = False
+    flags = Flags()
+    event = "delete"
+
+
+@dataclass(frozen=True)
+class Repair(_Intent):
+    """Helm does not run: these objects are written back as the stored manifest has them."""
+
+    findings: Sequence[Finding]
+
+
+Intent = Deploy | Rollback | Uninstall | Repair

@@ -1,0 +1,278 @@
+"""Plans a change against the live cluster. A preview and a run both come here."""
+
+import time
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field
+from operator import attrgetter
+
+from project.clusters import access, confinement
+from project.common.errors import Conflict, Forbidden
+from project.common.masking import Masker
+from project.common.trees import digest, dropped_paths
+from project.kube import discovery
+from project.kube.client import resource_path
+from project.kube.errors import ApiError
+from project.operations.planning import DELETE, KEEP, Plan, Refusal, listed
+from releases_app.helm import binary, crd_specs, differences, manifests, postrender, records, rehearsal, store
+from releases_app.helm.commands import Helm
+from releases_app.helm.manifests import Rendered
+from releases_app.helm.plans import Side
+from releases_app.helm.records import Record
+from releases_app.helm.store import ReleaseRef
+from releases_app.plans import crds, entries, forecasts, losses, rendering
+from releases_app.plans.forecasts import Forecasts, Method
+from releases_app.plans.intents import Deploy, Intent, Repair, Rollback, Uninstall
+from releases_app.registries import pull_secrets
+
+
+@dataclass
+class Draft:
+    """A plan, with what it takes to carry it out."""
+
+    intent: Intent
+    plan: Plan
+    found: Forecasts
+    server_side: bool = False
+    output: rendering.Output | None = None
+    crd_draft: crds.Draft = field(default_factory=crds.Draft)
+    made_at: float = field(default_factory=time.monotonic)
+
+
+def draft(intent: Intent, helm: Helm | None, masker: Masker, output: rendering.Output | None = None) -> Draft:
+    """Only a `Deploy` needs Helm. `output` spares rendering the chart a second time."""
+    Side.of(intent.base).teach(masker)
+    match intent:
+        case Deploy():
+            assert helm
+            made = _of_deploy(intent, helm, masker, output or rendering.output(intent, helm, masker))
+        case Rollback():
+            made = _of_rollback(intent, masker)
+        case Uninstall():
+            made = _of_uninstall(intent, masker)
+        case Repair():
+            made = Draft(intent, Plan(), forecasts.of_repair(access.client(intent.release.cluster), intent))
+    _describe(made, masker)
+    return made
+
+
+def registry_inputs(cluster: str) -> dict[str, str]:
+    return {"the image registries": digest([asdict(rule) for rule in pull_secrets.rules(cluster)])}
+
+
+def pull_secrets_named_in(release: ReleaseRef, record: Record) -> list[str]:
+    """A stored manifest is not post-rendered again, but the Secrets that it names may be gone."""
+    rules = postrender.Rules(pull_secrets.rules(release.cluster))
+    texts = [record.manifest, *(str(hook.get("manifest")) for hook in record.hooks)] if rules.pull_secrets else []
+    needed = ((text, pair) for text in texts for pair in postrender.apply(text, release.namespace, rules).secrets)
+    return sorted({"/".join(pair) for text, pair in needed if pair[1] in text})
+
+
+def namespace_exists(release: ReleaseRef) -> bool:
+    try:
+        return bool(access.client(release.cluster).find(resource_path("v1", "namespaces", name=release.namespace)))
+    except ApiError as error:
+        if error.http_status != 403:
+            raise
+        return True  # credentials that may not see it could not create it either
+
+
+def unserved(release: ReleaseRef, objects: Iterable[Rendered]) -> list[Refusal]:
+    """Helm cannot work from a stored manifest that names a kind which the cluster has dropped."""
+    client, refusals = access.client(release.cluster), []
+    for item in {(item.api_version, item.kind): item for item in objects}.values():
+        try:
+            discovery.resolve(client, item.kind, item.api_version)
+        except discovery.UnknownKind:
+            lack = f"The cluster does not serve {item.api_version} {item.kind}, which the stored manifest uses."
+            refusals.append(Refusal(**item.summary(), reason=rehearsal.HELM, message=f"{lack} Helm will fail on it."))
+    return refusals
+
+
+def _of_deploy(intent: Deploy, helm: Helm, masker: Masker, output: rendering.Output) -> Draft:
+    release, chart = intent.release, intent.chart
+    if not intent.base and release.is_kept_in_config_maps():
+        raise Conflict(
+            f"Helm has a release {release} in ConfigMaps, made with HELM_DRIVER=configmap. Quarterdeck reads only "
+            "Secrets, and would overwrite its objects. Move its records to Secrets, or choose another name."
+        )
+    after = Side(output.objects, intent.values, output.hooks, chart.defaults, release.name)
+    # Hooks of every event, since someone with more rights may set them off later.
+    stored = (item for hook in output.hooks for item in manifests.parse(str(hook.get("manifest")), release.namespace))
+    _require_inside(release, stored, after.teach(masker))
+    is_new = not intent.base and not namespace_exists(release)
+    crd_draft = crds.of_chart(intent, output.crds, masker)
+    kinds = {*crd_draft.kinds, *map(crds.kind_defined_by, intent.coming_crds)}
+    server_side = rendering.is_server_side(intent, helm)
+    made = _of_helm(intent, after, server_side, masker, [release.namespace] * is_new, kinds)
+    made.output, made.crd_draft, plan = output, crd_draft, made.plan
+    plan.chart, plan.pull_secrets = chart.label, output.pull_secrets
+    plan.notes += [*output.notes, *[f"The namespace {release.namespace} is created."] * is_new]
+    plan.unknowns += output.unknowns
+    if output.raw.record_bytes > records.MAX_SECRET_BYTES:
+        where = ("v1", "Secret", release.namespace, "of Helm's record")
+        plan.refusals.append(Refusal(*where, rehearsal.INVALID, rendering.too_large(chart)))
+    plan.inputs |= registry_inputs(release.cluster)
+    is_locked = intent.history and intent.history[-1].is_locked
+    if chart.uses_lookup and not chart.is_unrepeatable and not is_locked:
+        plan.inputs["what the chart looks up"] = digest(output.raw.manifest)
+    return made
+
+
+def _of_rollback(intent: Rollback, masker: Masker) -> Draft:
+    target = intent.target
+    made = _of_helm(intent, Side.of(target), _is_server_side(target), masker)
+    made.plan.chart, made.plan.to_revision = target.chart_label, target.header.revision
+    made.plan.pull_secrets = pull_secrets_named_in(intent.release, target)
+    return made
+
+
+def _of_uninstall(intent: Uninstall, masker: Masker) -> Draft:
+    base = intent.base
+    made = _of_helm(intent, Side(hooks=base.hooks if base else []), _is_server_side(base), masker)
+    if base and (deployed := store.last_deployed(intent.history)) != base.header:
+        (was := Side.of(intent.release.read(deployed.revision))).teach(masker)
+        if left := [f"{item.kind} {item.name}" for item in manifests.only_in(was.objects, base.objects)]:
+            made.plan.notes.append(f"Helm deletes only what revision {base.header.revision} lists, not {listed(left)}.")
+    return made
+
+
+def _is_server_side(record: Record | None) -> bool:
+    """Helm 4 replays a stored revision the way that it was applied."""
+    return bool(record and record.is_server_side) and binary.find()[1] >= 4
+
+
+def _of_helm(
+    intent: Deploy | Rollback | Uninstall,
+    after: Side,
+    server_side: bool,
+    masker: Masker,
+    new_names: Sequence[str] = (),
+    changing_kinds: Iterable[tuple[str, str]] = (),
+) -> Draft:
+    release, before, event = intent.release, Side.of(intent.base), intent.event
+    is_there = intent.base and intent.base.header.status != "uninstalled"
+    after.teach(masker)
+    fired = () if intent.flags.no_hooks else after.hooks
+    hooks = manifests.of_hooks(fired, release.namespace, event)
+    _require_inside(release, [*before.objects, *after.objects, *hooks], masker)
+    found = forecasts.of_helm(
+        access.client(release.cluster),
+        intent,
+        after.objects,
+        hooks,
+        Method(binary.version(), server_side),
+        masker,
+        new_names=new_names,
+        changing_kinds=set(changing_kinds),
+    )
+    plan = Plan(
+        hooks=manifests.hooks_fired(fired, event),
+        values_diff=manifests.diff(masker.values(before.values if is_there else {}), masker.values(after.values)),
+        from_revision=intent.base.header.revision if intent.base else None,
+    )
+    if not isinstance(intent, Deploy):  # which Helm has refused to render by now
+        deletable = (item for item in before.objects if event != "delete" or not item.outlives_uninstall)
+        judged = {(each.item.api_version, each.item.kind) for each in found.written}
+        plan.refusals += unserved(release, (item for item in deletable if (item.api_version, item.kind) not in judged))
+    if is_there and event != "delete" and not (isinstance(intent, Deploy) and intent.is_module):
+        plan.dropped_values = [masker.text(path) for path in dropped_paths(before.values, after.values)]
+    if workers := [hook for hook in hooks if hook.kind in ("Job", "Pod")]:
+        names = listed(dict.fromkeys(f"{hook.kind} {hook.name}" for hook in workers))
+        plan.unknowns.append(f"What the chart's hooks do when they run is not shown: {names}.")
+    return Draft(intent, plan, found, server_side)
+
+
+def _describe(made: Draft, masker: Masker) -> None:
+    intent, plan, found = made.intent, made.plan, made.found
+    plan.inputs[entries.LIVE_OBJECTS] = made.crd_draft.plan.inputs.get(entries.LIVE_OBJECTS, "")
+    fates = [losses.Fate(each.item, each.live, None) for each in found.deleted if each.live]
+    fates += [losses.Fate(each.item, each.live, entries.outcome(each)) for each in found.written if each.live]
+    replaced = "It is a hook, which Helm deletes to run it."
+    fates += [
+        losses.Fate(each.item, each.live or {}, None, replaced) for each in found.hooks if forecasts.replaces(each)
+    ]
+    lost, claims = losses.of(access.client(intent.release.cluster), fates)
+
+    for each in sorted(found.deleted, key=attrgetter("item.identity")):
+        present = each.live or {}
+        entry = entries.change(each.item, DELETE, differences.comparable(present), None, masker)
+        entries.record(plan, entry, present["metadata"]["uid"])
+        if owner := intent.release.other_owner_of(present):
+            lost.append(losses.loss(each.item, present, f"It is deleted, but now belongs to the release {owner}."))
+    for claim in claims:
+        entries.record(plan, entries.consequence(claim.item, claim.because))
+    for each in found.kept:
+        if each.live:
+            entries.record(plan, entries.change(each.item, KEEP, None, None, masker))
+    for each in found.written if isinstance(intent, Repair) else sorted(found.written, key=attrgetter("item.identity")):
+        entries.add(plan, each, found.old.get(each.item.identity), masker)
+    for each in found.adopted:
+        owner = intent.release.other_owner_of(each.live)
+        plan.notes.append(f"{_label(each.item)} is taken over{f' from the release {owner}' if owner else ''}.")
+        if owner and each.item.kind == crd_specs.KIND:
+            lost.append(losses.loss(each.item, each.live or {}, f"It is overwritten, but {owner} keeps it.", owner))
+    _judge(made, masker)
+
+    first = made.crd_draft.plan
+    plan.changes[:0], plan.refusals[:0] = first.changes, first.refusals
+    plan.losses = entries.masked({each.id: each for each in [*first.losses, *lost]}.values(), masker)
+    plan.unchanged += first.unchanged
+    plan.notes, plan.unknowns = (
+        [masker.text(text) for text in texts] for texts in (plan.notes + first.notes, plan.unknowns + first.unknowns)
+    )
+
+
+def _judge(made: Draft, masker: Masker) -> None:
+    """Sorts what the dry runs found into refusals, notes and unknowns."""
+    intent, plan, found = made.intent, made.plan, made.found
+    forces = not isinstance(intent, Repair) and intent.flags.force_conflicts
+    # A person can mend a misspelt field. A module or an old revision has to run as it is.
+    is_strict = isinstance(intent, Deploy) and not intent.is_module
+    unchecked: dict[str, list[str]] = {}
+    taken = []
+    for forecast in (*found.written, *found.hooks, *found.deleted, *found.kept):
+        item = forecast.item
+        for finding in forecast.findings:
+            message = masker.text(finding.message)[: entries.MAX_MESSAGE]
+            if finding.reason == rehearsal.UNKNOWN:
+                unchecked.setdefault(message, []).append(f"{item.kind} {item.name}")
+            elif finding.reason == rehearsal.CONFLICT and forces:
+                plan.notes.append(f"Helm takes over fields of {_label(item)}. {message}")
+                taken.append((item.identity, finding.message))
+            elif finding.reason == rehearsal.IGNORED and not is_strict:
+                plan.notes.append(f"The cluster ignores part of {_label(item)}: {message}")
+            else:
+                reason = rehearsal.INVALID if finding.reason == rehearsal.IGNORED else finding.reason
+                names = {**item.summary(), "name": masker.text(item.name)}
+                plan.refusals.append(Refusal(**names, reason=reason, message=message))
+    if unchecked:
+        names_unchecked = listed(name for each in unchecked.values() for name in each)
+        plan.unknowns.append(f"The cluster cannot check {names_unchecked} beforehand: {next(iter(unchecked))}")
+    if forces:
+        plan.inputs["the fields that others manage"] = digest(sorted(taken))
+
+
+def _require_inside(release: ReleaseRef, objects: Iterable[Rendered], masker: Masker) -> None:
+    """The cluster would refuse a limited person these too, but only once Helm is half way through."""
+    if not confinement.current():
+        return
+    client = access.client(release.cluster)
+
+    def is_outside(item: Rendered) -> bool:
+        with suppress(discovery.UnknownKind):
+            if not discovery.resolve(client, item.kind, item.api_version).namespaced:
+                return True
+        return item.namespace != release.namespace
+
+    if outside := dict.fromkeys(f"{item.kind} {item.name}" for item in objects if is_outside(item)):
+        raise Forbidden(
+            masker.text(
+                f"This release reaches outside the namespace {release.namespace}, with {listed(outside)}. "
+                "Only someone without a limit can make this change."
+            )
+        )
+
+
+def _label(item: Rendered) -> str:
+    return f"{item.kind} {item.namespace}/{item.name}"
