@@ -1,26 +1,25 @@
 """Reading, previewing and changing a module's keys of the ConfigMap."""
 
-import copy
 import hmac
 import json
 import uuid
-from collections import Counter
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from modules_app import service
-from modules_app.execution import scripts
-from modules_app.lifecycle import config_map, configuring, previews
+from modules_app.lifecycle import config_map, configuring, consent, outlook
 from modules_app.models import Global, Module
 from modules_app.service import Section
 from modules_app.values.config import MAINTENANCE_MODE, MAINTENANCE_SUFFIX, ConfigData
 from modules_app.values.names import ENABLED_SUFFIX
+from modules_app.values.rewriting import rewritten
 from project.accounts.roles import Actor, Role
-from project.common import yaml
+from project.common import values_files, yaml
 from project.common.errors import Conflict, Invalid, StalePlan, TooLarge
 from project.common.masking import Masker, names_a_secret
-from project.common.trees import Tree, digest
+from project.common.trees import Tree, digest, dropped_paths, mapping_at
 from project.controls import approvals
 from project.operations import plans
 from project.operations import service as operations
@@ -28,7 +27,8 @@ from project.operations.lanes import EXCLUSIVE
 from project.operations.models import Operation
 from project.storage import keys
 from releases_app.helm import manifests
-from releases_app.helm.commands import HelmFailed
+from releases_app.plans import clearance
+from releases_app.releases import options
 
 SOURCE = "The settings"
 
@@ -122,26 +122,36 @@ class Change:
     actor: Actor
     current: Settings
     data: Keys
-    shown_plan: Tree | None = None
+    agreed: Tree = field(default_factory=dict)  # what a named plan showed, and the refusals that are accepted
 
-    def preview(self) -> Tree:
+    def look_ahead(self) -> outlook.Outlook:
         scope, masker = self.current.scope, keys.new_masker()
-        planned_inputs = {**service.plan_inputs(scope), "the ConfigMap": self.current.version}
         before, after = self.current.config, _with(self.current.config, self.data)
-        body = _effect(scope, after, masker)
+        plan = (found := outlook.of(after, scope.name, masker)).plan
         sides = [_readable(each, self.data) for each in (before, after)]
         masker.learn_secrets(scope.secrets_in(*(side.get(scope.key, {}) for side in sides)))
-        body["values_diff"] = manifests.diff(*map(masker.values, sides))
+        plan.values_diff = manifests.diff(*map(masker.values, sides))
+        was, becomes = (mapping_at(side, scope.key) for side in sides)
+        plan.dropped_values = [masker.text(path) for path in dropped_paths(was, becomes, f"/{scope.key}")]
         if not self.data:
-            body["notes"].insert(0, "The settings are the same as now.")
-        return plans.keep(configuring.KIND, scope.target, {"data": self.data, "plan": body}, planned_inputs, body)
+            plan.notes.insert(0, "The settings are the same as now.")
+        return found
+
+    def preview(self) -> Tree:
+        scope = self.current.scope
+        planned_inputs = {**service.plan_inputs(scope), "the ConfigMap": self.current.version}
+        body = (found := self.look_ahead()).plan.shown()
+        request = {"data": self.data, "plan": body, consent.SHOWN_REMOVALS: found.removals}
+        return plans.keep(configuring.KIND, scope.target, request, planned_inputs | found.plan.inputs, body)
 
     def submit(self) -> Operation:
         scope = self.current.scope
         flag = self.data.get(scope.key + ENABLED_SUFFIX) if len(self.data) == 1 else None
         verb = {"true": "Enable", "false": "Disable"}.get(flag or "", "Change the settings of")
-        shown = self.shown_plan or (self.preview() if approvals.is_needed(configuring.KIND, scope.target) else None)
-        request = {"module": scope.name, "data": self.data, "expected": self.current.keys, "plan": shown}
+        shown = self.agreed.get("plan") or (
+            self.preview() if approvals.is_needed(configuring.KIND, scope.target) else None
+        )
+        request = {**self.agreed, "module": scope.name, "data": self.data, "expected": self.current.keys, "plan": shown}
         lanes = {f"settings:{scope.key}": EXCLUSIVE}
         title = f"{verb} {scope.name}" if isinstance(scope, Module) else "Change the global settings"
         return operations.submit(
@@ -163,6 +173,7 @@ def changing(
     enabled: bool | None = None,
     maintenance: bool | None = None,
     version: str | None = None,
+    accept_refusals: Sequence[str] | None = None,
     plan: uuid.UUID | None = None,
 ) -> Change:
     """None leaves that part as it is. `version` is that of the settings which the caller started from."""
@@ -181,21 +192,27 @@ def changing(
     if maintenance is not None:
         asked[scope.key + MAINTENANCE_SUFFIX] = MAINTENANCE_MODE if maintenance else None
     data = {key: text for key, text in asked.items() if text != current.keys[key]}
-    shown_plan = None
-    if plan:
-        kept = plans.find(plan, configuring.KIND, scope.target)
+    agreed: Tree = {clearance.ACCEPTED: options.accepted(accept_refusals)}
+    if kept := plan and plans.find(plan, configuring.KIND, scope.target):
         plans.require_fresh(kept.inputs, {**service.plan_inputs(scope), "the ConfigMap": current.version})
         if asked and data != kept.request["data"]:
             raise StalePlan("The plan is stale: it was not previewed with these settings. Preview again.")
-        data, shown_plan = kept.request["data"], kept.request["plan"]
+        data, agreed = kept.request["data"], {**kept.request, **agreed}
     if scope.key in data or data.get(scope.key + ENABLED_SUFFIX) == "true":
         scope.layers.with_config(_with(current.config, data).section(scope.key), SOURCE)
-    return Change(actor, current, data, shown_plan)
+    change = Change(actor, current, data, agreed)
+    if kept:
+        plans.require_fresh(kept.inputs, (found := change.look_ahead()).plan.inputs)
+        clearance.require_accepted(found.certain_refusals, agreed[clearance.ACCEPTED], "Nothing was saved.")
+    return change
 
 
 def _text(current: Settings, values: Tree | str) -> str | None:
-    """What is typed is saved as typed, unless secrets have to be put back. An empty section has no key."""
+    """What is typed is saved as typed, with its secrets put back. A section with no text has no key."""
     typed = yaml.load_mapping(values, SOURCE) if isinstance(values, str) else values
+    if isinstance(values, str) and current.plain and not typed:
+        values_files.require_content(values, SOURCE.lower())
+    values_files.require_plain(typed, SOURCE)
     section = current.unmasked(typed)
     if isinstance(values, str) and digest(section) == digest(typed) and section:
         return values.removeprefix("\ufeff").replace("\r\n", "\n")
@@ -203,7 +220,9 @@ def _text(current: Settings, values: Tree | str) -> str | None:
         return current.keys[current.scope.key]
     if len(json.dumps(section)) > yaml.MAX_BYTES:
         raise TooLarge(f"{SOURCE} are larger than the limit of {yaml.MAX_BYTES >> 20} MiB.")
-    return yaml.dump(section) if section else None
+    # Text that was typed with masked secrets holds the newest comments. Without any, those that are saved stay.
+    is_commented = isinstance(values, str) and "#" in values
+    return rewritten(str(values) if is_commented else current.keys[current.scope.key] or "", section) or None
 
 
 def _with(config: ConfigData, data: Keys) -> ConfigData:
@@ -220,58 +239,3 @@ def _readable(config: ConfigData, data: Keys) -> Tree:
             return "(not readable)"
 
     return {key: read(key) for key in data if key in config.data}
-
-
-def _effect(scope: Section, config: ConfigData, masker: Masker) -> Tree:
-    shared, changed = Global.get(), copy.copy(scope)
-    is_disabled = isinstance(scope, Module) and config.flag(scope.key) is False
-    changed.config_values = scope.config_values if is_disabled else config.section(scope.key)
-    if isinstance(changed, Global):
-        enabled = Module.objects.filter(enabled=True)
-        return _combined([_rendered(changed, module, masker) for module in enabled if not module.is_held], masker)
-    if is_disabled:
-        plan = previews.of_removal(scope.name, masker) or previews.nothing(masker, "It has no release to uninstall.")
-        if dependents := [each.name for each in Module.objects.filter(enabled=True) if scope.name in each.requires]:
-            plan["notes"].append(
-                f"These modules require it, and will not run again without it: {', '.join(dependents)}."
-            )
-        if needed := previews.dependants(scope.name):
-            plan["notes"].append(f"{needed} The uninstall waits for approval.")
-        plan["notes"] += _script_notes(changed) if changed.enabled else []
-        return plan
-    if not (changed.enabled or config.flag(scope.key)):
-        return previews.nothing(masker, "The module is disabled, so these settings take effect once it is enabled.")
-    changed.in_maintenance = config.in_maintenance(scope.key)
-    wanted = {*shared.enabled_modules, scope.name}
-    shared.enabled_modules = [name for name in Module.objects.values_list("name", flat=True) if name in wanted]
-    plan = _rendered(shared, changed, masker)
-    plan["notes"] += [] if changed.enabled else _script_notes(changed)
-    return plan
-
-
-def _script_notes(module: Module) -> list[str]:
-    later = [each for each in Module.objects.exclude(path="") if (each.order, each.name) >= (module.order, module.name)]
-    names = [
-        each.name for each in later if (each.folder / "enabled").is_file() and (each != module or not each.enabled)
-    ]
-    return [f"The `enabled` scripts of {', '.join(names)} run again, and may decide otherwise."] if names else []
-
-
-def _rendered(shared: Global, module: Module, masker: Masker) -> Tree:
-    try:
-        return service.render(shared, module, masker, force=False)
-    except HelmFailed as problem:
-        if problem.transient or not scripts.on_disk(module):
-            raise
-        cause = f"The chart of {module.name} cannot be rendered with these values, unless its hooks complete them."
-        return previews.nothing(masker, f"{cause} {problem}")
-
-
-def _combined(each: list[Tree], masker: Masker) -> Tree:
-    plan, summary = previews.nothing(masker), Counter[str]()
-    for one in each:
-        summary.update(one["summary"])
-        if one["changes"] or not one.get("chart"):
-            plan |= {part: [*plan[part], *one[part]] for part in ("changes", "hooks", "notes")}
-    notes = ["All modules are reloaded. Their hooks run first, and may set other values than those used here."]
-    return {**plan, "summary": {**plan["summary"], **summary}, "notes": list(dict.fromkeys([*notes, *plan["notes"]]))}

@@ -1,12 +1,13 @@
 """Reading and running modules, for pages and the API alike."""
 
 import uuid
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from django.db.models import QuerySet
 
-from modules_app.lifecycle import converge, inputs, monitor, places, previews, running
+from modules_app.lifecycle import config_map, consent, converge, inputs, monitor, outlook, places, running
 from modules_app.models import Global, Module
 from modules_app.values.layers import Origin, leaves
 from modules_app.values.names import GLOBAL
@@ -17,11 +18,11 @@ from project.common.masking import Masker
 from project.common.trees import Tree, digest, escape_pointer
 from project.operations import plans
 from project.operations.models import Operation
+from project.operations.planning import Plan
 from project.storage import keys
 from project.storage.transactions import writing
-from releases_app.helm.commands import Helm
-from releases_app.releases import changes
-from releases_app.releases.service import limited
+from releases_app.plans import clearance
+from releases_app.releases import changes, options
 from releases_app.upgrades import checklist
 
 Section = Module | Global
@@ -38,18 +39,12 @@ class EffectiveValue:
         return "".join(f"/{escape_pointer(part)}" for part in self.parts)
 
 
-def modules() -> QuerySet[Module]:
-    found = Module.objects.select_related("operation").prefetch_related("hooks")
-    return found.defer("operation__request", "operation__plan", "operation__memo")
-
-
 def listed() -> QuerySet[Module]:
-    """Without their values, which can be large and have to be decrypted. Every page reads these."""
-    return modules().defer("file_values", "schemas", "config_values", "patches", "met_in_secrets")
+    return Module.objects.listed()
 
 
 def get(name: str) -> Module:
-    if not (module := modules().filter(name=name).first()):
+    if not (module := Module.objects.with_state().filter(name=name).first()):
         raise NotFound(f"There is no module named {name!r}.")
     return module
 
@@ -93,16 +88,6 @@ def drift(name: str) -> list[Tree]:
     return monitor.check(module) if monitor.is_monitored(module) else []
 
 
-def render(shared: Global, module: Module, masker: Masker, *, force: bool) -> Tree:
-    release = places.release_of(module.name)
-
-    def compute() -> Tree:
-        helm = Helm(release.cluster, release.namespace, release.name)
-        return previews.of_run(shared, module, helm, masker, force=force)
-
-    return limited(lambda: changes.masked(masker, compute))
-
-
 def plan_inputs(scope: Section) -> dict[str, str]:
     shared = Global.get()
     if isinstance(scope, Global):
@@ -112,18 +97,26 @@ def plan_inputs(scope: Section) -> dict[str, str]:
 
 
 def preview_run(actor: Actor, name: str, *, afresh: bool = False) -> Tree:
-    scope, masker = runnable(actor, name, afresh=afresh), keys.new_masker()
-    planned_inputs = plan_inputs(scope)
+    scope = runnable(actor, name, afresh=afresh)
+    planned_inputs, (plan, request) = plan_inputs(scope), _plan_of_run(scope, afresh)
+    kind = converge.KIND if isinstance(scope, Global) else running.kind_for(scope)
+    return plans.keep(kind, scope.target, request, planned_inputs | plan.inputs, plan.shown())
+
+
+def _plan_of_run(scope: Section, afresh: bool) -> tuple[Plan, Tree]:
+    masker = keys.new_masker()
     if isinstance(scope, Global):
+        found = outlook.of(config_map.read(), GLOBAL, masker)
         note = "Global beforeAll hooks run, then every enabled module, then afterAll. Only changes are applied."
-        return plans.keep(converge.KIND, scope.target, {}, planned_inputs, previews.nothing(masker, note))
-    body = render(Global.get(), scope, masker, force=True)
+        found.plan.notes.insert(0, note)
+        return found.plan, {consent.SHOWN_REMOVALS: found.removals}
+    plan = outlook.of_run(Global.get(), scope, masker, force=True)
     if afresh:
         paths = sorted({"/".join(["", *entry["path"]]) for entry in scope.patches})
-        body["notes"].insert(
+        plan.notes.insert(
             0, f"These values are forgotten, unless a hook sets them again: {', '.join(paths) or 'none'}."
         )
-    return plans.keep(running.kind_for(scope), scope.target, {"afresh": afresh}, planned_inputs, body)
+    return plan, {"afresh": afresh}
 
 
 def run(
@@ -133,6 +126,7 @@ def run(
     *,
     afresh: bool = False,
     overrides: dict[str, str] | None = None,
+    accept_refusals: Sequence[str] | None = None,
 ) -> Operation:
     """Running `global` reloads all modules."""
     scope, cause = runnable(actor, name), f"Requested by {actor.name}."
@@ -140,18 +134,21 @@ def run(
         isinstance(scope, Module) and scope.is_guarded
     ):
         raise Invalid(f"{name} is not a guarded module, so it has no premises to override.")
+    agreed: Tree = {clearance.ACCEPTED: options.accepted(accept_refusals)}
     if plan:
         kept = plans.find(plan, converge.KIND if isinstance(scope, Global) else running.KIND, scope.target)
         plans.require_fresh(kept.inputs, plan_inputs(scope))
+        plans.require_fresh(kept.inputs, _plan_of_run(scope, False)[0].inputs)
         afresh = afresh or bool(kept.request.get("afresh"))
+        agreed |= {key: value for key, value in kept.request.items() if key != "afresh"}
     with writing():
         if isinstance(scope := runnable(actor, name, afresh=afresh), Module):
             checklist.audit_overrides(actor, scope.target, overrides)
             return running.request(
-                Global.get(), scope, cause, force=True, afresh=afresh, overrides=overrides, actor=actor
+                Global.get(), scope, cause, force=True, afresh=afresh, overrides=overrides, agreed=agreed, actor=actor
             )
         converge.ask_for_reload()
-        return converge.request(cause, actor)
+        return converge.request(cause, actor, agreed=agreed)
 
 
 def runnable(actor: Actor, name: str, *, afresh: bool = False) -> Section:
@@ -159,6 +156,8 @@ def runnable(actor: Actor, name: str, *, afresh: bool = False) -> Section:
     if isinstance(module := section(name), Module):
         if module.is_held:
             raise Conflict(f"The module {name} cannot run: {module.error or 'its folder or its settings are missing.'}")
+        if module.stopped_in:  # it would run with the settings from before
+            raise Conflict(f"The module {name} cannot run by itself. {module.trouble}")
         if not module.enabled:
             raise Conflict(f"The module {name} is not enabled. {module.reason}")
     elif afresh:

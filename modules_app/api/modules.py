@@ -22,6 +22,8 @@ class ModuleOut(Schema):
     phase: str
     status: str
     error: str = Field(description="Empty if all is well.")
+    attention: str = Field(validation_alias="trouble", description="What a person should know or do, if anything.")
+    warnings: list[str] = Field(description="About its folder, such as hooks that cannot run.")
     hook_errors: dict[str, str] = Field(description="The last error of each failing hook, by the hook's name.")
     requires: list[str]
     guarded: bool = Field(validation_alias="is_guarded")
@@ -68,6 +70,7 @@ class DriftOut(Schema):
 
 class PlannedIn(Strict):
     plan: uuid.UUID | None = Field(default=None, description="A preview's id. The change is refused if that is stale.")
+    accept_refusals: list[str] | None = Field(default=None, description="The `id` of each refusal to go on despite.")
 
 
 class RunIn(PlannedIn):
@@ -114,19 +117,19 @@ def get_settings(request: ApiRequest, name: str, reveal: bool = False) -> editin
 
 @router.post("/{name}/settings", response=CHANGE_RESPONSES)
 def change_settings(request: ApiRequest, name: str, body: SettingsIn, dry_run: bool = False) -> Status[Any]:
-    """Checks them against the schema, saves them to the ConfigMap and follows the run. What is left out stays."""
+    """Saves them to the ConfigMap, and succeeds once they are in force. What is left out stays."""
     return _answer(editing.changing(request.auth, name, **body.dict()), dry_run)
 
 
 @router.post("/{name}/enable", response=CHANGE_RESPONSES)
 def enable_module(request: ApiRequest, name: str, body: PlannedIn = PlannedIn(), dry_run: bool = False) -> Status[Any]:
-    return _answer(editing.changing(request.auth, name, enabled=True, plan=body.plan), dry_run)
+    return _answer(editing.changing(request.auth, name, enabled=True, **body.dict()), dry_run)
 
 
 @router.post("/{name}/disable", response=CHANGE_RESPONSES)
 def disable_module(request: ApiRequest, name: str, body: PlannedIn = PlannedIn(), dry_run: bool = False) -> Status[Any]:
     """This uninstalls its release."""
-    return _answer(editing.changing(request.auth, name, enabled=False, plan=body.plan), dry_run)
+    return _answer(editing.changing(request.auth, name, enabled=False, **body.dict()), dry_run)
 
 
 @router.post("/{name}/run", response=CHANGE_RESPONSES)
@@ -134,7 +137,7 @@ def run_module(request: ApiRequest, name: str, body: RunIn = RunIn(), dry_run: b
     """Runs its hooks and applies its chart again, which repairs drift. Running `global` reloads all modules."""
     if dry_run:
         return Status(200, service.preview_run(request.auth, name, afresh=body.afresh))
-    operation = service.run(request.auth, name, body.plan, afresh=body.afresh, overrides=body.overrides)
+    operation = service.run(request.auth, name, **body.dict())
     return Status(202, OperationOut.from_orm(operation))
 
 

@@ -12,11 +12,13 @@ from django.db.models import F
 from modules_app.bindings import activation
 from modules_app.execution.invocation import Invocation
 from modules_app.hooks import object_patches
+from modules_app.hooks.config import KUBERNETES, ORDERED, SCHEDULE
 from modules_app.hooks.outputs import KUBERNETES_PATCH, Outputs
 from modules_app.lifecycle import config_map, inputs, journal, objects, places
 from modules_app.metrics import store as metrics
 from modules_app.models import Global, Hook, Module, Scope
 from modules_app.sdk.detection import is_sdk_hook
+from modules_app.values import edited_hooks
 from modules_app.values.layers import Layers
 from project.clusters import access
 from project.common.errors import Problem
@@ -47,8 +49,16 @@ def _with_values_patch(invocation: Invocation, layers: Layers, operations: list[
     if not operations:
         return layers
     name = invocation.hook.name
-    author = {"hook": name, "run": invocation.record.id}
+    author = {"hook": name, "run": invocation.record.id, "binding": _binding(invocation)}
     return layers.with_patch(operations, invocation.inputs["values"], f"The values patch of {name}", author)
+
+
+def _binding(invocation: Invocation) -> str:
+    """By the name that a hook's configuration has for its kind."""
+    first = invocation.trigger.context[0] if invocation.trigger.context else {}
+    if invocation.trigger.binding in ORDERED and "type" not in first:
+        return invocation.trigger.binding
+    return SCHEDULE if first.get("type") == "Schedule" else KUBERNETES
 
 
 @dataclass(frozen=True)
@@ -74,10 +84,14 @@ class Effects:
         self._change_objects(outputs.objects)
         if self.scope and outputs.config:
             self._save_config(self.scope, outputs.config)
-        if outputs.values or outputs.bindings:
+        if outputs.values or outputs.bindings or self._has_old_patches():
             with self.writer.writing():
                 if self._hook_exists():
                     self._keep(outputs)
+
+    def _has_old_patches(self) -> bool:
+        name, binding = self.invocation.hook.name, _binding(self.invocation)
+        return bool(self.scope and edited_hooks.are_due(self.scope.layers, name, binding))
 
     def _hook_exists(self) -> bool:
         return Hook.objects.filter(id=self.invocation.hook.id).exists()
@@ -135,6 +149,11 @@ class Effects:
             scope.refresh_from_db()  # a hook in another queue may have patched them meanwhile
             before = scope.layers
             after = _with_values_patch(self.invocation, before, outputs.values)
+            if self._has_old_patches():
+                hook, binding = self.invocation.hook, _binding(self.invocation)
+                after = edited_hooks.after_run(after, hook.name, binding, hook.file.read_bytes(), outputs.values)
+                if isinstance(scope, Global):  # a module that an old patch enabled must not go unasked
+                    Global.objects.update(something_vanished=True)
             scope.patches = after.patches
             scope.save(update_fields=["patches"])
             self._changed(before, after)

@@ -1,5 +1,6 @@
 """Keeps the hooks in the database equal to those on disk."""
 
+import hashlib
 from pathlib import Path
 
 from modules_app.bindings import queues
@@ -8,6 +9,7 @@ from modules_app.folders import files
 from modules_app.hooks import config as hook_config
 from modules_app.lifecycle import inputs
 from modules_app.models import Global, Hook, Module, Owner, Scope
+from modules_app.values import edited_hooks
 from project.common.errors import Problem
 from project.common.trees import digest
 from project.operations.run import Run
@@ -76,7 +78,7 @@ def bound_to(owner: Owner, binding: str) -> list[Hook]:
 
 
 def _ask(run: Run, owner: Owner, hook: Hook, version: str) -> Problem | None:
-    problem, config = None, None
+    problem, config, source = None, None, hook.file.read_bytes()
     try:
         answer = scripts.for_hook(hook, run, scripts.QUESTION_TIMEOUT).ask_config()
         config = hook_config.parse(answer, hook.name, owner.place)
@@ -91,8 +93,20 @@ def _ask(run: Run, owner: Owner, hook: Hook, version: str) -> Problem | None:
             if hook.failed_in == ASKING_CONFIG or config != hook.config:
                 hook.clear_error()
             hook.config, hook.loaded_from = config, version
+            _note_content(owner, hook, source)
         else:
             records.note_failure(hook, ASKING_CONFIG, storable(run.masker.text(str(problem))), now, is_stuck=True)
         hook.save()
         records.announce(owner.target)
     return problem
+
+
+def _note_content(owner: Owner, hook: Hook, source: bytes) -> None:
+    earlier, hook.content = hook.content, hashlib.sha256(source).hexdigest()
+    if earlier not in ("", hook.content) and isinstance(owner, Scope):
+        owner.refresh_from_db(fields=["patches"])
+        before, bindings = len(owner.patches), [name for name in hook.bound_to if hook.config[name] != []]
+        owner.patches = edited_hooks.marked(owner.layers, hook.name, bindings, source).patches
+        owner.save(update_fields=["patches"])
+        if isinstance(owner, Global) and len(owner.patches) < before:
+            Global.objects.update(something_vanished=True)

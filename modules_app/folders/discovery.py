@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from modules_app.folders import chart, files, openapi
+from modules_app.folders import chart, files, openapi, oversights
 from modules_app.values.names import ENABLED_SUFFIX, GLOBAL, parse_flag, values_key
 from modules_app.values.schemas import Schemas
 from project.common.errors import Invalid
@@ -32,6 +32,7 @@ class Found:
     requires: list[str] = field(default_factory=list)
     fingerprint: str = ""
     problem: str = ""
+    warnings: list[str] = field(default_factory=list)  # about files that look as if they ran, and do not
 
     @property
     def key(self) -> str:
@@ -45,6 +46,7 @@ class ModuleTree:
     unlisted_roots: list[Path] = field(default_factory=list)  # whose modules are not known to be gone
     problems: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)  # about roots that hold no module, or seem to be the wrong folder
 
     @property
     def global_files(self) -> list[Tree]:
@@ -74,6 +76,8 @@ def discover(roots: Sequence[Path], unnumbered_order: int, last_good: Mapping[st
     keys = {GLOBAL: "the global values"}
     for module in tree.modules:
         try:
+            module.warnings = list(oversights.idle_hooks(module.path / "hooks", module.path.parent).values())
+            module.warnings += filter(None, [oversights.about_module(module.path)])
             _check_name(module, keys)
             _read_module(module, tree.root_values.get(str(module.path.parent), {}))
         except Invalid as problem:
@@ -94,6 +98,8 @@ def _read_root(tree: ModuleTree, root: Path, last_good: Mapping[str, Tree]) -> l
         tree.problems.append(f"The modules folder {root} cannot be read: {error.strerror}.")
         tree.unlisted_roots.append(root)
         return []
+    if note := oversights.about_root(root, folders):
+        tree.notes.append(note)
     try:
         values = files.read_mapping(root / "values.yaml", source := str(root / "values.yaml"))
         _section(values, GLOBAL, source)

@@ -59,14 +59,14 @@ def is_executable(path: Path) -> bool:
     return bool(path.stat().st_mode & 0o111)
 
 
-def _may_hold_hooks(folder: str) -> bool:
+def may_hold_hooks(folder: str) -> bool:
     return folder not in ("lib", "venv")
 
 
 def hooks_in(folder: Path) -> list[Path]:
     return [
         path
-        for path in walk(folder, _may_hold_hooks)
+        for path in walk(folder, may_hold_hooks)
         if not path.name.startswith(".") and path.suffix.lower() not in _NOT_HOOKS
         if is_executable(path) or is_sdk_hook(path)
     ]
@@ -80,8 +80,12 @@ def module_hooks(module: Path) -> dict[str, Path]:
     return _named(module / "hooks", module.parent)
 
 
+def global_hooks_folder(folder: Path) -> Path:
+    return folder / "hooks" if (folder / "hooks").is_dir() else folder
+
+
 def global_hooks(folder: Path) -> dict[str, Path]:
-    return shell_hooks(folder / "hooks" if (folder / "hooks").is_dir() else folder)
+    return shell_hooks(global_hooks_folder(folder))
 
 
 def shell_hooks(folder: Path) -> dict[str, Path]:
@@ -103,7 +107,7 @@ def defining_version(module: Path) -> int:
         if name in _DEFINING:
             found.append((path, status))
         elif stat.S_ISDIR(status.st_mode) and (name == "hooks" or name in _DEFINING_FOLDERS):
-            found += _below(path, _may_hold_hooks if name == "hooks" else lambda name: True, {_identity(status)})
+            found += _below(path, may_hold_hooks if name == "hooks" else lambda name: True, {_identity(status)})
     return _version(found)
 
 

@@ -6,6 +6,7 @@ from django.conf import settings
 
 from modules_app.lifecycle import journal, places
 from modules_app.values.config import ConfigData
+from modules_app.values.rewriting import rewritten
 from project.clusters import access
 from project.common import yaml
 from project.common.errors import Unavailable
@@ -83,7 +84,11 @@ def update_section(key: str, change: Callable[[Tree], Tree], author: journal.Aut
     def rewrite(config: ConfigData) -> dict[str, str]:
         before = config.section(key)
         sections.append((before, after := change(before)))
-        return {} if digest(before) == digest(after) else {key: yaml.dump(after)}
+        return (
+            {}
+            if digest(before) == digest(after)
+            else {key: rewritten(config.data.get(key, ""), after) if after else yaml.dump(after)}
+        )
 
     update(rewrite, author)
     return sections[-1]

@@ -2,17 +2,18 @@
 
 from collections.abc import Mapping
 
-from modules_app.lifecycle import config_map, converge, journal, steps
+from modules_app.lifecycle import config_map, converge, following, journal, steps
 from modules_app.models import Global, Module
-from modules_app.values.config import ConfigData
-from project.common.errors import Problem, StalePlan
+from modules_app.values.config import MAINTENANCE_SUFFIX, ConfigData
+from modules_app.values.layers import changed_leaves
+from modules_app.values.names import ENABLED_SUFFIX, GLOBAL, parse_flag, values_key
+from project.common import yaml
+from project.common.errors import Invalid, StalePlan
+from project.common.trees import Tree, digest
 from project.operations import kinds
-from project.operations.kinds import Done, Outcome, Wait
-from project.operations.models import FAILED_IN_PASSING, Operation
+from project.operations.kinds import Done, Outcome
 from project.operations.run import Run
 from project.web.authorship import PERSON
-
-RECHECK_SECONDS = 5
 
 
 def _save(run: Run) -> Outcome:
@@ -30,32 +31,30 @@ def _save(run: Run) -> Outcome:
     # In this step, because the watch passes over our own write and a cancel must not come between the two.
     with run.writing():
         cause = f"{run.operation.requested_by} changed {', '.join(wanted)}."
-        run.remember(converge=converge.request(cause, parent=run.operation).id)
+        troubled = [module.name for module in Module.objects.listed() if module.needs_attention]
+        before = {"enabled": Global.get().enabled_modules, "troubled": troubled}
+        run.remember(converge=converge.request(cause, parent=run.operation).id, **before, **_asked(run.request))
         if plan := run.request.get("plan"):
             run.record_plan(plan)
     return Done(f"Saved {', '.join(wanted)}.")
 
 
-def _follow(run: Run) -> Outcome:
-    taken_up = Operation.objects.brief().filter(id=run.memo["converge"]).first()
-    while taken_up and taken_up.superseded_by:
-        taken_up = taken_up.superseded_by
-    name = run.request["module"]
-    module = Module.objects.filter(name=name).first()
-    has_run = module and module.operation_id and module.operation_id > run.memo["converge"] and not module.awaited_from
-    if taken_up and not (taken_up.is_finished or (taken_up.error and not _may_recover(taken_up)) or has_run):
-        return Wait(f"Waiting for operation {taken_up.id} to take it up.", RECHECK_SECONDS)
-    if module and module.operation and _may_recover(module.operation):
-        return Wait(f"The settings are saved, and {name} is tried again. {module.error}", RECHECK_SECONDS)
-    if error := module.error if module else Global.get().config_error:
-        raise Problem(f"The settings are saved, but {name} is failing: {error}")
-    return Done(f"The module is {module.status}." if module else "All modules have had their turn.")
+def _asked(request: Tree) -> Tree:
+    """What has to be in force for the save to succeed."""
+    data, key = request["data"], GLOBAL if request["module"] == GLOBAL else values_key(request["module"])
+    changed = changed_leaves(_read(request["expected"].get(key)), _read(data.get(key)))
+    return {
+        "set": [(path, digest(value)) for path, value in changed],
+        "flag": parse_flag(data.get(key + ENABLED_SUFFIX)),
+        "only_maintenance": set(data) == {key + MAINTENANCE_SUFFIX},
+    }
 
 
-def _may_recover(operation: Operation) -> bool:
-    """Passing trouble gets as many attempts as it does in any other change."""
-    is_retrying = operation.error and not operation.is_finished and not operation.paused_by
-    return bool(is_retrying and operation.memo.get(FAILED_IN_PASSING) and operation.failures < KIND.attempts)
+def _read(text: str | None) -> Tree:
+    try:
+        return yaml.load_mapping(text or "", "The settings")
+    except Invalid:
+        return {}
 
 
 KIND = kinds.register(
@@ -63,7 +62,7 @@ KIND = kinds.register(
         steps.CONFIGURE,
         steps=(
             kinds.StepKind("save", "Save to the ConfigMap", _save),
-            kinds.StepKind("follow", "See it take effect", _follow),
+            kinds.StepKind("follow", "See it take effect", following.follow),
         ),
         page=steps.page,
     )

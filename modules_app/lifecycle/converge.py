@@ -24,13 +24,14 @@ from modules_app.lifecycle import (
     settling,
     steps,
     synchronizing,
+    unapplied,
     unchanged,
 )
 from modules_app.metrics import store as metrics
 from modules_app.models import Global, Module, Phase
 from project.accounts.roles import Actor
 from project.common.errors import Problem
-from project.common.trees import changed_paths
+from project.common.trees import Tree, changed_paths
 from project.operations import kinds
 from project.operations import service as operations
 from project.operations.kinds import Done, Outcome, Repeat, Skipped, Wait
@@ -42,12 +43,15 @@ from project.operations.run import Run
 REQUESTS_PER_TRANSACTION = 50
 
 
-def request(cause: str, actor: Actor | None = None, parent: Operation | None = None) -> Operation:
+def request(
+    cause: str, actor: Actor | None = None, parent: Operation | None = None, agreed: Tree | None = None
+) -> Operation:
     return operations.submit(
         KIND,
         target=places.TOPIC,
         title="Converge modules",
         lanes={"converge": EXCLUSIVE},
+        request=agreed,
         cause=cause,
         actor=actor,
         parent=parent,
@@ -202,12 +206,17 @@ def _after_all(run: Run) -> Outcome:
 
 def _check(run: Run) -> Outcome:
     """Failing here is what has `enabled` scripts tried again."""
+    with run.writing():
+        unapplied.note_overrides(Global.get())
+        Module.objects.exclude(stopped_in=None).update(stopped_in=None)
     if errors := [module.script_error for module in _modules() if module.script_error and not module.problem]:
         raise Problem("\n".join(errors))
     return Done()
 
 
 def _on_settled(operation: Operation) -> None:
+    if operation.state in (State.PAUSED, State.CANCELLED) and not operation.superseded_by_id:
+        unapplied.note_stopped(operation)
     if operation.is_finished or operation.error:
         operations.wake(kind=steps.CONFIGURE)
     if operation.state != State.SUCCEEDED or not operation.started_at or not operation.finished_at:

@@ -1,25 +1,27 @@
 """Installing, upgrading and uninstalling a module's Helm release."""
 
 import time
-from contextlib import suppress
 
 from django.conf import settings
 
 from modules_app.folders.chart import has_chart
-from modules_app.lifecycle import inputs, places, previews
-from modules_app.lifecycle.desired import ADDON_OPERATOR_LABEL, Desired, Installed, is_a_modules
+from modules_app.lifecycle import consent, inputs, places, previews, unapplied
+from modules_app.lifecycle.desired import ADDON_OPERATOR_LABEL, Desired, is_a_modules
 from modules_app.metrics import store as metrics
 from modules_app.models import Global, Module
-from project.clusters import access
 from project.common.errors import Problem, Unavailable
-from project.common.trees import Tree
 from project.live import feed
 from project.operations.kinds import Done, Outcome, Skipped, Wait
+from project.operations.planning import Plan
 from project.operations.run import Run
-from releases_app.helm import drift, plans, records
-from releases_app.helm.commands import HelmFailed
-from releases_app.helm.records import Header, Record
+from releases_app.helm import plans, records
+from releases_app.helm.records import Header
+from releases_app.plans import applier, clearance
 from releases_app.releases import changes, locks
+from releases_app.releases import uninstall as uninstalling
+from releases_app.upgrades import guards
+
+IN_MAINTENANCE = "It is in maintenance, so its release is left alone. End the maintenance to go on."
 
 
 def _note_secrets(run: Run, module: Module) -> None:
@@ -27,9 +29,9 @@ def _note_secrets(run: Run, module: Module) -> None:
         scope.note_secrets(run.masker)
 
 
-def note_observed(run: Run, module: Module, plan: Tree) -> Outcome:
-    counts = {action: count for action, count in plan["summary"].items() if count and action != "unchanged"}
-    run.record_plan(plan)
+def note_observed(run: Run, module: Module, plan: Plan) -> Outcome:
+    counts = {action: count for action, count in plan.summary.items() if count and action != "unchanged"}
+    run.record_plan(plan.shown())
     with run.writing():
         _note_secrets(run, module)
         Module.objects.filter(id=module.id).update(would_change=counts)
@@ -40,25 +42,27 @@ def note_observed(run: Run, module: Module, plan: Tree) -> Outcome:
 def deploy(run: Run, module: Module, *, force: bool) -> Outcome:
     release = places.release_of(module.name)
     if settings.OBSERVE:
-        plan = previews.of_run(Global.get(), module, changes.helm_for(run, release), run.masker, force=force)
+        plan = previews.of_run(Global.get(), module, applier.helm_for(run, release), run.masker, force=force)
         return note_observed(run, module, plan)
     if not has_chart(module.folder):
         return Skipped("The module has no chart.")
     if module.in_maintenance:
+        if not _is_in_force(run, module):
+            unapplied.show(run, module, f"Its settings or files have changed since its last revision. {IN_MAINTENANCE}")
         return Skipped("The module is in maintenance, so its release is left alone.")
-    if isinstance(found := observe(run, module), Wait):
-        return found
-    return apply(run, module, *found, force=force, labels={})
+    if isinstance(desired := observe(run, module), Wait):
+        return desired
+    return apply(run, module, desired, force=force, gate=records.NO_GATE)
 
 
-def observe(run: Run, module: Module) -> tuple[Desired, list[Header]] | Wait:
+def observe(run: Run, module: Module) -> Desired | Wait:
     module.layers.schemas.check_for_helm(module.values, module.key, "The values for Helm")
     if isinstance(history := _writable_history(run, module), Wait):
         return history
-    desired = Desired.of(Global.get(), module, Installed.read(module.name, history))
+    desired = Desired.of(Global.get(), module, history)
     teach(run, module)
     plans.Side.of(desired.installed.base if desired.installed else None).teach(run.masker)
-    return desired, history
+    return desired
 
 
 def teach(run: Run, module: Module) -> None:
@@ -67,21 +71,32 @@ def teach(run: Run, module: Module) -> None:
 
 
 def is_deployed(run: Run, module: Module, desired: Desired) -> bool:
-    if not desired.installed or (latest := desired.installed.latest).header.status != "deployed":
+    if not desired.is_deployed(module, applier.helm_for(run, desired.release), run.masker):
         return False
-    return is_a_modules(latest.header) and _is_same(run, module, desired, latest)
+    if desired.installed and not desired.is_known_to_be_in(latest := desired.installed.latest, module):
+        with run.writing():  # so that the next run needs no rendering
+            Module.objects.filter(id=module.id).update(renders_as=desired.match(latest))
+    return True
 
 
-def apply(
-    run: Run, module: Module, desired: Desired, history: list[Header], *, force: bool, labels: dict[str, str]
-) -> Outcome:
+def apply(run: Run, module: Module, desired: Desired, *, force: bool, gate: str) -> Outcome:
     started = time.monotonic()
-    outcome = _unless_current(run, module, desired, force) or _upgrade(run, module, desired, history, labels)
+    outcome = _unless_current(run, module, desired, force) or _upgrade(run, module, desired, gate)
     with run.writing():
         _note_secrets(run, module)
         seconds = time.monotonic() - started
         metrics.record(metrics.timing(f"{metrics.ADDON}module_helm_seconds", seconds, module=module.name))
     return outcome
+
+
+def _is_in_force(run: Run, module: Module) -> bool:
+    teach(run, module)
+    try:
+        return is_deployed(run, module, Desired.of(Global.get(), module, places.release_of(module.name).history()))
+    except Problem as problem:
+        if problem.transient:
+            raise
+        return False
 
 
 def _writable_history(run: Run, module: Module) -> list[Header] | Wait:
@@ -95,66 +110,44 @@ def _writable_history(run: Run, module: Module) -> list[Header] | Wait:
         return locks.clear(run, release, sole_writer=True)
     if history and history[-1].status == "uninstalling":
         run.log("An uninstall was interrupted, and is finished first.")
-        changes.helm_for(run, release).uninstall()
-        return release.history()
+        draft = applier.redraft(run, uninstalling.intend(release, history))
+        return applier.apply(run, draft, consent=consent.given()) or release.history()
     return history
 
 
 def _unless_current(run: Run, module: Module, desired: Desired, force: bool) -> Outcome | None:
-    if not desired.installed or (latest := desired.installed.latest).header.status != "deployed":
+    is_own = bool(desired.history) and locks.is_own(run, desired.history[-1])
+    if (force and not is_own) or not is_deployed(run, module, desired):
         return None
-    is_own, note = locks.is_own(run, latest.header), f"Revision {latest.header.revision} is up to date."
-    if (force and not is_own) or not is_a_modules(latest.header) or not _is_same(run, module, desired, latest):
-        return None
+    note = f"Revision {desired.history[-1].revision} is up to date."
     if is_own:
         return Done(note)
-    if gone := drift.missing(access.client(places.CLUSTER), latest.objects):
+    if gone := desired.missing():
         run.log(f"Missing: {', '.join(f'{item.kind} {item.name}' for item in gone)}")
         return None
+    if run.operation.plan and not run.operation.plan.get("applied"):  # that of an attempt which was refused
+        clearance.record(run, Plan(applied=True))
     return Skipped(note)
 
 
-def _is_same(run: Run, module: Module, desired: Desired, latest: Record) -> bool:
-    """A revision that changes no object would still run the chart's hooks, so it is worth a rendering to avoid."""
-    if desired.is_known_to_be_in(latest, module):
-        return True
-    rendering = desired.rendered_by(changes.helm_for(run, places.release_of(module.name)))
-    if is_same := desired.is_rendered_in(latest, rendering):
-        with run.writing():
-            Module.objects.filter(id=module.id).update(renders_as=desired.match(latest))
-    return is_same
-
-
-def _upgrade(run: Run, module: Module, desired: Desired, history: list[Header], more: dict[str, str]) -> Outcome:
-    release, revision, started = places.release_of(module.name), locks.next_revision(history), time.monotonic()
+def _upgrade(run: Run, module: Module, desired: Desired, gate: str) -> Outcome:
+    release, history, started = desired.release, desired.history, time.monotonic()
     labels = {
-        **locks.stamp(run, history),
         records.MODULE_LABEL: module.name,
         records.INPUTS_LABEL: desired.fingerprint,
         records.CHART_LABEL: "none",
-        **more,
+        records.GATE_LABEL: gate,
     }
-    if not more and history and history[-1].labels.get(records.GATE_LABEL) == records.AT_GATE:
-        labels[records.GATE_LABEL] = "passed"  # it is no longer guarded, and would inherit the label
     if history and ADDON_OPERATOR_LABEL in history[-1].labels:
         labels[ADDON_OPERATOR_LABEL] = "none"  # inherited, it would tell addon-operator that nothing has changed
-    if not history:
-        places.ensure_namespace()
-    helm = changes.helm_for(run, release)
-    is_checked = desired.needs_openapi_check(helm)
-    run.require_cleanup()
-    try:
-        with desired.deployment() as deployment:
-            description = run.masker.text(run.operation.cause).removesuffix(".")
-            helm.upgrade(deployment, labels, description, with_openapi_check=is_checked)
-    except HelmFailed:
-        with suppress(Problem):  # the error may quote a rendered Secret
-            plans.Side.of(release.read(revision)).teach(run.masker)
-        raise
-    if (made := release.read(revision)).header.status != "deployed":
-        raise Unavailable(f"Helm reported success, but revision {revision} is {made.header.status}.")
-    plan = {"chart": desired.chart.label, **previews.between(desired.installed, plans.Side.of(made), run.masker, [])}
-    run.record_plan({**run.operation.plan, **plan})  # with its premises, if it is guarded
+    helm, revision = applier.helm_for(run, release), locks.next_revision(history)
+    draft = applier.handed_on(run, history) or desired.draft(helm, run.masker, repairs=run.request["force"])
+    signature = applier.Signature(run.masker.text(run.operation.cause).removesuffix("."), labels)
+    if question := applier.apply(run, draft, signature, consent.given()):
+        return question
+    if not changes.stamped_by(run)([header for header in release.history() if header.revision == revision]):
+        raise Unavailable(f"Helm reported success, but revision {revision} is not recorded as deployed.")
+    applier.ensure_pull_secrets(run, release, after_helm=True)
     with run.writing():
         Module.objects.filter(id=module.id).update(drift=[])
         name, seconds = f"{metrics.ADDON}helm_operation_seconds", time.monotonic() - started
@@ -170,5 +163,9 @@ def uninstall(run: Run, name: str) -> Outcome:
         return Skipped(f"No module made the release {release}, so it is left alone.")
     if isinstance(cleared := locks.clear(run, release, sole_writer=True), Wait):
         return cleared
-    changes.helm_for(run, release).uninstall()
+    if question := applier.apply(
+        run, applier.redraft(run, uninstalling.intend(release, cleared)), consent=consent.given()
+    ):
+        return question
+    guards.forget(release)
     return Done(f"Uninstalled {release}.")

@@ -1,23 +1,26 @@
 """What a module's release is to be, and whether a revision is that already."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from pathlib import Path
 
 from modules_app.folders import chart as module_chart
 from modules_app.lifecycle import inputs, places
 from modules_app.models import Global, Module
 from modules_app.values.names import GLOBAL
 from project.clusters import access
-from project.common import scratch, yaml
+from project.common import yaml
 from project.common.errors import NotFound, Problem
+from project.common.masking import Masker
 from project.common.trees import Tree, digest
-from releases_app.helm import charts, manifests, records, store
-from releases_app.helm.commands import Deployment, Helm, Rendering
+from releases_app.helm import charts, drift, manifests, records, store
+from releases_app.helm.commands import Flags, Helm
 from releases_app.helm.records import Header, Record
+from releases_app.helm.store import ReleaseRef
+from releases_app.plans import planner, rendering
+from releases_app.plans.intents import Deploy
 
 ADDON_OPERATOR_LABEL = "moduleChecksum"
 _OLD_ADDON_OPERATOR_VALUE = "_addonOperatorModuleChecksum"
@@ -58,19 +61,23 @@ class Installed:
 
 @dataclass(frozen=True)
 class Desired:
+    release: ReleaseRef
+    history: list[Header]
     chart: charts.Chart
     values: Tree
     installed: Installed | None
-    _renderings: list[Rendering] = field(default_factory=list, init=False, compare=False)
+    coming_crds: Sequence[Tree] = ()  # for a preview: those of its crds/ folder, which a run writes first
+    _outputs: list[rendering.Output] = field(default_factory=list, init=False, compare=False)
 
     @classmethod
-    def of(cls, shared: Global, module: Module, installed: Installed | None) -> "Desired":
+    def of(cls, shared: Global, module: Module, history: list[Header], installed: Installed | None = None) -> "Desired":
+        installed = installed or Installed.read(module.name, history)
         chart, values = module_chart.read(module.folder, module.name), inputs.values(shared, module)
         went_without = installed and inputs.ENABLED_MODULES not in (installed.values.get(GLOBAL) or {})
         if went_without and not chart.mentions(inputs.ENABLED_MODULES.encode()):
             # Recent addon-operators leave it out, and adding it would change a checksum of the values.
             del values[GLOBAL][inputs.ENABLED_MODULES]
-        return cls(chart, values, installed)
+        return cls(places.release_of(module.name), history, chart, values, installed)
 
     @cached_property
     def fingerprint(self) -> str:
@@ -81,26 +88,44 @@ class Desired:
         contents = {name: hashlib.sha256(content).hexdigest() for name, content in self.chart.files.items()}
         return digest(contents, values, _capabilities() if self.chart.mentions(b"Capabilities") else None)
 
-    @contextmanager
-    def deployment(self) -> Iterator[Deployment]:
-        # The module's chart is the authority on its objects. Helm refuses to force a release applied client-side.
-        force = self.installed is None or self.installed.latest.payload.get("apply_method") == "ssa"
-        with scratch.folder() as folder:
-            chart = self.chart.write_to(Path(folder))
-            yield Deployment(chart, self.values, True, take_ownership=True, force_conflicts=force, skip_crds=True)
+    def draft(self, helm: Helm, masker: Masker, *, repairs: bool) -> planner.Draft:
+        return planner.draft(replace(self._intent, repairs=repairs), helm, masker, self._output(helm, masker))
 
-    def rendered_by(self, helm: Helm) -> Rendering:
-        """Only the first call runs Helm."""
-        if not self._renderings:
-            with self.deployment() as deployment:
-                self._renderings.append(helm.render(deployment))
-        return self._renderings[0]
-
-    def needs_openapi_check(self, helm: Helm) -> bool:
-        """It renders if it has to: two runs of Helm without the check are quicker than one with it."""
-        if not self._renderings and not helm.may_need_openapi_check(self.chart):
+    def is_deployed(self, module: Module, helm: Helm, masker: Masker) -> bool:
+        """A revision that changes no object would still run the chart's hooks, so it is worth a rendering to avoid."""
+        if not self.installed or (latest := self.installed.latest).header.status != "deployed":
             return False
-        return self.rendered_by(helm).needs_openapi_check
+        if not is_a_modules(latest.header):
+            return False
+        if self.is_known_to_be_in(latest, module):
+            return True
+        output = self._output(helm, masker)
+        # What was deployed without post-rendering gets that with its next change, and restarts no pod for it.
+        forms = (output.raw.manifest, output.raw.hooks), (output.manifest, output.hooks)
+        return any(self._is_rendered_in(latest, *form) for form in forms[: 2 if output.post_render else 1])
+
+    def missing(self) -> list[manifests.Rendered]:
+        return drift.missing(access.client(places.CLUSTER), self.installed.latest.objects) if self.installed else []
+
+    @property
+    def _intent(self) -> Deploy:
+        base, flags = self.installed.base if self.installed else None, Flags(take_ownership=True, force_conflicts=True)
+        return Deploy(
+            self.release,
+            self.history,
+            base,
+            self.chart,
+            self.values,
+            flags,
+            is_module=True,
+            coming_crds=self.coming_crds,
+        )
+
+    def _output(self, helm: Helm, masker: Masker) -> rendering.Output:
+        """Only the first call runs Helm."""
+        if not self._outputs:
+            self._outputs.append(rendering.output(self._intent, helm, masker))
+        return self._outputs[0]
 
     @property
     def is_adopted_as_it_is(self) -> bool:
@@ -124,14 +149,14 @@ class Desired:
         is_known = was_made_from or module.renders_as == self.match(record) or self.is_adopted_as_it_is
         return bool(is_known) and not self.chart.uses_lookup
 
-    def is_rendered_in(self, record: Record, rendering: Rendering) -> bool:
+    def _is_rendered_in(self, record: Record, rendered: str, its_hooks: Sequence[Tree]) -> bool:
         chart = record.chart_metadata
         if self.chart.label != f"{chart.get('name')} {chart.get('version')}":
             return False
-        hooks = ([str(hook.get("manifest")) for hook in side] for side in (record.hooks, rendering.hooks))
+        hooks = ([str(hook.get("manifest")) for hook in side] for side in (record.hooks, its_hooks))
         theirs, ours = (
             _bodies(manifests.parse("\n---\n".join([manifest, *texts]), record.header.namespace))
-            for manifest, texts in zip((record.manifest, rendering.manifest), hooks, strict=True)
+            for manifest, texts in zip((record.manifest, rendered), hooks, strict=True)
         )
         return theirs == ours
 

@@ -1,13 +1,13 @@
 """The steps around Helm for a module with `guarded: true`. They are those of a release's guarded upgrade."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 
 from django.conf import settings
 
 from modules_app.folders.chart import has_chart
-from modules_app.lifecycle import deployment, places, previews, setbacks
+from modules_app.lifecycle import consent, deployment, places, previews, setbacks
 from modules_app.lifecycle.desired import Desired
 from modules_app.lifecycle.setbacks import HELD, ROLLED_BACK, Setback
 from modules_app.models import Module
@@ -15,9 +15,10 @@ from project.common.errors import Problem
 from project.common.trees import Tree
 from project.operations.kinds import Done, Final, Outcome, Repeat, Skipped, Wait
 from project.operations.run import Run
-from releases_app.helm import manifests, plans
+from releases_app.helm import records
 from releases_app.helm.store import ReleaseRef
-from releases_app.releases import changes, locks
+from releases_app.plans import applier, clearance
+from releases_app.releases import locks
 from releases_app.upgrades import checklist, steps
 from releases_app.upgrades.assessment import MEMO
 
@@ -31,9 +32,9 @@ def check_premises(run: Run, module: Module) -> Outcome:
     if settings.OBSERVE or module.in_maintenance or not has_chart(module.folder):
         run.remember(**{_ASSESSED: None})
         return Done("No chart is applied.", skip=STEPS)
-    if isinstance(found := deployment.observe(run, module), Wait):
-        return found
-    (desired, history), release = found, places.release_of(module.name)
+    if isinstance(desired := deployment.observe(run, module), Wait):
+        return desired
+    history = desired.history
     is_deployed = deployment.is_deployed(run, module, desired)
     if is_deployed and not history[-1].is_at_gate:
         setbacks.clear(run, module.name)
@@ -42,35 +43,39 @@ def check_premises(run: Run, module: Module) -> Outcome:
     _require_no_setback(run, module, desired)
     if is_deployed and locks.is_own(run, history[-1]) and run.memo.get(_ASSESSED) == desired.fingerprint:
         return Done(f"Goes on with revision {history[-1].revision}.", skip=(steps.PRE, *steps.needless(run.memo[MEMO])))
-    rendering = desired.rendered_by(changes.helm_for(run, release))
-    after = plans.Side(manifests.parse(rendering.manifest, release.namespace), desired.values, rendering.hooks)
-    after.teach(run.masker)
-    guard = previews.assessed(module, history, desired, after, run.request.get("overrides") or {})
-    plan = {"chart": desired.chart.label, **previews.between(desired.installed, after, run.masker, guard.notes)}
-    run.record_plan(plan | guard.shown)
+    draft = desired.draft(applier.helm_for(run, desired.release), run.masker, repairs=run.request["force"])
+    guard = previews.assessed(draft, desired, run.request.get("overrides") or {})
+    draft.plan.guard = guard.shown
+    draft.plan.notes += guard.notes
+    clearance.record(run, draft.plan)
     checklist.require_met(guard.shown)
+    if question := clearance.clear(run, draft.plan, consent.given()):
+        return question
     _note_assessed(run, desired, guard.memo)
-    if not guard.memo:
-        return Done("This is an install.", skip=STEPS)
-    return Done(f"From {' to '.join(guard.memo['versions'])}.", skip=steps.needless(guard.memo))
+    applier.hand_on(run, draft)
+    note = f"From {' to '.join(guard.memo['versions'])}." if desired.installed else "This is an install."
+    return Done(note, skip=steps.needless(guard.memo))
 
 
 def apply(run: Run, module: Module) -> Outcome:
     if settings.OBSERVE or module.in_maintenance or not has_chart(module.folder):
         outcome = deployment.deploy(run, module, force=run.request["force"])
         return Done(outcome.note, skip=STEPS) if isinstance(outcome, Done | Skipped) else outcome
-    if isinstance(found := deployment.observe(run, module), Wait):
-        return found
-    desired, history = found
+    if isinstance(desired := deployment.observe(run, module), Wait):
+        return desired
     if run.memo.get(_ASSESSED) != desired.fingerprint:
         return Repeat(PREMISES, "The chart or its values have changed since the premises were checked.")
     if not run.memo.get(MEMO):
-        return deployment.apply(run, module, desired, history, force=run.request["force"], labels=steps.labels(run))
-    release = places.release_of(module.name)
-    with _ending_on_failure(run, module), steps.by_policy(run, release):
+        return deployment.apply(run, module, desired, force=run.request["force"], gate=steps.gate_label(run))
+    is_install = all(header.status not in records.GOOD for header in desired.history)
+    with ExitStack() as policy:
+        if not is_install:  # which is tried again like any other module's
+            policy.enter_context(_ending_on_failure(run, module))
+            policy.enter_context(steps.by_policy(run, desired.release))
         # Forced, because only a revision of its own can be taken through the gate, or undone.
-        outcome = deployment.apply(run, module, desired, history, force=True, labels=steps.labels(run))
-    run.remember(revision=release.history()[-1].revision)
+        outcome = deployment.apply(run, module, desired, force=True, gate=steps.gate_label(run))
+    if not isinstance(outcome, Wait):
+        run.remember(revision=desired.release.history()[-1].revision)
     return outcome
 
 
@@ -91,7 +96,7 @@ def commit(run: Run, module: Module) -> Outcome:
 
 def clean_up(run: Run) -> Outcome:
     name = run.request["module"]
-    outcome = steps.clean_up(run, places.release_of(name))
+    outcome = steps.clean_up(run, places.release_of(name), force_conflicts=True)
     if run.memo.get(steps.UNDONE_AS) and (setback := setbacks.read(name)):
         setbacks.record(run, name, replace(setback, state=ROLLED_BACK))
     return outcome

@@ -6,8 +6,8 @@ from pathlib import Path
 from django.conf import settings
 
 from modules_app.execution import registry, scripts
-from modules_app.folders import discovery, files, openapi
-from modules_app.lifecycle import config_map, inputs, places
+from modules_app.folders import discovery, files, openapi, oversights
+from modules_app.lifecycle import config_map, inputs, places, unapplied
 from modules_app.metrics import store as metrics
 from modules_app.models import Global, Module, Scope
 from modules_app.values import enabling
@@ -23,10 +23,10 @@ from project.operations.kinds import Done, Outcome, Repeat, Wait
 from project.operations.run import Run
 
 _FOUND_FIELDS = (
-    *("order", "path", "files", "requires", "repairs_drift", "is_guarded", "problem"),
+    *("order", "path", "files", "requires", "repairs_drift", "is_guarded", "problem", "warnings"),
     *("file_values", "schemas", "file_flag", "file_flag_source"),
 )
-_CONFIG_FIELDS = ("config_values", "config_is_known", "config_error", "config_flag", "in_maintenance")
+_CONFIG_FIELDS = ("config_values", "config_is_known", "config_error", "config_flag", "in_maintenance", "overridden")
 
 
 def load(run: Run) -> Outcome:
@@ -70,6 +70,12 @@ def _global_schemas(tree: discovery.ModuleTree) -> Schemas | None:
         return None
 
 
+def _idle_global_hooks() -> list[str]:
+    folder = places.global_folder()
+    hooks = files.global_hooks_folder(folder) if folder and folder.is_dir() else None
+    return list(oversights.idle_hooks(hooks, hooks).values()) if hooks else []
+
+
 def _never_read(tree: discovery.ModuleTree) -> list[str]:
     return tree.problems if any(str(root) not in tree.root_values for root in places.roots()) else []
 
@@ -83,7 +89,7 @@ def _store_folders(tree: discovery.ModuleTree) -> None:
         if not found.problem:
             module.files, module.requires, module.file_values = found.fingerprint, found.requires, found.files
             module.schemas, module.repairs_drift = asdict(found.schemas), found.repairs_drift
-            module.is_guarded = found.is_guarded
+            module.is_guarded, module.warnings = found.is_guarded, found.warnings
             module.file_flag, module.file_flag_source = found.flag, found.flag_file
         _save_if_changed(module, _FOUND_FIELDS, was)
     for module in known.values():
@@ -102,6 +108,8 @@ def _store_folders(tree: discovery.ModuleTree) -> None:
         [
             *_conditions("The module tree has an error", tree.problems, "error"),
             *_conditions("A module is there twice", tree.warnings, "warning"),
+            *_conditions("There is no module", tree.notes, "warning"),
+            *_conditions("Some global hooks will not run", _idle_global_hooks(), "warning"),
         ],
     )
 
@@ -131,7 +139,7 @@ def _store_config(shared: Global, config: ConfigData) -> None:
     feed.publish(places.TOPIC)
 
 
-def _read_section(scope: Scope, config: ConfigData, hook_flags: Tree) -> None:
+def read_section(scope: Scope, config: ConfigData, hook_flags: Tree) -> None:
     """All of a module's keys or none: enabling it with values that were not read would be neither state.
 
     A module that is not wanted needs no values, so nothing about them stands in the way of disabling it.
@@ -145,11 +153,17 @@ def _read_section(scope: Scope, config: ConfigData, hook_flags: Tree) -> None:
         is_turned_off = flags.get("config_flag") is False
         section = _section(scope, config, is_checked=is_wanted, or_else=scope.config_values if is_turned_off else None)
     except Invalid as problem:
-        if scope.config_error != str(problem):
-            metrics.record(metrics.count(f"{metrics.ADDON}config_values_errors_total"))
         scope.config_error = str(problem)
     else:
+        scope.overridden = unapplied.with_changes(scope, section)
         vars(scope).update(flags, config_values=section, config_is_known=True, config_error="")
+
+
+def _read_section(scope: Scope, config: ConfigData, hook_flags: Tree) -> None:
+    earlier = scope.config_error
+    read_section(scope, config, hook_flags)
+    if scope.config_error not in ("", earlier):
+        metrics.record(metrics.count(f"{metrics.ADDON}config_values_errors_total"))
 
 
 def _section(scope: Scope, config: ConfigData, *, is_checked: bool, or_else: Tree | None) -> Tree:

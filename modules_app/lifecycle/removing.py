@@ -6,21 +6,26 @@ from modules_app.bindings import activation
 from modules_app.execution import registry, scripts
 from modules_app.execution.running import run_binding
 from modules_app.hooks.config import AFTER_DELETE_HELM, BEFORE_DELETE_HELM
-from modules_app.lifecycle import deployment, inputs, places, previews, setbacks, steps
+from modules_app.lifecycle import consent, deployment, inputs, places, previews, setbacks, steps, unapplied
 from modules_app.models import Global, Module, Phase
 from project.live import feed
-from project.operations import kinds
+from project.operations import kinds, losses
 from project.operations.kinds import Done, Outcome, Wait
 from project.operations.models import Operation
 from project.operations.run import Run
-from releases_app.helm.commands import CHANGE_TIMEOUT
+from releases_app.plans import clearance
+from releases_app.releases.changes import APPLY_TIMEOUT
 
 RECHECK_SECONDS = 30
 
 
 def inputs_of(shared: Global, module: Module) -> dict[str, str]:
     """A removal that someone cancelled comes back only when one of these changes."""
-    return {inputs.START: str(shared.epoch), "asked": str(module.removal_is_asked)}
+    return {
+        inputs.START: str(shared.epoch),
+        "asked": str(module.removal_is_asked),
+        "maintenance": str(module.in_maintenance),
+    }
 
 
 def request(shared: Global, module: Module, parent: Operation) -> Operation:
@@ -29,13 +34,22 @@ def request(shared: Global, module: Module, parent: Operation) -> Operation:
 
 
 def _prepare(run: Run, module: Module) -> Outcome:
-    if plan := previews.of_removal(module.name, run.masker):
-        run.record_plan(plan)
+    plan = draft.plan if (draft := previews.of_removal(module.name, run.masker)) else None
     if settings.OBSERVE and plan:
         if skipped := [hook.name for hook in Global.get().hooks if not hook.may_run]:
-            plan["notes"].append(f"These global hooks were not run, and might enable it: {', '.join(skipped)}.")
+            plan.unknowns.append(f"These global hooks were not run, and might enable it: {', '.join(skipped)}.")
         deployment.note_observed(run, module, plan)
         return Done("Only planned, since Quarterdeck is observing.", skip=steps.remaining(run))
+    if plan:
+        clearance.record(run, plan)
+    if waiting := _for_maintenance(run, module, is_installed=bool(plan)):
+        return waiting
+    # An `enabled` script or a hook may decide otherwise than it did for the preview.
+    if plan and module.config_flag is not False and consent.was_left_out(module.name):
+        run.remember(was_left_out=True)
+    if run.memo.get("was_left_out") and not run.approver_of("unshown"):
+        reason = f"The plan did not show that this module goes too. {module.reason} Approve to uninstall it."
+        return Wait(reason, for_approval=True, question="unshown")
     approver = run.approver_of("unasked")
     if not module.removal_is_asked and not approver and not settings.OBSERVE:
         return Wait(
@@ -46,6 +60,9 @@ def _prepare(run: Run, module: Module) -> Outcome:
         )
     if plan and (waiting := _for_dependants(run, module)):
         return waiting
+    # Refusals are left to Helm's step, since a hook may remove their cause.
+    if plan and (waiting := losses.question(run, plan.losses, consent.given().losses)):
+        return waiting
     with run.writing():
         activation.suspend(module)
     # Disabling is how people get rid of a broken module, so a hook that cannot even be loaded does not stop it.
@@ -53,6 +70,17 @@ def _prepare(run: Run, module: Module) -> Outcome:
         run.log(str(problem))
     approval = f"Approved by {approver}." if approver else ""
     return Done(approval, skip=() if plan else (BEFORE_DELETE_HELM,))
+
+
+def _for_maintenance(run: Run, module: Module, *, is_installed: bool) -> Wait | None:
+    why = f"It is disabled, but still installed. {deployment.IN_MAINTENANCE}" * (is_installed and module.in_maintenance)
+    unapplied.show(run, module, why)
+    return Wait(why) if why else None
+
+
+def _uninstall(run: Run, module: Module) -> Outcome:
+    is_installed = module.in_maintenance and bool(places.release_of(module.name).history())
+    return _for_maintenance(run, module, is_installed=is_installed) or deployment.uninstall(run, module.name)
 
 
 def _for_dependants(run: Run, module: Module) -> Wait | None:
@@ -72,6 +100,7 @@ def _forget(run: Run, module: Module) -> Outcome:
         registry.forget(module)
         same = Module.objects.filter(id=module.id)
         same.update(patches=[], removal_is_asked=False, crds_installed_with="", drift=[], would_change=None)
+        same.update(overridden=[], not_applied="")
         same.filter(phase=Phase.DELETING).update(phase=Phase.DISABLED)
         feed.publish(places.TOPIC, module.target)
     return Done()
@@ -83,7 +112,7 @@ def _step(name: str, title: str, step: steps.ModuleStep, *, is_final: bool = Fal
         step, lambda module: is_final or module.phase == Phase.DELETING, "The module is no longer to be removed."
     )
     if name == "helm":
-        return kinds.StepKind(name, title, guarded, kinds.HELM_POOL, CHANGE_TIMEOUT + 60)
+        return kinds.StepKind(name, title, guarded, kinds.HELM_POOL, APPLY_TIMEOUT)
     return kinds.StepKind(name, title, guarded, kinds.HOOKS_POOL, scripts.STEP_TIMEOUT)
 
 
@@ -102,7 +131,7 @@ KIND = kinds.register(
         steps=(
             _step("prepare", "Check that it is wanted", _prepare),
             _step(BEFORE_DELETE_HELM, "beforeDeleteHelm hooks", _hooks(BEFORE_DELETE_HELM)),
-            _step("helm", "Uninstall with Helm", lambda run, module: deployment.uninstall(run, module.name)),
+            _step("helm", "Uninstall with Helm", _uninstall),
             _step(AFTER_DELETE_HELM, "afterDeleteHelm hooks", _hooks(AFTER_DELETE_HELM), is_final=True),
             _step("forget", "Forget its patches and hooks", _forget, is_final=True),
         ),

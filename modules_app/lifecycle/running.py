@@ -9,7 +9,7 @@ from modules_app.execution import registry, scripts
 from modules_app.execution.running import run_binding
 from modules_app.folders.chart import has_chart
 from modules_app.hooks.config import AFTER_HELM, BEFORE_HELM, ON_STARTUP, ORDERED
-from modules_app.lifecycle import deployment, guarding, inputs, module_crds, places, steps, synchronizing
+from modules_app.lifecycle import deployment, guarding, inputs, module_crds, places, steps, synchronizing, unapplied
 from modules_app.models import Global, Module, Phase
 from project.accounts.roles import Actor
 from project.common.errors import NotFound, Problem
@@ -19,7 +19,7 @@ from project.operations import service as operations
 from project.operations.kinds import Done, Outcome, Repeat, Skipped, Wait
 from project.operations.models import Operation
 from project.operations.run import Run
-from releases_app.helm.commands import CHANGE_TIMEOUT
+from releases_app.releases.changes import APPLY_TIMEOUT
 from releases_app.upgrades import announcing
 from releases_app.upgrades import scripts as upgrade_scripts
 from releases_app.upgrades import steps as upgrade_steps
@@ -36,12 +36,14 @@ def request(
     force: bool = False,
     afresh: bool = False,
     overrides: dict[str, str] | None = None,
+    agreed: Tree | None = None,
     actor: Actor | None = None,
     parent: Operation | None = None,
 ) -> Operation:
     """`force` applies the chart even if nothing changed, which restores missing and edited objects.
 
-    `afresh` forgets what its hooks have patched, and runs `onStartup` and Synchronization again.
+    `afresh` forgets what its hooks have patched, and runs `onStartup` and Synchronization again. `agreed` holds the
+    losses that a named plan showed, and the refusals that are accepted.
     """
     has_started = module.requested_with.get(inputs.START) == str(shared.epoch)
     module.requested_with = inputs.of_run(shared, module)
@@ -55,7 +57,9 @@ def request(
     if module.is_guarded:
         asked |= {"guarded": True, "overrides": overrides or {}}
     title = f"Run module {module.name}"
-    return steps.submit(kind_for(module), module, title=title, cause=cause, request=asked, actor=actor, parent=parent)
+    return steps.submit(
+        kind_for(module), module, title=title, cause=cause, request=asked | (agreed or {}), actor=actor, parent=parent
+    )
 
 
 def kind_for(module: Module) -> kinds.Kind:
@@ -77,7 +81,11 @@ def _prepare(run: Run, module: Module) -> Outcome:
         return Wait("Waiting for the global hooks to work out the global values.")
     ready = Module.objects.filter(name__in=module.requires, enabled=True, phase=Phase.READY)
     if missing := sorted(set(module.requires) - set(ready.values_list("name", flat=True))):
+        enabled = Module.objects.filter(name__in=missing, enabled=True).values_list("name", flat=True)
+        off = ", ".join(sorted(set(missing) - set(enabled)))
+        unapplied.show(run, module, off and f"It requires {off}, and waits until that is enabled.")
         return Wait(f"Waiting for {', '.join(missing)}, which it requires, to be enabled and ready.")
+    unapplied.show(run, module, "")
     module.layers.with_config(module.config_values, "The ConfigMap")  # it went unchecked while the module was off
     registry.load_all(run, module)
     if run.request.get("afresh") and not run.memo.get("afresh"):
@@ -141,6 +149,7 @@ def _finish(run: Run, module: Module) -> Outcome:
         for hook in module.hooks.filter(failed_in__in=ORDERED):  # such as a delete hook, of a removal that was undone
             hook.clear_error()
             hook.save()
+        unapplied.note_overrides(module)
         steps.set_phase(run, module, Phase.READY)
         operations.wake(kind=steps.RUN, steps__name="prepare", steps__state__in=("waiting", "running"))
     return Done()
@@ -149,7 +158,7 @@ def _finish(run: Run, module: Module) -> Outcome:
 def _step(name: str, title: str, step: steps.ModuleStep) -> kinds.StepKind:
     guarded = steps.while_wanted(step, lambda module: bool(module.enabled), "The module was disabled meanwhile.")
     if step is _deploy:
-        return kinds.StepKind(name, title, guarded, kinds.HELM_POOL, 2 * CHANGE_TIMEOUT, retry_from="prepare")
+        return kinds.StepKind(name, title, guarded, kinds.HELM_POOL, APPLY_TIMEOUT, retry_from="prepare")
     return kinds.StepKind(name, title, guarded, kinds.HOOKS_POOL, scripts.STEP_TIMEOUT, retry_from="prepare")
 
 
@@ -177,7 +186,7 @@ KIND = kinds.register(
             _step(ON_STARTUP, "onStartup hooks", lambda run, module: run_binding(run, module, ON_STARTUP)),
             _step(steps.SYNCHRONIZE, synchronizing.TITLE, _synchronize),
             _step(BEFORE_HELM, "beforeHelm hooks", lambda run, module: run_binding(run, module, BEFORE_HELM)),
-            _guard_step(guarding.PREMISES, "Check the premises", guarding.check_premises, CHANGE_TIMEOUT),
+            _guard_step(guarding.PREMISES, "Check the premises", guarding.check_premises, APPLY_TIMEOUT),
             _guard_step(
                 upgrade_steps.PRE,
                 "Run the pre-upgrade script",
@@ -206,7 +215,7 @@ KIND = kinds.register(
                     "Unlock, and roll back by policy",
                     guarding.clean_up,
                     kinds.HELM_POOL,
-                    CHANGE_TIMEOUT + 60,
+                    APPLY_TIMEOUT,
                 )
             ),
         ),

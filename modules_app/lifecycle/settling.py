@@ -1,5 +1,6 @@
 """Settles which modules are enabled."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from django.conf import settings
@@ -12,9 +13,10 @@ from modules_app.models import Global, Module, Phase
 from modules_app.values import enabling
 from modules_app.values.names import ENABLED_SUFFIX, parse_flag
 from project.common.errors import Invalid, Problem
-from project.common.trees import Tree
+from project.common.masking import Masker
 from project.live import feed
 from project.operations.run import Run
+from project.processes.children import Permit
 from project.storage.transactions import storable
 
 RESULT = "MODULE_ENABLED_RESULT"
@@ -32,13 +34,12 @@ def settle(run: Run) -> list[str]:
     """Returns the enabled modules. One whose answer cannot be had keeps its state."""
     shared = Global.get()
     installed = desired.installed_modules()
-    hook_flags = shared.layers.document
     enabled: list[str] = []
     results: dict[str, Verdict | str] = {}
     for module in Module.objects.exclude(path=""):
         if not module.is_unreadable and module.config_is_known:
             try:
-                results[module.name] = _decide(run, shared, module, hook_flags, enabled)
+                results[module.name] = decide(shared, module, enabled, run, run.masker, run.log)
             except Problem as problem:
                 results[module.name] = storable(run.masker.text(str(problem)))
         result = results.get(module.name)
@@ -55,25 +56,32 @@ def settle(run: Run) -> list[str]:
     return enabled
 
 
-def _decide(run: Run, shared: Global, module: Module, hook_flags: Tree, enabled_so_far: list[str]) -> Verdict:
+def decide(
+    shared: Global,
+    module: Module,
+    enabled_so_far: list[str],
+    permit: Permit,
+    masker: Masker,
+    log: Callable[[str], None] = lambda line: None,
+) -> Verdict:
     flag = enabling.decide(
         (module.file_flag, module.file_flag_source),
-        (parse_flag(hook_flags.get(module.key + ENABLED_SUFFIX)), enabling.GLOBAL_HOOK),
+        (parse_flag(shared.layers.document.get(module.key + ENABLED_SUFFIX)), enabling.GLOBAL_HOOK),
         (module.config_flag, enabling.CONFIG_MAP),
     )
     if not flag.value or not (path := module.folder / "enabled").is_file():
         return Verdict(flag, flag.value, flag.reason)
     name, values = f"{module.folder.name}/enabled", inputs.values(shared, module, enabled_so_far)
-    run.masker.learn_values(values)
-    run.log(f"$ {name}")
-    script = Script(path, name, run, scripts.QUESTION_TIMEOUT, scripts.environment(), run.log)
+    masker.learn_values(values)
+    log(f"$ {name}")
+    script = Script(path, name, permit, scripts.QUESTION_TIMEOUT, scripts.environment(), log)
     given = {"VALUES_PATH": values, "CONFIG_VALUES_PATH": inputs.config_values(shared, module)}
     outputs = script.exchange(given, (RESULT, REASON)).checked()
     result, reason = (outputs[variable].decode(errors="replace").strip() for variable in (RESULT, REASON))
     if (answer := parse_flag(result)) is None:
         raise Invalid(f"{name} must write true or false to ${RESULT}, but wrote {result[:40]!r}.")
     veto = f"Disabled by its `enabled` script{f': {reason}' if reason else '.'}"
-    return Verdict(flag, answer, flag.reason if answer else storable(run.masker.text(veto), 500))
+    return Verdict(flag, answer, flag.reason if answer else storable(masker.text(veto), 500))
 
 
 def _store(module: Module, result: Verdict | str, is_installed: bool, something_vanished: bool) -> None:

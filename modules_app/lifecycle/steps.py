@@ -56,7 +56,8 @@ def submit(
         parent=parent,
         supersede_key="lifecycle",
     )
-    module.save(update_fields=["operation", "requested_with", "phase"])
+    module.stopped_in = None if parent and parent.kind == CONVERGE else module.stopped_in
+    module.save(update_fields=["operation", "requested_with", "phase", "stopped_in"])
     if parent and parent.kind == CONVERGE:
         module.awaited_from = module.operation.id
         module.save(update_fields=["awaited_from"])
@@ -98,7 +99,10 @@ def end_turn(operation: Operation) -> None:
     module.filter(awaited_from__lte=operation.id).update(awaited_from=None)
     under_way = {"operation__state__in": UNFINISHED, "operation__kind": operation.kind, "operation__paused_by": ""}
     beside_it = Module.objects.filter(order__in=module.values("order"), awaited_from__isnull=False, **under_way)
-    operations.wake(kind__in=(CONFIGURE,) if beside_it.count() > MOST_NAMED else (CONVERGE, CONFIGURE))
+    if beside_it.count() <= MOST_NAMED:
+        operations.wake(kind=CONVERGE)
+    # A save may be asking on this one's behalf.
+    (operations.wake if operation.needs_approval else operations.prompt)(kind=CONFIGURE)
 
 
 def wake_synchronizing() -> None:

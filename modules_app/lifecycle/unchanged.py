@@ -76,4 +76,4 @@ def _current_records(shared: Global, modules: dict[str, Module]) -> Iterator[Rec
 def _is_current(shared: Global, module: Module, latest: Record) -> bool:
     if not has_chart(module.folder) or not is_a_modules(latest.header):
         return False
-    return Desired.of(shared, module, Installed(latest, latest)).is_known_to_be_in(latest, module)
+    return Desired.of(shared, module, [latest.header], Installed(latest, latest)).is_known_to_be_in(latest, module)

@@ -22,6 +22,7 @@ class Hook(models.Model):
     name = models.TextField()
     path = models.TextField()
     loaded_from = models.CharField(max_length=40, blank=True)  # a fingerprint of the file and the epoch
+    content = models.CharField(max_length=64, blank=True, default="")  # a digest, which only an edit changes
     config = models.JSONField(default=dict)  # empty until it has first answered
     started_as = models.CharField(max_length=60, blank=True)  # the incarnation whose `onStartup` has run
     tokens_full_at = models.DateTimeField(null=True)

@@ -15,6 +15,7 @@ from modules_app.values.schemas import Schemas
 from project.common.masking import Masker
 from project.common.trees import Tree
 from project.operations.models import Operation, State
+from project.operations.planning import listed
 from project.storage.fields import EncryptedField
 
 
@@ -42,6 +43,8 @@ class Scope(models.Model):
         default=list
     )  # those of its values that a hook took from a Secret, or Helm put in one
 
+    overridden = models.JSONField(default=list)  # each edited setting's `path`, and the `hook` that replaces its value
+
     _layers: tuple[tuple[object, ...], Layers] | None = None
 
     class Meta:
@@ -63,6 +66,13 @@ class Scope(models.Model):
     @property
     def values(self) -> Tree:
         return self.layers.values
+
+    @property
+    def overriding(self) -> str:
+        """Which saved settings are not in force because of a hook, and what can be done."""
+        found = [f"{each['hook']} sets /{'/'.join(each['path'])}" for each in self.overridden if each["hook"]]
+        way_out = "Change the hook, or take the setting out. If the hook no longer writes it, run the module afresh."
+        return f"A hook's value wins over the saved one: {listed(found)}. {way_out}" if found else ""
 
     def secrets_in(self, *sections: Tree) -> list[str]:
         """Beyond those that a masker knows by their names. Without sections, in its own."""
@@ -144,6 +154,16 @@ class ShellFolder:
         return Hook.objects.filter(owner=self.target)
 
 
+class ModuleQuerySet(models.QuerySet["Module"]):
+    def with_state(self) -> "ModuleQuerySet":
+        found = self.select_related("operation").prefetch_related("hooks")
+        return found.defer("operation__request", "operation__plan", "operation__memo")
+
+    def listed(self) -> "ModuleQuerySet":
+        """Without their values, which can be large and have to be decrypted. Every page reads these."""
+        return self.with_state().defer("file_values", "schemas", "config_values", "patches", "met_in_secrets")
+
+
 class Module(Scope):
     place = Place.MODULE
 
@@ -178,6 +198,11 @@ class Module(Scope):
     drift = EncryptedField(default=list)
     drift_checked_at = models.DateTimeField(null=True)
     would_change = models.JSONField(null=True)  # while only observing: the summary of its plan
+    warnings = models.JSONField(default=list)  # about its folder, such as hooks that cannot run
+    not_applied = models.TextField(blank=True, default="")  # why its run or its removal cannot go on
+    stopped_in = models.PositiveBigIntegerField(null=True)  # a converge that was stopped before the module's turn
+
+    objects = ModuleQuerySet.as_manager()
 
     class Meta:
         ordering = ["order", "name"]
@@ -220,30 +245,34 @@ class Module(Scope):
 
     @property
     def needs_attention(self) -> bool:
-        return self.status in (
-            "failing",
-            "needs approval",
-            "stopped",
-            "orphan",
-            "drifted",
-            "would change",
-            self.setback,
-        )
+        return bool(self.trouble)
 
     @property
     def trouble(self) -> str:
         """Why it needs attention, and what can be done."""
+        failure = f" Its last attempt failed: {self.error}" if self.error else ""
         match self.status:
             case "orphan":
                 return "Its release is installed, but its folder is gone. Put it back, or uninstall it with Helm."
-            case "stopped":
-                return "Its last operation was cancelled. Retry that, or run the module again."
+            case "needs approval" if self.operation:
+                return self.operation.reason
+            case "paused" if self.operation:
+                return f"{self.operation.reason} Resume operation {self.operation_id} to go on.{failure}"
+            case "stopped" if not self.stopped_in:
+                return f"Its last operation was cancelled. Retry that, or run the module again.{failure}"
             case "drifted":
                 return ", ".join(f"{each['kind']} {each['name']} is {each['state']}" for each in self.drift[:5]) + "."
             case "would change":
                 counts = (f"{count} to {action}" for action, count in (self.would_change or {}).items())
                 return f"Without --observe: {', '.join(counts)}."
-        return self.error
+        if self.stopped_in and not self.error:
+            stopped = f"Operation {self.stopped_in} was stopped before it had applied this module's changes."
+            return f"{stopped} Let it go on, or reload all modules."
+        if why := self.error or self.not_applied or (self.enabled and self.overriding):
+            return why
+        if self.enabled and self.in_maintenance:
+            return "It is in maintenance, so its release is left alone, and drift is not repaired, until that is ended."
+        return " ".join(self.warnings) if self.enabled else ""
 
     @property
     def status(self) -> str:
@@ -253,11 +282,19 @@ class Module(Scope):
             return "orphan"
         if operation and operation.needs_approval:
             return "needs approval"
+        is_at_rest = self.phase in (Phase.READY, Phase.DISABLED)
+        if operation and not (self.problem or self.config_error or self.script_error):
+            if operation.state == State.PAUSED:
+                return "paused"
+            if operation.state == State.CANCELLED and not is_at_rest:
+                return "stopped"
         if self.error:
             has_ended = operation and operation.state == State.FAILED and self.error == operation.error
             return self.setback if self.setback and has_ended else "failing"
         if self.would_change:
             return "would change"
+        if is_at_rest and (self.stopped_in or (self.enabled and (self.not_applied or self.overriding))):
+            return "not applied"
         if self.phase == Phase.READY:
             return "drifted" if self.drift else "ready"
         if self.phase == Phase.DISABLED:
@@ -267,6 +304,13 @@ class Module(Scope):
         if operation.state != State.RUNNING and self.phase != Phase.WAIT_FOR_SYNCHRONIZATION:
             return operation.state
         return "removing" if self.phase == Phase.DELETING else "converging"
+
+    @property
+    def mark(self) -> str:
+        """Its status, or what there is to say of one that is ready."""
+        if self.status != "ready" or not self.trouble:
+            return self.status
+        return "in maintenance" if self.in_maintenance else "warning"
 
 
 Owner = Module | Global | ShellFolder

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from modules_app.folders import files
+from modules_app.folders import files, oversights
 from modules_app.hooks import config
 from modules_app.hooks.process import Script
 from modules_app.validation.report import ERROR, WARNING, Report
@@ -10,7 +10,6 @@ from project.processes import children
 from releases_app.helm.commands import NO_CLUSTER
 
 TIMEOUT = 30
-_HEAD_BYTES = 64 << 10
 _ENVIRONMENT = {**NO_CLUSTER, "PYTHONDONTWRITEBYTECODE": "1"}
 
 
@@ -21,7 +20,7 @@ def check_module(report: Report, module: Path) -> None:
         return
     if not files.is_executable(script):
         report.add(ERROR, script, f"{name} is not executable (chmod +x).")
-    first_line = _head(script).partition(b"\n")[0]
+    first_line = oversights.head(script).partition(b"\n")[0]
     if not first_line.startswith((b"#!", b"\x7fELF")):
         report.add(
             ERROR, script, f"{name} must begin with an interpreter, such as #!/bin/bash, and no byte order mark."
@@ -31,7 +30,7 @@ def check_module(report: Report, module: Path) -> None:
 
 
 def check_global(report: Report, folder: Path) -> None:
-    folder = folder / "hooks" if (folder / "hooks").is_dir() else folder
+    folder = files.global_hooks_folder(folder)
     _check(report, folder, folder, config.Place.GLOBAL)
 
 
@@ -40,28 +39,15 @@ def check_shell(report: Report, folder: Path) -> None:
 
 
 def _check(report: Report, folder: Path, named_from: Path, place: config.Place) -> None:
-    hooks = set(files.hooks_in(folder))
-    for path in files.walk(folder, lambda name: name not in ("lib", "venv")):
+    hooks, idle = set(files.hooks_in(folder)), oversights.idle_hooks(folder, named_from)
+    for path in sorted({*hooks, *idle}):
         name = str(path.relative_to(named_from))
-        with report.catching(path):
-            if path in hooks:
+        if path in idle:
+            report.add(WARNING, path, idle[path])
+        if path in hooks:
+            with report.catching(path):
                 report.checked["hook"] += 1
                 venv = folder / "venv" if place is config.Place.MODULE else None
                 cwd = path.parent if place is config.Place.SHELL else None
                 script = Script(path, name, children.Unconditional(), TIMEOUT, _ENVIRONMENT, None, venv, cwd)
                 config.parse(script.ask_config(), name, place)
-            elif not files.is_executable(path) and _looks_like_a_hook(path):
-                advice = "Use chmod +x, or move it into a `lib` folder."
-                report.add(WARNING, path, f"{name} looks like a hook but is not executable, so it never runs. {advice}")
-
-
-def _looks_like_a_hook(path: Path) -> bool:
-    if path.name.startswith("."):
-        return False
-    head = _head(path).removeprefix(b"\xef\xbb\xbf")
-    return head.startswith(b"#!") or (path.suffix in ("", ".sh", ".py") and b"configVersion" in head)
-
-
-def _head(path: Path) -> bytes:
-    with path.open("rb") as file:
-        return file.read(_HEAD_BYTES)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from modules_app.folders import discovery, files
+from modules_app.folders import discovery, files, oversights
 from modules_app.folders.discovery import Found
 from modules_app.validation import charts, definitions, hooks, values
 from modules_app.validation.config_map import Manifest
@@ -57,14 +57,18 @@ class _Validation:
         everything = self._discover()
         modules = [module for module in everything if only in (None, module.path)]
         report.checked["module"] = len(modules)
-        if not modules and (only or not (self._global_hooks or self._options.shell_hooks)):
-            report.add(ERROR, self._options.folder, f"No module was found in {shown(self._options.folder)}.")
+        if not modules and (only or not self._layout.root):  # discovery speaks for a root
+            report.add(
+                self._level_of_no_module, self._options.folder, f"No module was found in {shown(self._options.folder)}."
+            )
         if not only:
             self._check_keys([module.key for module in everything])
         shared = self._global_values()
         own = [self._definition(module, {each.name for each in everything}) for module in modules]
         shared = {**shared, "enabledModules": self._enabled}
         for module, section in zip(modules, own, strict=True):
+            if not module.problem and (emptiness := oversights.about_module(module.path)):
+                report.add(WARNING, module.path, emptiness)
             with report.catching(module.path / "crds"):
                 definitions.check_crds(report, module.path, self._options.skipped_crd_prefixes)
             with report.catching(module.path / "hooks"):
@@ -89,7 +93,17 @@ class _Validation:
         for warning in tree.warnings:
             if not only or str(only) in warning:
                 self._report.add(WARNING, self._root, warning)
+        for note in () if only else tree.notes:
+            level = ERROR if tree.modules else self._level_of_no_module  # what was taken for modules is none
+            self._report.add(level, self._root, note)
         return tree.modules
+
+    @property
+    def _level_of_no_module(self) -> str:
+        """Hooks alone are a use of their own, but an empty folder of them is no excuse."""
+        shared, shell = self._global_hooks, self._options.shell_hooks
+        has_hooks = (shared and files.global_hooks(shared)) or (shell and files.shell_hooks(shell))
+        return WARNING if has_hooks and not self._layout.only else ERROR
 
     def _check_keys(self, module_keys: list[str]) -> None:
         for key, meant in ConfigData("", self._root_values).unknown_keys(module_keys):

@@ -84,6 +84,17 @@ class Layers:
         schema = "values.yaml" if lookup(self.inherited, path) is ABSENT else "config-values.yaml"
         return Origin("default", f"{self.schemas.folder}/{schema}")
 
+    def overrider(self, path: Sequence[str]) -> str:
+        """The hook that gives another value than the ConfigMap does, if any. Adding to a list overrides nothing."""
+        wanted, value = lookup(self.config, path), lookup(self.values, path)
+        if isinstance(wanted, list) and isinstance(value, list):
+            value = value[: len(wanted)]
+        if wanted is ABSENT or wanted == {} or (value is not ABSENT and digest(value) == digest(wanted)):
+            return ""
+        full = [self.key, *path]
+        covering = (entry for entry in reversed(self.patches) if entry["path"] == full[: len(entry["path"])])
+        return next((entry["by"]["hook"] for entry in covering if "by" in entry), "")
+
     def _section(self, document: Tree, source: str) -> Tree:
         if not isinstance(section := document.get(self.key), dict):
             raise Invalid(f"{source} must leave /{self.key} a mapping.")
@@ -97,3 +108,10 @@ def leaves(tree: Tree, path: Path = ()) -> Iterator[tuple[Path, Any]]:
             yield from leaves(value, (*path, key))
         else:
             yield (*path, key), value
+
+
+def changed_leaves(before: Tree, after: Tree) -> Iterator[tuple[Path, Any]]:
+    """The values of `after` that are new or different."""
+    for path, value in leaves(after):
+        if value != {} and ((earlier := lookup(before, path)) is ABSENT or digest(earlier) != digest(value)):
+            yield path, value

@@ -79,7 +79,9 @@ def run(request: PageRequest, name: str) -> HttpResponse:
     if request.method == "POST":
         plan = None if "unpreviewed" in request.POST else plan_id(request)
         overrides = checklist.overrides_in(request.POST)
-        return go_to(request, service.run(actor, name, plan, afresh=afresh, overrides=overrides).get_absolute_url())
+        accepted = request.POST.getlist("accept")
+        operation = service.run(actor, name, plan, afresh=afresh, overrides=overrides, accept_refusals=accepted)
+        return go_to(request, operation.get_absolute_url())
     try:
         return render(
             request, "modules/run.html", {"module": module, "plan": service.preview_run(actor, name, afresh=afresh)}

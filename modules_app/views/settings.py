@@ -20,7 +20,9 @@ _SWITCHES: dict[str, tuple[str, dict[str, Any]]] = {
 
 
 def _apply(request: PageRequest, name: str) -> HttpResponse:
-    change = editing.changing(request.user.actor, name, plan=plan_id(request))
+    change = editing.changing(
+        request.user.actor, name, accept_refusals=request.POST.getlist("accept"), plan=plan_id(request)
+    )
     return go_to(request, change.submit().get_absolute_url())
 
 

@@ -2,6 +2,7 @@
 
 import json
 from collections import defaultdict
+from contextlib import contextmanager
 from textwrap import dedent
 
 from prometheus_client.parser import text_string_to_metric_families
@@ -45,6 +46,26 @@ def chart(folder, extra=""):
 
 def enabled(*keys):
     return {"modules/values.yaml": "".join(f"{key}Enabled: true\n" for key in keys)}
+
+
+@contextmanager
+def loading(api):
+    """Waits until a running server has taken up the files that the block changes. It notices them seconds later."""
+
+    def operations():
+        return api.get("/operations", limit=1000)["items"]
+
+    def is_loaded():
+        new = [each for each in operations() if each["id"] > newest]
+        return any(each["cause"].startswith("Files changed") for each in new) and all(
+            each["finished_at"] for each in new
+        )
+
+    # What is written before its first look at the folders is no change to it.
+    eventually(lambda: any(each["finished_at"] for each in operations()))
+    newest = max(each["id"] for each in operations())
+    yield
+    eventually(is_loaded)
 
 
 class Platform:

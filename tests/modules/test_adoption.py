@@ -101,14 +101,14 @@ def test_observing_shows_what_would_change_and_writes_nothing(platform, cluster)
     assert {name: module["would_change"] for name, module in modules.items()} == {
         "same": {},
         "changed": {"update": 1},
-        "fresh": {"create": 1, "install as CRDs": 1},
+        "fresh": {"create": 2},
         "dropped": {"delete": 1},
     }
     plans = {
         name: platform.api.get(f"/operations/{module['operation_id']}")["plan"] for name, module in modules.items()
     }
-    assert "These hooks were not run: same/hooks/forbidden" in plans["same"]["notes"][0]
-    assert '"found":1,"saved":1' in plans["fresh"]["changes"][0]["diff"]
+    assert "These hooks were not run: same/hooks/forbidden" in plans["same"]["unknowns"][0]
+    assert '"found":1,"saved":1' in plans["fresh"]["changes"][1]["diff"]
     assert [run["hook"] for run in platform.runs()] == ["allowed"]
     release = f"/clusters/default/releases/{platform.namespace}/same"
     for path in ("/modules/same/disable", "/modules/same/run", f"{release}/upgrade"):

@@ -4,15 +4,16 @@ import re
 import pytest
 
 from modules_app.folders.crds import read
-from modules_app.lifecycle import crds
 from project.common.errors import Conflict, Invalid, Problem
 from project.common.trees import merge
 from project.kube.discovery import resolve
+from releases_app.helm import crds
 from tests.support.custom_kinds import CRDS, RecordingClient, definition, version
 from tests.support.files import write_files
 from tests.support.waiting import eventually
 
 LABELS = {"heritage": "addon-operator"}
+MARKS = crds.Marks(LABELS)
 
 
 def text(kind, /, **changes):
@@ -64,13 +65,17 @@ class Installer:
     def widget(self, *versions, **changes):
         return merge(definition(self.group, "Widget", *versions), changes)
 
+    def due(self, definitions):
+        bodies = (crds.due(each, MARKS, crds.read(self.client, each)) for each in definitions)
+        return [body["metadata"]["name"] for body in bodies if body]
+
     def install(self, *definitions, check=lambda: None):
-        """Also holds that `pending` foretells the result, and that a second run would do nothing."""
+        """Also holds that `due` foretells the result, and that a second run would do nothing."""
         self.client.writes.clear()
-        foretold = crds.pending(self.client, definitions, LABELS)
+        foretold = self.due(definitions)
         assert not self.client.writes
-        changed = crds.install(self.client, definitions, LABELS, check=check, log=self.log.append)
-        assert (changed, crds.pending(self.client, definitions, LABELS)) == (foretold, [])
+        changed = crds.install(self.client, definitions, MARKS, check=check, log=self.log.append)
+        assert (changed, self.due(definitions)) == (foretold, [])
         assert changed or not self.client.writes
         return changed
 

@@ -3,7 +3,7 @@
 import base64
 import json
 
-from tests.modules.support import chart, enabled, hook, sets, writes
+from tests.modules.support import chart, enabled, hook, loading, sets, writes
 from tests.support.cluster import helm_binary
 from tests.support.waiting import eventually
 
@@ -38,7 +38,8 @@ def test_a_run_is_recorded_and_can_be_replayed_without_applying_anything(platfor
     platform.settle()
     operations = writes("KUBERNETES_PATCH_PATH", {"operation": "Create", "object": made})
     config = sets("/m/saved", True, "CONFIG_VALUES_JSON_PATCH_PATH")
-    platform.write({"modules/m/hooks/h": hook(sets("/m/size", 2) + operations + config, afterDeleteHelm=1)})
+    with loading(platform.api):
+        platform.write({"modules/m/hooks/h": hook(sets("/m/size", 2) + operations + config, afterDeleteHelm=1)})
     platform.server.api_as("viewer").post(f"/hook-runs/{record['id']}/replay", status=403)
     replay = platform.api.succeeded(platform.api.post(f"/hook-runs/{record['id']}/replay"))
     (again,) = platform.api.get("/hook-runs", operation_id=replay["id"])["items"]
@@ -50,7 +51,8 @@ def test_a_run_is_recorded_and_can_be_replayed_without_applying_anything(platfor
     assert platform.cluster.config_map(platform.namespace, "made") is None
     assert platform.config == {"m": "colour: red"}
 
-    platform.write({"modules/m/hooks/h": hook(beforeHelm=1)})
+    with loading(platform.api):
+        platform.write({"modules/m/hooks/h": hook("# size is set only once", beforeHelm=1)})
     for _ in range(4):
         platform.api.finished(platform.api.post("/modules/m/run"))
     platform.settle()

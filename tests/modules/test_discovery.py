@@ -87,3 +87,29 @@ def test_the_fingerprint_follows_links_and_permissions(tmp_path):
         change()
         assert chart.fingerprint(module) not in seen
         seen.append(chart.fingerprint(module))
+
+
+def test_hooks_that_never_run_are_warnings_of_their_module_even_if_it_is_broken(tmp_path):
+    sources = {f"1-a/hooks/{name}": "package hooks" for name in ("find.go", "find_test.go", "ported.go")}
+    ported = {"1-a/hooks/ported.py": "from modules_app import sdk", "1-a/hooks/idle.sh": "echo configVersion"}
+    write_files(tmp_path, {**sources, **ported, "1-a/values.yaml": "[", "2-b/hooks/fine": "#!/bin/sh"})
+    tree = discovery.discover([tmp_path], 1)
+    named = [[warning.split()[0] for warning in module.warnings] for module in tree.modules]
+    assert (named, tree.notes) == ([["1-a/hooks/find.go", "1-a/hooks/idle.sh"], []], [])
+
+
+@pytest.mark.parametrize(
+    ("root", "words"),
+    [
+        ("empty", "Each module is a folder in it"),
+        ("repo", "Name {}/repo/modules."),
+        ("repo/modules/web", "it is a module itself. Name {}/repo/modules."),
+        ("repo/modules", None),
+        ("absent", None),
+    ],
+)
+def test_a_root_without_modules_gets_a_note(tmp_path, root, words):
+    names = ("empty/values.yaml", "repo/modules/web/templates/a.yaml", "repo/global-hooks/openapi/values.yaml")
+    write_files(tmp_path, dict.fromkeys(names, ""))
+    notes = discovery.discover([tmp_path / root], 1).notes
+    assert [words.format(tmp_path) in note for note in notes] == ([True] if words else [])

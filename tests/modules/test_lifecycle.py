@@ -96,11 +96,14 @@ def test_a_restart_runs_startup_hooks_again_but_makes_no_revision(platform):
     assert platform.runs()[1]["values"]["a"] == {"x": 1}
     assert platform.revisions("a") == ["deployed"]
 
-    platform.write({"modules/a/hooks/start.sh": hook(onStartup=1, kubernetes=[platform.watching()])})
+    platform.write(
+        {"modules/a/hooks/start.sh": hook("# it used to set x", onStartup=1, kubernetes=[platform.watching()])}
+    )
     eventually(lambda: len(platform.runs()) == 4)
     platform.settle()
     plan = platform.api.preview("/modules/a/run", {"afresh": True})
-    assert "/a/legacy, /a/x" in plan["notes"][0]
+    assert platform.rendered("a")["a"] == {"legacy": 1, "x": 1}
+    assert plan["notes"][0].endswith("again: /a/x.")
     platform.api.succeeded(platform.api.post("/modules/a/run", {"plan": plan["id"]}))
     assert platform.rendered("a")["a"] == {"legacy": 1}
     assert platform.order()[4:] == [("start.sh", "onStartup"), ("start.sh", "things")]

@@ -149,7 +149,8 @@ def test_drift_is_shown_and_repaired_on_request_or_by_policy(platform, cluster):
     files = {"modules/repaired/module.yaml": "repairDrift: true"}
     platform.start(enabled(*names), files, *map(chart, names), QUARTERDECK_DRIFT_INTERVAL="1s")
     platform.settle()
-    platform.api.succeeded(platform.api.post("/modules/resting/settings", {"maintenance": True, "values": {"x": 1}}))
+    resting = platform.api.post("/modules/resting/settings", {"maintenance": True, "values": {"x": 1}})
+    assert "not applied to resting" in platform.api.finished(resting)["error"]
     assert platform.rendered("resting")["resting"] == {}
 
     platform.delete("resting")

@@ -233,3 +233,58 @@ def test_a_wrong_path_never_passes(validate, arguments, file, words):
     findings = validate({"empty/.keep": "", "010-web/module.yaml": "requires: []"}, *arguments)
 
     assert_found(findings, ("error", file, words))
+
+
+@pytest.mark.parametrize("folder", ["modules/010-web/hooks", "global-hooks", "global-hooks/hooks"])
+def test_go_hooks_are_reported_until_they_are_ported(validate, folder):
+    sources = ("find.go", "deep/find.go", "find_test.go", "copy_secret.go", "tag.go", "lib/a.go", "vendor/x/a.go")
+    files = {
+        "modules/010-web/values.yaml": "",
+        **{f"{folder}/{name}": "package hooks" for name in (*sources, "idle.go")},
+        **{f"{folder}/{name}": hook('{"configVersion": "v1", "onStartup": 1}') for name in ("copy-secret.sh", "tag")},
+        f"{folder}/idle.py": "HELPER = 1",
+    }
+
+    assert_found(
+        validate(files),
+        *(("warning", f"{folder}/{name}", f"{name} is a Go hook") for name in ("deep/find.go", "find.go", "idle.go")),
+    )
+
+
+def test_a_compiled_hook_that_lost_its_mode_is_reported(validate):
+    findings = validate({"010-web/hooks/batch": b"\x7fELF", "010-web/hooks/speedups.so": b"\x7fELF"})
+
+    assert_found(findings, ("warning", "010-web/hooks/batch", "not executable"))
+
+
+@pytest.mark.parametrize(
+    ("files", "level", "file"),
+    [
+        ({"modules/values.yaml": ""}, "error", "modules"),
+        ({"modules/.keep": "", "global-hooks/.keep": ""}, "error", "modules"),
+        ({"global-hooks/.keep": ""}, "error", "."),
+        (
+            {"modules/.keep": "", "global-hooks/a": hook('{"configVersion": "v1", "onStartup": 1}')},
+            "warning",
+            "modules",
+        ),
+        ({"global-hooks/a": hook('{"configVersion": "v1", "onStartup": 1}')}, "warning", "."),
+    ],
+)
+def test_a_tree_with_no_module_is_reported(validate, files, level, file):
+    assert_found(validate(files), (level, file, "No module was found"))
+
+
+def test_a_folder_above_the_modules_names_the_one_that_was_meant(validate, tmp_path):
+    findings = validate({"addons/010-web/Chart.yaml": "", "docs/index.md": ""})
+
+    assert_found(
+        findings,
+        ("error", ".", f"Name {tmp_path}/addons."),
+        ("warning", "addons", "There are modules inside it"),
+        ("warning", "docs", "has no chart, hook"),
+    )
+
+
+def test_folders_that_hold_nothing_of_a_module_do_not_pass_in_silence(validate):
+    assert_found(validate({"src/main.go": ""}), ("warning", "src", "has no chart, hook"))

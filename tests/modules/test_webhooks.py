@@ -9,7 +9,7 @@ import httpx
 import pytest
 
 from project.kube.errors import ApiError
-from tests.modules.support import hook, writes
+from tests.modules.support import hook, loading, writes
 from tests.modules.webhook_support import (
     CONFIGURATIONS,
     CRDS,
@@ -81,7 +81,8 @@ def test_hooks_allow_deny_warn_and_mutate_and_each_run_is_recorded(webhooks):
     assert "CREATE Secret" in shown and "<secret:" in shown and secret not in shown and encoded(secret) not in shown
     assert encoded(secret) in json.dumps(webhooks.api.get(path, reveal=True))
 
-    webhooks.write(webhooks.validating("deny", ALLOW))
+    with loading(webhooks.api):
+        webhooks.write(webhooks.validating("deny", ALLOW))
     webhooks.api.succeeded(webhooks.api.post(f"{path}/replay"))
     assert webhooks.api.get(f"/hook-runs/{webhooks.runs('deny.sh')[0]['id']}")["effects"]["response"]["allowed"]
 
