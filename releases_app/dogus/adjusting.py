@@ -3,9 +3,11 @@
 from django.conf import settings
 from django.utils import timezone
 
+from project.common.errors import Conflict
 from project.common.trees import at, mappings_at, merge
+from project.operations import losses
 from project.operations.kinds import Done, Outcome, Skipped, Wait
-from releases_app.dogus import applying, deciding, objects, planning, support
+from releases_app.dogus import applying, deciding, objects, planning, support, unapplied
 from releases_app.dogus.attempt import FIRST_STEP, Attempt, register, step
 
 VOLUME_STEP = "volume"
@@ -18,7 +20,10 @@ def _resolve(attempt: Attempt) -> Outcome:
         return attempt.obsolete()
     attempt.serve(spec)
     attempt.run.record_plan(plan := planning.adjustment(spec, seen))
-    attempt.run.remember(size="" if spec.support_mode else deciding.larger_volume(spec, seen))
+    if question := losses.question(attempt.run, planning.losses_of_adjustment(spec, seen)):
+        return question
+    size = unapplied.larger_volume(spec, seen) if spec.support_mode else deciding.larger_volume(spec, seen)
+    attempt.run.remember(size=size)
     return Done(" ".join(plan["notes"]))
 
 
@@ -51,15 +56,15 @@ def _grow_volume(attempt: Attempt) -> Outcome:
     run, address = attempt.run, applying.path(applying.CLAIM, attempt.namespace, attempt.name)
     if not (size := run.memo["size"]):
         return Skipped("It keeps its size.")
+    if attempt.spec.support_mode:
+        raise Conflict(f"Applied in part: support mode is on, and the data volume grows to {size} once it is off.")
     run.check()
     claim = attempt.client.patch(address, {"spec": {"resources": {"requests": {"storage": size}}}})
     capacity = str(at(claim, "status", "capacity", "storage") or 0)
     if objects.size_in_bytes(capacity) >= objects.size_in_bytes(size):
         return Done(f"It has {capacity}.")
     if (since := run.step.waiting_since) and (timezone.now() - since).total_seconds() > settings.GATE_TIMEOUT:
-        return Done(
-            f"{size} are requested, but it still has {capacity}. Some storage grows only while the dogu is stopped."
-        )
+        raise Conflict(unapplied.growth(claim) or f"The data volume has not grown to {size}: it is not bound.")
     return Wait(f"Waiting for the storage to grow from {capacity} to {size}.", LOOK_SECONDS)
 
 

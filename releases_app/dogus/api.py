@@ -29,7 +29,7 @@ class DoguOut(Schema):
     name: str
     full_name: str = Field(description="With the registry's namespace, such as official/ldap.")
     state: str = Field(json_schema_extra={"enum": [*State.values]})  # inline, as an operation's has the same name
-    reason: str = Field(description="Why it failed, or what it waits for.")
+    reason: str = Field(description="Why it failed, what it waits for, or what is not in force and how to go on.")
     installed_version: str = Field(description="It changes last, once the new version has passed the health gate.")
     target_version: str = Field(description="What its resource asks for.")
     health: str = Field(description="Empty without a Deployment.")
@@ -51,6 +51,13 @@ class DoguVersionOut(Schema):
 class DoguChangeIn(Strict):
     plan: uuid.UUID | None = Field(default=None, description="A preview's id. It supplies what is left out.")
     overrides: dict[str, str] | None = Field(default=None, description="For admins: premise names, each with a reason.")
+    ask_about_losses: bool = Field(
+        default=False, strict=True, description="Wait for approval even of the plan's losses."
+    )
+
+    def wishes(self) -> dict[str, Any]:
+        """What the change is planned from."""
+        return self.model_dump(exclude={"ask_about_losses"})
 
 
 class DoguInstallIn(DoguChangeIn):
@@ -68,11 +75,11 @@ class DoguUpgradeIn(DoguChangeIn):
 
 
 class DoguDeleteIn(DoguChangeIn):
-    delete_volume: bool | None = Field(default=None, strict=True, description="The approval to destroy its data too.")
+    delete_volume: bool | None = Field(default=None, strict=True, description="Whether its data volume goes too.")
 
 
 def _answer(change: Change, body: DoguChangeIn, dry_run: bool) -> Status[Any]:
-    return previewed_or_submitted(change.preview, lambda: change.submit(body.plan), dry_run)
+    return previewed_or_submitted(change.preview, lambda: change.submit(body.plan, asks=body.ask_about_losses), dry_run)
 
 
 @router.get("/dogus", response=list[DoguOut])
@@ -85,7 +92,7 @@ def list_dogus(request: ApiRequest, namespace: str = "", state: str = "", q: str
 
 @router.post("/dogus", response=CHANGE_RESPONSES)
 def install_dogu(request: ApiRequest, body: DoguInstallIn, dry_run: bool = False) -> Status[Any]:
-    return _answer(service.installing(request.auth, **body.model_dump()), body, dry_run)
+    return _answer(service.installing(request.auth, **body.wishes()), body, dry_run)
 
 
 @router.get(ONE, response=DoguOut)
@@ -107,15 +114,15 @@ def upgrade_dogu(
     request: ApiRequest, namespace: str, name: str, body: DoguUpgradeIn = DoguUpgradeIn(), dry_run: bool = False
 ) -> Status[Any]:
     """A failed premise shows in the plan, and refuses the change with 409."""
-    return _answer(service.upgrading(request.auth, namespace, name, **body.model_dump()), body, dry_run)
+    return _answer(service.upgrading(request.auth, namespace, name, **body.wishes()), body, dry_run)
 
 
 @router.post(f"{ONE}/delete", response=CHANGE_RESPONSES)
 def delete_dogu(
     request: ApiRequest, namespace: str, name: str, body: DoguDeleteIn = DoguDeleteIn(), dry_run: bool = False
 ) -> Status[Any]:
-    """Refused while another dogu needs it. Its data volume stays unless `delete_volume` is set."""
-    return _answer(service.deleting(request.auth, namespace, name, **body.model_dump()), body, dry_run)
+    """Refused while another dogu needs it. A loss that no named plan showed waits for `approve` or `skip`."""
+    return _answer(service.deleting(request.auth, namespace, name, **body.wishes()), body, dry_run)
 
 
 @router.post(f"{ONE}/retry", response=CHANGE_RESPONSES)
@@ -123,4 +130,4 @@ def retry_dogu(
     request: ApiRequest, namespace: str, name: str, body: DoguChangeIn = DoguChangeIn(), dry_run: bool = False
 ) -> Status[Any]:
     """Another attempt at what its resource asks for, whether that failed or is blocked."""
-    return _answer(service.retrying(request.auth, namespace, name, **body.model_dump()), body, dry_run)
+    return _answer(service.retrying(request.auth, namespace, name, **body.wishes()), body, dry_run)

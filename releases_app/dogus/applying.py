@@ -69,12 +69,21 @@ def apply_manifest(client: KubeClient, spec: Spec, manifest: Tree) -> None:
     client.open("PATCH", target, query=query, body=manifest, content_type=APPLY_PATCH).read()
 
 
-def disown(client: KubeClient, spec: Spec, claim: Tree) -> None:
+def disown(client: KubeClient, spec: Spec, found: Tree, plural: str = "persistentvolumeclaims") -> None:
     """Cloudogu's operator makes the Dogu own its claim, so Kubernetes would delete the data along with it."""
-    if spec.owns(claim):
-        others = [each for each in claim["metadata"]["ownerReferences"] if each.get("uid") != spec.uid]
-        metadata = {"ownerReferences": others, "resourceVersion": claim["metadata"]["resourceVersion"]}
-        client.patch(path(CLAIM, spec.namespace, spec.name), {"metadata": metadata})
+    if spec.owns(found):
+        others = [each for each in found["metadata"]["ownerReferences"] if each.get("uid") != spec.uid]
+        metadata = {"ownerReferences": others, "resourceVersion": found["metadata"]["resourceVersion"]}
+        client.patch(resource_path("v1", plural, spec.namespace, found["metadata"]["name"]), {"metadata": metadata})
+
+
+def disown_data(client: KubeClient, spec: Spec) -> None:
+    """So that its configuration and all its claims outlive it, whoever made it their owner."""
+    for claim in client.items(path(CLAIM, spec.namespace)):
+        disown(client, spec, claim)
+    for plural in ("secrets", "configmaps"):
+        if found := client.find(resource_path("v1", plural, spec.namespace, f"{spec.name}-config")):
+            disown(client, spec, found, plural)
 
 
 def delete(client: KubeClient, address: str, uid: str) -> None:

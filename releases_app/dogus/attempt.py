@@ -88,8 +88,9 @@ class Attempt:
 
 
 def edition_of(operation: Operation) -> str:
-    """Empty while a person's request has not reached the resource."""
-    return str(operation.memo.get("edition") or operation.request.get("edition") or "")
+    """Empty while a person's request has neither reached the resource nor taken another operation's place."""
+    memo = operation.memo
+    return str(memo.get("edition") or operation.request.get("edition") or memo.get("took_over") or "")
 
 
 def cause_of(operation: Operation) -> str:
@@ -139,9 +140,17 @@ def register(
             tuple(_announced(each, reasons) for each in steps),
             page=page,
             cleanup=kinds.StepKind("clean-up", "Deal with the failure", clean_up),
-            on_settled=lambda operation: bells.ring(BELL),
+            on_settled=_on_settled,
         )
     )
+
+
+def _on_settled(operation: Operation) -> None:
+    if operation.superseded_by_id and (edition := edition_of(operation)):
+        # Cancelling the successor must halt that work, even if the successor never starts.
+        successor = Operation.objects.filter(id=operation.superseded_by_id)
+        successor.update(memo={**successor.get().memo, "took_over": edition})
+    bells.ring(BELL)
 
 
 def page(operation: Operation) -> str:

@@ -9,6 +9,7 @@ from django.utils import timezone
 from project.common.errors import Conflict, Problem
 from project.common.trees import Tree, at, digest, mappings_at, merge
 from project.kube.client import resource_path
+from project.operations import losses
 from project.operations.kinds import Done, Outcome, Repeat, Skipped, Wait
 from releases_app.dogus import accounts, applying, image, objects, planning, preparing
 from releases_app.dogus.attempt import FIRST_STEP, Attempt, register, step
@@ -48,7 +49,8 @@ def _create_accounts(attempt: Attempt) -> Outcome:
     seen = attempt.scene()
     if not run.memo["is_claimed"]:
         plan = planning.change(attempt.spec, seen, target, attempt.overrides)
-        if planning.failed_premises(plan) or not attempt.is_about(seen.specs.get(attempt.name)):
+        is_unasked = losses.question(run, planning.losses_of_change(attempt.spec, seen))
+        if planning.failed_premises(plan) or is_unasked or not attempt.is_about(seen.specs.get(attempt.name)):
             seen.record(attempt.name).note(client, target=None)
             return Repeat("premises", "Something has changed since the premises were checked.")
         run.remember(is_claimed=True)

@@ -1,16 +1,46 @@
-"""Deleting a dogu. Its data volume is a second operation, so that the resource can go without an approval for it."""
+"""Deleting a dogu. A volume that it keeps gets a second operation, so that the resource need not wait for that."""
+
+from dataclasses import replace
 
 from project.common.errors import Conflict, Problem
-from project.operations import kinds, plans
+from project.common.trees import Tree
+from project.operations import kinds, losses, plans
 from project.operations.kinds import Done, Outcome, Skipped, Wait
 from project.operations.models import Operation
+from project.operations.planning import DELETE, Loss, ObjectChange, Plan
 from project.operations.run import Run
-from releases_app.dogus import accounts, applying, deciding, image, planning, resources, submitting
+from releases_app.dogus import accounts, applying, deciding, image, planning, resources, stakes, submitting
 from releases_app.dogus.attempt import FIRST_STEP, Attempt, register, step
+from releases_app.dogus.scene import Scene
+from releases_app.dogus.spec import Spec
 from releases_app.upgrades import checklist
 
 DELETE_VOLUME = "delete-volume"
 DEPENDANTS, ACCOUNTS = "dependants", "accounts"
+
+
+def _plan(attempt: Attempt, spec: Spec, seen: Scene) -> Tree:
+    with_volume = bool(attempt.run.request.get("delete_volume"))
+    return planning.deletion(attempt.client, spec, seen, attempt.overrides, with_volume=with_volume)
+
+
+def _ask(attempt: Attempt, spec: Spec, seen: Scene, at_producers: list[Loss]) -> Wait | None:
+    """A skip keeps its volume and its accounts, which the memo then has as `kept_by`."""
+    run = attempt.run
+    question = losses.question(run, stakes.unavoidable(attempt.client, spec, seen))
+    avoidable = [] if run.memo.get("kept_by") else [*_doomed_volume(run, spec, seen), *at_producers]
+    if not question and (question := losses.question(run, avoidable)):
+        if (answer := run.answer_to(question.question)) and answer.skips:
+            run.remember(kept_by=answer.by)
+            return None
+        question = replace(question, reason=f"{question.reason} Skip to go on and keep the data.", skippable=True)
+    if question:
+        run.record_plan(_plan(attempt, spec, seen))
+    return question
+
+
+def _doomed_volume(run: Run, spec: Spec, seen: Scene) -> list[Loss]:
+    return stakes.of_volume(spec, seen) if run.request.get("delete_volume") and not run.memo.get("kept_by") else []
 
 
 def _resolve(attempt: Attempt) -> Outcome:
@@ -19,24 +49,23 @@ def _resolve(attempt: Attempt) -> Outcome:
         return attempt.obsolete()
     if not spec.is_deleted:
         plans.require_fresh(run.request["planned_inputs"], planning.inputs(seen, spec.name, None))
-        checklist.require_met(planning.deletion(spec, seen, attempt.overrides, with_volume=False))
+        checklist.require_met(_plan(attempt, spec, seen))
+        if question := _ask(attempt, spec, seen, stakes.of_accounts(client, spec, seen)):
+            return question  # before the resource is marked, so that a cancel leaves the dogu as it was
         run.check()
         resources.delete(client, resources.set_finalizer(client, spec, present=True))
         if not (spec := attempt.current()):
             return attempt.obsolete()
     attempt.serve(spec)
-    if claim := applying.find(client, spec, applying.CLAIM):
-        applying.disown(client, spec, claim)
+    claim = applying.find(client, spec, applying.CLAIM)
+    applying.disown_data(client, spec)
     run.remember(claim=claim["metadata"]["uid"] if claim and applying.is_its(spec, claim) else "")
     return Done()
 
 
 def _check_dependants(attempt: Attempt) -> Outcome:
     run = attempt.run
-    with_volume = bool(run.request.get("delete_volume"))
-    run.record_plan(
-        plan := planning.deletion(attempt.spec, attempt.scene(), attempt.overrides, with_volume=with_volume)
-    )
+    run.record_plan(plan := _plan(attempt, attempt.spec, attempt.scene()))
     detail = " ".join(plan["premises"][0]["detail"].splitlines())
     if not planning.failed_premises(plan):
         return Done(detail)
@@ -48,23 +77,16 @@ def _check_dependants(attempt: Attempt) -> Outcome:
 
 
 def _remove_accounts(attempt: Attempt) -> Outcome:
-    run, seen = attempt.run, attempt.scene()
-    if not (described := seen.installed(attempt.name) or seen.record(attempt.name).applied):
+    run, spec, seen = attempt.run, attempt.spec, attempt.scene()
+    answer = run.answer_to(ACCOUNTS)
+    if not answer and (question := _ask(attempt, spec, seen, stakes.of_accounts(attempt.client, spec, seen))):
+        return question
+    if not (described := stakes.consumer(spec, seen)):
         return Skipped("It was never installed.")
-    # A producer that is leaving too may never have a pod again.
-    leaving = {name for name, spec in seen.specs.items() if spec.is_deleted and name not in seen.deployments}
-    producers = {name: each for name, each in seen.descriptors().items() if name not in leaving}
-    if (answer := run.answer_to(ACCOUNTS)) and answer.skips:
-        return Done(f"{answer.by} chose to leave its service accounts behind.")
-    if answer or run.request.get("delete_volume"):
-        run.remember(may_lose_data=True)
-    elif not run.memo.get("may_lose_data") and (
-        keepers := accounts.kept_by(attempt.client, attempt.spec.resource, described, producers)
-    ):
-        reason = f"Removing its account may delete its data in {', '.join(keepers)}. Approve, or skip this to keep it."
-        return Wait(reason, for_approval=True, question=ACCOUNTS, skippable=True)
+    if keeper := (answer.by if answer and answer.skips else run.memo.get("kept_by")):
+        return Done(f"{keeper} chose to leave its service accounts behind.")
     try:
-        outcome = accounts.remove(run, attempt.client, attempt.spec.resource, described, producers)
+        outcome = accounts.remove(run, attempt.client, spec.resource, described, stakes.producers(seen))
     except Problem as problem:
         if problem.transient:
             raise
@@ -80,16 +102,23 @@ def _asking(trouble: str, seconds: float | None = None) -> Wait:
 
 def _delete_objects(attempt: Attempt) -> Outcome:
     """What came from the image has the Dogu as its owner, so Kubernetes collects it."""
-    client, spec, record = attempt.client, attempt.spec, attempt.record()
-    attempt.run.check()
+    run, client, spec, seen = attempt.run, attempt.client, attempt.spec, attempt.scene()
+    if question := _ask(attempt, spec, seen, []):
+        return question
+    run.check()
     image.close(client, spec.resource)
-    for kind in (applying.DEPLOYMENT, applying.SERVICE):
-        if "orphan" not in spec.finalizers and (found := applying.find(client, spec, kind)) and spec.owns(found):
-            applying.delete(client, applying.path(kind, spec.namespace, spec.name), found["metadata"]["uid"])
-    if record.stored:
+    found = {kind: applying.find(client, spec, kind) for kind in (applying.DEPLOYMENT, applying.SERVICE)}
+    doomed = {
+        kind: each for kind, each in found.items() if each and spec.owns(each) and "orphan" not in spec.finalizers
+    }
+    if _doomed_volume(run, spec, seen):
+        doomed[applying.CLAIM] = seen.claims[spec.name]
+    for kind, each in doomed.items():
+        applying.delete(client, applying.path(kind, spec.namespace, spec.name), each["metadata"]["uid"])
+    if (record := seen.record(spec.name)).stored:
         applying.delete(client, record.path, record.stored["metadata"]["uid"])
     attempt.journal.delete()
-    return Done()
+    return Done(f"Deleted {', '.join(f'the {kind} {spec.name}' for kind in doomed)}." if doomed else "")
 
 
 def _release(attempt: Attempt) -> Outcome:
@@ -97,30 +126,37 @@ def _release(attempt: Attempt) -> Outcome:
     if (current := attempt.current()) and current.uid == spec.uid:
         run.check()
         resources.set_finalizer(attempt.client, current, present=False)
-    if not run.memo["claim"]:
+    if not _remaining_claim(attempt, run.memo["claim"]):
         return Done()
     request = {**submitting.address(spec), "edition": spec.edition, "claim": run.memo["claim"]}
-    request["approved_by"] = run.operation.requested_by if run.request.get("delete_volume") else ""
     with run.writing():
         if not Operation.objects.filter(parent=run.operation).exists():
             title = f"Delete the data volume of the dogu {spec.namespace}/{spec.name}"
             submitting.submit(DELETE_VOLUME, title, request, cause="The dogu was deleted.", parent=run.operation)
-    return Done("Its data volume goes next." if request["approved_by"] else "Its data volume is kept.")
+    return Done(f"Kept the {applying.CLAIM} {spec.name}. A second operation asks whether to delete it.")
+
+
+def _remaining_claim(attempt: Attempt, uid: str) -> Tree | None:
+    claim = attempt.client.find(applying.path(applying.CLAIM, attempt.namespace, attempt.name))
+    return claim if claim and claim["metadata"]["uid"] == uid and not stakes.is_going(claim) else None
 
 
 def _delete_volume(run: Run) -> Outcome:
     attempt = Attempt(run)
-    address = applying.path(applying.CLAIM, attempt.namespace, attempt.name)
-    if not (claim := attempt.client.find(address)) or claim["metadata"]["uid"] != run.request["claim"]:
+    if not (claim := _remaining_claim(attempt, run.request["claim"])):
         return Done("It is gone already.")
     if (current := attempt.current()) and not current.is_deleted:
         raise Conflict(f"The dogu {attempt.name} exists again, and uses the volume.")
-    if not (approver := run.request["approved_by"] or run.approver_of("volume")):
-        reason = f"Approve to delete the PersistentVolumeClaim {attempt.name} and its data for good. Cancel to keep it."
-        return Wait(reason, for_approval=True, question="volume")
+    loss = stakes.of_claim(claim, stakes.FOR_GOOD)
+    deletion = ObjectChange("v1", loss.kind, loss.namespace, loss.name, DELETE, diff=f"-{loss.label}")
+    run.record_plan(Plan(changes=[deletion], losses=[loss]).shown())
+    if question := losses.question(run, [loss]):
+        return replace(question, reason=f"Approve to delete the {loss.label} and its data for good. Cancel to keep it.")
     run.check()
-    applying.delete(attempt.client, address, run.request["claim"])
-    return Done(f"Deleted, as {approver} approved.")
+    applying.delete(
+        attempt.client, applying.path(applying.CLAIM, attempt.namespace, attempt.name), run.request["claim"]
+    )
+    return Done(f"Deleted the {loss.label}.")
 
 
 KIND = register(

@@ -8,8 +8,9 @@ from project.common.trees import Tree, at
 from project.kube import health
 from project.live import feed
 from project.operations.models import Operation
+from project.operations.models import State as OperationState
 from project.storage.transactions import storable
-from releases_app.dogus import deciding, objects, support
+from releases_app.dogus import deciding, objects, support, unapplied
 from releases_app.dogus.attempt import edition_of
 from releases_app.dogus.models import TOPIC, Dogu, State, target_of
 from releases_app.dogus.scene import Scene
@@ -41,9 +42,10 @@ def fields(spec: Spec, scene: Scene, latest: Operation | None) -> Tree:
 def status(spec: Spec, scene: Scene, row: Tree) -> Tree:
     """Other Cloudogu components read it, so it keeps to their words but for `failed`."""
     settled = State.INSTALLED if row["installed_version"] else ""
-    own_words = (State.PENDING, State.BLOCKED, State.STOPPED, State.SUPPORT)
+    own_words = (State.PENDING, State.BLOCKED, State.STOPPED, State.SUPPORT, State.SUSPENDED)
+    word = settled if row["state"] in own_words else row["state"]
     return {
-        "status": settled if row["state"] in own_words else row["state"],
+        "status": (at(spec.resource, "status", "status") or settled) if word == State.PAUSED else word,
         "installedVersion": row["installed_version"],
         "health": row["health"] and ("available" if row["health"] == health.HEALTHY else "unavailable"),
         "stopped": at(scene.deployments.get(spec.name), "spec", "replicas") == 0,
@@ -67,6 +69,8 @@ def store(namespace: str, rows: dict[str, Tree]) -> None:
 
 def _state(spec: Spec, scene: Scene, latest: Operation | None) -> tuple[str, str]:
     if latest and not latest.is_finished:
+        if latest.state == OperationState.PAUSED:
+            return State.PAUSED, f"{latest.reason} Resume or cancel its operation to go on."
         if latest.memo.get("blocked") and not latest.ends_as:
             return State.BLOCKED, latest.memo["blocked"]
         reason = latest.error or latest.reason or _last_wait(spec, latest)
@@ -82,12 +86,15 @@ def _state(spec: Spec, scene: Scene, latest: Operation | None) -> tuple[str, str
     deployment = scene.deployments.get(spec.name)
     if spec.is_deleted:
         return State.DELETING, f"It waits for the finalizers {', '.join(spec.finalizers)}."
-    reason = "spec.pauseReconciliation suspends its changes." if spec.paused else ""
-    if at(deployment, "spec", "replicas") == 0:
-        return State.STOPPED, reason
+    if spec.paused:
+        return State.SUSPENDED, unapplied.held_back(spec, scene, "pauseReconciliation")
+    if at(deployment, "spec", "replicas") == 0 and not spec.support_mode:
+        return State.STOPPED, ""
     if support.is_on(deployment) or spec.support_mode:
-        return State.SUPPORT, "spec.supportMode suspends its changes."
-    return (State.INSTALLED if scene.record(spec.name).version else State.PENDING), reason
+        return State.SUPPORT, unapplied.held_back(spec, scene, "supportMode")
+    if growth := unapplied.growth(scene.claims.get(spec.name)):
+        return State.RESIZING, growth
+    return (State.INSTALLED if scene.record(spec.name).version else State.PENDING), ""
 
 
 def _last_wait(spec: Spec, operation: Operation) -> str:

@@ -19,6 +19,8 @@ class State(models.TextChoices):
     RESIZING = "resizing PVC"
     STOPPED = "stopped"
     SUPPORT = "support mode"
+    SUSPENDED = "suspended"
+    PAUSED = "paused"
     DELETING = "deleting"
     FAILED = "failed"
 

@@ -1,15 +1,16 @@
 """What installing, upgrading or deleting a dogu would do. A preview and a run both ask here."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from itertools import islice
 
 from project.common.errors import Conflict, Invalid, Problem
 from project.common.trees import Tree, at, digest
 from project.kube.client import KubeClient, resource_path
+from project.operations.planning import Loss, Plan
 from project.storage import keys
-from releases_app.dogus import deciding, descriptor, objects, registry, support, versions
+from releases_app.dogus import deciding, descriptor, objects, registry, stakes, support, versions
 from releases_app.dogus.descriptor import Descriptor
 from releases_app.dogus.scene import Scene, app_of
 from releases_app.dogus.spec import GATE_STABLE_FOR, GATE_TIMEOUT, Spec
@@ -88,10 +89,16 @@ def change(spec: Spec, scene: Scene, target: Descriptor, overrides: Mapping[str,
         "chart": f"{target.name} {target.version}",
         **plans.compare(before, after, keys.new_masker(), notes=notes),
         **_checklist(spec, scene, target, overrides, is_upgrade=is_upgrade),
+        "losses": [asdict(each) for each in losses_of_change(spec, scene)],
     }
 
 
-def deletion(spec: Spec, scene: Scene, overrides: Mapping[str, str], *, with_volume: bool) -> Tree:
+def losses_of_change(spec: Spec, scene: Scene) -> list[Loss]:
+    """One that is only taken over keeps its pod."""
+    return [] if deciding.is_unrecorded(spec, scene) else stakes.of_ending_its_pod(spec, scene)
+
+
+def deletion(client: KubeClient, spec: Spec, scene: Scene, overrides: Mapping[str, str], *, with_volume: bool) -> Tree:
     leaving = {name for name, other in scene.specs.items() if other.is_deleted}
     staying = {name: app for name, app in scene.apps(spec.name).items() if name not in leaving}
     found = [scene.deployments.get(spec.name), scene.claims.get(spec.name) if with_volume else None]
@@ -104,14 +111,15 @@ def deletion(spec: Spec, scene: Scene, overrides: Mapping[str, str], *, with_vol
         for each in filter(None, found)
     ]
     notes = ["Its Service, its service accounts at other dogus and the objects from its image go too."]
-    if (installed := scene.installed(spec.name)) and installed.service_accounts:
-        notes.append("A dogu that removes a service account may delete its data too, as PostgreSQL drops the database.")
-    if spec.name in scene.claims:
-        notes.append("Its data is deleted for good." if with_volume else "Its data volume is kept.")
+    volume = stakes.of_volume(spec, scene)
+    if volume and not with_volume:
+        notes.append("Its data volume is kept. A second operation then asks whether to delete it.")
+    losses = [*stakes.unavoidable(client, spec, scene), *volume * with_volume, *stakes.of_accounts(client, spec, scene)]
     return {
         "chart": f"{spec.full_name} {scene.record(spec.name).version}".strip(),
         **plans.compare(plans.Side(doomed), plans.Side(), keys.new_masker(), notes=notes),
         **checklist.shown(premises.for_removal(spec.name, staying), overrides=overrides),
+        "losses": [asdict(each) for each in losses],
     }
 
 
@@ -123,7 +131,12 @@ def adjustment(spec: Spec, scene: Scene) -> Tree:
         notes.append(f"The dogu is {'stopped' if spec.stopped else 'started'}.")
     if not spec.support_mode and (size := deciding.larger_volume(spec, scene)):
         notes.append(f"The data volume grows to {size}.")
-    return plans.without_changes(0, notes)
+    return Plan(losses=losses_of_adjustment(spec, scene), notes=notes).shown()
+
+
+def losses_of_adjustment(spec: Spec, scene: Scene) -> list[Loss]:
+    ends_its_pod = spec.stopped or spec.support_mode != support.is_on(scene.deployments.get(spec.name))
+    return stakes.of_ending_its_pod(spec, scene) if ends_its_pod else []
 
 
 def failed_premises(plan: Tree) -> set[str]:

@@ -6,7 +6,7 @@ from dataclasses import asdict
 
 from project.common.errors import Conflict, Problem
 from project.kube.errors import ApiError, Unreachable
-from project.operations import plans
+from project.operations import losses, plans
 from project.operations.kinds import Done, Outcome, Skipped, Wait
 from releases_app.dogus import applying, deciding, descriptor, image, planning, resources
 from releases_app.dogus.attempt import Attempt
@@ -75,6 +75,8 @@ def check_premises(attempt: Attempt) -> Outcome:
             attempt.event("Requeue", str(blocked))
         return Wait(str(blocked), BLOCKED_SECONDS)
     run.remember(blocked=None)
+    if question := losses.question(run, planning.losses_of_change(attempt.spec, seen)):
+        return question
     overridden = [each["name"] for each in plan["premises"] if each["override_reason"]]
     return Done(f"{run.operation.requested_by} overrode {', '.join(overridden)}." if overridden else "None blocks it.")
 

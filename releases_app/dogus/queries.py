@@ -8,11 +8,14 @@ from django.db.models import Q, QuerySet
 
 from project.common.errors import ControllerOff, NotFound
 from project.kube import health
+from project.operations.models import UNFINISHED
 from project.storage.transactions import storable
 from releases_app.dogus import versions
 from releases_app.dogus.models import Dogu, State
 from releases_app.upgrades import graph
 from releases_app.upgrades.premises import App, Need
+
+HELD_UP = (State.FAILED, State.BLOCKED, State.PAUSED, State.SUSPENDED, State.SUPPORT)
 
 
 class SwitchedOff(ControllerOff):
@@ -53,7 +56,8 @@ def namespaces() -> list[str]:
 
 def troubled() -> QuerySet[Dogu]:
     is_down = Q(state=State.INSTALLED, health=health.UNHEALTHY)
-    return search().filter(Q(state__in=(State.FAILED, State.BLOCKED)) | is_down)
+    has_not_grown = Q(state=State.RESIZING) & ~Q(operation__state__in=UNFINISHED)
+    return search().filter(Q(state__in=HELD_UP) | is_down | has_not_grown)
 
 
 def newer_versions(dogu: Dogu) -> list[str]:

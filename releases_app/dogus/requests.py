@@ -50,17 +50,19 @@ class Change:
     def preview(self) -> Tree:
         return plans.keep(self.kind, self.target, self.request, self.inputs, self.plan)
 
-    def submit(self, plan: uuid.UUID | None = None) -> Operation:
-        """`plan` names a preview of the same request."""
+    def submit(self, plan: uuid.UUID | None = None, *, asks: bool = False) -> Operation:
+        """`plan` names a preview of the same request. The losses that it showed are approved, unless this `asks`."""
+        shown = []
         if plan:
             kept = plans.find(plan, self.kind, self.target)
+            shown = kept.request.pop(plans.SHOWN_LOSSES, [])
             if {**kept.request, "overrides": None} != {**self.request, "overrides": None}:
                 raise StalePlan("The plan is stale: it was previewed with other fields. Preview again.")
             plans.require_fresh(kept.inputs, self.inputs)
         if not self.may_wait:
             checklist.require_met(self.plan)
         with writing():
-            request = {**self.request, "planned_inputs": self.inputs}
+            request = {**self.request, "planned_inputs": self.inputs, plans.SHOWN_LOSSES: [] if asks else shown}
             operation = submitting.submit(self.action, self.title, request, actor=self.actor, plan=self.plan)
             checklist.audit_overrides(self.actor, self.target, self.request["overrides"])
         return operation
@@ -123,13 +125,12 @@ def upgrading(
 def deleting(
     actor: Actor, namespace: str, name: str, *, delete_volume: bool = False, overrides: Overrides = None
 ) -> Change:
-    """`delete_volume` is the approval to destroy its data."""
     actor.require(Role.OPERATOR, "delete a dogu")
-    seen = _look(namespace)[1]
+    client, seen = _look(namespace)
     spec, checked = _existing(seen, name), checklist.checked_overrides(actor, overrides)
     asked = {"delete_volume": delete_volume}
     request = {**submitting.address(spec), "uid": spec.uid, "overrides": checked, "asked": asked, **asked}
-    plan = planning.deletion(spec, seen, checked, with_volume=delete_volume)
+    plan = planning.deletion(client, spec, seen, checked, with_volume=delete_volume)
     return Change(actor, DELETE, submitting.title(DELETE, spec), request, planning.inputs(seen, name, None), plan)
 
 

@@ -10,6 +10,7 @@ from django.views.decorators.http import require_http_methods
 from project.common.errors import Problem
 from project.web.pages import PageRequest, go_to, plan_id
 from releases_app.dogus import queries, service
+from releases_app.dogus.deciding import DELETE
 from releases_app.dogus.requests import Change
 from releases_app.upgrades import checklist
 
@@ -20,12 +21,13 @@ form_page = require_http_methods(["GET", "HEAD", "POST"])
 
 def _submit(request: PageRequest, change: Callable[..., Change], namespace: str, name: str) -> HttpResponse:
     plan, overrides = plan_id(request), checklist.overrides_in(request.POST)
-    operation = change(request.user.actor, namespace, name, plan=plan, overrides=overrides).submit(plan)
+    asked = change(request.user.actor, namespace, name, plan=plan, overrides=overrides)
+    operation = asked.submit(plan, asks="ask_about_losses" in request.POST)
     return go_to(request, operation.get_absolute_url())
 
 
 def _previewed(change: Change) -> dict[str, Any]:
-    return {"plan": change.preview(), "may_wait": change.may_wait}
+    return {"plan": change.preview(), "may_wait": change.may_wait, "is_deletion": change.action == DELETE}
 
 
 @form_page

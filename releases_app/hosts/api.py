@@ -24,7 +24,7 @@ ONE = "/installations/{namespace}/{name}"
 
 
 def _answer(change: requests.Change, body: InstallationChangeIn, dry_run: bool) -> Status[Any]:
-    return previewed_or_submitted(change.preview, lambda: change.submit(body.plan), dry_run)
+    return previewed_or_submitted(change.preview, lambda: change.submit(body.plan, asks=body.ask_about_losses), dry_run)
 
 
 @router.get("/installations", response=list[schemas.InstallationOut])
@@ -106,4 +106,4 @@ _add_change("restart", requests.restarting, "Restarts every host, one of a shard
 _add_change("stop", requests.stopping, "Ends its pods and keeps its volumes.")
 _add_change("start", requests.starting, "Starts a stopped installation.")
 _add_change("go-back", requests.going_back, "Puts the last completed spec back.")
-_add_change("delete", requests.deleting, "Before it destroys data, the operation waits for `approve` or `skip`.")
+_add_change("delete", requests.deleting, "A loss that no named plan showed waits for `approve` or `skip`.")

@@ -51,7 +51,7 @@ class InstallationOut(Schema):
     name: str
     state: str = Field(json_schema_extra={"enum": [*State.values]})  # inline, as an operation's has the same name
     status: str = Field(description="As in the resource: InProgress, Completed, Aborted or Terminating.")
-    reason: str = Field(description="Why it is invalid or aborted, or what it waits for.")
+    reason: str = Field(description="What is not in force or is waited for, and how to go on.")
     health: str = Field(description="Empty while stopped.")
     health_reason: str
     hosts_total: int
@@ -80,6 +80,9 @@ class InstallationDetailOut(InstallationOut):
 
 class InstallationChangeIn(Strict):
     plan: uuid.UUID | None = Field(default=None, description="A preview's id. The change is refused if that is stale.")
+    ask_about_losses: bool = Field(
+        default=False, strict=True, description="Wait for approval even of the plan's losses."
+    )
 
 
 class ManifestIn(InstallationChangeIn):
@@ -94,12 +97,6 @@ class PlannedHostOut(HostNameOut):
     downtime: bool = Field(description="Whether its shard has no serving host meanwhile.")
 
 
-class LossOut(Schema):
-    kind: str
-    name: str
-    reason: str
-
-
 class InstallationNameOut(Schema):
     namespace: str
     name: str
@@ -109,7 +106,6 @@ class InstallationPlanOut(PlanOut):
     installation: InstallationNameOut | None = Field(description="Null if only templates are applied.")
     is_adoption: bool
     hosts: list[PlannedHostOut]
-    losses: list[LossOut] = Field(description="The data that it destroys. The operation waits for approval of these.")
 
 
 CHANGE_RESPONSES = {200: InstallationPlanOut, 202: OperationOut}

@@ -17,7 +17,7 @@ from releases_app.hosts import masking, operations, resources
 from releases_app.hosts.models import TOPIC, Host, Installation, State, target_of
 from releases_app.hosts.monitor import Reading
 from releases_app.hosts.objects import building
-from releases_app.hosts.rollout import attempt, membership, planning, scene, snapshots, status
+from releases_app.hosts.rollout import attempt, membership, planning, scene, status
 from releases_app.hosts.rollout.scene import CLAIM, CONFIG_MAP, POD, SERVICE, STATEFUL_SET
 from releases_app.hosts.rollout.verdicts import ADD, REBUILD, REMOVE
 from releases_app.hosts.situation import Situation
@@ -25,6 +25,9 @@ from releases_app.hosts.situation import Situation
 # Past this, ClickHouse itself stops sending distributed queries to a replica.
 WORRYING_LAG_SECONDS = 300
 NO_REPAIRS = " Nothing is repaired until the rollout is retried or taken back."
+NOT_APPLIED = "Its manifest is saved, but not applied. "
+SUSPENDED = "Nothing is rolled out or repaired until spec.suspend is taken out of the manifest."
+NEW_TEMPLATES = "Its templates or labels have changed, which starts no rollout by itself. Reconcile it to apply them."
 UNREADABLE = "It cannot be read now, so this is what was last seen."
 
 
@@ -66,14 +69,11 @@ class Report:
         state, reason = self._state()
         wanted = [each for each in self.hosts.values() if each["action"] != REMOVE]
         manifest, found = resources.manifest_of(now.resource), self._health()
-        is_unapplied = (
-            now.is_accepted and now.asked and ledger.accepted and snapshots.differ(now.asked.snapshot, ledger.accepted)
-        )
         completed = ledger.completed
         return {
             "state": state,
             "status": storable(str(self.seen.status.get("status") or ""), 20),
-            "reason": self._text(reason or self._trouble),
+            "reason": self._text(self._trouble if self._trouble and reason in ("", NEW_TEMPLATES) else reason),
             "health": found.state,
             "health_reason": self._text(found.reason),
             "hosts_total": len(wanted),
@@ -82,14 +82,14 @@ class Report:
             "warnings": [self._text(each) for each in (now.asked.warnings if now.asked else ())],
             "manifest": manifest,
             "can_go_back": bool(completed and (not now.is_whole or completed.manifest["spec"] != manifest["spec"])),
-            "has_unapplied_changes": bool(is_unapplied),
+            "has_unapplied_changes": now.has_new_templates,
             "operation_id": now.latest and now.latest.id,
         }
 
     def _state(self) -> tuple[str, str]:
         now, running, last = self.now, self.now.running, self.now.latest
         if running and running.state == OperationState.PAUSED:
-            return State.PAUSED, running.reason
+            return State.PAUSED, f"{running.reason} Resume or cancel its operation to go on."
         if running and running.needs_approval:
             return State.NEEDS_APPROVAL, running.reason
         if running:
@@ -98,8 +98,10 @@ class Report:
             if now.fault and not is_deleting:
                 reason = f"The rollout goes on by the earlier manifest, since the new one is invalid. {now.fault}"
             return State.DELETING if is_deleting else State.ROLLING_OUT, reason
+        if now.is_suspended and scene.is_going(now.resource):
+            return State.SUSPENDED, "Its deletion is held back until spec.suspend is taken out of the manifest."
         if now.is_suspended:
-            return State.SUSPENDED, "spec.suspend holds every change back."
+            return State.SUSPENDED, NOT_APPLIED * now.has_new_spec + SUSPENDED
         if now.halted and not now.fault:
             return State.ABORTED, now.halted + (NO_REPAIRS if now.seen.ledger.accepted and not now.is_whole else "")
         if scene.is_going(now.resource):
@@ -109,9 +111,9 @@ class Report:
         if now.needs_rollout:
             return State.PENDING, "Its rollout is due."
         has_failed = last and last.kind == operations.REPAIR.name and last.state != OperationState.SUCCEEDED
-        reason = (
-            f"The last repair did not finish. {attempt.cause_of(last)}" if last and has_failed and now.drift else ""
-        )
+        reason = NEW_TEMPLATES * now.has_new_templates
+        if last and has_failed and now.drift:
+            reason = f"The last repair did not finish. {attempt.cause_of(last)}"
         return State.STOPPED if self._is_stopped else State.COMPLETED, reason
 
     @cached_property

@@ -12,7 +12,10 @@ from releases_app.hosts.models import Host, Installation, State
 
 # In these states, poor health is no news: hosts are being started or taken away.
 _IN_MOTION = (State.PENDING, State.ROLLING_OUT, State.DELETING)
-HELD_UP = (State.INVALID, State.ABORTED, State.NEEDS_APPROVAL)
+HELD_UP = (State.INVALID, State.ABORTED, State.NEEDS_APPROVAL, State.PAUSED, State.SUSPENDED)
+# In these, a reason tells of something that is not in force: a changed template, or a repair that failed.
+_AT_REST = (State.COMPLETED, State.STOPPED)
+_UNWELL = (health.DEGRADED, health.UNHEALTHY)
 
 
 @dataclass
@@ -58,8 +61,18 @@ def namespaces() -> list[str]:
 
 
 def troubled() -> QuerySet[Installation]:
-    is_unwell = Q(health__in=(health.DEGRADED, health.UNHEALTHY)) & ~Q(state__in=_IN_MOTION)
-    return search().filter(Q(state__in=HELD_UP) | is_unwell)
+    is_unwell = Q(health__in=_UNWELL) & ~Q(state__in=_IN_MOTION)
+    is_behind = Q(state__in=_AT_REST) & ~Q(reason="")
+    return search().filter(Q(state__in=HELD_UP) | is_unwell | is_behind)
+
+
+def trouble_of(installation: Installation) -> tuple[str, str]:
+    """The word and the sentence for one that is `troubled`."""
+    if installation.state in HELD_UP:
+        return installation.state, installation.reason
+    if installation.health in _UNWELL:
+        return installation.health, installation.health_reason
+    return "warning", installation.reason
 
 
 def grids(installation: Installation) -> list[Grid]:

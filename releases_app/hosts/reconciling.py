@@ -20,7 +20,7 @@ from project.storage import keys
 from releases_app.hosts import masking, mirror, operations, resources, situation
 from releases_app.hosts.manifest.model import GROUP
 from releases_app.hosts.monitor import Monitor, Place
-from releases_app.hosts.rollout import ledger, leftovers, membership, scene, status
+from releases_app.hosts.rollout import attempt, ledger, leftovers, membership, scene, status
 from releases_app.hosts.rollout.scene import CLAIM, CONFIG_MAP, POD, STATEFUL_SET, Scene
 from releases_app.hosts.rollout.wanted import listed
 from releases_app.hosts.rollout.writing import Writer
@@ -119,7 +119,7 @@ def _act(term: Term, now: Situation, writer: Writer) -> float | None:
 def _is_overtaken(running: Operation, now: Situation) -> bool:
     """One that has not read the resource yet will find it as it is."""
     if running.kind == operations.ROLLOUT.name:
-        return situation.edition_of(running) not in ("", now.edition)
+        return attempt.edition_of(running) not in ("", now.edition)
     return running.kind == operations.REPAIR.name
 
 

@@ -41,16 +41,23 @@ class Change:
     def preview(self) -> Tree:
         return plans.keep(self.kind, operations.target(self.kind, self.request), self.request, self.inputs, self.plan)
 
-    def submit(self, plan: uuid.UUID | None = None) -> Operation:
-        """`plan` names a preview of the same request."""
+    def submit(self, plan: uuid.UUID | None = None, *, asks: bool = False) -> Operation:
+        """`plan` names a preview of the same request. The losses that it showed are approved, unless this `asks`."""
+        shown = []
         if plan:
             kept = plans.find(plan, self.kind, operations.target(self.kind, self.request))
             plans.require_fresh(kept.inputs, self.inputs)
+            shown = kept.request.pop(plans.SHOWN_LOSSES, [])
             if kept.request != self.request:
                 raise StalePlan("The plan is stale: it was previewed for another change. Preview again.")
         planning.require_accepted(self.plan["refusals"])
         is_planned = bool(plan) or approvals.is_needed(self.kind, operations.target(self.kind, self.request))
-        request = {**self.request, "inputs": self.inputs, "is_planned": is_planned}
+        request = {
+            **self.request,
+            "inputs": self.inputs,
+            "is_planned": is_planned,
+            plans.SHOWN_LOSSES: [] if asks else shown,
+        }
         return operations.submit(self.kind, self.title, request, actor=self.actor, plan=self.plan)
 
 
@@ -147,6 +154,8 @@ def _rolling(actor: Actor, client: KubeClient, verb: str, manifest: Tree, more: 
     namespace, name = resources.place_of(manifest)
     request = {"namespace": namespace, "name": name, "manifest": manifest, "templates": [], **more}
     plan = previewing.plan(client, request)
+    if request.get("restarts") and plan.wanted.installation.is_suspended:  # unlike an edit, it could not be saved
+        raise Conflict(f"{namespace}/{name} is suspended. Take spec.suspend out of its manifest, then restart it.")
     title = f"{verb} the installation {namespace}/{name}"
     return Change(actor, operations.ROLLOUT, title, request, plan.inputs, plan.shown(keys.new_masker()))
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from project.common.errors import Invalid
-from project.common.trees import Tree, at
+from project.common.trees import Tree, at, mapping_at
 from project.operations.models import Operation, State
 from releases_app.hosts import operations, resources
 from releases_app.hosts.manifest import checking
@@ -85,6 +85,19 @@ class Situation:
             return self.asked.installation.is_suspended
         return checking.is_on(at(self.resource, "spec", "suspend"))
 
+    @property
+    def has_new_templates(self) -> bool:
+        """Or labels. Neither starts a rollout."""
+        accepted = self.seen.ledger.accepted
+        return bool(self.is_accepted and self.asked and accepted and snapshots.differ(self.asked.snapshot, accepted))
+
+    @property
+    def has_new_spec(self) -> bool:
+        """Whether the spec, `suspend` apart, differs from the last one that was rolled out completely."""
+        if not (self.is_whole and (completed := self.seen.ledger.completed)):
+            return True
+        return {**completed.manifest["spec"], "suspend": ""} != {**mapping_at(self.resource, "spec"), "suspend": ""}
+
     @cached_property
     def halted(self) -> str:
         """Why this edition is not tried again by itself."""
@@ -92,7 +105,7 @@ class Situation:
             return str(noted.get("reason") or "It was aborted.")
         # It ended before there was a ledger, or without reaching the cluster.
         ended = self.latest and self.latest.state in (State.FAILED, State.CANCELLED) and self.latest
-        if ended and ended.kind != operations.REPAIR.name and edition_of(ended) == self.edition:
+        if ended and ended.kind != operations.REPAIR.name and attempt.edition_of(ended) == self.edition:
             return attempt.cause_of(ended)
         return ""
 
@@ -117,7 +130,3 @@ class Situation:
         if self.seen.ledger.get(ledger.DROPS) and not aim.installation.is_stopped:
             found.append("removed replicas")
         return found
-
-
-def edition_of(operation: Operation) -> str:
-    return str(operation.memo.get("edition") or operation.request.get("edition") or "")

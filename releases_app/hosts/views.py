@@ -11,6 +11,7 @@ from project.operations import service as operations
 from project.web.filters import matching
 from project.web.pages import PageRequest, number, page_of
 from releases_app.hosts import queries, requests
+from releases_app.hosts.mirror import NEW_TEMPLATES
 from releases_app.hosts.models import Host, State
 from releases_app.hosts.queries_live import LiveHost
 from releases_app.hosts.rollout.steps import STEPS
@@ -48,6 +49,7 @@ def installation_page(request: PageRequest, namespace: str, name: str) -> HttpRe
         "installation": installation,
         "operation": installation.operation,
         "grids": queries.grids(installation),
+        "is_only_unapplied": installation.reason == NEW_TEMPLATES,  # which has a box of its own
         "steps": STEPS,
         "operations": operations.search(target=installation.key)[:RECENT_OPERATIONS],
     }

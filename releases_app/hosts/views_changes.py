@@ -51,6 +51,10 @@ def _require_allowed(request: PageRequest) -> None:
     requests.require_on()
 
 
+def _submit(request: PageRequest, change: requests.Change) -> Operation:
+    return change.submit(plan_id(request), asks="ask_about_losses" in request.POST)
+
+
 def _watch(request: PageRequest, operation: Operation) -> HttpResponse:
     """On the installation's grid, unless that is not there yet or is about to go."""
     namespace, _, name = operation.target.partition(":")[2].partition("/")
@@ -67,7 +71,7 @@ def edit(request: PageRequest, namespace: str = "", name: str = "") -> HttpRespo
         typed = {"manifest": request.POST.get("manifest", ""), "namespace": request.POST.get("namespace", "").strip()}
         change = requests.applying(request.user.actor, typed["manifest"], namespace or typed["namespace"])
         if "plan" in request.POST:
-            return _watch(request, change.submit(plan_id(request)))
+            return _watch(request, _submit(request, change))
         context = {"plan": change.preview(), "heading": change.title, "verb": "Apply", "hidden": typed}
         return render(request, "installations/plan.html", context)
     if not name:
@@ -92,7 +96,7 @@ def confirm(request: PageRequest, namespace: str, name: str, action: Action) -> 
     if request.method == "POST":
         if action.destroys and request.POST.get("name", "").strip() != name:
             raise Invalid(f"Type {name} to confirm. Nothing was done.")
-        return _watch(request, action.change(request.user.actor, namespace, name).submit(plan_id(request)))
+        return _watch(request, _submit(request, action.change(request.user.actor, namespace, name)))
     context: Tree = {"installation": queries.get(namespace, name), "action": action}
     status = 200
     try:
@@ -109,7 +113,7 @@ def steer(request: PageRequest, namespace: str, name: str, operation_id: int, ac
     if action not in operations.ACTIONS or operation.target != target_of(namespace, name):
         raise NotFound(f"There is nothing at {request.path}.")
     try:
-        operations.ACTIONS[action](request.user.actor, operation_id)
+        operations.steer(request.user.actor, operation_id, action, request.POST.get("wait", ""))
     except Conflict as moved_on:
         messages.warning(request, str(moved_on))
     return _watch(request, operation)

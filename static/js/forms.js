@@ -15,10 +15,15 @@ document.addEventListener("input", ({ target: { form } }) => {
   document.getElementById("plan").querySelector("[data-plan]")?.remove();
 });
 
-document.addEventListener("submit", (event) => {
+function holdBack(event) {
   const { confirm: question, filter: isFilter } = { ...event.target.dataset, ...event.submitter?.dataset };
-  if (isFilter !== undefined || (question && !confirm(question))) event.preventDefault();
-});
+  if (isFilter === undefined && (!question || confirm(question))) return;
+  event.preventDefault();
+  event.stopPropagation();
+}
+
+// On the event's way down, since htmx sends a form as soon as the event reaches it.
+document.addEventListener("submit", holdBack, { capture: true });
 
 document.addEventListener("change", ({ target }) => target.matches("[data-submits]") && target.form.requestSubmit());
 

@@ -3,7 +3,7 @@
 from playwright.sync_api import expect
 
 from tests.browser.support import button, link, without_reload
-from tests.modules.support import hook
+from tests.modules.support import hook, loading
 from tests.support.files import write_files
 
 
@@ -71,7 +71,9 @@ def test_a_value_leads_to_the_run_that_set_it_which_can_be_replayed(demo, visit)
 def test_a_module_is_enabled_its_stuck_task_skipped_its_drift_repaired_and_disabled(demo, visit):
     watching = {"kind": "ConfigMap", "nameSelector": {"matchNames": ["poison"]}, "executeHookOnSynchronization": False}
     script = hook(kubernetes=[watching]).partition("exit; fi")[0] + "exit; fi\necho 'cannot digest it' >&2; exit 1"
-    write_files(demo.examples, {"modules/040-tracing/hooks/picky": script})
+    demo.api.wait_for("/modules/status-page", status="ready")
+    with loading(demo.api):
+        write_files(demo.examples, {"modules/040-tracing/hooks/picky": script})
     page = visit(demo)
     page.goto("/modules/tracing")
     link(page, "Enable…").click()

@@ -20,3 +20,6 @@ def test_a_manifest_and_then_the_loss_of_data_each_take_their_approval(serve, cl
     asking = site.awaiting_approval()
     assert (asking["id"], "destroys the data" in asking["reason"]) == (shrinking["id"], True)
     site.api.succeeded(site.steer(asking, "approve"))
+
+    named = site.api.post(f"{site.path}/delete", {"plan": site.api.preview(f"{site.path}/delete")["id"]})
+    site.api.succeeded(second.post(f"/operations/{named['id']}/approve", wait=named["wait_id"]))

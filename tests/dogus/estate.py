@@ -117,4 +117,4 @@ class Estate:
         """Returns once the controller has looked at everything that happened before."""
         name = f"marker-{uuid.uuid4().hex[:8]}"
         self.create(dogus.descriptor(f"official/{name}"), pauseReconciliation=True)
-        self.reaches(name, "pending")
+        self.reaches(name, "suspended")

@@ -129,11 +129,12 @@ def test_support_mode_idles_the_container_and_suspends_upgrades(estate):
     estate.installed("blog")
     template = estate.find("deployments", "blog")["spec"]["template"]
 
-    estate.edit("blog", supportMode=True, version="9")
+    estate.edit("blog", supportMode=True, version="9", resources={"dataVolumeSize": "3Gi"})
 
-    estate.reaches("blog", "support mode")
+    assert "not applied: version 9, a data volume of 3Gi" in estate.reaches("blog", "support mode")["reason"]
+    assert estate.api.finished(estate.operations("blog")[0])["error"].startswith("Applied in part")
     eventually(lambda: estate.run("blog", "echo $SUPPORT_MODE; pidof httpd || :") == "true\n")
-    estate.edit("blog", supportMode=False, version=V1)
+    estate.edit("blog", supportMode=False, version=V1, resources={"dataVolumeSize": None})
     estate.installed("blog")
     assert estate.find("deployments", "blog")["spec"]["template"] == template
     assert "dogu.upgrade" not in [each["kind"] for each in estate.operations("blog")]
@@ -204,7 +205,7 @@ def test_deleting_waits_for_dependants_removes_accounts_and_keeps_the_volume_unt
     (busy := estate.folder / "db/data/busy").touch()
     estate.cluster.api.delete(estate.path("dogus", "shop"))
     account = estate.asking("shop")
-    assert "may delete its data in db" in account["reason"]
+    assert "Service account shop at db" in account["reason"]
     assert not estate.trace("db")[-1].startswith("remove")
     estate.api.post(f"/operations/{account['id']}/approve")
     stuck = estate.asking("shop")

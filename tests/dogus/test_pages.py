@@ -157,8 +157,10 @@ def test_a_failed_dogu_is_a_trouble_and_can_be_retried_and_deleted(server, real_
     server.api.wait_for(f"{HERE}/wiki", state="installed")
 
     page.goto(f"{HERE}/wiki/delete?delete_volume=on")
-    expect(button(page, "Delete with its data")).to_be_visible()
+    expect(page.locator("#losses li")).to_contain_text("PersistentVolumeClaim wiki")
+    button(page, "Delete and destroy the data").click()  # with no listener, its question is dismissed
     page.get_by_label("Delete its data volume too").uncheck()
+    expect(page.locator("#losses")).to_have_count(0)
     button(page, "Delete").click()
     eventually(lambda: server.api.get(f"{HERE}/wiki", 404))
     claim = real_cluster.api.find(f"/api/v1/namespaces/{NAMESPACE}/persistentvolumeclaims/wiki")

@@ -5,6 +5,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from project.common import yaml
 from project.kube.client import KubeClient
+from releases_app.hosts import queries
 from releases_app.hosts.models import Host, Installation
 from releases_app.inspection import objects, pods
 from tests.hosts.dashboard import PASSWORD, manifest, serving
@@ -76,6 +77,24 @@ def test_the_overview_shows_what_needs_a_person_but_not_a_host_that_a_rollout_ha
     page = logged_in("viewer").get("/").text
     assert all(f"&lt;Why {state}&gt;" in page for state in ("invalid", "aborted", "needs approval", "completed"))
     assert "Why rolling out" not in page
+
+
+@pytest.mark.parametrize(
+    ("state", "reason", "health", "trouble"),
+    [
+        ("paused", "Resume it.", "healthy", ("paused", "Resume it.")),
+        ("suspended", "Take it out.", "degraded", ("suspended", "Take it out.")),
+        ("completed", "Reconcile it.", "healthy", ("warning", "Reconcile it.")),
+        ("stopped", "Reconcile it.", "", ("warning", "Reconcile it.")),
+        ("completed", "Reconcile it.", "degraded", ("degraded", "It lags.")),
+        ("completed", "", "healthy", None),
+        ("stopped", "", "", None),
+        ("rolling out", "1 of 2 hosts.", "degraded", None),
+    ],
+)
+def test_what_is_not_in_force_is_a_trouble(mirror, state, reason, health, trouble):
+    mirror("logs", state=state, reason=reason, health=health, health_reason="It lags.")
+    assert [queries.trouble_of(each) for each in queries.troubled()] == ([trouble] if trouble else [])
 
 
 def test_a_viewer_is_offered_no_change(mirror, logged_in):

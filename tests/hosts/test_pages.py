@@ -13,9 +13,9 @@ NAMESPACE = "hosts-pages"
 HERE = f"/installations/{NAMESPACE}/shop"
 
 
-@pytest.fixture
-def server(cluster, serve):
-    with serving(cluster, serve, NAMESPACE) as server:
+@pytest.fixture(scope="module")
+def server(cluster, serve_for_module):
+    with serving(cluster, serve_for_module, NAMESPACE) as server:
         yield server
 
 
@@ -74,10 +74,10 @@ def test_an_installation_is_created_changed_taken_back_and_deleted(server, clust
     link(page, "Delete…").click()
     expect(page.locator("#losses li")).to_have_count(4)
     page.get_by_label("Type shop to confirm").fill("shoe")
-    button(page, "Delete").click()
+    button(page, "Delete and destroy the data").click()
     expect(page.locator("#refusal")).to_contain_text("Nothing was done")
     page.get_by_label("Type shop to confirm").fill("shop")
-    button(page, "Delete").click()
+    button(page, "Delete, but ask first").click()
     expect(button(page, "Go on, but keep the volumes")).to_be_visible()
     link(page, "Overview").click()
     link(page, "Review").click()
@@ -89,3 +89,23 @@ def test_an_installation_is_created_changed_taken_back_and_deleted(server, clust
     eventually(lambda: not cluster.api.items(claims))
     link(page, "Installations").click()
     expect(page.locator("#installations")).to_contain_text("No installations yet")
+
+
+def test_a_loss_is_confirmed_once_and_a_dismissed_question_sends_nothing(server, cluster, visit):
+    server.api.succeeded(server.api.post("/installations", {"manifest": manifest("shop", 2), "namespace": NAMESPACE}))
+    server.api.wait_for(HERE, state="completed")
+    page, sent = visit(server), []
+    page.goto(f"{HERE}/edit")
+    page.get_by_label("Manifest").fill(manifest("shop", 1))
+    button(page, "Preview").click()
+    expect(page.locator("#losses li")).to_have_count(2)
+    page.on("request", lambda request: "plan=" in (request.post_data or "") and sent.append(request))
+
+    page.once("dialog", lambda dialog: dialog.dismiss())
+    button(page, "Apply and destroy the data").click()
+    page.evaluate("fetch(location.href)")  # whatever the click sent has gone out before this
+    assert sent == []
+    page.once("dialog", lambda dialog: dialog.accept())
+    button(page, "Apply and destroy the data").click()
+
+    eventually(lambda: len(cluster.api.items(f"/api/v1/namespaces/{NAMESPACE}/persistentvolumeclaims")) == 2)

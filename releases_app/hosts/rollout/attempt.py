@@ -80,8 +80,23 @@ def cause_of(operation: Operation) -> str:
     return f"Cancelled by {operation.cancelled_by}." if operation.cancelled_by else headline(operation.error)
 
 
-def announce(operation: Operation) -> None:
+def edition_of(operation: Operation) -> str:
+    """Empty while a person's request has not read the resource."""
+    return str(operation.memo.get("edition") or operation.request.get("edition") or "")
+
+
+def on_settled(operation: Operation) -> None:
+    if operation.superseded_by_id and _leaves_work(operation):
+        # Cancelling the successor must halt that work, even if the successor never starts.
+        successor = Operation.objects.filter(id=operation.superseded_by_id)
+        successor.update(needs_cleanup=True, memo={**successor.get().memo, "took_over": True})
     bells.ring(BELL)
+
+
+def _leaves_work(operation: Operation) -> bool:
+    """Whether the controller would go on with it, had nothing taken its place."""
+    has_begun = edition_of(operation) or operation.memo.get("is_checked") or operation.memo.get("took_over")
+    return bool(has_begun) and not operation.request.get("is_repair")
 
 
 def _halt(attempt: Attempt) -> kinds.Outcome:
@@ -90,7 +105,7 @@ def _halt(attempt: Attempt) -> kinds.Outcome:
         seen, writer = attempt.seen, attempt.writer
     except Conflict as gone:
         return kinds.Skipped(str(gone))
-    edition = run.memo.get("edition") or scene.edition_of(seen.resource or {})
+    run.remember(edition=(edition := edition_of(run.operation) or scene.edition_of(seen.resource or {})))
     cause = run.masker.text(f"Cancelled by {by}." if (by := run.operation.cancelled_by) else run.operation.error)
     if seen.get(CONFIG_MAP, ledger.name_of(seen.name)):
         for name in seen.ledger.keys(ledger.HOST):
@@ -98,7 +113,7 @@ def _halt(attempt: Attempt) -> kinds.Outcome:
             writer.route(name, in_traffic=membership.may_serve(seen, name))
         if not run.request.get("is_repair"):
             writer.note_halted(edition, cause)
-    if run.memo.get("is_accepted"):
+    if run.memo.get("is_accepted") or run.memo.get("took_over"):
         try:
             propagation.write(attempt.wanted, writer)
         except Problem as problem:

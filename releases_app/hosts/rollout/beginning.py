@@ -11,6 +11,7 @@ from releases_app.hosts import previewing, resources
 from releases_app.hosts.clickhouse import keeper
 from releases_app.hosts.objects import building
 from releases_app.hosts.rollout import (
+    consent,
     host_flow,
     ledger,
     membership,
@@ -26,9 +27,10 @@ from releases_app.hosts.rollout.ledger import HostRecord
 from releases_app.hosts.rollout.planning import Plan
 from releases_app.hosts.rollout.scene import CLAIM, STATEFUL_SET
 from releases_app.hosts.rollout.verdicts import KEEP
-from releases_app.hosts.rollout.wanted import Wanted, listed
+from releases_app.hosts.rollout.wanted import Wanted
 
 AFTER_PLAN = ("hosts", "publish", "remove", "drop", "finish")
+SUSPENDED = "Saved, but not applied: spec.suspend holds every change back. Take it out of the manifest to go on."
 
 
 def apply(attempt: Attempt) -> kinds.Outcome:
@@ -47,6 +49,7 @@ def apply(attempt: Attempt) -> kinds.Outcome:
     for document in (*request["templates"], request["manifest"]):
         run.check()
         resources.write(attempt.client, document)
+    run.require_cleanup()  # or after a cancel the controller would roll out what was saved
     return kinds.Done()
 
 
@@ -63,14 +66,16 @@ def prepare(attempt: Attempt) -> kinds.Outcome:
     plan = planning.make(wanted, seen, removes=not run.request.get("is_repair"))
     if not (run.memo.get("is_accepted") and plan.is_empty):
         run.record_plan(plan.shown(run.masker))
-    if wanted.installation.is_suspended:
-        return kinds.Done("spec.suspend holds every change back.", skip=AFTER_PLAN)
     planning.require_accepted(plan.refusals)
     due = {
         each.host.stateful_set: [each.action, " ".join(each.reasons)] for each in plan.verdicts if each.action != KEEP
     }
     attempt.show(due=due, done=[], progress={})
-    if question := ask_about(attempt, plan.losses):
+    if wanted.installation.is_suspended:
+        if not plan.is_empty:
+            raise Conflict(SUSPENDED)
+        return kinds.Done("It is suspended, and its hosts are as the manifest asks.", skip=AFTER_PLAN)
+    if question := consent.ask_about(run, plan.losses):
         if not run.request.get("is_repair"):
             attempt.writer.set_status(status.taken_up(wanted))
         return question
@@ -83,22 +88,6 @@ def prepare(attempt: Attempt) -> kinds.Outcome:
     removed = [[each["kind"], scene.name_of(each), each["metadata"]["uid"]] for each in plan.left.objects]
     run.remember(stages=plan.stages, removed=removed, failure="", loaded={}, planned_for=run.request_id)
     return kinds.Done(f"{len(due)} of {len(wanted.hosts)} hosts need work.")
-
-
-def ask_about(attempt: Attempt, losses: list[Tree]) -> kinds.Wait | None:
-    """An answer holds for exactly these objects. Afterwards the memo's `spared` has those that are to be kept."""
-    run, uids = attempt.run, sorted(each["uid"] for each in losses)
-    if set(uids) <= {*run.memo.get("approved", ()), *run.memo.get("spared", ())}:
-        return None
-    question = f"destroy-{digest(uids)}"
-    if answer := run.answer_to(question):
-        run.log(f"{answer.by} {'keeps the volumes' if answer.skips else 'approved the loss of data'}.")
-        run.remember(approved=[] if answer.skips else uids, spared=uids if answer.skips else [])
-        return None
-    can_spare = all(each.get("can_be_spared") for each in losses)
-    reason = f"This destroys the data of {listed([each['name'] for each in losses])}."
-    choice = "Approve it, or skip to keep the volumes." if can_spare else "Approve or cancel it."
-    return kinds.Wait(f"{reason} {choice}", for_approval=True, question=question, skippable=can_spare)
 
 
 def _aim(attempt: Attempt) -> Wanted:

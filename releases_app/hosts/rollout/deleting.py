@@ -7,8 +7,9 @@ from project.common.trees import Tree, at
 from project.operations import kinds, plans
 from releases_app.hosts import crd, resources
 from releases_app.hosts.manifest.normalising import normalise
-from releases_app.hosts.rollout import beginning, ending, leftovers, planning, scene, status
+from releases_app.hosts.rollout import consent, ending, leftovers, planning, scene, status, summaries
 from releases_app.hosts.rollout.attempt import Attempt
+from releases_app.hosts.rollout.leftovers import Stake
 from releases_app.hosts.rollout.scene import BUDGET, CLAIM, CONFIG_MAP, POD, SECRET, SERVICE, STATEFUL_SET, Scene
 from releases_app.hosts.rollout.wanted import listed
 
@@ -21,7 +22,7 @@ def doomed_claims(seen: Scene) -> list[Tree]:
     return [each for each in own if not leftovers.is_retained(each, installation)]
 
 
-def losses(seen: Scene) -> list[Tree]:
+def losses(seen: Scene) -> list[Stake]:
     found = [leftovers.unused_claim(each, "The installation is deleted.") for each in doomed_claims(seen)]
     names = map(scene.name_of, seen.all(STATEFUL_SET))
     return found + [loss for name in names for loss in leftovers.pod_disk_loss(seen, name, is_last=True)]
@@ -48,7 +49,7 @@ def approve(attempt: Attempt) -> kinds.Outcome:
         run.require_cleanup()
         attempt.writer.set_status({"status": status.TERMINATING})
     run.record_plan(plan(seen))
-    return beginning.ask_about(attempt, losses(seen)) or kinds.Done()
+    return consent.ask_about(run, losses(seen)) or kinds.Done()
 
 
 def stop(attempt: Attempt) -> kinds.Outcome:
@@ -80,6 +81,8 @@ def release(attempt: Attempt) -> kinds.Outcome:
     if at(attempt.client.find(crd.path(attempt.namespace, attempt.name)), "metadata", "uid") != run.memo["uid"]:
         return kinds.Done()  # an earlier attempt got through
     seen, writer, approved = attempt.seen, attempt.writer, _approved(attempt)
+    deleted = [(each["kind"], scene.name_of(each)) for each in (*approved, *_objects(seen))]
+    kept = [(CLAIM, scene.name_of(each)) for each in seen.all(CLAIM) if each not in approved]
     for claim in doomed_claims(seen):
         if claim in approved:
             writer.delete(claim)
@@ -89,7 +92,7 @@ def release(attempt: Attempt) -> kinds.Outcome:
         writer.delete(each)
     writer.tell("DeleteCompleted", "The installation is deleted.")
     writer.set_finalizer(present=False)
-    return kinds.Done()
+    return kinds.Done(summaries.of_removal(deleted, kept))
 
 
 def _approved(attempt: Attempt) -> list[Tree]:

@@ -21,6 +21,7 @@ from releases_app.hosts.rollout import (
     scene,
     servers,
     status,
+    summaries,
 )
 from releases_app.hosts.rollout.attempt import LOOK_AGAIN_SECONDS, Attempt
 from releases_app.hosts.rollout.scene import CLAIM, STATEFUL_SET
@@ -70,7 +71,10 @@ def remove(attempt: Attempt) -> kinds.Outcome:
         writer.set_status({"hostsDeleted": len(names) or None})
     for name in names:
         writer.tell("DeleteCompleted", f"The host {name} is removed.")
-    return kinds.Done(f"Removed {listed([name for _, name, _ in run.memo['removed']])}.")
+    approved = run.memo.get("approved", ())
+    deleted = [(kind, name) for kind, name, uid in run.memo["removed"] if kind != CLAIM or uid in approved]
+    kept = [(CLAIM, scene.name_of(each)) for each in left if each["kind"] == CLAIM and each not in claims]
+    return kinds.Done(summaries.of_removal(deleted, kept))
 
 
 def drop(attempt: Attempt) -> kinds.Outcome:

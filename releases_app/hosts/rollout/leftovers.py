@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from project.common.trees import Tree, at, mappings_at
+from project.operations.planning import Loss, loss_id
 from releases_app.hosts.clickhouse.server import SqlFailed
 from releases_app.hosts.manifest.model import Installation
 from releases_app.hosts.rollout import ledger, membership, scene, servers
@@ -13,6 +14,14 @@ from releases_app.hosts.rollout.verdicts import STOP, Verdict
 from releases_app.hosts.rollout.wanted import Wanted
 
 RETAIN = "Retain"
+
+
+@dataclass(frozen=True)
+class Stake(Loss):
+    """A loss, with what a rollout has to know of it."""
+
+    uid: str
+    can_be_spared: bool = False  # the rollout can go on and keep it
 
 
 @dataclass(frozen=True)
@@ -61,16 +70,22 @@ def is_ours(obj: Tree, seen: Scene) -> bool:
     return bool(scene.label_of(obj, "replica")) if obj["kind"] == CLAIM else seen.uid in owners
 
 
-def unused_claim(claim: Tree, reason: str) -> Tree:
-    return {**_claim_loss(claim, reason), "can_be_spared": True}
+def unused_claim(claim: Tree, reason: str) -> Stake:
+    return _claim_loss(claim, reason, can_be_spared=True)
 
 
-def _claim_loss(claim: Tree, reason: str) -> Tree:
+def _claim_loss(claim: Tree, reason: str, *, can_be_spared: bool = False) -> Stake:
     size = at(claim, "status", "capacity", "storage") or at(claim, "spec", "resources", "requests", "storage")
-    return {"kind": CLAIM, "name": scene.name_of(claim), "uid": claim["metadata"]["uid"], "reason": f"{size}. {reason}"}
+    return _stake(CLAIM, claim, f"{size}. {reason}", can_be_spared=can_be_spared)
 
 
-def losses(wanted: Wanted, seen: Scene, left: Leftovers, verdicts: Iterable[Verdict]) -> list[Tree]:
+def _stake(kind: str, live: Tree, reason: str, *, can_be_spared: bool = False) -> Stake:
+    """A plan that showed a host leaving its claim has not shown that claim being deleted, so their ids differ."""
+    namespace, name, uid = (live["metadata"][field] for field in ("namespace", "name", "uid"))
+    return Stake("v1", kind, namespace, name, reason, loss_id(uid, can_be_spared), uid, can_be_spared)
+
+
+def losses(wanted: Wanted, seen: Scene, left: Leftovers, verdicts: Iterable[Verdict]) -> list[Stake]:
     found = []
     for claim in left.of_kind(CLAIM):
         shard = seen.members(scene.label_of(claim, "cluster"), scene.label_of(claim, "shard"))
@@ -92,14 +107,14 @@ def shard_survives(wanted: Wanted, live: Tree) -> bool:
     return any((host.cluster, host.shard) == place for host in wanted.installation.hosts)
 
 
-def pod_disk_loss(seen: Scene, name: str, *, is_last: bool) -> list[Tree]:
+def pod_disk_loss(seen: Scene, name: str, *, is_last: bool) -> list[Stake]:
     """For a host that is removed."""
     record = seen.ledger.host(name)
     is_volatile = membership.is_on_pod_disk(record.volume) if record else not membership.claims_in(seen.pod(name))
     return _disk_loss(seen, name, is_last=is_last) if is_volatile else []
 
 
-def _losses_of(wanted: Wanted, seen: Scene, verdict: Verdict) -> list[Tree]:
+def _losses_of(wanted: Wanted, seen: Scene, verdict: Verdict) -> list[Stake]:
     name = verdict.host.stateful_set
     volume = membership.record_of(seen, name).volume or membership.volume_of(wanted.installation, verdict.host, seen)
     claim, is_alone = seen.get(CLAIM, membership.claim_of(volume)), not wanted.installation.siblings_of(verdict.host)
@@ -114,10 +129,10 @@ def _losses_of(wanted: Wanted, seen: Scene, verdict: Verdict) -> list[Tree]:
     return _disk_loss(seen, name, is_last=verdict.action == STOP) if membership.is_on_pod_disk(volume) else []
 
 
-def _disk_loss(seen: Scene, name: str, *, is_last: bool) -> list[Tree]:
+def _disk_loss(seen: Scene, name: str, *, is_last: bool) -> list[Stake]:
     pod, server = seen.pod(name), servers.of(seen, name)
     is_running = any(at(each, "state", "running") for each in mappings_at(pod, "status", "containerStatuses"))
-    if not (servers.has_sql() and is_running and membership.has_data(seen, name)):
+    if not (pod and servers.has_sql() and is_running and membership.has_data(seen, name)):
         return []
     reason = "It has no volume, and no other replica keeps its data."
     if not is_last:
@@ -126,4 +141,4 @@ def _disk_loss(seen: Scene, name: str, *, is_last: bool) -> list[Tree]:
             if server and not server.unshared_rows():
                 return []
             reason = "It has no volume, and holds rows that no other replica has." if server else reason
-    return [{"kind": POD, "name": f"{name}-0", "uid": at(seen.pod(name), "metadata", "uid"), "reason": reason}]
+    return [_stake(POD, pod, reason)]

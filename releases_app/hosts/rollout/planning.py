@@ -1,18 +1,19 @@
 """The plan of a rollout. A preview and a run both come through here, and nothing here writes."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property, partial
 
 from project.common.errors import Invalid
 from project.common.masking import Masker
 from project.common.trees import Tree, at, digest
 from project.kube.errors import ApiError
+from project.operations.planning import Loss
 from releases_app.helm import manifests
 from releases_app.hosts import masking, resources
 from releases_app.hosts.rollout import differences, leftovers, membership, scene, servers, verdicts, waves
 from releases_app.hosts.rollout.differences import RECREATE, Difference
-from releases_app.hosts.rollout.leftovers import Leftovers
+from releases_app.hosts.rollout.leftovers import Leftovers, Stake
 from releases_app.hosts.rollout.scene import CLAIM, CONFIG_MAP, SECRET, SERVICE, STATEFUL_SET, Scene
 from releases_app.hosts.rollout.verdicts import ADD, KEEP, RELOAD, REMOVE, START, STOP, Verdict
 from releases_app.hosts.rollout.wanted import Wanted
@@ -30,7 +31,7 @@ class Plan:
     verdicts: list[Verdict]
     shared: list[Difference]
     left: Leftovers
-    losses: list[Tree]
+    losses: list[Stake]
     refusals: list[Tree]
 
     @property
@@ -67,7 +68,7 @@ class Plan:
         return {
             "the installation": digest(self.seen.resource and scene.edition_of(self.seen.resource)),
             "the manifest or its templates": digest(self.wanted.snapshot.manifest, self.wanted.snapshot.templates),
-            "what its hosts need": digest(actions, [each["uid"] for each in self.losses]),
+            "what its hosts need": digest(actions, [each.uid for each in self.losses]),
         }
 
     def shown(self, masker: Masker) -> Tree:
@@ -164,7 +165,7 @@ def urgency(seen: Scene, stateful_set: str) -> int:
     return _SERVING if seen.is_serving(stateful_set) else _DOWN
 
 
-def outline(seen: Scene | None, changes: list[Tree], hosts: list[Tree], losses: list[Tree], notes: list[str]) -> Tree:
+def outline(seen: Scene | None, changes: list[Tree], hosts: list[Tree], losses: list[Stake], notes: list[str]) -> Tree:
     counts = Counter(change["action"] for change in changes)
     return {
         "installation": seen and {"namespace": seen.namespace, "name": seen.name},
@@ -173,7 +174,7 @@ def outline(seen: Scene | None, changes: list[Tree], hosts: list[Tree], losses: 
         },
         "changes": changes,
         "hosts": hosts,
-        "losses": [{field: each[field] for field in ("kind", "name", "reason")} for each in losses],
+        "losses": [{field.name: getattr(each, field.name) for field in fields(Loss)} for each in losses],
         "notes": notes,
         "values_diff": "",
         "hooks": [],

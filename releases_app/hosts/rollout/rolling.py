@@ -28,7 +28,9 @@ class _Moved:
 def roll(attempt: Attempt) -> kinds.Outcome:
     run, wanted, seen = attempt.run, attempt.wanted, attempt.seen
     done, progress, failure = list(run.memo["done"]), copy.deepcopy(run.memo["progress"]), run.memo["failure"]
-    if not failure and (again := plan_again(attempt, exempt=set(run.memo["due"]).difference(done))):
+    # After a failure the hosts that are half-way only finish, and only a person's retry plans again.
+    exempt = set(wanted.hosts) if failure else set(run.memo["due"]).difference(done)
+    if again := plan_again(attempt, exempt):
         return again
     loaded = dict(run.memo["loaded"])
     is_heard = not propagation.spread(wanted, attempt.writer, loaded)

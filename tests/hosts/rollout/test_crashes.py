@@ -121,3 +121,17 @@ def test_a_rollout_stops_at_the_first_failure_and_a_retry_begins_with_that_host(
         assert site.api.finished(failed)["state"] == "failed"
     assert (restarts(states), always_served(states, 3)) == (["0-0"], True)
     assert len(site.operations()) == 2
+
+
+def test_a_retry_completes_once_the_cause_of_a_timeout_is_removed(impatient):
+    """A simulated pod mounts nothing, so a hold stands for the ConfigMap that it lacks."""
+    site = impatient
+    site.roll_out(manifest(1, 1))
+    failed = site.api.finished(site.submit(manifest(1, 1, holds=True)))
+    assert "Gave up after 3 s" in failed["error"]
+    site.release("0-0")
+
+    site.api.succeeded(site.steer(failed, "retry"))
+
+    assert "hostsFailed" not in site.reaches("Completed")
+    site.shows(state="completed", reason="")

@@ -110,8 +110,12 @@ def test_stop_keeps_all_but_the_pods_and_the_service_and_suspend_holds_changes(s
     site.api.succeeded(site.api.post(f"{site.path}/stop"))
     assert (site.uids("Pod"), site.get("Service", "clickhouse-db")) == ({}, None)
     site.shows(state="stopped", health="")
-    site.roll_out(manifest(suspend="Yes"))
-    site.shows(state="suspended")
+    site.roll_out(manifest(suspend="Yes", stop="yes"))
+    assert "not applied" not in site.shows(state="suspended")["reason"]
+    assert "is suspended" in site.api.post(f"{site.path}/restart", status=409)["detail"]
+    start = site.api.finished(site.api.post(f"{site.path}/start"))
+    assert (start["state"], start["error"].partition(":")[0]) == ("failed", "Saved, but not applied")
+    eventually(lambda: "saved, but not applied" in site.shows(state="suspended", hosts_completed=0)["reason"])
     assert site.uids("Pod") == {}
     site.roll_out(manifest())
     assert site.is_in_traffic("0-0") and site.is_in_traffic("0-1") and site.get("Service", "clickhouse-db")
@@ -144,7 +148,7 @@ def test_a_rollout_is_paused_resumed_cancelled_and_taken_back(site):
     operation = site.submit(manifest(2, 2, image="server:2", holds=True))
     site.is_holding("0-0")
     site.steer(operation, "pause")
-    site.shows(state="paused")
+    assert "Resume or cancel" in site.shows(state="paused")["reason"]
     site.release("0-0")
     eventually(lambda: site.is_in_traffic("0-0"))
     assert site.held() == []
@@ -189,7 +193,7 @@ def test_an_edited_template_waits_for_the_next_rollout(site):
     site.roll_out(f"{json.dumps(template('server:1'))}\n---\n{json.dumps(document)}")
     pods = site.uids("Pod")
     site.roll_out(template("server:2"))
-    site.shows(has_unapplied_changes=True, state="completed")
+    assert "Reconcile it" in site.shows(has_unapplied_changes=True, state="completed")["reason"]
     site.cluster.api.delete(site.at("Service", "clickhouse-db"))
     eventually(lambda: site.get("Service", "clickhouse-db"))
     site.settles()

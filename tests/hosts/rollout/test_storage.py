@@ -98,7 +98,8 @@ def test_a_misplaced_retain_warns_and_keeps_the_volume(site):
     assert any("reclaimPolicy" in note for note in plan["notes"])
     site.roll_out(smaller)
     assert (site.uids(CLAIM), list(site.uids("StatefulSet"))) == (claims, ["chi-db-main-0-0"])
-    site.api.succeeded(site.api.post(f"{site.path}/delete"))
+    deleted = site.api.succeeded(site.api.post(f"{site.path}/delete"))
+    assert deleted["steps"][-1]["note"].endswith(f". Kept the PersistentVolumeClaims {', '.join(claims)}.")
     assert site.uids(CLAIM) == claims
 
 
@@ -132,7 +133,11 @@ def test_a_removed_host_can_leave_its_volume_behind_and_take_it_up_again(site):
     site.roll_out(manifest())
     claims = site.uids(CLAIM)
     site.submit(manifest(1, 1))
-    site.api.succeeded(site.steer(site.awaiting_approval(), "skip"))
+    done = site.api.succeeded(site.steer(site.awaiting_approval(), "skip"))
+    assert {step["name"]: step["note"] for step in done["steps"]}["remove"] == (
+        "Deleted the StatefulSet chi-db-main-0-1; the Service chi-db-main-0-1; "
+        "the ConfigMap chi-db-deploy-confd-main-0-1. Kept the PersistentVolumeClaim data-chi-db-main-0-1-0."
+    )
     assert site.get(CLAIM, "data-chi-db-main-0-1-0")["metadata"]["labels"][f"{PREFIX}reclaimPolicy"] == "Retain"
     assert (site.pod("0-1"), site.resource()["status"]["hostsDeleted"]) == (None, 1)
     site.roll_out(manifest())
