@@ -38,7 +38,11 @@ def lost_fields(after: Tree, version: str, resource: Tree) -> set[str]:
     is_converted = at(after, "spec", "conversion", "strategy") == "Webhook"
     # Without a webhook, every version is the stored one under another name.
     names = {version, *([] if is_converted else list(schemas)[:1])} & schemas.keys()
-    return {path for name in names for path in _pruned(resource, schemas[name], "", is_resource=True)}
+    return {path for name in names for path in unknown_fields(after, name, resource)}
+
+
+def unknown_fields(crd: Tree, version: str, resource: Tree) -> set[str]:
+    return set(_pruned(resource, served(crd)[version], "", is_resource=True))
 
 
 def _pruned(value: Any, schema: Tree, path: str, *, is_resource: bool = False) -> Iterator[str]:

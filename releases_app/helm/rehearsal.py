@@ -11,7 +11,7 @@ from project.common.trees import Tree, mapping_at
 from project.kube import discovery
 from project.kube.client import APPLY_PATCH, JSON, MERGE_PATCH, STRATEGIC_PATCH, KubeClient
 from project.kube.errors import ApiError
-from releases_app.helm import field_sets, patches
+from releases_app.helm import crd_usage, field_sets, patches
 from releases_app.helm.manifests import Rendered
 
 CONFLICT, INVALID, FORBIDDEN, OWNERSHIP, HELM = "conflict", "invalid", "forbidden", "ownership", "helm"
@@ -55,11 +55,11 @@ class Rehearsal:
     claims_patched_fields: bool = False  # see `field_sets.without_helms_updates`
     overwrites_custom_kinds: bool = False  # as an install does that takes ownership
     newcomers: Collection[str] = ()  # the names of what the same change creates
-    changing_kinds: Collection[tuple[str, str]] = ()  # group and kind of the CRDs that it writes
+    coming_crds: Mapping[tuple[str, str], Tree] = field(default_factory=dict)  # those that it writes, by group and kind
 
     def of_object(self, item: Rendered, live: Tree | None, old: Tree | None) -> Forecast:
         """`old` is what Helm takes the object to have been. None if that is the new one itself."""
-        forecast = Forecast(item, live)
+        forecast = Forecast(item, live, findings=self._by_coming_crd(item, (old or item.body) if live else {}))
         with self._judging(forecast):
             resource = discovery.resolve(self.client, item.kind, item.api_version)
             body, path = self._marked(item, resource), resource.path(item.namespace, item.name)
@@ -72,7 +72,7 @@ class Rehearsal:
         return forecast
 
     def of_hook(self, item: Rendered, live: Tree | None) -> Forecast:
-        forecast = Forecast(item, live)
+        forecast = Forecast(item, live, findings=self._by_coming_crd(item, {}))
         with self._judging(forecast):
             resource = discovery.resolve(self.client, item.kind, item.api_version)
             self._create(forecast, resource, _placed(item.body, item, resource))
@@ -107,7 +107,19 @@ class Rehearsal:
         return Finding(FORBIDDEN if problem.http_status == 403 else INVALID, text)
 
     def _is_changing(self, item: Rendered) -> bool:
-        return (item.group, item.kind) in self.changing_kinds
+        return (item.group, item.kind) in self.coming_crds
+
+    def _by_coming_crd(self, item: Rendered, old: Tree) -> list[Finding]:
+        """What the server will say once the CRD is written, as far as its schema tells."""
+        if not (crd := self.coming_crds.get((item.group, item.kind))):
+            return []
+        if (version := item.api_version.rpartition("/")[2]) not in crd_usage.served(crd):
+            return [Finding(INVALID, f"Its CRD does not serve the version {version}.")]
+        unknown = crd_usage.unknown_fields(crd, version, item.body)
+        if not self.server_side:
+            unknown -= crd_usage.unknown_fields(crd, version, old)
+        message = f"Its CRD has no field {', '.join(sorted(unknown))}."
+        return [Finding(INVALID if self.server_side else IGNORED, message)] if unknown else []
 
     @contextmanager
     def _judging(self, forecast: Forecast) -> Iterator[None]:

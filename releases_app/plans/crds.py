@@ -35,10 +35,6 @@ class Draft:
     plan: Plan = field(default_factory=Plan)
     due: list[Rendered] = field(default_factory=list)
 
-    @property
-    def kinds(self) -> set[tuple[str, str]]:
-        return {kind_defined_by(item.body) for item in self.due}
-
 
 def kind_defined_by(definition: Tree) -> tuple[str, str]:
     return str(at(definition, "spec", "group")), str(at(definition, "spec", "names", "kind"))

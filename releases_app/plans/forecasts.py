@@ -48,7 +48,7 @@ def of_helm(
     masker: Masker,
     *,
     new_names: Collection[str] = (),
-    changing_kinds: Collection[tuple[str, str]] = (),
+    coming_crds: Sequence[Tree] = (),
 ) -> Forecasts:
     old = {_key(client, item): item for item in (intent.base.objects if intent.base else ())}
     new = {_key(client, item) if item.name else (*item.identity[:3], str(id(item))): item for item in objects}
@@ -66,7 +66,7 @@ def of_helm(
         claims_patched_fields=not (isinstance(intent, Deploy) and intent.base and intent.base.is_server_side),
         overwrites_custom_kinds=is_install and intent.flags.take_ownership,
         newcomers={*new_names, *(each.item.name for each in (*staying, *hooked) if not each.live)},
-        changing_kinds={*changing_kinds, *(kind_defined_by(each.item.body) for each in templated)},
+        coming_crds={kind_defined_by(crd): crd for crd in (*coming_crds, *(each.item.body for each in templated))},
     )
     found.written = live.in_parallel(lambda each: _written(trial, intent, method, each, found), staying)
     found.hooks = live.in_parallel(lambda each: _hook(trial, each, intent.event), hooked)

@@ -9,7 +9,7 @@ from operator import attrgetter
 from project.clusters import access, confinement
 from project.common.errors import Conflict, Forbidden
 from project.common.masking import Masker
-from project.common.trees import digest, dropped_paths
+from project.common.trees import Tree, digest, dropped_paths
 from project.kube import discovery
 from project.kube.client import resource_path
 from project.kube.errors import ApiError
@@ -102,9 +102,9 @@ def _of_deploy(intent: Deploy, helm: Helm, masker: Masker, output: rendering.Out
     _require_inside(release, stored, after.teach(masker))
     is_new = not intent.base and not namespace_exists(release)
     crd_draft = crds.of_chart(intent, output.crds, masker)
-    kinds = {*crd_draft.kinds, *map(crds.kind_defined_by, intent.coming_crds)}
+    coming_crds = [*intent.coming_crds, *(item.body for item in crd_draft.due if item.kind == crd_specs.KIND)]
     server_side = rendering.is_server_side(intent, helm)
-    made = _of_helm(intent, after, server_side, masker, [release.namespace] * is_new, kinds)
+    made = _of_helm(intent, after, server_side, masker, [release.namespace] * is_new, coming_crds)
     made.output, made.crd_draft, plan = output, crd_draft, made.plan
     plan.chart, plan.pull_secrets = chart.label, output.pull_secrets
     plan.notes += [*output.notes, *[f"The namespace {release.namespace} is created."] * is_new]
@@ -148,7 +148,7 @@ def _of_helm(
     server_side: bool,
     masker: Masker,
     new_names: Sequence[str] = (),
-    changing_kinds: Iterable[tuple[str, str]] = (),
+    coming_crds: Sequence[Tree] = (),
 ) -> Draft:
     release, before, event = intent.release, Side.of(intent.base), intent.event
     is_there = intent.base and intent.base.header.status != "uninstalled"
@@ -164,7 +164,7 @@ def _of_helm(
         Method(binary.version(), server_side),
         masker,
         new_names=new_names,
-        changing_kinds=set(changing_kinds),
+        coming_crds=coming_crds,
     )
     plan = Plan(
         hooks=manifests.hooks_fired(fired, event),

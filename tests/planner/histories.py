@@ -1,6 +1,7 @@
 """One history: changes to one subject, each previewed, applied and judged."""
 
 import json
+import re
 import traceback
 from dataclasses import dataclass, field
 from random import Random
@@ -170,8 +171,10 @@ class Player:
         after = self._look()
         # A CRD, or a resource that does not fit its CRD, may fail before Helm writes a revision.
         reaches_helm = not {each["kind"] for each in refusals} & {snapshots.CRD, "Widget"}
+        # Client-side, Helm would drop an unknown field in silence, which is why that is refused.
+        may_succeed = all(re.search("unknown field|has no field", each["message"]) for each in refusals)
         if ended["state"] == "succeeded":
-            step.differences.append(Difference("untrue refusal", "Helm succeeded"))
+            step.differences += [] if may_succeed else [Difference("untrue refusal", "Helm succeeded")]
         elif ended["state"] != "failed" or (reaches_helm and after.revisions == before.revisions):
             step.differences.append(Difference("accepted, yet not tried", ended["error"]))
 

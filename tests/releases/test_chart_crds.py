@@ -105,3 +105,18 @@ def test_a_chart_that_brings_and_uses_a_crd_sees_the_clusters_capabilities(shop,
     assert actions(plan).keys() == {widgets.name, "one", "budget", "settings", "banner", "web"}
     done = shop.api.succeeded(shop.api.post(RELEASES, {**request, "plan": plan["id"]}))
     assert actions(done["plan"]) == actions(plan)
+
+
+@BOTH_HELMS
+def test_a_resource_that_will_not_fit_its_coming_crd_is_refused_before_that_is_written(shop, widgets):
+    shop.install(files=chart("1.0.0", widgets.definition("size", "colour")))
+    request = {
+        **shop.offering(chart("2.0.0", widgets.definition("size", "weight"))),
+        "values": {"raw": [widgets.resource(colour="red")]},
+    }
+
+    [refusal] = shop.preview(**request)["refusals"]
+
+    assert (refusal["id"], refusal["message"]) == ("Widget/one", "Its CRD has no field .spec.colour.")
+    assert "Nothing was changed" in shop.fail(**request)["error"]
+    assert widgets.fields == ["colour", "size"]
