@@ -158,3 +158,29 @@ def test_a_timeout_leaves_the_operation_running(ctl, shop):
     assert not ctl("wait", number, "--timeout", "0.3s", "--json", exits=5)["finished_at"]
     shop.api.post(f"/operations/{number}/cancel")
     assert "was cancelled" in ctl("wait", number, exits=1).out
+
+
+def test_two_calls_that_set_different_values_at_once_both_hold(ctl, shop):
+    shop.install()
+    first = ctl("upgrade", shop.ref, "--set", "hold=pre-upgrade", "--set", "one=1", "--no-wait").out.strip()
+    eventually(shop.held_pods)
+    second = ctl("upgrade", shop.ref, "--set", "hold=", "--set", "two=2", "--no-wait").out.strip()
+
+    shop.let_finish({"id": int(first)})
+    ctl("wait", second)
+
+    assert shop.payload(3)["config"] == {"hold": "", "one": 1, "two": 2}
+
+
+def test_a_refusal_is_accepted_by_name_and_options_reach_helm(ctl, shop):
+    shop.install()
+    refused = ("upgrade", shop.ref, "--set", "replicas=-1")
+    assert "Refused: Deployment/web" in ctl(*refused, "--dry-run", exits=3).out
+    ctl(*refused, exits=1)
+    assert shop.statuses() == ["deployed"]
+    ctl(*refused, "--accept-refusal", "deployment/web", exits=1)
+
+    options = ("--no-hooks", "--no-gate", "--crds=skip", "--take-ownership", "--helm-timeout=1m", "--description=Why")
+    ctl("upgrade", shop.ref, "--set", "hold=pre-upgrade", *options)
+
+    assert shop.api.wait_for(shop.path, revision=3, gate="skipped")["description"] == "Why"

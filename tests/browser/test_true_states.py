@@ -1,0 +1,121 @@
+"""Losses, refusals, and what is held or not in force, as the pages show them."""
+
+import json
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.browser.support import button, link
+from tests.modules.support import Platform, chart, enabled
+from tests.releases.support import RAW, RELEASES, Release
+from tests.support.stateful import claim, claims, listing, workload
+
+SOUND, AILING = ({"raw": [workload(replicas=1, is_ready=is_ready)]} for is_ready in (True, False))
+SCHEMA = {"type": "object", "properties": {"size": {"type": "integer"}, "name": {"type": "string"}}}
+
+
+@pytest.fixture(scope="module")
+def platform(browser, tmp_path_factory, cluster, serve_for_module):
+    cluster.api.create("/api/v1/namespaces", {"metadata": {"name": "true-states"}})
+    platform = Platform(tmp_path_factory.mktemp("tree"), cluster, "true-states", serve_for_module)
+    platform.start(
+        *map(chart, ("base", "needy", "kept", "commented")),
+        chart("store", listing(".Values.store.raw")),
+        enabled("kept", "commented", "store"),
+        {
+            "modules/needy/module.yaml": "requires: [base]",
+            "modules/commented/openapi/config-values.yaml": json.dumps(SCHEMA),
+            "modules/store/values.yaml": json.dumps({"store": {"raw": [claim()]}}),
+        },
+        QUARTERDECK_GATE_STABLE_FOR="0s",
+    )
+    platform.settle()
+    yield platform
+    cluster.api.delete("/api/v1/namespaces/true-states")
+
+
+@pytest.fixture
+def page(platform, visit):
+    return visit(platform.server)
+
+
+@pytest.fixture
+def shop(platform, cluster, namespace, tmp_path):
+    return Release(cluster, platform.api, namespace, tmp_path)
+
+
+def trouble(page, title):
+    page.goto("/")
+    return page.locator("#troubles li").filter(has=page.locator(".title", has_text=title))
+
+
+def test_a_loss_is_confirmed_and_a_refusal_accepted_by_name(page, shop):
+    shop.install({"greeting": "moin", "raw": [claim(), workload()]}, RAW)
+    page.goto(f"/releases/default/{shop.namespace}/shop/upgrade")
+    page.get_by_label("New values").fill(json.dumps({"raw": [workload(selects="other")]}))
+    button(page, "Preview").click()
+    expect(page.locator("#refusals")).to_contain_text("field is immutable")
+    expect(page.get_by_label("Accept the refusal of Deployment/app")).to_have_attribute("required", "")
+
+    page.get_by_label("New values").fill(json.dumps({"raw": [workload()]}))
+    button(page, "Preview").click()
+    expect(page.locator("#losses")).to_contain_text("PersistentVolumeClaim data")
+    page.once("dialog", lambda dialog: dialog.dismiss())
+    button(page, "Upgrade and destroy the data").click()
+    page.once("dialog", lambda dialog: dialog.accept())
+    button(page, "Upgrade and destroy the data").click()
+
+    expect(page.locator("#state")).to_have_text("succeeded")
+    expect(page.locator("#losses")).to_contain_text("Data that it destroyed")
+    assert (claims(shop.cluster, shop.namespace), len(shop.statuses())) == ([], 2)
+
+
+def test_undo_passes_over_a_revision_that_failed_its_gate_and_retry_is_not_offered(page, shop):
+    shop.install(SOUND, RAW)
+    shop.api.wait_for(shop.path, health="healthy")
+    failed = shop.fail(values=AILING, timeout=1)
+    shop.api.wait_for(shop.path, revision=3, status="deployed")
+
+    page.goto(f"/operations/{failed['id']}")
+    expect(page.locator("#trouble")).to_contain_text("Not healthy within 1 s")
+    expect(button(page, "Retry")).to_have_count(0)
+    page.goto("/")
+    link(page.locator("#upgraded li").filter(has_text=f"{shop.namespace}/shop"), "Undo…").click()
+    expect(button(page, "Roll back to revision 1")).to_be_visible()
+
+
+def test_a_held_release_needs_attention_with_its_cause_and_its_choices(page, shop):
+    shop.api.finished(shop.api.post(RELEASES, {**shop.offer(RAW), "values": AILING, "timeout": 1}))
+    shop.api.wait_for(shop.path, held=True)
+
+    held = trouble(page, f"{shop.namespace}/shop")
+
+    expect(held).to_contain_text("held")
+    expect(held).to_contain_text("Not healthy within 1 s")
+    held.get_by_role("link").click()
+    expect(page.locator("#held")).to_contain_text("Retry")
+
+
+def test_modules_that_wait_or_are_not_applied_need_attention(page, platform):
+    platform.configure(needyEnabled="true", keptMaintenance="NoResourceReconciliation", storeEnabled="false")
+    platform.module("needy", "waiting")
+    platform.module("store", "needs approval")
+    platform.configure(kept="size: 2")
+    platform.module("kept", "not applied")
+
+    expect(trouble(page, "needy")).to_contain_text("requires base")
+    expect(trouble(page, "kept")).to_contain_text("maintenance")
+    expect(trouble(page, "store")).to_contain_text("PersistentVolumeClaim data")
+
+
+def test_the_form_keeps_comments_and_order(page, platform):
+    typed = "# why\nsize: 1  # small\nname: a\n"
+    platform.api.succeeded(platform.api.post("/modules/commented/settings", {"values": typed}))
+    page.goto("/modules/commented/settings")
+
+    page.get_by_label("Size").fill("2")
+    button(page, "Preview").click()
+    button(page, "Save and apply").click()
+
+    expect(page.locator("#state")).to_have_text("succeeded")
+    assert platform.config["commented"] == typed.replace("1", "2")
