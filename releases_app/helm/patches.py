@@ -157,6 +157,10 @@ def _joined(deletions: Tree, changes: Tree, path: Path) -> Tree:
         if isinstance(was, dict) and isinstance(value, dict):
             patch[field] = _joined(was, value, below)
         elif isinstance(was, list) and isinstance(value, list) and _is_keyed(key := merge_key(below), was, value):
+            order = changes.get(_ORDER + field, [])
+            if order and not _follows(value, order, key):
+                patch[field] = value  # Helm gives up here, and so does the server
+                continue
             items = list(was)
             for item in value:
                 place = next((place for place, other in enumerate(items) if other[key] == item[key]), None)
@@ -164,10 +168,15 @@ def _joined(deletions: Tree, changes: Tree, path: Path) -> Tree:
                     items.append(item)
                 else:
                     items[place] = _joined(items[place], item, below)
-            patch[field] = _in_order(items, changes.get(_ORDER + field, []), key)
+            patch[field] = _in_order(items, order, key)
         else:
             patch[field] = value
     return patch
+
+
+def _follows(items: list[Tree], order: list[Tree], key: str) -> bool:
+    remaining = (entry[key] for entry in order)
+    return all(item[key] in remaining for item in items)
 
 
 def _is_keyed(key: str, *lists: list[Any]) -> bool:

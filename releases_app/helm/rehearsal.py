@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from project.common.errors import Problem
-from project.common.trees import Tree, mapping_at
+from project.common.trees import Tree, mapping_at, merge
 from project.kube import discovery
 from project.kube.client import APPLY_PATCH, JSON, MERGE_PATCH, STRATEGIC_PATCH, KubeClient
 from project.kube.errors import ApiError
@@ -69,6 +69,18 @@ class Rehearsal:
                 forecast.after = self._apply(forecast, resource, body)
             elif live:
                 forecast.after = self._patch(forecast, path, _placed(old, item, resource) if old else body, body, live)
+        return forecast
+
+    def of_restored(self, item: Rendered, restored: Forecast, old: Tree) -> Forecast:
+        """A dry run cannot build on another, so one merge patch stands in for the restoration and Helm's write."""
+        live, forecast = restored.live or {}, Forecast(item, restored.live)
+        with self._judging(forecast):
+            path = discovery.resolve(self.client, item.kind, item.api_version).path(item.namespace, item.name)
+            patch = patches.two_way(live, merge(restored.after or {}, patches.two_way(old, item.body)))
+            for kept in ("managedFields", "resourceVersion", "namespace"):
+                patch.get("metadata", {}).pop(kept, None)
+            forecast.after = self._send_tolerantly(forecast, "PATCH", path, patch, MERGE_PATCH, old)
+            forecast.findings.append(Finding(UNKNOWN, "It is restored first, and then changed."))
         return forecast
 
     def of_hook(self, item: Rendered, live: Tree | None) -> Forecast:

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Collection, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from project.common.errors import Problem
 from project.common.masking import Masker
@@ -164,9 +164,10 @@ def _restore_first(
         if finding.state != "edited":
             continue
         item = found.written[place := places[finding.item.identity]].item
-        if not (forecast := _restored(trial, intent, replace(finding, item=item))).findings:
-            if item.body != finding.item.body:
-                forecast.findings.append(Finding(rehearsal.UNKNOWN, "It is restored first, and then changed."))
+        forecast = _restored(trial, intent, finding)
+        if forecast.after and item.body != finding.item.body:
+            forecast = trial.of_restored(item, forecast, finding.item.body)
+        if forecast.after:
             found.written[place] = forecast
             found.restorations.append(finding)
 

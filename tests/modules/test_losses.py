@@ -126,6 +126,20 @@ def test_a_repair_shows_what_it_overwrites_and_mends_a_renumbered_port(platform)
     assert api.get("/modules/repaired/drift")["items"] == []
 
 
+def test_an_object_that_is_restored_and_then_changed_is_shown_as_it_will_be(platform):
+    api, exposed = platform.api, service(80)
+    exposed["spec"]["type"] = "NodePort"
+    api.succeeded(save(platform, "repaired", exposed))
+    port = json.dumps([{"op": "replace", "path": "/spec/ports/0/port", "value": 8081}])
+    platform.cluster.kubectl("patch", "service/door", "--type=json", f"-p={port}", "-n", platform.namespace)
+
+    plan = api.preview("/modules/repaired/settings", {"values": {"raw": [service(80)]}})
+
+    assert "-  type: NodePort\n+  type: ClusterIP" in plan["changes"][0]["diff"]
+    done = api.succeeded(api.post("/modules/repaired/settings", {"plan": plan["id"]}))
+    assert done["plan"]["changes"] == plan["changes"]
+
+
 def test_a_plan_promises_nothing_where_a_hook_decides_and_the_operation_keeps_what_was_applied(platform):
     plan = platform.api.preview("/modules/derived/settings", {"values": {"size": "large"}})
 

@@ -22,7 +22,7 @@ def outcome(plan, before, after):
     yield from listing(plan["changes"], before, after)
     happened = actions(before, after)
     for change in plan["changes"]:
-        if happened.get(key := Key.of(change)) == change["action"]:
+        if happened.get(key := Key.of(change)) == change["action"] and not _is_unforeseeable(key, plan, before, after):
             yield from _entry(key, change, before, after)
     yield from _losses(plan["losses"], before, after)
 
@@ -116,6 +116,13 @@ def _is_open(key, said, real, before, after):
         # After a failure, it is a matter of view which revision's objects the release holds.
         return bool(new) and key not in after.manifest and any(key in each.manifest for each in before.revisions)
     return False
+
+
+def _is_unforeseeable(key, plan, before, after):
+    """Helm's patch mangles ports that share a number, and no dry run can start from a restored Service."""
+    sides = (at(side.manifest.get(key), "spec", "ports") or () for side in (before, after))
+    has_twins = any(len(ports) > len({each["port"] for each in ports}) for ports in sides)
+    return has_twins and any(f"Service {key.name}" in unknown for unknown in plan.get("unknowns", ()))
 
 
 def _entry(key, change, before, after):

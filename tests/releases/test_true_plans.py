@@ -6,7 +6,7 @@ import pytest
 
 from tests.releases.support import BOTH_HELMS, RAW, RELEASES, SHOP, actions
 from tests.support.files import write_files
-from tests.support.stateful import config_map, workload
+from tests.support.stateful import config_map, service, workload
 from tests.support.waiting import eventually
 
 REPEATED = [{"name": "MODE", "value": "first"}, {"name": "OTHER", "value": "x"}, {"name": "MODE", "value": "last"}]
@@ -116,6 +116,18 @@ def test_what_helm_3_cannot_roll_back_is_a_refusal(shop, server_with):
         ("ConfigMap/banner", "helm")
     ]
     assert "no ConfigMap with the name" in shop.fail("rollback", accept_refusals=["ConfigMap/banner"])["error"]
+
+
+def test_ports_that_helm_cannot_patch_are_a_refusal(shop):
+    def door(*ports, **spec):
+        named = [{"name": f"p{place}", "port": port, "protocol": kind} for place, (port, kind) in enumerate(ports)]
+        return {"raw": [{**service(), "spec": {"ports": named, **spec}}]}
+
+    shop.install(door((1, "TCP"), sessionAffinity="None"), RAW, "--server-side=false")
+    values = door((53, "TCP"), (80, "TCP"), (53, "UDP"))
+
+    assert [each["id"] for each in shop.preview(values=values)["refusals"]] == ["Service/door"]
+    assert "$setElementOrder" in shop.fail(values=values, accept_refusals=["Service/door"])["error"]
 
 
 def test_a_release_in_config_maps_is_pointed_out_and_not_overwritten(shop, monkeypatch):
