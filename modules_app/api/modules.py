@@ -68,17 +68,17 @@ class DriftOut(Schema):
     diff: str = Field(description="From the live object to the release's.")
 
 
-class PlannedIn(Strict):
+class ModuleChangeIn(Strict):
     plan: uuid.UUID | None = Field(default=None, description="A preview's id. The change is refused if that is stale.")
     accept_refusals: list[str] | None = Field(default=None, description="The `id` of each refusal to go on despite.")
 
 
-class RunIn(PlannedIn):
+class RunIn(ModuleChangeIn):
     afresh: bool = Field(default=False, strict=True, description="Forget the hooks' patches, and start them again.")
     overrides: dict[str, str] | None = Field(default=None, description="For admins: a reason for each premise to pass.")
 
 
-class SettingsIn(PlannedIn):
+class SettingsIn(ModuleChangeIn):
     values: dict[str, Any] | str | None = Field(default=None, description="The whole section: an object, or YAML.")
     enabled: bool | None = Field(default=None, strict=True)
     maintenance: bool | None = Field(default=None, strict=True)
@@ -122,12 +122,16 @@ def change_settings(request: ApiRequest, name: str, body: SettingsIn, dry_run: b
 
 
 @router.post("/{name}/enable", response=CHANGE_RESPONSES)
-def enable_module(request: ApiRequest, name: str, body: PlannedIn = PlannedIn(), dry_run: bool = False) -> Status[Any]:
+def enable_module(
+    request: ApiRequest, name: str, body: ModuleChangeIn = ModuleChangeIn(), dry_run: bool = False
+) -> Status[Any]:
     return _answer(editing.changing(request.auth, name, enabled=True, **body.dict()), dry_run)
 
 
 @router.post("/{name}/disable", response=CHANGE_RESPONSES)
-def disable_module(request: ApiRequest, name: str, body: PlannedIn = PlannedIn(), dry_run: bool = False) -> Status[Any]:
+def disable_module(
+    request: ApiRequest, name: str, body: ModuleChangeIn = ModuleChangeIn(), dry_run: bool = False
+) -> Status[Any]:
     """This uninstalls its release."""
     return _answer(editing.changing(request.auth, name, enabled=False, **body.dict()), dry_run)
 

@@ -62,8 +62,6 @@ def _upgrade(client: Client, given: Namespace) -> Exit:
     body: Tree = {
         **{field: getattr(given, field) for field in ("chart", "version", "crds", "description")},
         "take_ownership": given.take_ownership or None,
-        "wait": False if given.no_gate else None,
-        "timeout": given.helm_timeout,
     }
     layers = [
         values.from_files(given.values),
@@ -82,6 +80,7 @@ def _roll_back(client: Client, given: Namespace) -> Exit:
 def _change(client: Client, given: Namespace, verb: str, body: Tree) -> Exit:
     body = {**body, "plan": given.plan, "accept_refusals": given.accept_refusal or None}
     body |= {switch: getattr(given, switch) or None for switch in ("force_conflicts", "no_hooks")}
+    body |= {"wait": False if given.no_gate else None, "timeout": given.helm_timeout}
     # An unset variable in a pipeline must not turn "this version" into "any".
     if empty := [field for field, value in body.items() if isinstance(value, str) and not value.strip()]:
         raise Invalid(f"--{empty[0]} is empty.")

@@ -79,6 +79,8 @@ def _add_release(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("release", type=_release, metavar="[CLUSTER/]NAMESPACE/NAME")
     parser.add_argument("--force-conflicts", action="store_true", help="take over fields that others have changed")
     parser.add_argument("--no-hooks", action="store_true", help="run none of the chart's hooks")
+    parser.add_argument("--no-gate", action="store_true", help="succeed without waiting for the pods")
+    parser.add_argument("--helm-timeout", type=_duration, metavar="TIME", help="for each hook and the health gate")
     parser.add_argument(
         "--accept-refusal", action="append", default=[], metavar="KIND/NAME", help="go on although a dry run refuses it"
     )
@@ -97,8 +99,6 @@ def _add_upgrade(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--set-string", action="append", default=[], metavar="PATH=TEXT")
     parser.add_argument("--crds", choices=("update", "create", "skip"), help="for the chart's crds/; update by default")
     parser.add_argument("--take-ownership", action="store_true", help="take over objects that exist already")
-    parser.add_argument("--no-gate", action="store_true", help="succeed without waiting for the pods")
-    parser.add_argument("--helm-timeout", type=_duration, metavar="TIME", help="for each hook and the health gate")
     parser.add_argument("--description", metavar="TEXT", help="for the release's history")
 
 

@@ -8,6 +8,7 @@ from project.common.trees import Tree, digest
 
 CREATE, UPDATE, DELETE, KEEP = ACTIONS = ("create", "update", "delete", "keep")
 NAMED = 5
+PART = ": "  # an input named `whole: part` only says what it is that changed in the whole
 _SEE_LOSSES = ", which is a loss of data."
 
 

@@ -10,6 +10,7 @@ from project.common.errors import StalePlan
 from project.common.trees import Tree
 from project.operations import kinds
 from project.operations.models import Plan
+from project.operations.planning import PART, listed
 
 LIFETIME = timedelta(hours=24)
 # In a kept plan's request, and so in that of an operation which names the plan: the ids of the losses that it showed.
@@ -38,8 +39,13 @@ def bound_request(preview: Tree) -> Tree:
 
 
 def require_fresh(planned: Mapping[str, str], current: Mapping[str, str]) -> None:
-    if changed := [name for name in sorted(current) if name in planned and planned[name] != current[name]]:
-        raise StalePlan(f"The plan is stale: {' and '.join(changed)} changed since the preview. Preview again.")
+    differing = sorted(name for name in {*planned, *current} if planned.get(name) != current.get(name))
+    if changed := [name for name in differing if PART not in name and name in planned and name in current]:
+        parts = listed(
+            part for whole, _, part in (name.partition(PART) for name in differing) if part and whole in changed
+        )
+        which = f" ({parts})" if parts else ""
+        raise StalePlan(f"The plan is stale: {' and '.join(changed)} changed since the preview{which}. Preview again.")
 
 
 def prune() -> None:

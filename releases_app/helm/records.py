@@ -31,6 +31,7 @@ MODULE_LABEL = "quarterdeck.io/module"
 REPOSITORY_LABEL = "quarterdeck.io/repository"
 GATE_LABEL = "quarterdeck.io/gate"
 AT_GATE, FAILED_GATE, PASSED_GATE, NO_GATE = "open", "failed", "passed", "skipped"
+GATED_LABEL = "quarterdeck.io/gated-revision"  # Helm copies labels to later revisions
 GATE_CAUSE_ANNOTATION = "quarterdeck.io/gate-failure"
 UPGRADE_ANNOTATION = "quarterdeck.io/upgrade"  # of a chart
 # Flux puts these on every object of a release.
@@ -74,7 +75,8 @@ class Header:
     @property
     def gate(self) -> str:
         """Empty unless a Quarterdeck made this very revision."""
-        return self.labels.get(GATE_LABEL, "") if self.writer else ""
+        is_own = self.writer or self.labels.get(GATED_LABEL) == str(self.revision)
+        return self.labels.get(GATE_LABEL, "") if is_own else ""
 
     @property
     def is_at_gate(self) -> bool:
@@ -210,10 +212,11 @@ class Record:
     @property
     def flaw(self) -> str:
         """Why it is no revision to go back to, if it is not."""
-        header, replays_ours = self.header, str(self.replayed_revision) == self.header.stamped_revision
-        if (gate := header.labels.get(GATE_LABEL) if header.writer or replays_ours else "") in (AT_GATE, FAILED_GATE):
+        header = self.header
+        inherits = str(self.replayed_revision) in (header.stamped_revision, header.labels.get(GATED_LABEL))
+        if (gate := header.labels.get(GATE_LABEL) if header.gate or inherits else "") in (AT_GATE, FAILED_GATE):
             verdict = "failed its health gate" if gate == FAILED_GATE else "never passed its health gate"
-            return verdict if header.writer else f"repeats revision {self.replayed_revision}, which {verdict}"
+            return verdict if header.gate else f"repeats revision {self.replayed_revision}, which {verdict}"
         if header.status not in (*GOOD, "uninstalled"):
             return f"was never deployed: its status is {header.status}"
         # A rollback that fails marks the revision before it as superseded, even one that had failed.

@@ -132,7 +132,7 @@ class ReleaseRef:
     def set_gate(self, revision: int, state: str, cause: str = "") -> None:
         """As a whole write, which is all that Helm's own rights are sure to allow."""
         metadata = (secret := self._secret(revision))["metadata"]
-        metadata["labels"][records.GATE_LABEL] = state
+        metadata["labels"] |= {records.GATE_LABEL: state, records.GATED_LABEL: str(revision)}
         annotations = {**metadata.get("annotations", {}), records.GATE_CAUSE_ANNOTATION: cause}
         metadata["annotations"] = {key: value for key, value in annotations.items() if value}
         access.client(self.cluster).replace(self._path(revision), secret)

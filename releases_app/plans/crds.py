@@ -26,7 +26,7 @@ from releases_app.releases.models import Release
 
 # On a CRD that Quarterdeck wrote for a release: `namespace/name`, and the chart's `name version`.
 RELEASE_ANNOTATION, CHART_ANNOTATION = "quarterdeck.io/release", "quarterdeck.io/chart"
-_WAY_OUT = "Set `crds` to `create` to leave it as it is."
+_WAY_OUT = "To leave it, choose the option that only creates missing CRDs (crds: create)."
 
 
 @dataclass
@@ -118,7 +118,7 @@ def _keeper(intent: Deploy, item: Rendered, present: Tree) -> str:
     """Who else keeps it, in words. The Helm CLI leaves no mark on what it takes from crds/."""
     release = intent.release
     if keeper := _release_of(release.cluster, present, release):
-        return keeper
+        return keeper + ", from a newer chart" * _is_from_a_newer_chart(intent, present)
     if mark := at(present, "metadata", "annotations", RELEASE_ANNOTATION):
         is_downgrade = _is_from_a_newer_chart(intent, present) and not (intent.base and mark == str(release))
         written_from = at(present, "metadata", "annotations", CHART_ANNOTATION)

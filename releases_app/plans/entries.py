@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from project.common.masking import Masker
 from project.common.trees import Tree, at, digest, merge
-from project.operations.planning import CREATE, DELETE, UPDATE, Loss, ObjectChange, Plan
+from project.operations.planning import CREATE, DELETE, PART, UPDATE, Loss, ObjectChange, Plan
 from releases_app.helm import comparison, differences, manifests
 from releases_app.helm.manifests import Rendered
 from releases_app.helm.rehearsal import Forecast
@@ -46,6 +46,8 @@ def record(plan: Plan, entry: ObjectChange, fingerprint: str = "") -> None:
     plan.changes.append(entry)
     what = entry.kind if entry.action == CREATE else entry.identity  # a new object's name may be random
     plan.inputs[LIVE_OBJECTS] = digest(plan.inputs.get(LIVE_OBJECTS), what, entry.action, fingerprint)
+    if entry.action != CREATE:
+        plan.inputs[f"{LIVE_OBJECTS}{PART}{entry.label}"] = digest(entry.action, fingerprint)
 
 
 def outcome(forecast: Forecast) -> Tree:

@@ -128,7 +128,7 @@ def _hook(trial: Rehearsal, observed: Observed, event: str) -> Forecast:
         return forecast
     runs_twice = {f"pre-{event}", f"post-{event}"} <= _words(item, "helm.sh/hook")
     if not trial.server_side and (observed.live or (runs_twice and (is_crd or "hook-succeeded" not in policies))):
-        cause = "It is a hook that exists by then, and Helm does not delete it first. Delete it, or set `no_hooks`."
+        cause = "This hook exists by then, and Helm does not delete it first. Delete it, or change its delete policy."
         forecast.findings.append(Finding(rehearsal.HELM, cause))
     if not policies & {"hook-succeeded", "hook-failed"}:
         forecast.live = None  # it is never deleted

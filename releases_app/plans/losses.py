@@ -48,6 +48,10 @@ def holds_data(item: Rendered) -> bool:
     return (item.group, item.kind) in _STORES or _policy(item.body, "whenDeleted") == "Delete"
 
 
+def leaves_claims(deleted: Tree) -> bool:
+    return bool(at(deleted, "spec", "volumeClaimTemplates")) and _policy(deleted, "whenDeleted") != "Delete"
+
+
 def claims_that_go(before: Tree, after: Tree) -> bool:
     """Whether going from one StatefulSet to the other deletes claims."""
     was, becomes = _ordinals(before), _ordinals(after)
@@ -148,7 +152,8 @@ def _doomed(client: KubeClient, claims: list[Tree], causes: list[Fate]) -> Itera
 
 def _may_take_claims(fate: Fate) -> bool:
     if _is_set(fate):
-        return fate.after is None or _policy(fate.after, "whenScaled") == "Delete"
+        is_readable = isinstance(at(fate.after, "spec", "replicas"), int | None)  # or it is refused
+        return fate.after is None or (is_readable and _policy(fate.after, "whenScaled") == "Delete")
     return fate.after is None and not patches.is_built_in(fate.item.api_version)
 
 

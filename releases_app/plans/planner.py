@@ -1,5 +1,6 @@
 """Plans a change against the live cluster. A preview and a run both come here."""
 
+import re
 import time
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -24,6 +25,8 @@ from releases_app.plans import crds, entries, forecasts, losses, rendering
 from releases_app.plans.forecasts import Forecasts, Method
 from releases_app.plans.intents import Deploy, Intent, Repair, Rollback, Uninstall
 from releases_app.registries import pull_secrets
+
+_FAILED_APPLY = re.compile(r"^Apply failed with \d+ conflicts?: ")
 
 
 @dataclass
@@ -185,7 +188,7 @@ def _of_helm(
 
 def _describe(made: Draft, masker: Masker) -> None:
     intent, plan, found = made.intent, made.plan, made.found
-    plan.inputs[entries.LIVE_OBJECTS] = made.crd_draft.plan.inputs.get(entries.LIVE_OBJECTS, "")
+    plan.inputs |= {entries.LIVE_OBJECTS: "", **made.crd_draft.plan.inputs}
     fates = [losses.Fate(each.item, each.live, None) for each in found.deleted if each.live]
     fates += [losses.Fate(each.item, each.live, entries.outcome(each)) for each in found.written if each.live]
     replaced = "It is a hook, which Helm deletes to run it."
@@ -200,6 +203,8 @@ def _describe(made: Draft, masker: Masker) -> None:
         entries.record(plan, entry, present["metadata"]["uid"])
         if owner := intent.release.other_owner_of(present):
             lost.append(losses.loss(each.item, present, f"It is deleted, but now belongs to the release {owner}."))
+    if staying := [each.item.name for each in found.deleted if losses.leaves_claims(each.live or {})]:
+        plan.notes.append(f"The claims of StatefulSet {listed(staying)} stay, with their data.")
     for claim in claims:
         entries.record(plan, entries.consequence(claim.item, claim.because))
     for each in found.kept:
@@ -238,7 +243,7 @@ def _judge(made: Draft, masker: Masker) -> None:
             if finding.reason == rehearsal.UNKNOWN:
                 unchecked.setdefault(message, []).append(f"{item.kind} {item.name}")
             elif finding.reason == rehearsal.CONFLICT and forces:
-                plan.notes.append(f"Helm takes over fields of {_label(item)}. {message}")
+                plan.notes.append(f"Helm takes over fields of {_label(item)}: {_FAILED_APPLY.sub('', message)}")
                 taken.append((item.identity, finding.message))
             elif finding.reason == rehearsal.IGNORED and not is_strict:
                 plan.notes.append(f"The cluster ignores part of {_label(item)}: {message}")

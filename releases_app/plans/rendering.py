@@ -55,7 +55,7 @@ def output(intent: Deploy, helm: Helm, masker: Masker) -> Output:
     hooks, in_hooks = _post_render_hooks(namespace, raw, rules, helm, notes)
     results = [rendered, *in_hooks]
     if intent.chart.is_unrepeatable:
-        unknowns.append("The chart generates random or time-dependent fields. Their real values will differ.")
+        unknowns.append("The chart can generate random or time-dependent fields. Any such value will differ.")
     return Output(
         raw,
         rendered.text,

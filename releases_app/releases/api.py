@@ -20,7 +20,6 @@ from releases_app.releases.options import Options
 router = Router(tags=["releases"])
 
 _CHART = "`repository/name`, or for admins a chart archive's URL or an oci:// address."
-_NO_HOOKS = "Run none of the chart's hooks."
 _FORCE = "Under Helm 4, take over fields that another manager has changed."
 
 
@@ -51,17 +50,20 @@ class GuardedIn(AcceptingIn):
     )
 
 
-class DeployIn(GuardedIn):
-    chart: str | None = Field(default=None, description=_CHART)
-    version: str | None = Field(default=None, description="With `chart`, by default the newest stable one.")
-    crds: str | None = Field(default=None, description="For the chart's crds/: update (the default), create or skip.")
-    take_ownership: bool | None = Field(default=None, strict=True, description="Take over objects that exist already.")
+class ApplyingIn(AcceptingIn):
     force_conflicts: bool | None = Field(default=None, strict=True, description=_FORCE)
-    no_hooks: bool | None = Field(default=None, strict=True, description=_NO_HOOKS)
+    no_hooks: bool | None = Field(default=None, strict=True, description="Run none of the chart's hooks.")
     wait: bool | None = Field(default=None, strict=True, description="False skips the health gate.")
     timeout: StrictFloat | StrictInt | str | None = Field(
         default=None, description="For each of Helm's phases and for the health gate: seconds, or a time such as 5m."
     )
+
+
+class DeployIn(GuardedIn, ApplyingIn):
+    chart: str | None = Field(default=None, description=_CHART)
+    version: str | None = Field(default=None, description="With `chart`, by default the newest stable one.")
+    crds: str | None = Field(default=None, description="For the chart's crds/: update (the default), create or skip.")
+    take_ownership: bool | None = Field(default=None, strict=True, description="Take over objects that exist already.")
     description: str | None = Field(default=None, description="For the release's history.")
 
     def options(self) -> Options:
@@ -84,15 +86,13 @@ class UpgradeIn(DeployIn):
     )
 
 
-class RollbackIn(AcceptingIn):
+class RollbackIn(ApplyingIn):
     revision: int | None = Field(
         default=None,
         ge=0,
         strict=True,
         description="By default the last earlier one that deployed and passed its gate.",
     )
-    force_conflicts: bool | None = Field(default=None, strict=True, description=_FORCE)
-    no_hooks: bool | None = Field(default=None, strict=True, description=_NO_HOOKS)
 
 
 class UninstallIn(GuardedIn):

@@ -59,12 +59,18 @@ def _edited(request: PageRequest) -> dict[str, Any]:
     }
 
 
+def _kept_version(chart: str, installed_name: str, installed_version: str) -> str:
+    repository, _, name = chart.strip().partition("/")
+    is_same = name and name == installed_name
+    return (is_same and ordering.choose(sources.versions(repository, name), installed_version)) or ""
+
+
 def _edited_upgrade(request: PageRequest, release: Release) -> dict[str, Any]:
     """The editor shows the installed version in an empty field, and no text for a release without values."""
     edited = _edited(request)
-    repository, _, name = edited["chart"].strip().partition("/")
-    if name == release.chart and not edited["version"].strip():
-        edited["version"] = ordering.choose(sources.versions(repository, name), release.chart_version) or ""
+    edited["version"] = edited["version"].strip() or _kept_version(
+        edited["chart"], release.chart, release.chart_version
+    )
     if "had_no_values" in request.POST and not supplied.parse(edited["values"] or ""):
         edited["values"] = {}
     return edited
@@ -130,7 +136,9 @@ def upgrade(request: PageRequest, **where: str) -> HttpResponse:
 def chart_about(request: PageRequest) -> HttpResponse:
     """What is shown beside the editor, once another chart or version is chosen."""
     chart = request.GET.get("chart", "").strip() or request.GET.get("recorded", "")
-    return render(request, "releases/about.html", _about(request, chart, request.GET.get("version", "")))
+    name, _, installed = request.GET.get("installed", "").partition(" ")
+    version = request.GET.get("version", "").strip() or _kept_version(chart, name, installed)
+    return render(request, "releases/about.html", _about(request, chart, version))
 
 
 def _about(request: PageRequest, chart: str, version: str) -> dict[str, Any]:

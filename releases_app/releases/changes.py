@@ -15,7 +15,7 @@ from project.common.masking import Masker
 from project.common.trees import Tree, digest
 from project.operations import plans
 from project.operations.kinds import Done, Outcome, Repeat, StepKind, Wait
-from project.operations.models import Operation
+from project.operations.models import IS_SPENT, Operation
 from project.operations.planning import Plan
 from project.operations.run import Run
 from releases_app.catalog import sources
@@ -121,7 +121,7 @@ def planned(run: Run, compute: Callable[[list[Header]], Planned], *, finishes_un
     if isinstance(history := locks.clear(run, release, finishes_uninstall=finishes_uninstall), Wait):
         return history
     current = _inputs_apart_from_own(run, history)
-    plans.require_fresh(run.request.get("planned_inputs", {}), current)
+    require_fresh(run, current)
     # A queued request must not reach a release that took this one's name, here or in another cluster.
     if history and not any(
         header.uid in run.request["known_records"] or locks.is_own(run, header) for header in history
@@ -136,7 +136,7 @@ def planned(run: Run, compute: Callable[[list[Header]], Planned], *, finishes_un
     run.remember(inputs=current)  # before anything can fail, so that a retry knows what this attempt saw
     plan = (made := compute(history)).plan
     if not (run.operation.needs_cleanup or run.memo.get(clearance.BEGUN)):  # or it has changed them itself
-        plans.require_fresh(run.request.get("planned_inputs", {}), plan.inputs)
+        require_fresh(run, plan.inputs)
     run.remember(**made.memo)
     try:
         checklist.require_met(plan.guard)
@@ -153,6 +153,14 @@ def planned(run: Run, compute: Callable[[list[Header]], Planned], *, finishes_un
         applier.hand_on(run, made.draft)
     warned = f" Despite a warning: {', '.join(warnings)}." if (warnings := warnings_in(plan)) else ""
     return Done(plan.headline + warned)
+
+
+def require_fresh(run: Run, current: dict[str, str]) -> None:
+    try:
+        plans.require_fresh(run.request.get("planned_inputs", {}), current)
+    except StalePlan:
+        run.remember(**{IS_SPENT: "Its plan is stale. Preview again."})
+        raise
 
 
 def as_planned(run: Run, *, finishes_uninstall: bool = False) -> list[Header] | Wait | Repeat:

@@ -134,7 +134,8 @@ def _made(operation: Operation, header: Header) -> bool:
     """A rollback cannot be labelled, so it notes beforehand which revision it is about to make."""
     noted = header.revision in operation.memo.get("rollback_revisions", ())
     is_stamped = header.writer and header.writer in (operation.uid.hex, operation.memo.get(HEIR_OF))
-    return bool(is_stamped) or (noted and header.status in ("pending-rollback", "failed"))
+    is_confirmed = header.revision == operation.memo.get("revision")
+    return bool(is_stamped) or (noted and (is_confirmed or header.status in ("pending-rollback", "failed")))
 
 
 def _set(operation: Operation, locked: Header) -> bool:

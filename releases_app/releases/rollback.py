@@ -9,12 +9,12 @@ from project.common.trees import Tree
 from project.operations import kinds
 from project.operations.run import Run
 from releases_app.helm import records
-from releases_app.helm.commands import Flags
 from releases_app.helm.records import Damaged, Header
 from releases_app.helm.store import ReleaseRef
 from releases_app.plans import applier, planner
 from releases_app.plans.intents import Rollback
-from releases_app.releases import changes, options, owners
+from releases_app.releases import archives, changes, options, owners, replaying
+from releases_app.upgrades import assessment, steps
 
 
 def target_revision(release: ReleaseRef, history: list[Header], asked: int | None) -> int:
@@ -32,41 +32,53 @@ def target_revision(release: ReleaseRef, history: list[Header], asked: int | Non
     return asked
 
 
-def intend(release: ReleaseRef, history: list[Header], revision: int, flags: Flags) -> Rollback:
-    """Helm starts from the newest record, whatever its status."""
-    changes.require_installed(release, history, not_in=())
-    return Rollback(release, history, release.read(history[-1].revision), release.read(revision), flags)
-
-
 def _intend(request: Tree, history: list[Header]) -> Rollback:
-    return intend(changes.release_of(request), history, request["revision"], options.flags(request))
+    return replaying.intend(changes.release_of(request), history, request["revision"], options.flags(request))
 
 
 def plan(request: Tree, history: list[Header], masker: Masker) -> changes.Planned:
     draft = planner.draft(intent := _intend(request, history), None, masker)
-    notes = changes.notes_on(history) + owners.of(intent.release, history).notes
+    notes = changes.notes_on(history) + owners.of(intent.release, history).notes + _notes_on_crds(intent)
     if flaw := intent.target.flaw:
         notes.append(f"Revision {intent.target.header.revision} {flaw}.")
-    draft.plan.notes[:0] = notes
-    return changes.Planned(draft.plan, draft)
+    guard = assessment.of_rollback(draft, assessment.gate_of(request))
+    draft.plan.guard, draft.plan.notes = guard.shown, [*notes, *draft.plan.notes, *guard.notes]
+    return changes.Planned(draft.plan, draft, {assessment.MEMO: guard.memo})
+
+
+def _notes_on_crds(intent: Rollback) -> list[str]:
+    """Only Quarterdeck updates them, and then it has kept the chart."""
+    if not intent.base or intent.base.chart_label == intent.target.chart_label:
+        return []
+    chart = archives.find(intent.base.kept_chart)
+    return [f"CRDs are not rolled back: those in crds/ of {chart.label} stay."] if chart and chart.crd_files else []
 
 
 def _plan_step(run: Run) -> kinds.Outcome:
-    return changes.planned(run, lambda history: plan(run.request, history, run.masker))
-
-
-def made_by(run: Run, release: ReleaseRef, target: int, history: list[Header]) -> Header | None:
-    """The revision that an earlier attempt of this operation completed."""
-    noted = (header for header in history if header.revision in run.memo.get("rollback_revisions", ()))
-    deployed = (header for header in noted if header.status in records.GOOD)
-    return next((header for header in deployed if release.read(header.revision).replayed_revision == target), None)
+    outcome = changes.planned(run, lambda history: plan(run.request, history, run.masker))
+    if not isinstance(outcome, kinds.Done):
+        return outcome
+    return kinds.Done(outcome.note, skip=steps.needless(run.memo[assessment.MEMO]))
 
 
 def _apply_step(run: Run) -> kinds.Outcome:
+    release = changes.release_of(run.request)
+
     def change(history: list[Header]) -> kinds.Wait | None:
         return applier.apply(run, changes.draft_for(run, history, lambda: _intend(run.request, history)))
 
-    return changes.applied(run, partial(made_by, run, changes.release_of(run.request), run.request["revision"]), change)
+    outcome = changes.applied(run, partial(replaying.made_by, run, release, run.request["revision"]), change)
+    if isinstance(outcome, kinds.Done) and steps.gate_label(run) == records.AT_GATE:
+        run.check()
+        release.set_gate(run.memo["revision"], records.AT_GATE)  # `helm rollback` takes no labels
+    return outcome
+
+
+def _gate_step(run: Run) -> kinds.Outcome:
+    release = changes.release_of(run.request)
+    if isinstance(outcome := steps.health_gate(run, release), kinds.Done):
+        steps.commit(run, release)
+    return outcome
 
 
 KIND = kinds.register(
@@ -75,6 +87,7 @@ KIND = kinds.register(
         steps=(
             kinds.StepKind("plan", "Check the release and plan", _plan_step, kinds.HELM_POOL, changes.PLAN_TIMEOUT),
             kinds.StepKind("apply", "Roll back with Helm", _apply_step, kinds.HELM_POOL, changes.APPLY_TIMEOUT),
+            kinds.StepKind(steps.GATE, "Pass the health gate", _gate_step, kinds.HELM_POOL),
             changes.CONFIRM,
         ),
         page=changes.page,

@@ -187,13 +187,16 @@ def rolling_back(
     revision: int | None = None,
     force_conflicts: bool | None = None,
     no_hooks: bool | None = None,
+    wait: bool | None = None,
+    timeout: float | str | None = None,
     accept_refusals: Sequence[str] | None = None,
     plan: uuid.UUID | None = None,
 ) -> Change:
     actor.require(Role.OPERATOR, "roll back a release")
     history = _changeable_history(release)
     target = None if plan and revision is None else rollback.target_revision(release, history, revision)
-    asked = {"revision": target, "force_conflicts": force_conflicts, "no_hooks": no_hooks}
+    how = Options(force_conflicts=force_conflicts, no_hooks=no_hooks, wait=wait, timeout=timeout)
+    asked = {"revision": target, **how.fields}
     request = _passing(actor, _request(rollback.KIND, release, history, asked, plan), accept_refusals)
     title = f"Roll back {release} to revision {request['revision']}"
     return Change(actor, rollback.KIND, title, request, history, lambda masker: rollback.plan(request, history, masker))

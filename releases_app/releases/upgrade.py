@@ -112,7 +112,7 @@ def _notes_on_chart(request: Tree, base: Record, source: Source) -> list[str]:
             f"To change only values, name the version {version}, or leave the chart out."
         ]
     if not request["archive"] and source.repository:
-        return [f"The chart is {source.repository}/{name} {version}, which renders what Helm's record holds."]
+        return [f"The chart is {source.repository}/{name} {version}, which matches what is installed."]
     return []
 
 

@@ -11,6 +11,7 @@ from project.common import yaml
 from project.common.errors import Problem
 from project.operations import limits
 from project.operations import service as operations
+from project.operations.models import Operation
 from project.web.pages import PageRequest, number, page_of
 from releases_app.releases import queries
 from releases_app.releases.change_views import roll_back as roll_back
@@ -40,7 +41,7 @@ def release_page(request: PageRequest, **where: str) -> HttpResponse:
         ],
     }
     if release.held:
-        context["gated"] = next((each for each in context["operations"] if each.uid.hex == release.writer), None)
+        context["gated"] = next((each for each in context["operations"] if _has_made(each, release)), None)
         context["has_way_back"] = any(revision.is_good for revision in context["drawn"])
     try:
         contents = Contents.read(request.user.actor, release, None, reveal=False)
@@ -77,3 +78,8 @@ def values_page(request: PageRequest, **where: str) -> HttpResponse:
 @scopes.aware
 def manifest_page(request: PageRequest, **where: str) -> HttpResponse:
     return _revision_page(request, where, attrgetter("manifest"), heading="Manifest", if_none="It has no objects.")
+
+
+def _has_made(operation: Operation, release: Release) -> bool:
+    """A rollback leaves no stamp."""
+    return operation.uid.hex == release.writer if release.writer else operation.memo.get("revision") == release.revision

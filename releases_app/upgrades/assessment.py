@@ -1,7 +1,8 @@
 """Before a Helm release changes: its premises, and what the later steps of an upgrade have to do."""
 
 import base64
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -23,7 +24,7 @@ from releases_app.helm.records import Header, Record
 from releases_app.helm.store import ReleaseRef
 from releases_app.inspection import checkup
 from releases_app.plans import losses
-from releases_app.plans.intents import Deploy
+from releases_app.plans.intents import Deploy, Rollback
 from releases_app.plans.planner import Draft
 from releases_app.releases import options
 from releases_app.upgrades import checklist, declarations, neighbours, premises, unblocking
@@ -132,9 +133,7 @@ def of_upgrade(
     installed = base if (header := committed(history)) == base.header else release.read(header.revision)
     versions = [str(installed.chart_metadata.get("version")), chart.version]
     touched = {change.identity for change in draft.plan.changes}
-    ailing = {each.item.identity for each in checked if each.health.state != health.HEALTHY}
-    spared = set() if base.header.is_at_gate else ailing - touched  # what is held stays so until it is healthy
-    gated = [item for item in neighbours.rolling(objects) if item.identity not in spared]
+    gated = _gated(objects, base, checked, touched)
     is_watched = declaration.is_strict or any(item.identity in touched for item in gated)
     good = installed.header
     memo = {
@@ -142,6 +141,7 @@ def of_upgrade(
         "running_version": deployed.version,
         "basis": installed.header.uid,
         "was_held": installed.header != base.header,
+        "frees_pods": base.header.is_at_gate,
         "scripts": {} if ordering.is_same(*versions) else _scripts(declaration, chart, base, objects),
         **_gate(declaration, gate, gated, is_watched=is_watched),
         "on_failure": declaration.on_failure,
@@ -157,8 +157,33 @@ def of_upgrade(
     return Assessment({**shown, "guard": _described(memo)}, notes + _notes_on(gate), memo)
 
 
+def of_rollback(draft: Draft, gate: Gate) -> Assessment:
+    """It is a remedy, so it has no premises, and its pods are watched only if its target has failed before."""
+    intent = draft.intent
+    assert isinstance(intent, Rollback) and intent.base
+    checked = checkup.health_of(access.client(intent.release.cluster), neighbours.rolling(intent.base.objects))
+    gated = _gated(intent.target.objects, intent.base, checked, {change.identity for change in draft.plan.changes})
+    declaration = declarations.read("", "", intent.release.namespace)
+    with suppress(Invalid):
+        annotation = declarations.annotation_of(intent.target.chart_metadata)
+        declaration = declarations.read(annotation, neighbours.settings_of(intent.release), intent.release.namespace)
+    patient = replace(declaration, timeout=max(declaration.timeout or 0, settings.GATE_TIMEOUT), stable_for=None)
+    good = committed(intent.history)
+    memo = {
+        "versions": [str(each.chart_metadata.get("version")) for each in (intent.base, intent.target)],
+        "scripts": {},
+        "is_rollback": True,
+        "frees_pods": True,
+        "good_revision": good.revision if good.is_good else None,
+        **_gate(patient, gate, gated, is_watched=bool(intent.target.flaw)),
+    }
+    return Assessment({"guard": _described(memo)}, _notes_on(gate), memo)
+
+
 def policy(memo: Tree, *, after_script: bool) -> tuple[str, str]:
     """What happens on failure, and why."""
+    if memo.get("is_rollback"):
+        return declarations.HOLD, "a rollback is never undone unasked"
     if not memo["good_revision"]:
         return declarations.HOLD, "there is no good revision to go back to"
     if memo["adds_data"]:
@@ -172,6 +197,14 @@ def policy(memo: Tree, *, after_script: bool) -> tuple[str, str]:
     if not memo["was_healthy"]:
         return declarations.HOLD, "it was not healthy before either"
     return declarations.ROLLBACK, "that was healthy"
+
+
+def _gated(
+    objects: Sequence[Rendered], base: Record, checked: Sequence[checkup.Checked], touched: Set[tuple[str, ...]]
+) -> list[Rendered]:
+    ailing = {each.item.identity for each in checked if each.health.state != health.HEALTHY}
+    spared = set() if base.header.is_at_gate else ailing - touched  # what is held stays so until it is healthy
+    return [item for item in neighbours.rolling(objects) if item.identity not in spared]
 
 
 def _gate(declaration: Declaration, gate: Gate, workloads: Sequence[Rendered], *, is_watched: bool) -> Tree:

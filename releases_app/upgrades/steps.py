@@ -22,7 +22,7 @@ from releases_app.helm.manifests import Rendered
 from releases_app.helm.store import ReleaseRef
 from releases_app.inspection import secrecy
 from releases_app.plans import applier
-from releases_app.releases import locks, rollback
+from releases_app.releases import locks, replaying
 from releases_app.upgrades import assessment, declarations, gate, neighbours, script_pods, scripts, stranded
 from releases_app.upgrades.assessment import MEMO
 
@@ -73,6 +73,8 @@ def health_gate(run: Run, release: ReleaseRef) -> Outcome:
         )
         for each in memo["workloads"]
     ]
+    if memo.get("frees_pods"):
+        _free_stranded_pods(run, release, workloads)
     with by_policy(run, release):
         outcome = gate.watch(
             run, access.client(release.cluster), workloads, gate.Limits(memo["timeout"], memo["stable_for"])
@@ -151,15 +153,15 @@ def clean_up(run: Run, release: ReleaseRef, force_conflicts: bool) -> Outcome:
         return Done(unlocked)
     if run.memo.get(UNDONE_AS):
         return _back_in_service(run, release, target)
-    if not (made := rollback.made_by(run, release, target, history := release.history())):
+    if not (made := replaying.made_by(run, release, target, history := release.history())):
         if not history or not locks.is_own(run, history[-1]):
             return Done("Nothing is rolled back, since the newest revision is not this operation's.")
         try:
-            applier.undo(run, rollback.intend(release, history, target, Flags(force_conflicts=force_conflicts)))
+            applier.undo(run, replaying.intend(release, history, target, Flags(force_conflicts=force_conflicts)))
         except HelmFailed:
             locks.release_own(run, release)
             raise
-        if not (made := rollback.made_by(run, release, target, release.history())):
+        if not (made := replaying.made_by(run, release, target, release.history())):
             raise Unavailable("Helm reported success, but the rollback is not recorded as deployed.")
     run.remember(**{UNDONE_AS: made.revision})
     return _back_in_service(run, release, target)
@@ -174,12 +176,7 @@ def _back_in_service(run: Run, release: ReleaseRef, target: int) -> Outcome:
         item for item in neighbours.rolling(release.read(history[-1].revision).objects) if item.summary() in gated
     ]
     secrecy.teach(run.masker, release, history)
-    for pod in (each["metadata"] for each in stranded.pods_among(client, workloads)):
-        run.check()
-        client.delete(
-            resource_path("v1", "pods", pod["namespace"], pod["name"]), {"preconditions": {"uid": pod["uid"]}}
-        )
-        run.log(f"Deleted the pod {pod['name']} of the failed revision, which its StatefulSet would never replace.")
+    _free_stranded_pods(run, release, workloads)
     try:
         outcome = gate.watch(
             run, client, workloads, gate.Limits(max(run.memo[MEMO]["timeout"], settings.GATE_TIMEOUT), 0)
@@ -187,6 +184,15 @@ def _back_in_service(run: Run, release: ReleaseRef, target: int) -> Outcome:
     except gate.GateFailed as failure:
         raise gate.GateFailed(f"{note} {failure}") from None
     return replace(outcome, reason=f"{note} {outcome.reason}") if isinstance(outcome, Wait) else Done(note)
+
+
+def _free_stranded_pods(run: Run, release: ReleaseRef, workloads: list[Rendered]) -> None:
+    client = access.client(release.cluster)
+    for pod in (each["metadata"] for each in stranded.pods_among(client, workloads)):
+        run.check()
+        path = resource_path("v1", "pods", pod["namespace"], pod["name"])
+        client.delete(path, {"preconditions": {"uid": pod["uid"]}})
+        run.log(f"Deleted the pod {pod['name']} of the failed revision, which its StatefulSet would never replace.")
 
 
 def _passed(run: Run) -> str:

@@ -59,7 +59,7 @@ class Runner:
         api, is_module = self._apis[history.major], history.subject == "module"
         with self._turns[history.major] if is_module else nullcontext():
             if is_module:
-                subject = Module(api, history.chart, _modules_namespace(history.major))
+                subject = Module(api, history.chart, _modules_namespace(history.major), self.cluster)
             else:
                 self.cluster.api.create(NAMESPACES, {"metadata": {"name": history.name}})
                 subject = Release(api, history.chart, history.name)

@@ -106,7 +106,7 @@ class Release:
     def _rollback(self, random, snapshot):
         earlier = snapshot.revisions if snapshot.status == "uninstalled" else snapshot.revisions[:-1]
         target = random.choice([each for each in earlier if each.status != "failed"] or earlier)
-        body, upcoming = {"revision": target.number}, [*target.manifest.values()]
+        body, upcoming = {"revision": target.number, "wait": False}, [*target.manifest.values()]
         return Request("rollback", f"{self.path}/rollback", body, upcoming, ("force_conflicts", "accept_refusals"))
 
     def _naming(self, chart):
@@ -130,9 +130,9 @@ def _rests(operation):
 class Module:
     """It needs its server's modules to itself, since enabling one runs the others."""
 
-    def __init__(self, api, chart, namespace):
+    def __init__(self, api, chart, namespace, cluster):
         self.api, self.chart, self.namespace, self.name = api, chart, namespace, chart.name
-        self.path = f"/modules/{self.name}"
+        self.path, self._cluster = f"/modules/{self.name}", cluster
         self._values = None  # the last good settings, while it is enabled
         eventually(lambda: api.http.get(self.path).is_success and not self._unfinished(), PATIENCE)
 
@@ -170,8 +170,12 @@ class Module:
 
     def close(self):
         self._values = None
-        if self.api.get(f"{self.path}/settings")["enabled"]:
-            assert self._force({"enabled": False}), f"{self.name} cannot be disabled"
+        if self.api.get(f"{self.path}/settings")["enabled"] or self._unfinished():
+            # Helm 3 fails on a hook that is left over, or that it creates twice.
+            hooks = [f"{kind}/{self.name}-hook" for kind in ("ConfigMap", "PersistentVolumeClaim")]
+            self._cluster.kubectl("delete", *hooks, "--ignore-not-found", "--namespace", self.namespace)
+            if not self._force({"enabled": False, "accept_refusals": hooks}):
+                eventually(lambda: not self._unfinished(), PATIENCE)
 
     def _force(self, body):
         answer = self.api.http.post(f"{self.path}/settings", json=body)

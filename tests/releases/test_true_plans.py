@@ -22,7 +22,9 @@ def test_what_kubectl_changed_is_shown_as_it_will_be_put_back(shop):
     blind = shop.preview()
     shop.cluster.kubectl("scale", "deployment/web", "--replicas=0", "--namespace", shop.namespace)
     shop.cluster.kubectl("delete", "configmap/banner", "--namespace", shop.namespace)
-    assert "the objects in the cluster changed" in shop.fail(plan=blind["id"])["error"]
+    stale = shop.fail(plan=blind["id"])
+    assert "the objects in the cluster changed since the preview (Deployment web)" in stale["error"]
+    shop.api.post(f"/operations/{stale['id']}/retry", status=409)
 
     plan = shop.preview(force_conflicts=True, wait=False)
 

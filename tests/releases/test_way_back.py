@@ -28,9 +28,31 @@ def test_a_revision_that_failed_its_gate_is_marked_and_is_no_default_to_go_back_
     assert "was rolled back" in shop.api.post(f"/operations/{failed['id']}/retry", status=409)["detail"]
     assert shop.api.get(f"/operations/{failed['id']}")["error"] == failed["error"]
 
-    shop.apply("rollback", revision=2)
+    assert "held as it is" in shop.fail("rollback", revision=2, timeout=1)["error"]
+    shop.api.wait_for(shop.path, revision=4, held=True, gate="failed")
+    shop.apply("rollback", revision=2, wait=False)
     shop.apply("rollback", revision=1)
+    shop.api.wait_for(shop.path, revision=6, held=False, gate="passed")
     assert shop.preview("rollback")["to_revision"] == 3
+
+
+@pytest.mark.parametrize("verb", ["rollback", "upgrade"])
+def test_a_remedy_replaces_the_pod_that_a_stateful_set_is_stuck_on(shop, verb):
+    sound, ailing = (
+        {"raw": [{**workload("db", 1, is_ready=is_ready), "kind": "StatefulSet"}]} for is_ready in (True, False)
+    )
+    shop.install(sound, RAW)
+    shop.api.wait_for(shop.path, health="healthy")
+    shop.api.post(f"{shop.path}/guard", {"settings": "gate: {onFailure: hold, stableFor: 0}"}, 200)
+    waiting = shop.request(values=ailing)
+    path = f"/api/v1/namespaces/{shop.namespace}/pods/db-0"
+    eventually(lambda: "900" in shop.cluster.api.get(path)["metadata"]["annotations"].values())
+    shop.api.finished(shop.api.post(f"/operations/{waiting['id']}/cancel"))
+
+    shop.apply(verb, **({"values": sound} if verb == "upgrade" else {}))
+
+    stateful_set = shop.cluster.api.get(f"/apis/apps/v1/namespaces/{shop.namespace}/statefulsets/db")
+    assert stateful_set["status"]["readyReplicas"] == 1
 
 
 def test_an_install_that_fails_its_gate_is_held_until_it_passes(shop):

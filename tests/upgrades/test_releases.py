@@ -136,7 +136,7 @@ def test_a_crashing_release_is_rolled_back_unattended_even_if_quarterdeck_is_kil
     assert "Not healthy within 6 s. Deployment shop-web" in failed["error"]
     assert "cannot open the ledger" in logs(shop, failed)["gate"]
     shop.api.wait_for(shop.path, revision=3, status="deployed", health="healthy")
-    assert "was rolled back" in shop.api.finished(shop.api.post(f"/operations/{failed['id']}/retry"))["error"]
+    assert "was rolled back" in shop.api.post(f"/operations/{failed['id']}/retry", status=409)["detail"]
     assert shop.statuses() == ["superseded", "superseded", "deployed"]
 
 

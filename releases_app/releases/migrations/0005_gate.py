@@ -9,9 +9,9 @@ def read_records_again(apps: Any, schema_editor: Any) -> None:
 
 
 def update_operations(apps: Any, schema_editor: Any) -> None:
-    """An install that was requested without a health gate has no step for one. An undone upgrade cannot go on."""
+    """An install or rollback that was requested without a health gate has no step for one."""
     open_ended = apps.get_model("operations", "Operation").objects.exclude(state="succeeded")
-    for operation in open_ended.filter(kind="release.install").only("request").iterator():
+    for operation in open_ended.filter(kind__in=("release.install", "release.rollback")).only("request").iterator():
         operation.request["wait"] = False
         operation.save(update_fields=["request"])
     for operation in open_ended.filter(kind="release.upgrade").only("memo").iterator():
