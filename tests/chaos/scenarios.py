@@ -48,9 +48,9 @@ class Scenario:
 _GUARDS = "pre-upgrade post-upgrade gate commit"
 _ROLLING = "plan hosts publish finish"
 
-_INSTALL = Scenario(Release, "create", "release.install", "plan apply confirm", writes=5)
+_INSTALL = Scenario(Release, "create", "release.install", "plan apply gate commit confirm", writes=5)
 _UPGRADE = Scenario(Release, "upgrade", "release.upgrade", f"plan apply {_GUARDS} confirm", writes=12)
-_ROLL_BACK = Scenario(Release, "roll_back", "release.rollback", "plan apply confirm", "change_values", writes=5)
+_ROLL_BACK = Scenario(Release, "roll_back", "release.rollback", "plan apply gate confirm", "change_values", writes=5)
 _UNINSTALL = Scenario(Release, "uninstall", "release.uninstall", "plan apply confirm", writes=5)
 _CONFIGURE = Scenario(Module, "configure", "module.run", "prepare beforeHelm helm afterHelm finish", writes=5)
 _GUARDED = Scenario(Guarded, "upgrade", "module.run", f"premises {_GUARDS}", writes=12)
