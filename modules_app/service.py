@@ -116,6 +116,7 @@ def _plan_of_run(scope: Section, afresh: bool) -> tuple[Plan, Tree]:
         plan.notes.insert(
             0, f"These values are forgotten, unless a hook sets them again: {', '.join(paths) or 'none'}."
         )
+        plan.unknowns += ["The plan takes those values as they are now. A loss without them waits."] * bool(paths)
     return plan, {"afresh": afresh}
 
 

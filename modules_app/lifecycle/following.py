@@ -16,6 +16,7 @@ from project.operations.planning import NAMED, Plan, listed
 from project.operations.run import Run
 
 RECHECK_SECONDS = 5
+_AFTER_A_CANCEL = "After a cancel the settings stay saved, and the module keeps asking until you change them back."
 PASSING_ATTEMPTS = 8  # as many as passing trouble gets in any other change
 
 
@@ -112,7 +113,7 @@ def _ask_for(run: Run, module: Module, converges: list[Operation], modules: list
         operations.pass_on(asking.id, asking.wait_id, answer.by, skips=answer.skips)
         return Wait(f"Saved. Waiting for {module.name}, in operation {asking.id}.", RECHECK_SECONDS)
     _record(run, converges, modules)
-    reason = f"Saved, but not yet applied to {module.name}. {asking.reason}"
+    reason = f"Saved, but not yet applied to {module.name}. {asking.reason} {_AFTER_A_CANCEL}"
     return Wait(reason, RECHECK_SECONDS, for_approval=True, question=question, skippable=asking.can_skip)
 
 
@@ -161,9 +162,10 @@ def _why_not(run: Run, module: Module) -> str:
 
 
 def _why_not_as_saved(run: Run, scope: Scope) -> str:
-    """The memo's `set` has the path and a fingerprint of each value that the save changed."""
+    """The memo's `set` and `unset` have the path and a fingerprint of each value that the save wrote or removed."""
     saved = {tuple(path): fingerprint for path, fingerprint in run.memo.get("set", ())}
-    if any(not _holds(scope, path, fingerprint) for path, fingerprint in saved.items()):
+    is_back = any(_holds(scope, tuple(path), fingerprint) for path, fingerprint in run.memo.get("unset", ()))
+    if is_back or any(not _holds(scope, path, fingerprint) for path, fingerprint in saved.items()):
         return "Its settings were changed again before these took effect."
     return scope.overriding if any(each["hook"] and tuple(each["path"]) in saved for each in scope.overridden) else ""
 

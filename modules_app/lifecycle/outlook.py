@@ -26,6 +26,9 @@ class Outlook:
 
 
 def of_run(shared: Global, module: Module, masker: Masker, *, force: bool) -> Plan:
+    if missing := sorted(set(module.requires) - set(shared.enabled_modules)):
+        waits = f"{module.name} will wait, and apply nothing, until {listed(missing)}, which it requires, is enabled."
+        return Plan(notes=[waits])
     release = places.release_of(module.name)
     helm = Helm(release.cluster, release.namespace, release.name)
     return limited(lambda: changes.masked(masker, lambda: previews.of_run(shared, module, helm, masker, force=force)))
@@ -108,9 +111,6 @@ def _of_removal(
 
 
 def _of_module(shared: Global, module: Module, is_named: bool, found: Outlook, masker: Masker) -> Plan:
-    if missing := sorted(set(module.requires) - set(shared.enabled_modules)):
-        waits = f"{module.name} will wait, and apply nothing, until {listed(missing)}, which it requires, is enabled."
-        return Plan(notes=[waits])
     has_hooks = bool(scripts.on_disk(module) or (not is_named and scripts.on_disk(shared)))
     try:
         plan = of_run(shared, module, masker, force=False)

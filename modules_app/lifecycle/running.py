@@ -85,7 +85,7 @@ def _prepare(run: Run, module: Module) -> Outcome:
         off = ", ".join(sorted(set(missing) - set(enabled)))
         unapplied.show(run, module, off and f"It requires {off}, and waits until that is enabled.")
         return Wait(f"Waiting for {', '.join(missing)}, which it requires, to be enabled and ready.")
-    unapplied.show(run, module, "")
+    unapplied.show(run, module, unapplied.left_without_a_chart(module))
     module.layers.with_config(module.config_values, "The ConfigMap")  # it went unchecked while the module was off
     registry.load_all(run, module)
     if run.request.get("afresh") and not run.memo.get("afresh"):

@@ -1,5 +1,6 @@
 """Notes the settings that are saved but not in force, and why."""
 
+from modules_app.folders.chart import has_chart
 from modules_app.lifecycle import inputs, places, steps
 from modules_app.models import Global, Module, Scope, SeenConfig
 from modules_app.values.config import ConfigData
@@ -9,6 +10,7 @@ from project.common.trees import Tree, digest
 from project.live import feed, notices
 from project.operations.models import Operation
 from project.operations.run import Run
+from releases_app.releases.models import Release
 
 
 def show(run: Run, module: Module, why: str) -> None:
@@ -16,6 +18,13 @@ def show(run: Run, module: Module, why: str) -> None:
         with run.writing():
             Module.objects.filter(id=module.id).update(not_applied=why)
             feed.publish(places.TOPIC, module.target)
+
+
+def left_without_a_chart(module: Module) -> str:
+    mirrored = Release.objects.filter(cluster=places.CLUSTER, namespace=places.namespace(), name=module.name)
+    if has_chart(module.folder) or not mirrored.exclude(status="uninstalled").exists():
+        return ""
+    return "Its chart is gone, so its release stays as it was. Put the chart back, or uninstall the release and run it."
 
 
 def with_changes(scope: Scope, section: Tree) -> list[Tree]:

@@ -259,7 +259,8 @@ class Module(Scope):
             case "paused" if self.operation:
                 return f"{self.operation.reason} Resume operation {self.operation_id} to go on.{failure}"
             case "stopped" if not self.stopped_in:
-                return f"Its last operation was cancelled. Retry that, or run the module again.{failure}"
+                way_on = "run the module again" if self.enabled else "disable or enable the module"
+                return f"Operation {self.operation_id} was cancelled. Retry that, or {way_on}.{failure}"
             case "drifted":
                 return ", ".join(f"{each['kind']} {each['name']} is {each['state']}" for each in self.drift[:5]) + "."
             case "would change":

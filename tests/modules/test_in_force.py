@@ -1,6 +1,7 @@
 """A save succeeds only once its settings are in force, and a module says why they are not."""
 
 import json
+import shutil
 
 import pytest
 
@@ -21,7 +22,7 @@ GENERATES = """jq -e .patched.key "$VALUES_PATH" ||
   echo "{\\"op\\": \\"add\\", \\"path\\": \\"/patched/key\\", \\"value\\": \\"k$$\\"}" >>"$VALUES_JSON_PATCH_PATH"
 """
 GATE = {"quarterdeck.io/upgrade": "gate: {timeout: 2s, stableFor: 0}"}
-PLAIN = ("first", "second", "kept", "patched", "stopping", "commented", "ported")
+PLAIN = ("first", "second", "kept", "patched", "stopping", "commented", "ported", "bare")
 
 
 @pytest.fixture(scope="module")
@@ -108,6 +109,7 @@ def test_a_module_whose_requirement_is_disabled_waits_and_says_so(platform):
 
     assert "requires base" in not_applied(platform, "needy", enabled=True)
     assert "requires base" in platform.module("needy", "waiting")["attention"]
+    assert "needy will wait" in platform.api.preview("/modules/needy/run")["notes"][0]
     assert actions(platform.api.preview("/modules/base/enable")) == {"base": "create", "needy": "create"}
     assert saved(platform, "base", enabled=True)["state"] == "succeeded"
     platform.module("needy", attention="")
@@ -174,3 +176,11 @@ def test_go_hooks_are_pointed_out_on_their_module(platform):
     module = platform.module("ported")
 
     assert "discover.go is a Go hook" in module["warnings"][0] == module["attention"]
+
+
+def test_a_module_whose_chart_is_gone_applies_no_settings(platform):
+    with loading(platform.api):
+        shutil.rmtree(platform.folder / "modules/bare/templates")
+        (platform.folder / "modules/bare/Chart.yaml").unlink()
+
+    assert "Its chart is gone" in not_applied(platform, "bare", values={"size": 2})

@@ -9,7 +9,7 @@ from tests.releases.support import actions
 from tests.support.stateful import Widgets, claim, claims, config_map, listing, lost, service, workload
 from tests.support.waiting import eventually
 
-NAMES = ("saved", "edited", "disabled", "refused", "repaired", "derived", "narrowed")
+NAMES = ("saved", "edited", "disabled", "refused", "repaired", "derived", "narrowed", "undone", "stopped")
 DERIVES = """jq '{op: "add", path: "/derived/raw", value: [{apiVersion: "v1", kind: "ConfigMap",
     metadata: {name: "made"}, data: {size: (.derived.size // "none")}}]}' "$VALUES_PATH" >"$VALUES_JSON_PATCH_PATH"
 """
@@ -146,3 +146,34 @@ def test_a_plan_promises_nothing_where_a_hook_decides_and_the_operation_keeps_wh
     assert "hooks of derived" in plan["unknowns"][0] and "no new one" not in " ".join(plan["notes"])
     done = platform.api.succeeded(platform.api.post("/modules/derived/settings", {"plan": plan["id"]}))["plan"]
     assert done["applied"] and "+  size: large" in done["changes"][0]["diff"]
+
+
+@pytest.mark.parametrize("repeats", [False, True])
+def test_a_save_that_is_taken_back_before_it_is_in_force_fails(platform, repeats):
+    api, values = platform.api, {"raw": []} if repeats else {}
+    api.succeeded(save(platform, "undone", claim("undone")))
+    typed = platform.config["undone"]
+    saves = [
+        asking(platform, api.post("/modules/undone/settings", {"values": values})["id"]) for _ in range(1 + repeats)
+    ]
+
+    platform.configure(undone=typed)
+
+    for each in saves:
+        assert "changed again" in api.wait_for(f"/operations/{each['id']}", state="failed")["error"]
+    platform.module("undone")
+
+
+def test_after_a_cancelled_question_the_same_change_can_be_asked_for_again(platform):
+    api = platform.api
+    api.succeeded(save(platform, "stopped", claim("one"), claim("two")))
+    for verb, body, name in (("settings", {"values": {"raw": [claim("two")]}}, "one"), ("disable", {}, "two")):
+        first = asking(platform, api.post(f"/modules/stopped/{verb}", body)["id"])
+        api.post(f"/operations/{api.get('/modules/stopped')['operation_id']}/cancel")
+        api.wait_for(f"/operations/{first['id']}", state="failed")
+        platform.module("stopped", "stopped")
+
+        plan = api.preview(f"/modules/stopped/{verb}", body)
+        api.succeeded(api.post(f"/modules/stopped/{verb}", {"plan": plan["id"]}))
+
+        assert lost(plan) == [name] and not has_claim(platform, name)
