@@ -71,14 +71,16 @@ class Rehearsal:
                 forecast.after = self._patch(forecast, path, _placed(old, item, resource) if old else body, body, live)
         return forecast
 
-    def of_restored(self, item: Rendered, restored: Forecast, old: Tree) -> Forecast:
+    def of_restored(self, item: Rendered, restored: Forecast) -> Forecast:
         """A dry run cannot build on another, so one merge patch stands in for the restoration and Helm's write."""
         live, forecast = restored.live or {}, Forecast(item, restored.live)
         with self._judging(forecast):
-            path = discovery.resolve(self.client, item.kind, item.api_version).path(item.namespace, item.name)
-            patch = patches.two_way(live, merge(restored.after or {}, patches.two_way(old, item.body)))
-            for kept in ("managedFields", "resourceVersion", "namespace"):
+            resource = discovery.resolve(self.client, item.kind, item.api_version)
+            old, new = (self._marked(each, resource) for each in (restored.item, item))
+            patch = patches.two_way(live, merge(restored.after or {}, patches.two_way(old, new)))
+            for kept in ("managedFields", "resourceVersion"):
                 patch.get("metadata", {}).pop(kept, None)
+            path = resource.path(item.namespace, item.name)
             forecast.after = self._send_tolerantly(forecast, "PATCH", path, patch, MERGE_PATCH, old)
             forecast.findings.append(Finding(UNKNOWN, "It is restored first, and then changed."))
         return forecast

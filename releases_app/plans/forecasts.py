@@ -166,7 +166,7 @@ def _restore_first(
         item = found.written[place := places[finding.item.identity]].item
         forecast = _restored(trial, intent, finding)
         if forecast.after and item.body != finding.item.body:
-            forecast = trial.of_restored(item, forecast, finding.item.body)
+            forecast = trial.of_restored(item, forecast)
         if forecast.after:
             found.written[place] = forecast
             found.restorations.append(finding)

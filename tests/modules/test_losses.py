@@ -128,7 +128,7 @@ def test_a_repair_shows_what_it_overwrites_and_mends_a_renumbered_port(platform)
 
 def test_an_object_that_is_restored_and_then_changed_is_shown_as_it_will_be(platform):
     api, exposed = platform.api, service(80)
-    exposed["spec"]["type"] = "NodePort"
+    exposed["spec"]["type"], exposed["metadata"]["labels"] = "NodePort", {"tier": "edge"}
     api.succeeded(save(platform, "repaired", exposed))
     port = json.dumps([{"op": "replace", "path": "/spec/ports/0/port", "value": 8081}])
     platform.cluster.kubectl("patch", "service/door", "--type=json", f"-p={port}", "-n", platform.namespace)
