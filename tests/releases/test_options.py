@@ -71,6 +71,8 @@ def test_bad_options_and_files_that_are_no_values_are_refused_with_the_cause(sho
 @pytest.fixture
 def register(shop, tmp_path):
     sites = []
+    for repository in shop.api.get("/repositories")["items"]:  # other tests', whose servers are gone
+        shop.api.http.delete(f"/repositories/{repository['name']}")
 
     def register(name, files):
         sites.append(site := ChartRepository(tmp_path / name).__enter__())

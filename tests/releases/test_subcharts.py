@@ -25,6 +25,14 @@ LIBRARY = {
 OFF, ON = {"cache": {"enabled": False}}, {"cache": {"enabled": True}}
 
 
+@pytest.fixture(autouse=True)
+def without_sources(shop):
+    """Or the chart would be looked for in what other tests have registered."""
+    shop.api.http.delete("/charts/uploads/shop/1.0.0")
+    for repository in shop.api.get("/repositories")["items"]:
+        shop.api.http.delete(f"/repositories/{repository['name']}")
+
+
 def source_needed(shop, **body):
     refusal = shop.preview(status=409, **body)
     assert refusal["type"].endswith("chart-source-needed")

@@ -84,7 +84,7 @@ def test_a_field_that_kubectl_took_over_is_named_and_taken_back_only_by_choice(s
     shop.install().upgrade_with_cli(greeting="moin")
     early = shop.preview(verb, force_conflicts=True)["id"]
     shop.cluster.kubectl("scale", "deployment/web", "--replicas=1", "--namespace", shop.namespace)
-    assert "the fields that others manage changed" in shop.fail(verb, plan=early)["error"]
+    assert "stale: the fields that others manage" in shop.fail(verb, plan=early)["error"]
 
     (refusal,) = shop.preview(verb)["refusals"]
     error = shop.fail(verb)["error"]
