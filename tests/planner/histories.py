@@ -108,6 +108,9 @@ class Player:
         before, found = self.now, step.differences
         step.story.append(f"POST {request.path} {json.dumps(request.body)}")
         answer = self.api.http.post(request.path, json=request.body, params={"dry_run": True})
+        has_crd = any(key.kind == snapshots.CRD and key.name.startswith("widgets.") for key in before.objects)
+        if request.body.get("crds") == "skip" and not has_crd and "no matches for kind" in answer.text:
+            return None  # Helm cannot render a resource whose CRD was left out, and says so
         if answer.status_code != 200:
             found.append(Difference("no plan", f"{answer.status_code} {answer.text}"))
             return None
