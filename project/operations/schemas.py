@@ -89,7 +89,7 @@ class LossOut(Schema):
 
 
 class RefusalOut(Schema):
-    id: str = Field(description="What `accept_refusals` names.")
+    id: str = Field(default="", description="What `accept_refusals` names. Empty if it cannot be accepted.")
     api_version: str
     kind: str
     namespace: str
