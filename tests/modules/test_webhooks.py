@@ -150,7 +150,7 @@ def test_the_registration_follows_the_hooks_and_outlasts_a_restart(webhooks):
     with socket.create_server(("127.0.0.1", webhooks.port)):
         webhooks.start(files | {"start.sh": hook(f"until [ -e {gate} ]; do sleep 0.05; done", onStartup=1)})
         webhooks.platform.notice(f"Port {webhooks.port} on 127.0.0.1 is already in use")
-    eventually(lambda: not webhooks.api.get("/notices")["items"])
+    eventually(lambda: [each["title"] for each in webhooks.api.get("/notices")["items"]] == ["There is no module"])
     assert webhooks.is_listening(webhooks.port) and not webhooks.configuration()
     gate.touch()
     before = webhooks.registered("one", "two")
