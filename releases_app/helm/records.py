@@ -213,12 +213,12 @@ class Record:
     def flaw(self) -> str:
         """Why it is no revision to go back to, if it is not."""
         header = self.header
+        if header.status not in (*GOOD, "uninstalled"):
+            return f"was never deployed: its status is {header.status}"
         inherits = str(self.replayed_revision) in (header.stamped_revision, header.labels.get(GATED_LABEL))
         if (gate := header.labels.get(GATE_LABEL) if header.gate or inherits else "") in (AT_GATE, FAILED_GATE):
             verdict = "failed its health gate" if gate == FAILED_GATE else "never passed its health gate"
             return verdict if header.gate else f"repeats revision {self.replayed_revision}, which {verdict}"
-        if header.status not in (*GOOD, "uninstalled"):
-            return f"was never deployed: its status is {header.status}"
         # A rollback that fails marks the revision before it as superseded, even one that had failed.
         return "was never deployed: it failed" if _FAILURE.match(self.info("description")) else ""
 
