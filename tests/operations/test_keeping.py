@@ -24,7 +24,7 @@ def test_tidying_keeps_the_newest_operations_of_each_kind_and_all_unfinished_one
 def test_a_plan_is_found_only_for_its_own_change_and_until_it_expires(engine):
     kind = engine.kind()
     plan_id = plans.keep(kind, "thing", {"size": 1}, {"the release": "1"}, {})["id"]
-    assert plans.find(plan_id, kind, "thing").request == {"size": 1}
+    assert plans.find(plan_id, kind, "thing").request == {"size": 1, plans.SHOWN_LOSSES: []}
     for wrong in [(uuid.uuid4(), kind, "thing"), (plan_id, engine.kind(), "thing"), (plan_id, kind, "other")]:
         with pytest.raises(StalePlan):
             plans.find(*wrong)
