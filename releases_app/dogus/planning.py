@@ -86,8 +86,8 @@ def change(spec: Spec, scene: Scene, target: Descriptor, overrides: Mapping[str,
     kept = [item for item in before.objects if item.kind not in {each.kind for each in after.objects}]
     after = replace(after, objects=[*after.objects, *kept])
     return {
-        "chart": f"{target.name} {target.version}",
         **plans.compare(before, after, keys.new_masker(), notes=notes),
+        "chart": f"{target.name} {target.version}",
         **_checklist(spec, scene, target, overrides, is_upgrade=is_upgrade),
         "losses": [asdict(each) for each in losses_of_change(spec, scene)],
     }
@@ -116,8 +116,8 @@ def deletion(client: KubeClient, spec: Spec, scene: Scene, overrides: Mapping[st
         notes.append("Its data volume is kept. A second operation then asks whether to delete it.")
     losses = [*stakes.unavoidable(client, spec, scene), *volume * with_volume, *stakes.of_accounts(client, spec, scene)]
     return {
-        "chart": f"{spec.full_name} {scene.record(spec.name).version}".strip(),
         **plans.compare(plans.Side(doomed), plans.Side(), keys.new_masker(), notes=notes),
+        "chart": f"{spec.full_name} {scene.record(spec.name).version}".strip(),
         **checklist.shown(premises.for_removal(spec.name, staying), overrides=overrides),
         "losses": [asdict(each) for each in losses],
     }
