@@ -96,7 +96,7 @@ class Mirror:
 
     def listed(self, pages: Iterator[list[Tree]]) -> None:
         with terms.briefly_connected():
-            rows = self._revisions.values_list("namespace", "name", "revision", "uid", "resource_version")
+            rows = self._revisions.values_list("namespace", "name", "revision", "uid", "resource_version", "gate")
             unseen = {row[:3]: row[3:] for row in rows}
         for page in pages:
             self._store(
@@ -104,7 +104,7 @@ class Mirror:
                     _key(header): self._row(header, secret)
                     for secret in page
                     if (header := records.header(secret))
-                    and unseen.pop(_key(header), None) != (header.uid, header.resource_version)
+                    and unseen.pop(_key(header), None) != (header.uid, header.resource_version, header.gate)
                 }
             )
         gone = list(unseen)

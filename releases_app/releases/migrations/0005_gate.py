@@ -3,11 +3,6 @@ from typing import Any
 from django.db import migrations, models
 
 
-def read_records_again(apps: Any, schema_editor: Any) -> None:
-    """The mirror takes a record up anew when its version differs."""
-    apps.get_model("releases", "Revision").objects.exclude(writer="").update(resource_version="")
-
-
 def update_operations(apps: Any, schema_editor: Any) -> None:
     """An install or rollback that was requested without a health gate has no step for one."""
     open_ended = apps.get_model("operations", "Operation").objects.exclude(state="succeeded")
@@ -47,6 +42,5 @@ class Migration(migrations.Migration):
             name="gate_failure",
             field=models.TextField(blank=True, default=""),
         ),
-        migrations.RunPython(read_records_again, migrations.RunPython.noop),
         migrations.RunPython(update_operations, migrations.RunPython.noop),
     ]
