@@ -4,11 +4,11 @@ from django.db.models import QuerySet
 from ninja import Field, Router, Schema, Status
 from ninja.pagination import paginate
 
-from project.accounts import audit, people, tokens
+from project.accounts import audit, people, tokens, typed_scopes
 from project.accounts.models import AuditEntry, Token, User
 from project.accounts.roles import Role
 from project.common import moments
-from project.web.api import ApiRequest, Paging, Strict
+from project.web.api import ApiRequest, Paging, Strict, Warned
 
 router = Router(tags=["access"])
 
@@ -37,15 +37,28 @@ class PersonOut(Schema):
     last_login: datetime | None
 
 
+class ChangedPersonOut(PersonOut, Warned):
+    @staticmethod
+    def resolve_warnings(user: User) -> list[str]:
+        return typed_scopes.warnings(user.scopes)
+
+
 class PasswordOut(Schema):
     id: int
     name: str
     password: str = Field(description="It is not shown again.")
 
 
+class NewPersonOut(PasswordOut, Warned):
+    pass
+
+
 class TokenIn(PersonIn):
     expires: str = Field("", description="A duration such as `90d`, or an ISO 8601 time. Empty for never.")
-    holder: str = Field("", description="The person who uses it. Only such a token can be a second person.")
+    holder: str = Field(
+        "",
+        description="The person who uses it, and whose access it never exceeds. Only such a token is a second person.",
+    )
 
 
 class TokenOut(Schema):
@@ -58,9 +71,20 @@ class TokenOut(Schema):
     created_at: datetime
     expires_at: datetime | None
     last_used_at: datetime | None = Field(description="To within five minutes.")
+    restriction: str = Field(description="Why it does not work or may do less, if that is due to its holder.")
+
+    @staticmethod
+    def resolve_restriction(token: Token) -> str:
+        return tokens.restriction(token)
 
 
-class NewTokenOut(TokenOut):
+class ChangedTokenOut(TokenOut, Warned):
+    @staticmethod
+    def resolve_warnings(token: Token) -> list[str]:
+        return typed_scopes.warnings(token.scopes)
+
+
+class NewTokenOut(ChangedTokenOut):
     secret: str = Field(description="It is not shown again.")
 
 
@@ -70,7 +94,12 @@ class AuditEntryOut(Schema):
     actor: str
     action: str
     target: str
+    cluster: str = Field(description="Empty for what is in none, such as an account.")
     detail: str
+
+    @staticmethod
+    def resolve_cluster(entry: AuditEntry) -> str:
+        return audit.cluster_of(entry)
 
 
 @router.get("/people", response=list[PersonOut])
@@ -79,14 +108,15 @@ def list_people(request: ApiRequest) -> QuerySet[User]:
     return people.every(request.auth)
 
 
-@router.post("/people", response={201: PasswordOut})
-def add_person(request: ApiRequest, body: PersonIn) -> Status[PasswordOut]:
+@router.post("/people", response={201: NewPersonOut})
+def add_person(request: ApiRequest, body: PersonIn) -> Status[NewPersonOut]:
     password = people.create(request.auth, body.name, body.role, body.scopes)
     user = User.objects.get(username=people.normalized(body.name))
-    return Status(201, PasswordOut(id=user.id, name=user.username, password=password))
+    warnings = typed_scopes.warnings(user.scopes)
+    return Status(201, NewPersonOut(id=user.id, name=user.username, password=password, warnings=warnings))
 
 
-@router.patch("/people/{int:id}", response=PersonOut)
+@router.patch("/people/{int:id}", response=ChangedPersonOut)
 def change_person(request: ApiRequest, id: int, body: PersonChangeIn) -> User:
     """What is left out stays as it is."""
     return people.change(request.auth, id, role=body.role, is_active=body.is_active, scopes=body.scopes)
@@ -105,18 +135,21 @@ def list_tokens(request: ApiRequest) -> QuerySet[Token]:
 
 
 @router.post("/tokens", response={201: NewTokenOut})
-def create_token(request: ApiRequest, body: TokenIn) -> Status[dict[str, object]]:
+def create_token(request: ApiRequest, body: TokenIn) -> Status[Token]:
     """A token that a token makes expires no later than its maker."""
     expires_at = moments.ahead(body.expires, "`expires`")
     secret = tokens.create(request.auth, body.name, body.role, body.scopes, expires_at, body.holder)
-    return Status(201, {**TokenOut.from_orm(tokens.find(secret)).model_dump(), "secret": secret})
+    token = tokens.find(secret)
+    assert token
+    vars(token)["secret"] = secret
+    return Status(201, token)
 
 
 class TokenChangeIn(Strict):
     scopes: list[str] = Field(description=_SCOPES)
 
 
-@router.patch("/tokens/{int:id}", response=TokenOut)
+@router.patch("/tokens/{int:id}", response=ChangedTokenOut)
 def change_token(request: ApiRequest, id: int, body: TokenChangeIn) -> Token:
     return tokens.limit(request.auth, id, body.scopes)
 

@@ -30,7 +30,8 @@ def admit(claims: Mapping[str, Any]) -> User:
             return user
         if user.id:
             user.set_unusable_password()  # a new one, which ends their other sessions
-            user.save(update_fields=["password"])
+            user.lacks_group = not granted
+            user.save(update_fields=["password", "lacks_group"])
         audit.record_refusal(audit.REFUSED_LOGIN, user.username)
     if not granted:
         raise Forbidden("None of your groups has access to Quarterdeck. Ask an admin.")
@@ -40,8 +41,8 @@ def admit(claims: Mapping[str, Any]) -> User:
 def _follow(user: User, role: str, scopes: list[str]) -> None:
     if is_new := not user.id:
         user.set_unusable_password()
-    if is_new or (user.role, user.scopes) != (role, scopes):
-        user.role, user.scopes = role, scopes
+    if is_new or user.lacks_group or (user.role, user.scopes) != (role, scopes):
+        user.role, user.scopes, user.lacks_group = role, scopes, False
         user.save()
         action = "user.create" if is_new else "user.change"
         audit.record(user.actor, action, user.username, f"{audit.access(role, scopes)}, from the provider's groups")

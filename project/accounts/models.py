@@ -15,6 +15,7 @@ class User(AbstractBaseUser):
     is_active = models.BooleanField(default=True)
     issuer = models.CharField(max_length=500, blank=True)  # both empty for a local account
     subject = models.CharField(max_length=255, blank=True)
+    lacks_group = models.BooleanField(default=False)  # at their last login, none of their groups gave access
 
     objects = BaseUserManager["User"]()
     USERNAME_FIELD = "username"

@@ -4,10 +4,9 @@ from collections.abc import Iterable
 from django.core.exceptions import ValidationError
 from django.db.models import QuerySet
 
-from project.accounts import audit
+from project.accounts import audit, typed_scopes
 from project.accounts.models import User
 from project.accounts.roles import COMMAND_LINE, Actor, Role
-from project.accounts.scopes import for_role
 from project.common.errors import Conflict, Invalid, NotFound
 from project.storage.transactions import writing
 
@@ -31,7 +30,7 @@ def normalized(username: str) -> str:
 def create(actor: Actor, username: str, role: str, scopes: str | Iterable[str] = ()) -> str:
     """Returns a random password, which cannot be read again."""
     actor.require(Role.ADMIN, "add a person")
-    user = User(username=normalized(username), role=role, scopes=for_role(role, scopes))
+    user = User(username=normalized(username), role=role, scopes=typed_scopes.for_role(role, scopes))
     password = _set_random_password(user)
     with writing():
         _validate(user)
@@ -55,7 +54,7 @@ def change(
     with writing():
         user = _get(user_id)
         role = user.role if role is None else role
-        limits = for_role(role, user.scopes if scopes is None else scopes)
+        limits = typed_scopes.for_role(role, user.scopes if scopes is None else scopes, user.scopes)
         if user.issuer and (role, limits) != (user.role, user.scopes):
             raise Conflict(f"The access of {user.username} follows their groups. Change those at the provider.")
         user.role, user.scopes, user.is_active = role, limits, user.is_active if is_active is None else is_active

@@ -55,5 +55,18 @@ class Actor:
     def reaches_into(self, cluster: str) -> bool:
         return not self.is_limited or any(scope.partition("/")[0] == cluster for scope in self.scopes)
 
+    def within(self, other: "Actor") -> "Actor | None":
+        """Under its own name, with only what the other may do too. None if they have no namespace in common."""
+        role = min(self.role, other.role, key=Role.values.index)
+        if not (self.is_limited and other.is_limited):
+            return Actor(self.name, role, self.scopes if self.is_limited else other.scopes * other.is_limited)
+        shared = {
+            scope
+            for one, another in ((self, other), (other, self))
+            for scope in one.scopes
+            if another.reaches(*scope.split("/"))
+        }
+        return Actor(self.name, role, tuple(sorted(shared))) if shared else None
+
 
 COMMAND_LINE = Actor("command line", Role.ADMIN)

@@ -6,15 +6,22 @@ from datetime import datetime, timedelta
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from project.accounts import audit
+from project.accounts import audit, typed_scopes
 from project.accounts.models import Token, User
 from project.accounts.roles import COMMAND_LINE, Actor, Role
-from project.accounts.scopes import for_role
 from project.common.errors import Invalid, NotFound, Unauthenticated
 from project.storage.transactions import storable, writing
 
 # Recording every use would make every read a write.
 LAST_USE_PRECISION = timedelta(minutes=5)
+
+
+class Stopped(Unauthenticated):
+    """The token is known, but no longer works."""
+
+    def __init__(self, token: Token, why: str) -> None:
+        super().__init__(f"The token {token.label} {why}.")
+        self.actor = token.actor
 
 
 def _digest(secret: str) -> str:
@@ -45,7 +52,7 @@ def create(
         raise Invalid("A token needs a name of 1 to 100 printable characters.")
     if role not in Role.values:
         raise Invalid(f"The role must be one of {', '.join(Role.values)}.")
-    limits = for_role(role, scopes)
+    limits = typed_scopes.for_role(role, scopes)
     secret = f"qd_{secrets.token_urlsafe(32)}"
     with writing() as now:
         if expires_at and expires_at <= now:
@@ -59,7 +66,7 @@ def create(
             digest=_digest(secret),
             created_by=actor.name,
             made_for=person_behind(actor.name) if maker else "",
-            holder=_account(holder),
+            holder=_account(holder, Actor(name, role, tuple(limits))),
             expires_at=expires_at,
         )
         until = f", until {expires_at:%Y-%m-%d %H:%M} UTC" if expires_at else ""
@@ -72,7 +79,7 @@ def limit(actor: Actor, token_id: int, scopes: str | Iterable[str]) -> Token:
     actor.require(Role.ADMIN, "change a token's scopes")
     with writing():
         token = _get(token_id)
-        token.scopes = for_role(token.role, scopes)
+        token.scopes = typed_scopes.for_role(token.role, scopes, token.scopes)
         token.save(update_fields=["scopes"])
         audit.record(actor, "token.change", token.label, audit.access(token.role, token.scopes))
     return token
@@ -89,12 +96,35 @@ def revoke(actor: Actor, token_id: int) -> None:
 def authenticate(secret: str) -> Actor | None:
     if not (token := find(secret)):
         return None
-    if token.has_expired:
-        raise Unauthenticated(f"The token {token.label} expired on {token.expires_at:%Y-%m-%d at %H:%M} UTC.")
-    now = timezone.now()
+    actor, now = acting_as(token), timezone.now()
     if not token.last_used_at or now - token.last_used_at > LAST_USE_PRECISION:
         Token.objects.filter(id=token.id).update(last_used_at=now)
-    return token.actor
+    return actor
+
+
+def acting_as(token: Token) -> Actor:
+    """What it may do now, which is never more than its holder may. Raises `Stopped`."""
+    if token.has_expired:
+        raise Stopped(token, f"expired on {token.expires_at:%Y-%m-%d at %H:%M} UTC")
+    if not token.holder:
+        return token.actor
+    holder = User.objects.filter(username=token.holder, is_active=True, lacks_group=False).first()
+    if not holder:
+        raise Stopped(token, f"does not work while its holder, {token.holder}, may not log in")
+    if not (actor := token.actor.within(holder.actor)):
+        raise Stopped(token, f"does not work while its holder, {token.holder}, reaches none of its scopes")
+    return actor
+
+
+def restriction(token: Token) -> str:
+    """In words, how its holder keeps it from doing what its own role and scopes say. Empty if not at all."""
+    if token.has_expired:
+        return ""
+    try:
+        actor = acting_as(token)
+    except Stopped as stopped:
+        return str(stopped)
+    return "" if actor == token.actor else f"Its holder limits it to the {audit.access(actor.role, actor.scopes)}."
 
 
 def person_behind(actor_name: str) -> str:
@@ -109,12 +139,17 @@ def is_a_person(actor_name: str) -> bool:
     return not (token := _named(actor_name)) or bool(token.holder)
 
 
-def _account(name: str) -> str:
+def _account(name: str, wanted: Actor) -> str:
     if not (name := storable(name.strip())):
         return ""
     found = User.objects.filter(username=name).first() or User.objects.filter(username__iexact=name).first()
     if not found:
         raise Invalid(f"A token's holder must have an account, and there is none named {name[:80]!r}.")
+    if not found.is_active or found.lacks_group:
+        raise Invalid(f"{found.username} may not log in, so a token of theirs would not work.")
+    if not (usable := wanted.within(found.actor)) or usable.role != wanted.role:
+        has = audit.access(found.role, found.scopes)
+        raise Invalid(f"A token can do no more than its holder, and {found.username} has the {has}.")
     return found.username
 
 

@@ -7,7 +7,7 @@ from django.shortcuts import redirect, render
 from django.urls import reverse, reverse_lazy
 from django.views.decorators.http import require_http_methods, require_POST, require_safe
 
-from project.accounts import audit, people, resubmission, scopes, tokens
+from project.accounts import audit, people, resubmission, scopes, tokens, typed_scopes
 from project.accounts.roles import Role
 from project.common import moments
 from project.common.errors import Conflict, Invalid, Problem
@@ -65,6 +65,7 @@ def people_page(request: PageRequest) -> HttpResponse:
         password = people.create(request.user.actor, name, role, limits)
     except (Invalid, Conflict) as problem:
         return _list_page(request, "people", rows, problem)
+    typed_scopes.point_out(request, scopes.parse(limits))
     return _shown_once(request, f"The first password of {name}", password, "people")
 
 
@@ -82,13 +83,17 @@ def change_person(request: PageRequest, user_id: int) -> HttpResponse:
         messages.error(request, str(problem))
     else:
         messages.success(request, "Saved.")
+        typed_scopes.point_out(request, scopes.parse(limits or ""))
     request.user.refresh_from_db()
     return go_to(request, reverse("people" if request.user.actor.is_admin else "overview"))
 
 
 @require_http_methods(["GET", "HEAD", "POST"])
 def tokens_page(request: PageRequest) -> HttpResponse:
-    rows = matching(request, tokens.every(request.user.actor), lambda it: f"{it.name} {it.role} {it.scopes}")
+    found = matching(
+        request, tokens.every(request.user.actor), lambda it: f"{it.name} {it.role} {it.scopes} {it.holder}"
+    )
+    rows = [(token, tokens.restriction(token)) for token in found]
     if request.method != "POST":
         return _list_page(request, "tokens", rows)
     if _is_repeat(request):
@@ -99,13 +104,15 @@ def tokens_page(request: PageRequest) -> HttpResponse:
         secret = tokens.create(request.user.actor, name, role, limits, expires_at, request.POST.get("holder", ""))
     except Invalid as problem:
         return _list_page(request, "tokens", rows, problem)
+    typed_scopes.point_out(request, scopes.parse(limits))
     return _shown_once(request, f"The token {name}", secret, "tokens")
 
 
 @require_POST
 def change_token(request: PageRequest, token_id: int) -> HttpResponse:
-    tokens.limit(request.user.actor, token_id, request.POST.get("scopes", ""))
+    token = tokens.limit(request.user.actor, token_id, request.POST.get("scopes", ""))
     messages.success(request, "Saved.")
+    typed_scopes.point_out(request, token.scopes)
     return go_to(request, reverse("tokens"))
 
 
@@ -121,7 +128,8 @@ def audit_page(request: PageRequest) -> HttpResponse:
     filters = {name: request.GET.get(name, "") for name in ("q", "person", "action", "target", "since", "until")}
     context: dict[str, Any] = {"filters": filters, "actions": audit.actions}
     try:
-        context["page"] = page_of(request, audit.search(request.user.actor, **filters))
+        context["page"] = page = page_of(request, audit.search(request.user.actor, **filters))
+        context["rows"] = [(entry, audit.cluster_of(entry)) for entry in page]
     except Invalid as problem:  # as while a time is being typed
         context["problem"] = problem
     return render(request, "accounts/audit.html", context)

@@ -12,6 +12,7 @@ from project.automation.models import Delivery, DeliveryState, Endpoint, Event
 from project.clusters.names import label
 from project.common.downloads import require_address
 from project.common.errors import Conflict, Invalid, NotFound
+from project.common.trees import Tree
 from project.live import feed
 from project.storage.transactions import storable, writing
 
@@ -76,7 +77,7 @@ def change(
             pending.update(state=DeliveryState.FAILED, next_at=None, error="The endpoint was turned off.")
         elif url or key:
             pending.exclude(error="").update(next_at=now)
-        _changed(actor, "change", endpoint, ", ".join(changes))
+        _changed(actor, "change", endpoint, _described(endpoint, changes))
     return get(actor, name)
 
 
@@ -93,6 +94,16 @@ def send_test(actor: Actor, name: str) -> Delivery:
         endpoint = get(actor, name)
         _changed(actor, "test", endpoint)
         return outbox.add(endpoint, delivery.TEST_EVENT, f"A test by {actor.name}", messages.trial(actor.name))
+
+
+def _described(before: Endpoint, changes: Tree) -> str:
+    words = {
+        "url": "new URL",
+        "key": "new signing key",
+        "events": f"events {' and '.join(changes.get('events', ()))}",
+        "enabled": "turned on" if changes.get("enabled") else "turned off",
+    }
+    return ", ".join(words[field] for field, value in changes.items() if value != getattr(before, field)) or "nothing"
 
 
 def _changed(actor: Actor, action: str, endpoint: Endpoint, detail: str = "") -> None:

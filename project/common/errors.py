@@ -1,5 +1,7 @@
 """Failures that a person is meant to read. Any other exception is a bug."""
 
+from collections.abc import Collection
+
 
 class Problem(Exception):
     """A failure whose message names the cause. The API turns it into an RFC 9457 document."""
@@ -52,6 +54,11 @@ class OnlyObserving(Conflict):
         super().__init__("Quarterdeck was started with --observe, so it changes nothing. Previews still work.")
 
 
+class Frozen(Conflict):
+    code = "frozen"
+    title = "Changes are frozen"
+
+
 class ControllerOff(Conflict):
     code = "controller-off"
     title = "The controller is off"
@@ -86,6 +93,12 @@ class Internal(Problem):
     status = 500
     code = "internal"
     title = "Quarterdeck ran into an unexpected error"
+
+
+def require_choice(name: str, value: str, choices: Collection[str]) -> None:
+    """For a filter, which may be empty."""
+    if value and value not in choices:
+        raise Invalid(f"`{name}` must be one of {', '.join(choices)}.")
 
 
 def root_cause(error: BaseException) -> str:

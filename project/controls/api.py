@@ -3,11 +3,11 @@ from datetime import datetime
 from ninja import Field, Router, Schema, Status
 from ninja.pagination import paginate
 
-from project.accounts import scopes
+from project.accounts import scopes, typed_scopes
 from project.common import moments
 from project.controls import approvals, freezes
 from project.controls.models import ApprovalRule, Emergency, Freeze
-from project.web.api import ApiRequest, Paging, Strict
+from project.web.api import ApiRequest, Paging, Strict, Warned
 
 router = Router(tags=["change control"])
 
@@ -49,6 +49,20 @@ class ApprovalRuleOut(Schema):
     created_at: datetime
 
 
+class _Scoped(Warned):
+    @staticmethod
+    def resolve_warnings(control: Freeze | ApprovalRule) -> list[str]:
+        return typed_scopes.warnings([control.scope])
+
+
+class NewFreezeOut(FreezeOut, _Scoped):
+    pass
+
+
+class NewApprovalRuleOut(ApprovalRuleOut, _Scoped):
+    pass
+
+
 @router.get("/freezes", response=list[FreezeOut])
 @paginate(Paging)
 @scopes.aware
@@ -57,7 +71,7 @@ def list_freezes(request: ApiRequest) -> list[Freeze]:
     return freezes.concerning(request.auth)
 
 
-@router.post("/freezes", response={201: FreezeOut})
+@router.post("/freezes", response={201: NewFreezeOut})
 def start_freeze(request: ApiRequest, body: FreezeIn) -> Status[Freeze]:
     """People's changes are refused and the controller's are held. What is under way goes on to its end."""
     return Status(201, freezes.start(request.auth, body.reason, body.scope, moments.ahead(body.ends, "`ends`")))
@@ -89,7 +103,7 @@ def list_approval_rules(request: ApiRequest) -> list[ApprovalRule]:
     return approvals.rules(request.auth)
 
 
-@router.post("/approval-rules", response={201: ApprovalRuleOut})
+@router.post("/approval-rules", response={201: NewApprovalRuleOut})
 def add_approval_rule(request: ApiRequest, body: ApprovalRuleIn) -> Status[ApprovalRule]:
     """From now on, a change there waits until a second person approves it."""
     return Status(201, approvals.add_rule(request.auth, body.scope))

@@ -2,9 +2,8 @@
 
 from django.conf import settings
 
-from project.accounts import scopes
+from project.accounts import scopes, typed_scopes
 from project.accounts.roles import ALL_NAMESPACES, Actor
-from project.clusters import access
 from project.common.errors import Invalid
 
 # An installation in any namespace may use a template.
@@ -15,8 +14,7 @@ def checked(text: str) -> str:
     """One scope, or empty. A misspelt cluster is refused, since it would guard nothing."""
     if len(found := scopes.parse(text)) > 1:
         raise Invalid("Name one scope, such as `default/shop` or `default/*`.")
-    if found and (cluster := found[0].partition("/")[0]) not in (each.name for each in access.every()):
-        raise Invalid(f"There is no cluster named {cluster}.")
+    typed_scopes.require_clusters(scope.partition("/")[0] for scope in found)
     return found[0] if found else ""
 
 

@@ -7,16 +7,11 @@ from django.utils import timezone
 
 from project.accounts import audit
 from project.accounts.roles import Actor
-from project.common.errors import Conflict
+from project.common.errors import Frozen
 from project.controls import coverage
 from project.controls.models import Emergency, Freeze
 from project.operations import kinds
 from project.operations.models import Operation, StepState
-
-
-class Frozen(Conflict):
-    code = "frozen"
-    title = "Changes are frozen"
 
 
 def let_through(actor: Actor, operation: Operation) -> None:

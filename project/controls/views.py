@@ -6,7 +6,7 @@ from django.shortcuts import render
 from django.urls import reverse
 from django.views.decorators.http import require_POST, require_safe
 
-from project.accounts import scopes
+from project.accounts import scopes, typed_scopes
 from project.accounts.models import User
 from project.accounts.roles import Role
 from project.common import moments
@@ -41,7 +41,8 @@ def controls_page(request: PageRequest) -> HttpResponse:
 def start_freeze(request: PageRequest) -> HttpResponse:
     request.user.actor.require(Role.ADMIN, "freeze changes")
     reason, scope, ends = (request.POST.get(name, "") for name in ("reason", "scope", "ends"))
-    freezes.start(request.user.actor, reason, scope, moments.ahead(ends, "The end"))
+    freeze = freezes.start(request.user.actor, reason, scope, moments.ahead(ends, "The end"))
+    typed_scopes.point_out(request, [freeze.scope])
     return _back(request)
 
 
@@ -62,7 +63,8 @@ def emergency(request: PageRequest, freeze_id: int) -> HttpResponse:
 
 @require_POST
 def add_rule(request: PageRequest) -> HttpResponse:
-    approvals.add_rule(request.user.actor, request.POST.get("scope", ""))
+    rule = approvals.add_rule(request.user.actor, request.POST.get("scope", ""))
+    typed_scopes.point_out(request, [rule.scope])
     return _back(request)
 
 

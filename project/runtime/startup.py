@@ -1,6 +1,7 @@
 """What `serve` settles before it starts any role."""
 
 import fcntl
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -8,12 +9,14 @@ from django.conf import settings
 from django.contrib.auth.hashers import make_password
 from django.db import connection
 
-from project.accounts import people
+from project.accounts import groups, people, typed_scopes
 from project.accounts.models import User
 from project.common.errors import Conflict, Invalid
 from project.runtime.models import Instance
 from project.storage import keys, schema
 from project.storage.transactions import writing
+
+log = logging.getLogger(__name__)
 
 
 @contextmanager
@@ -41,6 +44,11 @@ def prepare_database() -> None:
                 "The database was encrypted with another key. Restore secret.key in the data folder, "
                 "or set QUARTERDECK_SECRET_KEY to the key that it held. During a key rotation, run rotate_key."
             )
+    try:
+        granted = (scope for grant in groups.parse(settings.OIDC_GROUPS) for scope in grant.scopes)
+        typed_scopes.require_clusters(scope.partition("/")[0] for scope in granted)
+    except Invalid as doubt:  # not refused, since a cluster can only be registered once Quarterdeck runs
+        log.warning("QUARTERDECK_OIDC_GROUPS: %s", doubt)
 
 
 def first_password() -> str | None:

@@ -22,7 +22,7 @@ from project.accounts.models import User
 from project.accounts.roles import Actor
 from project.common.errors import BadRequest, Forbidden, Invalid, Problem, TooLarge, Unauthenticated
 from project.common.trees import require_portable
-from project.web import errors
+from project.web import errors, filters
 
 MAX_PAGE = 1000
 
@@ -49,6 +49,12 @@ class ProblemOut(Schema):
     status: int
     detail: str
     instance: str
+
+
+class Warned(Schema):
+    """The answer to a change that names namespaces."""
+
+    warnings: list[str] = Field([], description="Each namespace that does not exist. It is saved all the same.")
 
 
 class Paging(LimitOffsetPagination):
@@ -108,7 +114,7 @@ def within_scopes(view: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def refusing_unknown_parameters(view: Callable[..., Any]) -> Callable[..., Any]:
-    """Ignoring `?dry-run=true`, or `?dry_run=true` where there is no preview, would make a real change."""
+    """Ignoring `?dry-run=true` would make a real change, and ignoring a filter would give a wrong list."""
 
     @cache
     def named() -> set[str]:
@@ -117,16 +123,10 @@ def refusing_unknown_parameters(view: Callable[..., Any]) -> Callable[..., Any]:
 
     @wraps(view)
     def checked(request: HttpRequest, *args: Any, **kwargs: Any) -> Any:
-        if request.method not in ("GET", "HEAD"):
-            declared = named() - set(request.resolver_match.kwargs if request.resolver_match else ())
-            for name, values in request.GET.lists():
-                if name not in declared:
-                    takes = ", ".join(f"`{each}`" for each in sorted(declared)) or "none"
-                    raise Invalid(
-                        f"Unknown query parameter `{name[:100]}`: this route takes {takes}. Nothing was done."
-                    )
-                if len(values) > 1 or not values[0]:
-                    raise Invalid(f"The query parameter `{name}` needs exactly one value. Nothing was done.")
+        if request.GET:
+            filters.require_known(
+                request, named() - set(request.resolver_match.kwargs if request.resolver_match else ())
+            )
         return view(request, *args, **kwargs)
 
     return checked

@@ -33,6 +33,7 @@ def document(request: HttpRequest, problem: Problem, **extra: Any) -> HttpRespon
 
 def _logged(request: HttpRequest, problem: Problem, response: HttpResponse) -> HttpResponse:
     """In place of Django's line, which names no cause. It logs a 500 itself, with the traceback."""
+    vars(response)["problem"] = problem  # for the audit log
     if problem.status > 500:
         details = (request.method, request.path, problem.status, headline(str(problem)))
         log_response("%s %s answered %d: %s", *details, response=response, request=request)

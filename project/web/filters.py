@@ -1,17 +1,31 @@
-"""Filters in the address, for lists that are short enough to be read whole."""
+"""Filters in the address."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from typing import TypeVar
 
 from django.http import HttpRequest
+
+from project.common.errors import Invalid
 
 Row = TypeVar("Row")
 
 MAX_WORDS = 10
 
 
+def require_known(request: HttpRequest, declared: Collection[str]) -> None:
+    """An empty filter is none, as a form sends it. In a change, an empty value is more likely an unset variable."""
+    is_change = request.method not in ("GET", "HEAD")
+    ending = " Nothing was done." * is_change
+    for name, values in request.GET.lists():
+        if name not in declared:
+            takes = ", ".join(f"`{each}`" for each in sorted(declared)) or "none"
+            raise Invalid(f"Unknown query parameter `{name[:100]}`: this route takes {takes}.{ending}")
+        if len(values) > 1 or (is_change and not values[0]):
+            raise Invalid(f"The query parameter `{name}` needs exactly one value.{ending}")
+
+
 def matching(request: HttpRequest, rows: Iterable[Row], text_of: Callable[[Row], str]) -> list[Row]:
-    """Those whose text holds every word of `?q=`, and that have the `?status=`."""
+    """For a list that is read whole: those whose text holds every word of `?q=`, and that have the `?status=`."""
     words, status = request.GET.get("q", "").lower().split()[:MAX_WORDS], request.GET.get("status", "").strip()
     return [
         row

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from django.conf import settings
 from django.db.models import Q, QuerySet
 
-from project.common.errors import ControllerOff, NotFound
+from project.common.errors import ControllerOff, NotFound, require_choice
 from project.kube import health
 from project.operations.models import UNFINISHED
 from project.storage.transactions import storable
@@ -36,6 +36,7 @@ def require_on() -> None:
 
 def search(*, namespace: str = "", state: str = "", q: str = "") -> QuerySet[Dogu]:
     """Nothing while the controller is off, since nothing keeps the mirror true then."""
+    require_choice("state", state, State.values)
     exact = {field: storable(value) for field, value in {"namespace": namespace, "state": state}.items() if value}
     found = Dogu.objects.filter(**exact) if is_on() else Dogu.objects.none()
     for word in storable(q).split()[:10]:

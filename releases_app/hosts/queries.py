@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from django.db.models import Q, QuerySet
 
-from project.common.errors import NotFound
+from project.common.errors import NotFound, require_choice
 from project.kube import health
 from project.storage.transactions import storable
 from releases_app.hosts import requests
@@ -36,6 +36,7 @@ class Grid:
 
 def search(*, namespace: str = "", state: str = "", q: str = "") -> QuerySet[Installation]:
     """Nothing while the controller is off, since nothing keeps the mirror true then."""
+    require_choice("state", state, State.values)
     exact = {name: storable(value) for name, value in {"namespace": namespace, "state": state}.items() if value}
     found = Installation.objects.filter(**exact) if requests.is_on() else Installation.objects.none()
     for word in storable(q).split()[:10]:

@@ -4,7 +4,8 @@ from django.db.models import QuerySet
 from ninja import Field, Router, Schema, Status
 from ninja.pagination import paginate
 
-from project.web.api import ApiRequest, Paging, Strict
+from project.accounts import typed_scopes
+from project.web.api import ApiRequest, Paging, Strict, Warned
 from releases_app.registries import service
 from releases_app.registries.models import Registry
 
@@ -59,6 +60,12 @@ class RegistryOut(Schema):
     secrets: list[PlacementOut] = Field(alias="placements", description="Where releases have needed the Secret.")
 
 
+class SavedRegistryOut(RegistryOut, Warned):
+    @staticmethod
+    def resolve_warnings(registry: Registry) -> list[str]:
+        return typed_scopes.warnings(registry.scopes)
+
+
 class SecretLeftOut(Schema):
     cluster: str
     namespace: str
@@ -76,7 +83,7 @@ def list_registries(request: ApiRequest) -> QuerySet[Registry]:
     return service.listed(request.auth)
 
 
-@router.post("", response={201: RegistryOut})
+@router.post("", response={201: SavedRegistryOut})
 def create_registry(request: ApiRequest, body: RegistryIn) -> Status[Registry]:
     return Status(201, service.create(request.auth, body.name, body.model_dump(exclude_none=True)))
 
@@ -86,7 +93,7 @@ def get_registry(request: ApiRequest, name: str) -> Registry:
     return service.get(request.auth, name)
 
 
-@router.patch("/{name}", response=RegistryOut)
+@router.patch("/{name}", response=SavedRegistryOut)
 def change_registry(request: ApiRequest, name: str, body: RegistryChange) -> Registry:
     return service.change(request.auth, name, body.model_dump(exclude_none=True))
 

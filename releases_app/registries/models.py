@@ -1,7 +1,7 @@
 from django.db import models
 from django.utils import timezone
 
-from project.clusters.models import Cluster
+from project.clusters.models import DEFAULT, Cluster
 from project.storage.fields import EncryptedField
 
 SECRET_PREFIX = "quarterdeck-registry-"
@@ -51,6 +51,11 @@ class Registry(models.Model):
         if self.error or any(placement.error for placement in self.placements.all()):
             return "failing"
         return "ready" if self.has_valid_password else "waiting"
+
+    @property
+    def scopes(self) -> list[str]:
+        """Its namespaces in the clusters that it names, or else in the default one."""
+        return [f"{cluster}/{namespace}" for cluster in self.clusters or [DEFAULT] for namespace in self.namespaces]
 
     def covers(self, cluster: str, namespace: str) -> bool:
         return cluster in (self.clusters or [cluster]) and namespace in (self.namespaces or [namespace])

@@ -6,6 +6,7 @@ from django.shortcuts import redirect, render
 from django.urls import reverse
 from django.views.decorators.http import require_http_methods, require_POST
 
+from project.accounts import typed_scopes
 from project.common.errors import Forbidden, NotFound, Problem
 from project.web.filters import matching
 from project.web.pages import PageRequest, go_to, page_of
@@ -17,6 +18,7 @@ def registry_list(request: PageRequest) -> HttpResponse:
     if request.method == "POST":
         registry = service.create(request.user.actor, request.POST.get("name", ""), _typed(request.POST))
         messages.success(request, "Added. Releases get its pull secret with their next install or upgrade.")
+        typed_scopes.point_out(request, registry.scopes)
         return go_to(request, reverse("registry", args=[registry.name]))
     found = matching(request, service.listed(request.user.actor), lambda each: f"{each.name} {each.address}")
     return render(request, "registries/list.html", {"page": page_of(request, found)})
@@ -25,8 +27,9 @@ def registry_list(request: PageRequest) -> HttpResponse:
 @require_http_methods(["GET", "HEAD", "POST"])
 def registry_page(request: PageRequest, name: str) -> HttpResponse:
     if request.method == "POST":
-        service.change(request.user.actor, name, _typed(request.POST))
+        registry = service.change(request.user.actor, name, _typed(request.POST))
         messages.success(request, "Saved.")
+        typed_scopes.point_out(request, registry.scopes)
         return go_to(request, reverse("registry", args=[name]))
     registry = service.get(request.user.actor, name)
     context = {"registry": registry, "page": page_of(request, registry.placements.all())}

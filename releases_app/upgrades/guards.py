@@ -61,7 +61,7 @@ def change(actor: Actor, release: Release, text: str) -> None:
         GuardSettings.objects.filter(**where).delete()
         if text.strip():
             GuardSettings.objects.create(**where, text=text)
-        audit.record(actor, "release.guard", release.key, text)
+        audit.record(actor, "release.guard", release.key, text if text.strip() else "The settings are removed.")
         feed.publish("releases", release.key)
 
 

@@ -155,7 +155,7 @@ def test_a_whole_cluster_holds_its_namespaces_and_nothing_else(mirror):
         "release",
         "installation",
     }
-    assert Visitor(OPERATOR, ("other/mine",)).get("/api/v1/dogus").json()["count"] == 0
+    assert Visitor(OPERATOR, (f"{HIDDEN}-cluster/mine",)).get("/api/v1/dogus").json()["count"] == 0
 
 
 def test_an_operation_with_wider_rights_can_be_stopped_but_not_driven(mirror):

@@ -7,6 +7,7 @@ from django.utils import timezone
 from project.accounts import audit
 from project.accounts.models import AuditEntry, Token, User
 from project.accounts.roles import Actor
+from project.clusters.models import Cluster
 
 pytestmark = pytest.mark.django_db(transaction=True)  # a refusal rolls its transaction back
 
@@ -44,6 +45,7 @@ def test_a_bad_expiry_is_refused_and_the_form_is_kept(logged_in, expires):
 
 def test_the_pages_edit_scopes(logged_in):
     admin = logged_in("admin")
+    Cluster.objects.bulk_create([Cluster(name="a"), Cluster(name="b")])
     admin.post("/people", {"name": "zoe", "role": "operator", "scopes": "default/shop"})
     admin.post("/tokens", {"name": "ci", "role": "viewer", "scopes": "default/shop"})
     zoe, token = User.objects.get(username="zoe"), Token.objects.get()
@@ -58,10 +60,10 @@ def test_the_pages_edit_scopes(logged_in):
 def test_the_api_manages_people_and_keeps_what_is_left_out(with_token):
     admin = with_token("admin")
     admin.post("/api/v1/people", {"name": "root", "role": "admin"}, JSON)
-    zoe = admin.post("/api/v1/people", {"name": "zoe", "role": "viewer", "scopes": ["a/b"]}, JSON).json()
+    zoe = admin.post("/api/v1/people", {"name": "zoe", "role": "viewer", "scopes": ["default/b"]}, JSON).json()
     changed = admin.patch(f"/api/v1/people/{zoe['id']}", {"role": "operator"}, JSON).json()
 
-    assert (changed["role"], changed["scopes"], changed["is_active"]) == ("operator", ["a/b"], True)
+    assert (changed["role"], changed["scopes"], changed["is_active"]) == ("operator", ["default/b"], True)
     assert Client().login(username="zoe", password=zoe["password"])
     assert with_token("operator").get("/api/v1/people").status_code == 403
 

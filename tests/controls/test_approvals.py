@@ -1,11 +1,11 @@
 import pytest
+from django.test import Client
 
 from project.accounts import tokens
 from project.accounts.models import Token, User
 from project.accounts.roles import COMMAND_LINE, Actor, Role
-from project.common.errors import Conflict, Forbidden, Invalid
+from project.common.errors import Conflict, Forbidden, Frozen, Invalid
 from project.controls import approvals, freezes
-from project.controls.holding import Frozen
 from project.operations import service
 from project.operations.kinds import Done, Wait
 from tests.controls.support import BOB, ROOT, submit
@@ -57,7 +57,7 @@ def test_a_token_counts_as_the_person_who_made_it(engine):
 
 
 def test_only_a_token_that_names_another_holder_is_a_second_person(engine):
-    User.objects.bulk_create(User(username=name) for name in ("ada", "bob"))
+    User.objects.bulk_create(User(username=name, role="operator") for name in ("ada", "bob"))
     with pytest.raises(Invalid, match="none named"):
         token_of(ROOT, holder="bbo")
     by_person, by_token = submit(engine.kind(), BOB), submit(engine.kind(), token_of(ROOT, holder="bob"))
@@ -66,6 +66,16 @@ def test_only_a_token_that_names_another_holder_is_a_second_person(engine):
             with pytest.raises(Forbidden):
                 service.approve(actor, operation.id)
     assert engine.settled(service.approve(token_of(ROOT, holder="ada"), by_token.id)).state == "succeeded"
+
+
+def test_a_deactivated_persons_token_is_no_second_person(engine):
+    bob, operation = User.objects.create(username="bob", role="operator"), submit(engine.kind(), ADA)
+    client = Client(headers={"Authorization": f"Bearer {tokens.create(ROOT, 'own', 'operator', holder='bob')}"})
+
+    for change, status in (({"is_active": False}, 401), ({"is_active": True, "role": "viewer"}, 403)):
+        User.objects.filter(id=bob.id).update(**change)
+        assert client.post(f"/api/v1/operations/{operation.id}/approve").status_code == status
+    assert (engine.settled(operation).status, engine.calls) == ("needs approval", [])
 
 
 def test_an_emergency_does_not_pass_a_later_freeze(engine):

@@ -6,9 +6,8 @@ from django.utils import timezone
 from project.accounts.models import AuditEntry, User
 from project.accounts.roles import Actor, Role
 from project.clusters import access
-from project.common.errors import Forbidden, Problem
+from project.common.errors import Forbidden, Frozen, Problem
 from project.controls import coverage, freezes
-from project.controls.holding import Frozen
 from project.controls.models import Emergency, Freeze
 from project.operations import service
 from project.operations.kinds import Done, Wait

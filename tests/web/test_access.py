@@ -78,7 +78,7 @@ def test_the_last_admin_cannot_be_demoted():
     assert User.objects.get().role == "admin"
 
 
-def test_a_session_cannot_change_anything_without_its_csrf_token(logged_in, with_token):
+def test_a_session_cannot_change_anything_without_its_csrf_token(transactional_db, logged_in, with_token):
     browser = logged_in("admin", enforce_csrf_checks=True)
     assert browser.post("/api/v1/operations/1/cancel").status_code == 403
     assert browser.post("/operations/1/cancel").status_code == 403

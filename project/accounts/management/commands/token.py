@@ -5,7 +5,7 @@ from django.conf import settings
 from django.core.management.base import BaseCommand
 from django.db import connection
 
-from project.accounts import tokens
+from project.accounts import scopes, tokens, typed_scopes
 from project.accounts.roles import COMMAND_LINE, Role
 from project.common import moments
 from project.common.errors import Invalid
@@ -31,6 +31,8 @@ class Command(BaseCommand):
             raise Invalid("--scope is empty. Leave it out for a token with no limit.")
         schema.migrate()
         secret = tokens.create(COMMAND_LINE, name, role, scopes=scope, expires_at=expires_at, holder=options["holder"])
+        for warning in typed_scopes.warnings(scopes.parse(scope)):
+            self.stderr.write(f"Warning: {warning}")
         self.stdout.write(f"Data folder: {settings.DATA_DIR}")
         if connection.vendor != "sqlite":
             self.stdout.write("Database: the one in DATABASE_URL")
