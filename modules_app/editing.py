@@ -14,11 +14,11 @@ from modules_app.models import Global, Module
 from modules_app.service import Section
 from modules_app.values.config import MAINTENANCE_MODE, MAINTENANCE_SUFFIX, ConfigData
 from modules_app.values.names import ENABLED_SUFFIX
-from modules_app.values.rewriting import rewritten
 from project.accounts.roles import Actor, Role
 from project.common import values_files, yaml
 from project.common.errors import Conflict, Invalid, StalePlan, TooLarge
 from project.common.masking import Masker, names_a_secret
+from project.common.rewriting import rewritten
 from project.common.trees import Tree, digest, dropped_paths, mapping_at
 from project.controls import approvals
 from project.operations import plans

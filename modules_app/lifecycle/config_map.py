@@ -6,10 +6,10 @@ from django.conf import settings
 
 from modules_app.lifecycle import journal, places
 from modules_app.values.config import ConfigData
-from modules_app.values.rewriting import rewritten
 from project.clusters import access
 from project.common import yaml
 from project.common.errors import Unavailable
+from project.common.rewriting import rewritten
 from project.common.trees import Tree, digest
 from project.kube.client import resource_path
 from project.kube.errors import ApiError

@@ -5,8 +5,8 @@ import re
 
 import pytest
 
-from modules_app.values.rewriting import rewritten
 from project.common import yaml
+from project.common.rewriting import rewritten
 from project.common.trees import digest
 
 TYPED = """\
