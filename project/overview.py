@@ -25,7 +25,7 @@ from project.kube.health import UNHEALTHY
 from project.live.models import Notice
 from project.operations import limits
 from project.operations import service as operations
-from project.operations.models import UNFINISHED, OperationQuerySet, State
+from project.operations.models import UNFINISHED, Operation, OperationQuerySet, State
 from project.runtime.models import Instance
 from project.web.pages import PageRequest
 from releases_app.dogus import queries as dogus
@@ -50,6 +50,7 @@ class Trouble:
     detail: str
     url: str = ""
     action: str = ""
+    asking: Operation | None = None  # its question is shown in place of the detail
 
 
 class Situation:
@@ -136,24 +137,32 @@ class Situation:
         found = [Trouble(notice.level, "Setup", notice.title, notice.detail) for notice in notices]
         of_clusters = (trouble for cluster in self.clusters for trouble in _cluster_troubles(cluster))
         found += [replace(trouble, url="") if is_limited else trouble for trouble in of_clusters]
-        found += [_module_trouble(module) for module in self.troubled_modules]
-        covered = [module.operation_id for module in self.troubled_modules if module.operation_id]
-        found += [_dogu_trouble(dogu) for dogu in self.troubled_dogus]
-        covered += [dogu.operation_id for dogu in self.troubled_dogus if dogu.operation_id]
-        found += [_installation_trouble(each) for each in self.troubled_installations]
-        held_up = (each for each in self.troubled_installations if each.state in installations.HELD_UP)
-        covered += [each.operation_id for each in held_up if each.operation_id]
+        standing = self.its_operations().filter(state__in=(State.WAITING, State.PAUSED))
+        asking = {each.id: each for each in standing.filter(needs_approval=True)}
+        covered: list[int] = []
+
+        def covering(trouble: Trouble, operation_id: int | None) -> Trouble:
+            covered.extend(filter(None, [operation_id]))
+            its = asking.get(operation_id or 0)
+            return replace(trouble, asking=its, action="Review") if its else trouble
+
+        found += [covering(_module_trouble(module), module.operation_id) for module in self.troubled_modules]
+        found += [covering(_dogu_trouble(dogu), dogu.operation_id) for dogu in self.troubled_dogus]
+        found += [
+            covering(_installation_trouble(each), each.operation_id if each.state in installations.HELD_UP else None)
+            for each in self.troubled_installations
+        ]
         errors = {module.error for module in self.troubled_modules}
         for hook in () if is_limited else Hook.objects.filter(is_stuck=True, module=None):
             errors.add(hook.error)
             found.append(Trouble(hook.status, "Hook", hook.name, hook.error, hook.get_absolute_url(), "Find the cause"))
         # A save of settings asks only on behalf of a module, which is listed already.
         on_behalf = Q(kind=CONFIGURE, needs_approval=True, awaits_second_person=False)
-        standing = self.its_operations().filter(state__in=(State.WAITING, State.PAUSED))
         for operation in standing.exclude(Q(id__in=covered) | on_behalf):
             if operation.needs_approval or operation.state == State.PAUSED or operation.error not in ("", *errors):
                 detail, url = operation.error or operation.reason, operation.get_absolute_url()
-                found.append(Trouble(operation.status, "Operation", operation.title, detail, url, "Open"))
+                trouble = Trouble(operation.status, "Operation", operation.title, detail, url, "Open")
+                found.append(replace(trouble, asking=asking.get(operation.id)))
         newest = releases.complete(self.its_troubled_releases().order_by("-updated_at")[:LISTED])
         return found + [_release_trouble(release, len(self.clusters) > 1) for release in newest]
 

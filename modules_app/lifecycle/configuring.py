@@ -78,5 +78,6 @@ KIND = kinds.register(
             kinds.StepKind("follow", "See it take effect", following.follow),
         ),
         page=steps.page,
+        on_settled=following.withdraw_questions,
     )
 )

@@ -11,8 +11,9 @@ from modules_app.metrics import store as metrics
 from modules_app.models import Global, Module
 from project.common.errors import Problem, Unavailable
 from project.live import feed
-from project.operations.kinds import Done, Outcome, Skipped, Wait
+from project.operations.kinds import Done, Outcome, Skipped, Wait, ask
 from project.operations.planning import Plan
+from project.operations.questions import Choice, Question, Type
 from project.operations.run import Run
 from releases_app.helm import plans, records
 from releases_app.helm.records import Header
@@ -104,8 +105,8 @@ def _writable_history(run: Run, module: Module) -> list[Header] | Wait:
     history = release.history()
     is_foreign = history and history[-1].status != "uninstalled" and not is_a_modules(history[-1])
     if is_foreign and not run.approver_of("replace"):
-        reason = f"The release {release} exists, and no module made it. Approve to replace it with this module's chart."
-        return Wait(reason, for_approval=True, question="replace")
+        text = f"The release {release} exists, and no module made it. Replace it with this module's chart?"
+        return ask(Question(Type.RISK, "replace", text, Choice("Replace the release")))
     if history and history[-1].is_pending:
         return locks.clear(run, release, sole_writer=True)
     if history and history[-1].status == "uninstalling":

@@ -10,13 +10,13 @@ from modules_app.models import Global, Module, Scope
 from project.common.errors import Problem
 from project.common.trees import ABSENT, Tree, digest, lookup
 from project.operations import service as operations
-from project.operations.kinds import Done, Outcome, Wait
+from project.operations.kinds import Done, Outcome, Wait, ask
 from project.operations.models import FAILED_IN_PASSING, Operation, State
 from project.operations.planning import NAMED, Plan, listed
 from project.operations.run import Run
 
 RECHECK_SECONDS = 5
-_AFTER_A_CANCEL = "After a cancel the settings stay saved, and the module keeps asking until you change them back."
+_AFTER_A_CANCEL = "After a cancel the settings stay saved, but are not applied."
 PASSING_ATTEMPTS = 8  # as many as passing trouble gets in any other change
 
 
@@ -107,14 +107,23 @@ def _ask_for(run: Run, module: Module, converges: list[Operation], modules: list
     """Whoever saved the settings is asked too, so that a script which waits for the save learns of the question."""
     asking = module.operation
     assert asking
-    question = f"{asking.question.get('name', '')} in {asking.id}/{asking.wait_id}"
-    if answer := run.answer_to(question):
+    theirs = asking.last_question
+    name = f"{theirs.name} in {asking.id}/{asking.wait_id}"
+    if answer := run.answer_to(name):
         run.check()
         operations.pass_on(asking.id, asking.wait_id, answer.by, skips=answer.skips)
         return Wait(f"Saved. Waiting for {module.name}, in operation {asking.id}.", RECHECK_SECONDS)
     _record(run, converges, modules)
-    reason = f"Saved, but not yet applied to {module.name}. {asking.reason} {_AFTER_A_CANCEL}"
-    return Wait(reason, RECHECK_SECONDS, for_approval=True, question=question, skippable=asking.can_skip)
+    run.remember(asks_for=[each.operation_id for each in modules if each.status == "needs approval"])
+    text = f"Saved, but not yet applied to {module.name}. {theirs.text} {_AFTER_A_CANCEL}"
+    return ask(replace(theirs, name=name, text=text, asks_for=asking.id), RECHECK_SECONDS)
+
+
+def withdraw_questions(save: Operation) -> None:
+    """Whoever cancels a save that asks has said no, so its modules do not go on asking."""
+    if save.state == State.CANCELLED and save.question.get("asks_for"):
+        unanswered = {"question__has_key": "name", "awaits_second_person": False}
+        operations.withdraw(save.cancelled_by, id__in=save.memo["asks_for"], **unanswered)
 
 
 def _record(run: Run, converges: list[Operation], modules: list[Module]) -> None:

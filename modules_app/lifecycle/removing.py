@@ -12,6 +12,7 @@ from project.live import feed
 from project.operations import kinds, losses
 from project.operations.kinds import Done, Outcome, Wait
 from project.operations.models import Operation
+from project.operations.questions import Choice, Question, Type
 from project.operations.run import Run
 from releases_app.plans import clearance
 from releases_app.releases.changes import APPLY_TIMEOUT
@@ -48,16 +49,13 @@ def _prepare(run: Run, module: Module) -> Outcome:
     if plan and module.config_flag is not False and consent.was_left_out(module.name):
         run.remember(was_left_out=True)
     if run.memo.get("was_left_out") and not run.approver_of("unshown"):
-        reason = f"The plan did not show that this module goes too. {module.reason} Approve to uninstall it."
-        return Wait(reason, for_approval=True, question="unshown")
+        text = f"The plan did not show that this module goes too. {module.reason}"
+        return kinds.ask(Question(Type.REMOVAL, "unshown", text, Choice(f"Uninstall {module.name} too")))
     approver = run.approver_of("unasked")
     if not module.removal_is_asked and not approver and not settings.OBSERVE:
-        return Wait(
-            "Nobody asked for this: the module was found disabled, or something that enabled it is gone. "
-            f"Approve to uninstall it, or set {module.key}Enabled to true to keep it.",
-            for_approval=True,
-            question="unasked",
-        )
+        text = "Nobody asked for this: the module was found disabled, or something that enabled it is gone."
+        uninstall = Choice(f"Uninstall {module.name}")
+        return kinds.ask(Question(Type.REMOVAL, "unasked", f"{text} {_how_to_keep(module)}", uninstall))
     if plan and (waiting := _for_dependants(run, module)):
         return waiting
     # Refusals are left to Helm's step, since a hook may remove their cause.
@@ -89,8 +87,12 @@ def _for_dependants(run: Run, module: Module) -> Wait | None:
     if answer := run.answer_to(question):
         run.log(f"{answer.by} approved it, although: {question}")
         return None
-    reason = f"{question} Approve to uninstall it all the same, or set {module.key}Enabled to true to keep it."
-    return Wait(reason, RECHECK_SECONDS, for_approval=True, question=question)
+    uninstall = Choice(f"Uninstall {module.name} all the same")
+    return kinds.ask(Question(Type.RISK, question, f"{question} {_how_to_keep(module)}", uninstall), RECHECK_SECONDS)
+
+
+def _how_to_keep(module: Module) -> str:
+    return f"To keep it, set {module.key}Enabled to true."
 
 
 def _forget(run: Run, module: Module) -> Outcome:

@@ -1,9 +1,10 @@
 """Follows an operation to its end, and prints each step as it happens."""
 
 import time
+from collections.abc import Iterator
 
 from project.common.trees import Tree
-from project.ctl import terminal
+from project.ctl import plans, terminal
 from project.ctl.client import Client
 from project.ctl.exits import Exit
 
@@ -41,10 +42,21 @@ def outcome(operation: Tree, code: Exit) -> str:
     name = f"Operation {operation['id']}"
     if code == Exit.TIMED_OUT:
         return f"{name} is still {operation['state']}, and goes on. {operation['error'] or operation['reason']}".strip()
+    if code == Exit.NEEDS_APPROVAL and operation.get("question"):
+        return "\n".join([f"{name} needs approval. {operation['question']['text']}", *_answers(operation)])
     if code == Exit.NEEDS_APPROVAL:
         return f"{name} {'needs approval' if operation['needs_approval'] else 'is paused'}. {operation['reason']}"
     state = "was cancelled" if operation["state"] == "cancelled" else operation["state"]
     return f"{name} {state}. {operation['error'] or operation['reason']}".strip()
+
+
+def _answers(operation: Tree) -> Iterator[str]:
+    question = operation["question"]
+    yield from map(plans.loss_line, question["losses"])
+    for action in ("approve", "skip", "cancel"):
+        if choice := question[action]:
+            named = "" if action == "cancel" else f" --wait-id {operation['wait_id']}"
+            yield f"  {choice['label']}: quarterdeck ctl {action} {operation['id']}{named}"
 
 
 def _progress(operation: Tree) -> dict[str, str]:

@@ -99,9 +99,9 @@ def _change(client: Client, given: Namespace, verb: str, body: Tree) -> Exit:
     return Exit.HAS_CHANGES if given.exit_code and plans.has_changes(plan) else Exit.OK
 
 
-def _approve(client: Client, given: Namespace) -> Exit:
+def _steer(client: Client, given: Namespace) -> Exit:
     query = "" if given.wait_id is None else f"?{urlencode({'wait': given.wait_id})}"
-    path = f"/operations/{given.operation}/approve{query}"
+    path = f"/operations/{given.operation}/{given.command}{query}"
     return _started(client, given, client.change(path, None, given.idempotency_key))
 
 
@@ -127,6 +127,8 @@ def _follow(client: Client, given: Namespace, operation_id: int) -> Exit:
         terminal.document(operation)
     else:
         terminal.say(following.outcome(operation, code))
+    if given.command == "cancel" and operation["state"] == "cancelled":
+        return Exit.OK
     if code != Exit.OK:
         terminal.note(f"See {client.url}/operations/{operation['id']}")
     return code
@@ -137,6 +139,6 @@ _COMMANDS: dict[str, Callable[[Client, Namespace], Exit]] = {
     "plan": _upgrade,
     "upgrade": _upgrade,
     "rollback": _roll_back,
-    "approve": _approve,
+    **dict.fromkeys(("approve", "skip", "cancel"), _steer),
     "wait": lambda client, given: _follow(client, given, given.operation),
 }

@@ -12,6 +12,10 @@ or both from ~/.config/quarterdeck/ctl.yaml."""
 _EXITS = "exit codes:\n" + "\n".join(f"  {code.value}  {meaning}" for code, meaning in MEANINGS.items())
 _DEFAULTS = {"url": "", "token_file": "", "ca_file": "", "config": "", "json": False, "retry_for": 120.0}
 _NAME = r"[a-z0-9][a-z0-9.-]{0,252}"
+_ANSWERS = {
+    "approve": "Answer an operation's question with yes, and follow it",
+    "skip": "Have an operation go on without what it asks about, and follow it",
+}
 
 FILTERS = {
     "releases": ("cluster", "namespace", "status", "health"),
@@ -55,10 +59,15 @@ def parse(arguments: list[str]) -> argparse.Namespace:
     wait = command("wait", "Follow an operation to its end")
     wait.add_argument("operation", type=_number)
     _add_waiting(wait)
-    approve = command("approve", "Approve an operation, and follow it")
-    approve.add_argument("operation", type=_number)
-    approve.add_argument("--wait-id", metavar="ID", help="approve only the question with this `wait_id`")
-    _add_request(approve)
+    for name, about in _ANSWERS.items():
+        answer = command(name, about)
+        answer.add_argument("operation", type=_number)
+        answer.add_argument("--wait-id", metavar="ID", help="answer only this question; needed to approve a loss")
+        _add_request(answer)
+    cancel = command("cancel", "Cancel an operation, and follow it until it has stopped")
+    cancel.add_argument("operation", type=_number)
+    cancel.set_defaults(wait_id=None)
+    _add_request(cancel)
     return argparse.Namespace(**{**_DEFAULTS, **vars(parser.parse_args(arguments or ["--help"]))})
 
 

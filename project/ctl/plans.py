@@ -30,8 +30,7 @@ def lines(plan: Tree) -> Iterator[str]:
         yield f"Not known: {unknown}"
     if plan["dropped_values"]:
         yield f"Dropped values: {', '.join(plan['dropped_values'])}"
-    for loss in plan["losses"]:
-        yield f"LOSS OF DATA: {loss['kind']} {loss['name']}. {loss['reason']}"
+    yield from map(loss_line, plan["losses"])
     for premise in plan["premises"]:
         if premise["state"] != "met":
             yield f"Premise {premise['name']} ({premise['state']}): {premise['title']}. {premise['detail']}"
@@ -39,6 +38,10 @@ def lines(plan: Tree) -> Iterator[str]:
         yield f"Refused: {refusal['id']}: {refusal['message']}"
     counts = ", ".join(f"{count} to {action}" for action, count in _counts(plan).items())
     yield f"Objects: {counts}." if counts else "Only the values change." if has_changes(plan) else "No changes."
+
+
+def loss_line(loss: Tree) -> str:
+    return f"LOSS OF DATA: {loss['kind']} {loss['name']}. {loss['reason']}"
 
 
 def _changes(plan: Tree) -> list[Tree]:

@@ -73,7 +73,11 @@ def _add_action(action: str, description: str) -> None:
         return Status(202, service.ACTIONS[action](request.auth, id))
 
     @scopes.aware
-    def answer(request: ApiRequest, id: int, wait: str = "") -> Status[Operation]:
+    def answer(
+        request: ApiRequest,
+        id: int,
+        wait: str = Query("", description="The `wait_id` of the question that this answers."),  # type: ignore[type-arg]
+    ) -> Status[Operation]:
         return Status(202, service.steer(request.auth, id, action, wait))
 
     router.post(
@@ -90,5 +94,5 @@ _add_action("pause", "A step that is running finishes first.")
 _add_action("resume", "Goes on after a pause.")
 _add_action("cancel", "Stops the running step, and leaves no release pending.")
 _add_action("retry", "Ends a back-off now, or takes a failed or cancelled operation up again where it stopped.")
-_add_action("approve", "Lets an operation go on that waits for approval.")
-_add_action("skip", "Goes on without what the operation asks about, such as a script whose outcome is unknown.")
+_add_action("approve", "Answers its `question` with yes. If that destroys data, `wait` is required.")
+_add_action("skip", "Answers its `question` with the choice `skip`: it goes on without what it asks about.")

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from project.common.errors import Conflict, Problem
 from project.operations.models import Operation
+from project.operations.questions import Question
 
 if TYPE_CHECKING:
     from project.operations.run import Run
@@ -40,11 +41,16 @@ class Wait:
     reason: str
     seconds: float | None = None
     keep_lanes: bool = False  # giving them up lets others run, and lets a newer request supersede this one
-    for_approval: bool = False
     give_up_after: float | None = None
-    # Names a wait that needs an approval of its own. The step reads it with `Run.answer_to` or `Run.approver_of`.
-    question: str = ""
-    skippable: bool = False  # a person may also answer the question with "go on without it"
+    question: Question | None = None  # see `ask`
+
+
+def ask(question: Question, seconds: float | None = None, *, keep_lanes: bool = False) -> Wait:
+    """Waits for a person. The step reads the answer with `Run.answer_to` or `Run.approver_of`, by the question's name.
+
+    With `seconds` the step is called again unanswered too, since the question may have gone.
+    """
+    return Wait(question.text, seconds, keep_lanes, question=question)
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from django.urls import reverse
 from django.utils import timezone
 
 from project.common.trees import digest
+from project.operations import questions
 from project.storage.fields import EncryptedField
 
 
@@ -86,8 +87,8 @@ class Operation(models.Model):
     awaits_second_person = models.BooleanField(default=False)
     requesters = models.JSONField(default=list)  # who cannot be that second person
     emergency_at = models.DateTimeField(null=True)  # no freeze that had begun by then holds it
-    question = models.JSONField(default=dict)  # `name` and `skippable` of the latest wait, if it asks
-    answer = models.JSONField(default=dict)  # `question`, `by` and `skips`
+    question = models.JSONField(default=dict)  # of the latest wait, as `Question.stored` has it
+    answer = models.JSONField(default=dict)  # the latest: `question`, `by`, `skips` and its `number`
     retries = models.PositiveIntegerField(default=0)  # those that a person asked for
     needs_cleanup = models.BooleanField(default=False)
     ends_as = models.CharField(max_length=12, blank=True)  # set while the clean-up step runs
@@ -126,14 +127,26 @@ class Operation(models.Model):
         return self.is_backing_off or (has_ended and not self.memo.get(IS_SPENT))
 
     @property
-    def can_skip(self) -> bool:
-        return self.needs_approval and bool(self.question.get("skippable"))
+    def asked(self) -> questions.Question | None:
+        return self.last_question if self.needs_approval else None
+
+    @property
+    def last_question(self) -> questions.Question:
+        if "type" in self.question:
+            return questions.read(self.question, self.reason)
+        if self.awaits_second_person:
+            return questions.about_plan(self.requesters, self.plan.get("losses", ()))
+        return questions.read_untyped(self.question, self.reason, self.plan)
 
     @property
     def wait_id(self) -> str:
-        """Tells its waits for approval apart. Empty while there is none."""
-        asked = (self.retries, self.awaits_second_person, self.question.get("name"))
-        return digest(*asked)[:16] if self.needs_approval else ""
+        """Tells its questions apart, also two that read the same. Empty while there is none."""
+        return self.last_wait_id if self.needs_approval else ""
+
+    @property
+    def last_wait_id(self) -> str:
+        asked = (self.retries, self.awaits_second_person, self.question.get("name") or None)
+        return digest(*asked, *filter(None, [self.answer.get("number")]))[:16]
 
     @property
     def status(self) -> str:

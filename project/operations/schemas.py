@@ -7,6 +7,7 @@ from typing import Any
 from ninja import Field, Schema, Status
 
 from project.common.trees import Tree, digest
+from project.operations import questions
 from project.operations.models import Operation, State, StepState
 
 
@@ -21,6 +22,26 @@ class StepOut(Schema):
     finished_at: datetime | None
 
 
+class ChoiceOut(Schema):
+    label: str = Field(description="What this answer does, as its button says it.")
+
+
+class LostOut(Schema):
+    kind: str
+    name: str
+    reason: str
+
+
+class QuestionOut(Schema):
+    type: questions.Type
+    text: str
+    destroys: bool = Field(description="Whether approving destroys data. Then the approval has to name the `wait_id`.")
+    losses: list[LostOut]
+    approve: ChoiceOut
+    skip: ChoiceOut | None
+    cancel: ChoiceOut
+
+
 class OperationOut(Schema):
     id: int
     kind: str
@@ -33,7 +54,8 @@ class OperationOut(Schema):
     requested_by: str = Field(description="Empty for the controller.")
     failures: int
     needs_approval: bool
-    wait_id: str = Field(description="Send it as `wait` to approve or skip exactly this wait.")
+    wait_id: str = Field(description="Send it as `wait` to approve or skip exactly this question.")
+    question: QuestionOut | None = Field(validation_alias="asked", description="What it asks, if it needs approval.")
     wake_at: datetime | None
     parent_id: int | None
     superseded_by_id: int | None
@@ -58,9 +80,7 @@ class WaitedOut(OperationOut):
     @staticmethod
     def resolve_progress(operation: Operation) -> str:
         steps = [(step.state, step.note) for step in operation.steps.all()]
-        return digest(operation.state, operation.waits_because, operation.needs_approval, operation.failures, steps)[
-            :16
-        ]
+        return digest(operation.state, operation.waits_because, operation.wait_id, operation.failures, steps)[:16]
 
 
 class StepLogOut(Schema):

@@ -1,6 +1,6 @@
 """Submitting operations and steering them. Pages, API routes and the controller all come through here."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from datetime import datetime
 from typing import Any
 
@@ -12,7 +12,7 @@ from project.accounts.roles import Actor, Role
 from project.common.errors import Conflict, Forbidden, NotFound, OnlyObserving
 from project.common.trees import Tree
 from project.controls import approvals, holding
-from project.operations import kinds, scheduling, transitions
+from project.operations import answers, kinds, rights, scheduling, transitions
 from project.operations.models import FIRST_CAUSE, IS_SPENT, Operation, OperationQuerySet, State, Step, StepState
 from project.storage.transactions import storable, writing
 
@@ -36,6 +36,13 @@ def search(*, state: str = "", kind: str = "", target: str = "", q: str = "") ->
     for word in storable(q).split()[:10]:
         found = found.filter(Q(title__icontains=word) | Q(cause__icontains=word) | Q(requested_by__icontains=word))
     return found.prefetch_related("steps")
+
+
+def asking(target: str, actor: Actor) -> list[Operation]:
+    """Each question once, although a save of settings repeats that of its module."""
+    waiting = Operation.objects.brief().filter(target=target, state=State.WAITING, needs_approval=True)
+    found = {each.id: each for each in scopes.narrow(waiting, actor).order_by("id")}
+    return [each for each in found.values() if each.last_question.asks_for not in found]
 
 
 def notable(found: OperationQuerySet) -> OperationQuerySet:
@@ -218,29 +225,29 @@ def retry(actor: Actor, operation_id: int) -> Operation:
     return get(operation_id)
 
 
-def approve(actor: Actor, operation_id: int) -> Operation:
+def approve(actor: Actor, operation_id: int, wait: str = "") -> Operation:
+    return _answer(actor, operation_id, wait, skips=False)
+
+
+def skip(actor: Actor, operation_id: int, wait: str = "") -> Operation:
+    return _answer(actor, operation_id, wait, skips=True)
+
+
+def _answer(actor: Actor, operation_id: int, wait: str, *, skips: bool) -> Operation:
+    """`wait` is the `wait_id` that the person saw. With it, a late or repeated answer cannot hit a later question."""
     with writing() as now:
-        operation = _steered(actor, "approve", operation_id)
-        _require(operation.needs_approval, operation, "approved")
+        action = "skip" if skips else "approve"
+        operation = _steerable(actor, action, operation_id)
         approvals.require_second_person(actor, operation)
+        question = answers.question_for(operation, wait, skips=skips)
+        audit.record(actor, f"operation.{action}", operation.target, answers.told(operation, question, skips=skips))
         _require_no_freeze(actor, operation)
         if operation.awaits_second_person:
-            operation.approved_by, operation.awaits_second_person = actor.name, False
+            operation.approved_by, operation.awaits_second_person, operation.question = actor.name, False, {}
             transitions.hand_over(operation, now)
             _supersede_older(get(operation_id), now)  # only now, or asking would be enough to stop them
-            return get(operation_id)
-        _answer(operation, actor.name, now, skips=False)
-    return get(operation_id)
-
-
-def skip(actor: Actor, operation_id: int) -> Operation:
-    with writing() as now:
-        operation = _steered(actor, "skip", operation_id)
-        _require(operation.needs_approval, operation, "skipped")
-        if not operation.can_skip:
-            raise Conflict(f"What operation {operation.id} waits for cannot be skipped. Approve or cancel it.")
-        _require_no_freeze(actor, operation)
-        _answer(operation, actor.name, now, skips=True)
+        else:
+            answers.give(operation, actor.name, now, skips=skips)
     return get(operation_id)
 
 
@@ -248,28 +255,18 @@ def pass_on(operation_id: int, wait: str, by: str, *, skips: bool) -> None:
     """An answer that a person gave to an operation which asked on this one's behalf."""
     with writing() as now:
         if (operation := get(operation_id)).wait_id == wait and not operation.awaits_second_person:
-            _answer(operation, by, now, skips=skips)
-
-
-def _answer(operation: Operation, by: str, now: datetime, *, skips: bool) -> None:
-    if not operation.can_skip:
-        operation.approved_by = by
-    if question := operation.question.get("name"):
-        operation.answer = {"question": question, "by": by, "skips": skips}
-        if not skips:
-            operation.approvals[question] = by
-    transitions.hand_over(operation, now)
+            answers.give(operation, by, now, skips=skips)
 
 
 def steer(actor: Actor, operation_id: int, action: str, wait: str = "") -> Operation:
-    """`wait` is the `wait_id` that the person saw. With it, a late or repeated answer cannot hit a later wait."""
-    with writing():
-        if wait and action in ("approve", "skip") and wait != get_for(actor, operation_id).wait_id:
-            raise Conflict(f"Operation {operation_id} no longer waits for that. Look at it again.")
-        return ACTIONS[action](actor, operation_id)
+    if action in ("approve", "skip"):
+        return _answer(actor, operation_id, wait, skips=action == "skip")
+    return ACTIONS[action](actor, operation_id)
 
 
-ACTIONS = {"cancel": cancel, "pause": pause, "resume": resume, "retry": retry, "approve": approve, "skip": skip}
+ACTIONS: dict[str, Callable[[Actor, int], Operation]] = {
+    each.__name__: each for each in (cancel, pause, resume, retry, approve, skip)
+}
 
 
 def _cancel(operation: Operation, by: str) -> None:
@@ -285,16 +282,19 @@ def _cancel(operation: Operation, by: str) -> None:
 
 
 def _steered(actor: Actor, action: str, operation_id: int) -> Operation:
+    operation = _steerable(actor, action, operation_id)
+    audit.record(actor, f"operation.{action}", operation.target, f"operation {operation.id}")
+    return operation
+
+
+def _steerable(actor: Actor, action: str, operation_id: int) -> Operation:
     actor.require(Role.OPERATOR, f"{action} an operation")
     operation = get_for(actor, operation_id)
-    only_holds_back = action in ("cancel", "pause") or (action == "resume" and operation.paused_by == actor.name)
-    only_seconds = action == "approve" and operation.awaits_second_person
-    if actor.is_limited and not (operation.is_confined or only_holds_back or only_seconds):
+    if not rights.is_within_limit(actor, action, operation):
         raise Forbidden(
             f"Operation {operation.id} runs with rights beyond its namespace, so {actor.name} cannot {action} it. "
             "Ask someone who is not limited, or request the change yourself."
         )
-    audit.record(actor, f"operation.{action}", operation.target, f"operation {operation.id}")
     return operation
 
 

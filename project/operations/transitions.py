@@ -7,7 +7,7 @@ from django.db import InterfaceError, OperationalError, transaction
 
 from project.automation import outbox
 from project.common.headlines import headline
-from project.operations import backoff, kinds, logs, scheduling
+from project.operations import backoff, kinds, logs, plans, questions, scheduling
 from project.operations.models import FAILED_IN_PASSING, FIRST_CAUSE, Operation, State, Step, StepState
 from project.storage import bells
 from project.storage.transactions import storable
@@ -33,9 +33,11 @@ def hand_over(operation: Operation, now: datetime) -> None:
         operation.wake_at, operation.needs_approval = None, False
         _settle(operation)
     elif operation.awaits_second_person and not operation.ends_as:
-        operation.state, operation.needs_approval, operation.question = State.WAITING, True, {}
-        operation.reason = f"A change here takes a second person: anyone but {' and '.join(operation.requesters)}."
-        operation.reason += " Read the plan, then approve or cancel."
+        agreed = operation.request.get(plans.SHOWN_LOSSES, ())
+        losses = [loss for loss in operation.plan.get("losses", ()) if loss.get("id") in agreed]
+        question = questions.about_plan(operation.requesters, losses)
+        operation.state, operation.needs_approval = State.WAITING, True
+        operation.question, operation.reason = question.stored(), question.text
         _settle(operation)
     else:
         operation.save()
@@ -59,8 +61,8 @@ def wait(operation: Operation, step: Step, outcome: kinds.Wait, now: datetime) -
     if operation.woken:
         hand_over(operation, now)
         return
-    operation.needs_approval = outcome.for_approval
-    operation.question = {"name": outcome.question, "skippable": outcome.skippable} if outcome.question else {}
+    operation.needs_approval = outcome.question is not None
+    operation.question = outcome.question.stored() if outcome.question else {}
     _rest(operation, step.note, seconds, outcome.keep_lanes, now)
 
 

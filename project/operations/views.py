@@ -1,13 +1,14 @@
 from django.contrib import messages
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
+from django.urls import reverse
 from django.views.decorators.http import require_POST, require_safe
 
 from project.accounts import scopes
 from project.common.errors import Conflict, NotFound
 from project.operations import kinds, limits, service
 from project.operations.models import State
-from project.web.pages import PageRequest, page_of
+from project.web.pages import PageRequest, page_of, way_back
 
 
 @require_safe
@@ -45,4 +46,4 @@ def steer(request: PageRequest, operation_id: int, action: str) -> HttpResponse:
         service.steer(request.user.actor, operation_id, action, request.POST.get("wait", ""))
     except Conflict as moved_on:
         messages.warning(request, str(moved_on))
-    return redirect("operation", operation_id)
+    return redirect(way_back(request) or reverse("operation", args=[operation_id]))

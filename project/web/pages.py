@@ -6,6 +6,7 @@ from typing import Any
 from django.core.paginator import Page, Paginator
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
+from django.utils.http import url_has_allowed_host_and_scheme
 
 from project.accounts.models import User
 from project.common.errors import Invalid
@@ -23,6 +24,12 @@ def page_of(request: HttpRequest, rows: Any) -> Page[Any]:
 
 def go_to(request: HttpRequest, url: str) -> HttpResponse:
     return HttpResponse(headers={"HX-Redirect": url}) if "HX-Request" in request.headers else redirect(url)
+
+
+def way_back(request: HttpRequest) -> str:
+    """The page that a form names as `next`. Empty unless it is one of ours."""
+    wanted = request.POST.get("next", "")
+    return wanted if wanted.startswith("/") and url_has_allowed_host_and_scheme(wanted, None) else ""
 
 
 def number(text: str | None, name: str) -> int | None:

@@ -14,7 +14,7 @@ from django.utils.safestring import SafeString, mark_safe
 
 from project.clusters.models import DEFAULT
 from project.common import yaml
-from project.operations import losses, planning
+from project.operations import planning, questions, rights, service
 from project.operations.models import Operation
 
 register = template.Library()
@@ -161,7 +161,15 @@ def is_refused_for(plan: dict[str, Any], reason: str) -> bool:
 
 
 register.filter(planning.other_notes)
-register.filter("asks_about_losses", losses.is_asked)
+register.filter(questions.plan_confirmation)
+register.filter(rights.offered)
+register.filter(service.asking)
+
+
+@register.filter
+def losses_besides(plan: dict[str, Any], operation: Operation | None) -> list[dict[str, str]]:
+    asked = {(loss.kind, loss.name) for loss in operation.asked.losses} if operation and operation.asked else set()
+    return [loss for loss in plan.get("losses", ()) if (loss["kind"], loss["name"]) not in asked]
 
 
 @register.filter

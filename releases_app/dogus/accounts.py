@@ -15,7 +15,8 @@ from project.common.trees import Tree, at, mappings_at, merge
 from project.kube import exec
 from project.kube.client import KubeClient, resource_path
 from project.kube.errors import ApiError
-from project.operations.kinds import Done, Wait
+from project.operations.kinds import Done, Wait, ask
+from project.operations.questions import Choice, Question, Type
 from project.operations.run import Run
 from releases_app.dogus import objects
 from releases_app.dogus.accounts_config import Config, Store
@@ -140,11 +141,11 @@ class _Account:
     def create(self, config: Config) -> Wait | None:
         name = self.wanted.type
         if (since := config.started.get(name)) and not self.run.answer_to(question := f"account/{name}/{since}"):
-            reason = (
+            text = (
                 f"{name} was asked for an account at {since}, but no credentials were stored, so the account may "
-                f"exist. Approve to ask again, or put them under {_key(self.wanted)} in the Secret {self.store.name}."
+                f"exist. Ask again, or put them under {_key(self.wanted)} in the Secret {self.store.name}."
             )
-            return Wait(reason, 30, keep_lanes=True, for_approval=True, question=question)
+            return ask(Question(Type.ACCOUNT, question, text, Choice(f"Ask {name} again")), 30, keep_lanes=True)
         if isinstance(pod := self._ready_pod(), Wait):
             return pod
         self.run.check()

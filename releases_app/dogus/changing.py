@@ -10,7 +10,8 @@ from project.common.errors import Conflict, Problem
 from project.common.trees import Tree, at, digest, mappings_at, merge
 from project.kube.client import resource_path
 from project.operations import losses
-from project.operations.kinds import Done, Outcome, Repeat, Skipped, Wait
+from project.operations.kinds import Done, Outcome, Repeat, Skipped, Wait, ask
+from project.operations.questions import Choice, Question, Type
 from releases_app.dogus import accounts, applying, image, objects, planning, preparing
 from releases_app.dogus.attempt import FIRST_STEP, Attempt, register, step
 from releases_app.dogus.preparing import target_of
@@ -68,7 +69,8 @@ def _run_pre_upgrade(attempt: Attempt) -> Outcome:
         reason = "The old version has no running pod for the pre-upgrade script."
         if "healthy" not in attempt.overrides:
             return Wait(reason, LOOK_SECONDS, keep_lanes=True, give_up_after=_limits(attempt).timeout)
-        return Wait(f"{reason} Approve to go on without it.", 30, True, for_approval=True, question=NO_OLD_POD)
+        question = Question(Type.SCRIPT_START, NO_OLD_POD, reason, Choice("Go on without the script"))
+        return ask(question, 30, keep_lanes=True)
 
     if run.memo["is_resumed"] and not _has_started(attempt, "pre-upgrade"):
         return Skipped("The old pod is gone already.")

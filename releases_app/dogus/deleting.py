@@ -3,11 +3,12 @@
 from dataclasses import replace
 
 from project.common.errors import Conflict, Problem
-from project.common.trees import Tree
+from project.common.trees import Tree, digest
 from project.operations import kinds, losses, plans
 from project.operations.kinds import Done, Outcome, Skipped, Wait
 from project.operations.models import Operation
 from project.operations.planning import DELETE, Loss, ObjectChange, Plan
+from project.operations.questions import Choice, Question, Type
 from project.operations.run import Run
 from releases_app.dogus import accounts, applying, deciding, image, planning, resources, stakes, submitting
 from releases_app.dogus.attempt import FIRST_STEP, Attempt, register, step
@@ -17,6 +18,7 @@ from releases_app.upgrades import checklist
 
 DELETE_VOLUME = "delete-volume"
 DEPENDANTS, ACCOUNTS = "dependants", "accounts"
+_DESTROY = "Delete the dogu and destroy the data"
 
 
 def _plan(attempt: Attempt, spec: Spec, seen: Scene) -> Tree:
@@ -27,16 +29,18 @@ def _plan(attempt: Attempt, spec: Spec, seen: Scene) -> Tree:
 def _ask(attempt: Attempt, spec: Spec, seen: Scene, at_producers: list[Loss]) -> Wait | None:
     """A skip keeps its volume and its accounts, which the memo then has as `kept_by`."""
     run = attempt.run
-    question = losses.question(run, stakes.unavoidable(attempt.client, spec, seen))
+    question = losses.unapproved(run, stakes.unavoidable(attempt.client, spec, seen), approve=_DESTROY)
     avoidable = [] if run.memo.get("kept_by") else [*_doomed_volume(run, spec, seen), *at_producers]
-    if not question and (question := losses.question(run, avoidable)):
-        if (answer := run.answer_to(question.question)) and answer.skips:
-            run.remember(kept_by=answer.by)
-            return None
-        question = replace(question, reason=f"{question.reason} Skip to go on and keep the data.", skippable=True)
-    if question:
-        run.record_plan(_plan(attempt, spec, seen))
-    return question
+    question = question or losses.unapproved(
+        run, avoidable, approve=_DESTROY, keep="Delete the dogu, but keep the data"
+    )
+    if not question:
+        return None
+    if (answer := run.answer_to(question.name)) and answer.skips:
+        run.remember(kept_by=answer.by)
+        return None
+    run.record_plan(_plan(attempt, spec, seen))
+    return kinds.ask(question)
 
 
 def _doomed_volume(run: Run, spec: Spec, seen: Scene) -> list[Loss]:
@@ -69,21 +73,22 @@ def _check_dependants(attempt: Attempt) -> Outcome:
     detail = " ".join(plan["premises"][0]["detail"].splitlines())
     if not planning.failed_premises(plan):
         return Done(detail)
-    if answer := run.answer_to(DEPENDANTS):
+    name = f"{DEPENDANTS}/{digest(detail)}"  # stored questions may lack the second part
+    if answer := run.answer_to(name) or run.answer_to(DEPENDANTS):
         return Done(f"{detail} {answer.by} approved deleting it anyway.")
     if not run.step.waiting_since:
         attempt.event("Requeue", f"The deletion waits for an approval. {detail}")
-    return Wait(f"{detail} Approve to delete it anyway.", 15, for_approval=True, question=DEPENDANTS)
+    return kinds.ask(Question(Type.RISK, name, detail, Choice("Delete it all the same")), 15)
 
 
 def _remove_accounts(attempt: Attempt) -> Outcome:
     run, spec, seen = attempt.run, attempt.spec, attempt.scene()
-    answer = run.answer_to(ACCOUNTS)
-    if not answer and (question := _ask(attempt, spec, seen, stakes.of_accounts(attempt.client, spec, seen))):
+    gave_up = answer.by if (answer := run.answer_to(ACCOUNTS)) and answer.skips else ""
+    if not gave_up and (question := _ask(attempt, spec, seen, stakes.of_accounts(attempt.client, spec, seen))):
         return question
     if not (described := stakes.consumer(spec, seen)):
         return Skipped("It was never installed.")
-    if keeper := (answer.by if answer and answer.skips else run.memo.get("kept_by")):
+    if keeper := gave_up or run.memo.get("kept_by"):
         return Done(f"{keeper} chose to leave its service accounts behind.")
     try:
         outcome = accounts.remove(run, attempt.client, spec.resource, described, stakes.producers(seen))
@@ -96,8 +101,8 @@ def _remove_accounts(attempt: Attempt) -> Outcome:
 
 
 def _asking(trouble: str, seconds: float | None = None) -> Wait:
-    reason = f"{trouble} Approve to try again, or skip this to leave the account behind."
-    return Wait(reason, seconds, for_approval=True, question=ACCOUNTS, skippable=True)
+    choices = Choice("Try again to remove the account"), Choice("Leave the account behind")
+    return kinds.ask(Question(Type.ACCOUNT, ACCOUNTS, trouble, *choices), seconds)
 
 
 def _delete_objects(attempt: Attempt) -> Outcome:
@@ -150,8 +155,9 @@ def _delete_volume(run: Run) -> Outcome:
     loss = stakes.of_claim(claim, stakes.FOR_GOOD)
     deletion = ObjectChange("v1", loss.kind, loss.namespace, loss.name, DELETE, diff=f"-{loss.label}")
     run.record_plan(Plan(changes=[deletion], losses=[loss]).shown())
-    if question := losses.question(run, [loss]):
-        return replace(question, reason=f"Approve to delete the {loss.label} and its data for good. Cancel to keep it.")
+    if question := losses.unapproved(run, [loss], approve="Delete the volume and destroy the data"):
+        text = f"The dogu is gone. Delete the {loss.label} and its data for good?"
+        return kinds.ask(replace(question, text=text, cancel=Choice("Keep the volume")))
     run.check()
     applying.delete(
         attempt.client, applying.path(applying.CLAIM, attempt.namespace, attempt.name), run.request["claim"]

@@ -7,7 +7,8 @@ from dataclasses import asdict
 from project.common.errors import Conflict, Problem
 from project.kube.errors import ApiError, Unreachable
 from project.operations import losses, plans
-from project.operations.kinds import Done, Outcome, Skipped, Wait
+from project.operations.kinds import Done, Outcome, Skipped, Wait, ask
+from project.operations.questions import Choice, Question, Type
 from releases_app.dogus import applying, deciding, descriptor, image, planning, resources
 from releases_app.dogus.attempt import Attempt
 from releases_app.dogus.descriptor import Descriptor
@@ -112,7 +113,7 @@ def await_reading(attempt: Attempt) -> Outcome:
         if not (answer := run.answer_to(NOTIFICATION)):
             run.log(text)
             attempt.event("Upgrading", reason := f"Approve the upgrade once you have read its notification:\n{text}")
-            return Wait(reason, for_approval=True, question=NOTIFICATION)
+            return ask(Question(Type.NOTIFICATION, NOTIFICATION, reason, Choice("I have read it: upgrade")))
         run.remember(read_by={text: (reader := answer.by)})
     return Done(f"Approved by {reader}.")
 

@@ -14,7 +14,6 @@ urlpatterns = [
     path(f"{ONE}/edit", views_changes.edit, name="installation-edit"),
     path(f"{ONE}/hosts/<stateful_set>", views.host_page, name="installation-host"),
     path(f"{ONE}/hosts/<stateful_set>/logs", views.log_page, name="installation-host-logs"),
-    path(f"{ONE}/operations/<int:operation_id>/<action>", views_changes.steer, name="installation-steer"),
     *(
         path(f"{ONE}/{word}", views_changes.confirm, {"action": action}, name=f"installation-{word}")
         for word, action in views_changes.ACTIONS.items()

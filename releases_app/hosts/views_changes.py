@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from django.contrib import messages
 from django.http import HttpResponse
 from django.shortcuts import render
 from django.urls import reverse
@@ -11,14 +10,12 @@ from django.views.decorators.http import require_http_methods, require_POST
 
 from project.accounts.roles import Actor, Role
 from project.common import yaml
-from project.common.errors import Conflict, Invalid, NotFound, Problem
+from project.common.errors import Invalid, Problem
 from project.common.trees import Tree
-from project.operations import service as operations
 from project.operations.models import Operation
 from project.web.pages import PageRequest, go_to, plan_id
 from releases_app.hosts import queries, requests
 from releases_app.hosts.manifest import reading
-from releases_app.hosts.models import target_of
 from releases_app.hosts.operations import DELETE
 
 form_page = require_http_methods(["GET", "HEAD", "POST"])
@@ -104,16 +101,3 @@ def confirm(request: PageRequest, namespace: str, name: str, action: Action) -> 
     except Problem as problem:  # shown under the installation's heading, which leads back
         context["problem"], status = problem, problem.status
     return render(request, "installations/confirm.html", context, status=status)
-
-
-@require_POST
-def steer(request: PageRequest, namespace: str, name: str, operation_id: int, action: str) -> HttpResponse:
-    """As on the operation's own page, but it leads back to the grid."""
-    operation = operations.get(operation_id)
-    if action not in operations.ACTIONS or operation.target != target_of(namespace, name):
-        raise NotFound(f"There is nothing at {request.path}.")
-    try:
-        operations.steer(request.user.actor, operation_id, action, request.POST.get("wait", ""))
-    except Conflict as moved_on:
-        messages.warning(request, str(moved_on))
-    return _watch(request, operation)

@@ -14,9 +14,10 @@ from project.common.errors import Conflict, Problem, StalePlan, Unavailable
 from project.common.masking import Masker
 from project.common.trees import Tree, digest
 from project.operations import plans
-from project.operations.kinds import Done, Outcome, Repeat, StepKind, Wait
+from project.operations.kinds import Done, Outcome, Repeat, StepKind, Wait, ask
 from project.operations.models import IS_SPENT, Operation
 from project.operations.planning import Plan
+from project.operations.questions import Choice, Question, Type
 from project.operations.run import Run
 from releases_app.catalog import sources
 from releases_app.helm import charts, commands, records, store
@@ -148,7 +149,7 @@ def planned(run: Run, compute: Callable[[list[Header]], Planned], *, finishes_un
     if loss := clearance.clear(run, plan):
         return loss
     if made.questions and not run.approver_of(question := f"risks/{digest(made.questions)}"):
-        return Wait(f"{' '.join(made.questions)} Approve to go on.", for_approval=True, question=question)
+        return ask(Question(Type.RISK, question, " ".join(made.questions), Choice("Go on all the same")))
     if made.draft:
         applier.hand_on(run, made.draft)
     warned = f" Despite a warning: {', '.join(warnings)}." if (warnings := warnings_in(plan)) else ""

@@ -15,6 +15,7 @@ from project.operations import service as operations
 from project.operations.lanes import EXCLUSIVE
 from project.operations.models import Operation, State
 from project.operations.planning import Plan
+from project.operations.questions import Choice, Question, Type
 from project.operations.run import Run
 from releases_app.helm import records
 from releases_app.helm.records import Header
@@ -85,10 +86,8 @@ def _unlock_step(run: Run) -> kinds.Outcome:
         return kinds.Wait(f"Operation {holder.id} is looking at the release.", seconds=1, keep_lanes=True)
     writer = locks.writer_of(release, locked)
     if not writer and not run.approver_of("unlock") and locks.has_running_hook(release, locked):
-        reason = (
-            f"A hook of revision {locked.revision} is still running, so its writer may be alive. Approve to unlock."
-        )
-        return kinds.Wait(reason, seconds=locks.RECHECK_SECONDS, for_approval=True, question="unlock")
+        text = f"A hook of revision {locked.revision} is still running, so its writer may be alive."
+        return kinds.ask(Question(Type.RISK, "unlock", text, Choice("Unlock all the same")), locks.RECHECK_SECONDS)
     why = f"Unlocked by {run.operation.requested_by} in Quarterdeck."
     if writer:
         why = f"Interrupted: Quarterdeck operation {writer.id} ended without finishing it."

@@ -13,7 +13,8 @@ from project.common.trees import Tree, at, mappings_at
 from project.kube import exec
 from project.kube.client import resource_path
 from project.kube.errors import ApiError, Unreachable
-from project.operations.kinds import Done, Wait
+from project.operations.kinds import Done, Wait, ask
+from project.operations.questions import Choice, Question, Type
 from project.operations.run import Cancelled, Run
 from releases_app.inspection import secrecy
 from releases_app.upgrades import scripts_shell as shell
@@ -182,12 +183,15 @@ class _Turn:
         return Done(detail)
 
     def _question(self, entry: Entry, known: str, *, again: bool = False) -> Wait:
-        reason = (
-            f"{self.subject} was started at {entry.started_at} in the pod {entry.pod}, and its outcome is unknown. "
-            f"{known} Approve to run it again, or skip it if it did finish."
+        text = f"{self.subject} was started at {entry.started_at} in the pod {entry.pod}, and its outcome is unknown."
+        question = Question(
+            Type.SCRIPT_OUTCOME,
+            entry.folder,
+            f"{text} {known}".strip(),
+            Choice("Run the script again", "Run the script again? It may have done some or all of its work already."),
+            Choice("Skip: it did finish", "Go on as if the script had succeeded?"),
         )
-        seconds = ASK_POD_AGAIN_SECONDS if again else None
-        return Wait(reason, seconds, keep_lanes=True, for_approval=True, question=entry.folder, skippable=True)
+        return ask(question, ASK_POD_AGAIN_SECONDS if again else None, keep_lanes=True)
 
     def _container(self, pod: Tree, name: str) -> Container:
         client = access.client(self.journal.cluster)

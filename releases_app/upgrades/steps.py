@@ -13,8 +13,9 @@ from project.common.errors import Conflict, Problem, Unavailable
 from project.common.trees import Tree
 from project.controls import holding
 from project.kube.client import resource_path
-from project.operations.kinds import Done, Outcome, Skipped, Wait
+from project.operations.kinds import Done, Outcome, Skipped, Wait, ask
 from project.operations.models import Operation, State
+from project.operations.questions import Choice, Question, Type
 from project.operations.run import Run
 from releases_app.helm import records
 from releases_app.helm.commands import Flags, HelmFailed
@@ -230,8 +231,9 @@ def _script(run: Run, release: ReleaseRef, phase: str) -> Outcome:
     if may_lack_a_pod and scripts.is_due(_journal(release), _key(memo, phase), memo["basis"]):
         if not (answer := run.answer_to(phase)):
             why = "The installed version is not healthy" if is_ailing else "Its workload is scaled to zero"
-            reason = f"{why}, so the {phase} script may find no pod. Approve to try it, or skip it."
-            return Wait(reason, keep_lanes=True, for_approval=True, question=phase, skippable=True)
+            text = f"{why}, so the {phase} script may find no pod. It has not been started."
+            skip = Choice("Skip the script", f"Go on without the {phase} script?")
+            return ask(Question(Type.SCRIPT_START, phase, text, Choice("Try the script"), skip), keep_lanes=True)
         if answer.skips:
             return Skipped(f"{answer.by} chose to go on without it.")
 

@@ -54,7 +54,7 @@ WHO_MAY = {
 
         install_dogu upgrade_dogu delete_dogu retry_dogu
 
-        installation-check installation-steer apply_installation reconcile_installation restart_installation
+        installation-check apply_installation reconcile_installation restart_installation
         stop_installation start_installation go_back_installation delete_installation
     """,
     (OPERATOR, OPERATOR, UNLIMITED): """

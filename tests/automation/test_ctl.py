@@ -106,11 +106,18 @@ def test_a_failure_ends_it_and_is_notified(ctl, shop, server, receiver):
 
 def test_approval_and_waiters(ctl, shop, server, token):
     shop.install(files={**SHOP, "templates/claim.yaml": CLAIM})
+    assert "was cancelled" in ctl("cancel", shop.request("uninstall")["id"]).out
     number = shop.request("uninstall")["id"]
     path = f"/operations/{number}/wait"
     waiting = server.api.get(path, timeout=55)
     assert waiting["settled"] and waiting["needs_approval"]
-    assert "needs approval" in ctl("wait", number, exits=4).out
+    assert ctl("wait", number, exits=4).out.splitlines()[1:] == [
+        f"LOSS OF DATA: PersistentVolumeClaim data. {waiting['question']['losses'][0]['reason']}",
+        f"  Destroy the data and go on: quarterdeck ctl approve {number} --wait-id {waiting['wait_id']}",
+        f"  Cancel: quarterdeck ctl cancel {number}",
+    ]
+    assert "--wait-id" in ctl("approve", number, exits=3).err
+    assert "cannot be skipped" in ctl("skip", number, exits=3).err
     (web,) = server.processes("quarterdeck web")
 
     def ask():

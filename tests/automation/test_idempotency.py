@@ -12,9 +12,8 @@ from project.api import api
 from project.automation import endpoints, idempotency
 from project.automation.models import Endpoint, KeyedRequest
 from project.common.errors import Invalid
-from project.operations import kinds
 from project.operations import service as operations
-from tests.operations.support import fresh, scripted
+from tests.operations.support import fresh, scripted, sure
 from tests.releases.support import SHOP, archive_of
 
 pytestmark = pytest.mark.django_db(transaction=True)
@@ -113,7 +112,7 @@ def test_an_attempt_that_died_after_its_change_is_not(admin, engine, monkeypatch
 
 
 def test_a_slow_attempt_that_is_overtaken_changes_nothing(admin, engine, monkeypatch, impatient):
-    waiting = engine.run(engine.kind(scripted(kinds.Wait("Sure?", for_approval=True))))
+    waiting = engine.run(engine.kind(scripted(sure())))
     entered, overtaken, steer = threading.Event(), threading.Event(), operations.steer
 
     def slow_at_first(*arguments):

@@ -11,10 +11,9 @@ from project.accounts.roles import COMMAND_LINE as ADMIN
 from project.automation import delivery, endpoints
 from project.automation.models import Delivery, Endpoint, Event
 from project.common.errors import Invalid, Unavailable
-from project.operations import kinds
 from project.operations import service as operations
 from project.storage.transactions import writing
-from tests.operations.support import ADA, done, scripted
+from tests.operations.support import ADA, done, scripted, sure
 
 pytestmark = pytest.mark.django_db(transaction=True)
 
@@ -68,7 +67,7 @@ def test_lasting_trouble_is_told_once_until_it_has_ended(engine, sent):
 
 
 def test_each_question_is_told_once(engine, sent):
-    first, second = (kinds.Wait("Sure?", 30, for_approval=True, question=name) for name in "ab")
+    first, second = (sure(name, 30) for name in "ab")
     waiting = engine.after_timers(engine.run(engine.kind(scripted(first, first, second))))
     assert (engine.calls, sent()) == (["a", "a"], ["approval"])
     engine.settled(operations.approve(ADA, waiting.id))

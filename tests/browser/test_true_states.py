@@ -20,12 +20,13 @@ def platform(browser, tmp_path_factory, cluster, serve_for_module):
     platform = Platform(tmp_path_factory.mktemp("tree"), cluster, "true-states", serve_for_module)
     platform.start(
         *map(chart, ("base", "needy", "kept", "commented")),
-        chart("store", listing(".Values.store.raw")),
-        enabled("kept", "commented", "store"),
+        *(chart(name, listing(f".Values.{name}.raw")) for name in ("store", "vault")),
+        enabled("kept", "commented", "store", "vault"),
         {
             "modules/needy/module.yaml": "requires: [base]",
             "modules/commented/openapi/config-values.yaml": json.dumps(SCHEMA),
             "modules/store/values.yaml": json.dumps({"store": {"raw": [claim()]}}),
+            "modules/vault/values.yaml": json.dumps({"vault": {"raw": [claim("vault")]}}),
         },
         QUARTERDECK_GATE_STABLE_FOR="0s",
     )
@@ -106,6 +107,30 @@ def test_modules_that_wait_or_are_not_applied_need_attention(page, platform):
     expect(trouble(page, "needy")).to_contain_text("requires base")
     expect(trouble(page, "kept")).to_contain_text("maintenance")
     expect(trouble(page, "store")).to_contain_text("PersistentVolumeClaim data")
+
+
+def test_a_modules_loss_is_asked_once_and_goes_with_a_cancelled_save(page, platform):
+    def save():
+        asking = platform.api.post("/modules/vault/settings", {"values": {"raw": []}})
+        return platform.api.wait_for(f"/operations/{asking['id']}", needs_approval=True)
+
+    page.on("dialog", lambda dialog: dialog.accept())
+    page.goto(f"/operations/{save()['id']}")
+    expect(page.locator("#losses")).to_contain_text("PersistentVolumeClaim vault")
+    button(page, "Cancel").click()
+    expect(page.locator("#state")).to_have_text("cancelled")
+    platform.module("vault", "stopped")
+    expect(trouble(page, "vault").locator(".question")).to_have_count(0)
+    assert "vault" in claims(platform.cluster, platform.namespace)
+
+    again = save()
+    page.goto("/modules/vault")
+    expect(page.locator(".question.bad")).to_have_count(1)
+    button(trouble(page, "vault"), "Destroy the data and go on").click()
+
+    expect(page.get_by_role("heading", name="Overview")).to_be_visible()
+    platform.api.succeeded(again)
+    assert "vault" not in claims(platform.cluster, platform.namespace)
 
 
 def test_the_form_keeps_comments_and_order(page, platform):

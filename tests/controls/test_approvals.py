@@ -9,7 +9,7 @@ from project.controls import approvals, freezes
 from project.operations import service
 from project.operations.kinds import Done, Wait
 from tests.controls.support import BOB, ROOT, submit
-from tests.operations.support import ADA, fresh, scripted
+from tests.operations.support import ADA, fresh, scripted, sure
 
 
 @pytest.fixture(autouse=True)
@@ -22,7 +22,7 @@ def token_of(actor, role="operator", holder=""):
 
 
 def asks(question):
-    return lambda run: Done() if run.approver_of(question) else Wait("Sure?", for_approval=True, question=question)
+    return lambda run: Done() if run.approver_of(question) else sure(question)
 
 
 def test_only_another_operator_there_starts_a_persons_change(engine):

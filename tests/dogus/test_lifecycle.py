@@ -207,9 +207,10 @@ def test_deleting_waits_for_dependants_removes_accounts_and_keeps_the_volume_unt
     account = estate.asking("shop")
     assert "Service account shop at db" in account["reason"]
     assert not estate.trace("db")[-1].startswith("remove")
-    estate.api.post(f"/operations/{account['id']}/approve")
+    estate.api.post(f"/operations/{account['id']}/approve", wait=account["wait_id"])
     stuck = estate.asking("shop")
     assert "exit code 1" in stuck["reason"]
+    assert (stuck["question"]["destroys"], stuck["question"]["skip"]) == (False, {"label": "Leave the account behind"})
     busy.unlink()
     estate.api.succeeded(estate.api.post(f"/operations/{stuck['id']}/approve"))
 
@@ -218,7 +219,7 @@ def test_deleting_waits_for_dependants_removes_accounts_and_keeps_the_volume_unt
     eventually(lambda: not estate.find("configmaps", "shipped"))
     assert estate.trace("db")[-1] == f"remove in {V1}: rw shop"
     assert not {"deletionTimestamp", "ownerReferences"} & estate.cluster.api.get(claim)["metadata"].keys()
-    estate.api.post(f"/operations/{volume['id']}/approve")
+    estate.api.post(f"/operations/{volume['id']}/approve", wait=volume["wait_id"])
     eventually(lambda: not estate.cluster.api.find(claim))
     estate.api.succeeded(needed)
     assert estate.find("persistentvolumeclaims", "db")

@@ -1,7 +1,11 @@
 """No dogu's data goes without a plan that showed the loss, or an approval. Each test has a dogu of its own."""
 
 import pytest
+from playwright.sync_api import expect
 
+from tests.browser.conftest import browser as browser
+from tests.browser.conftest import visit as visit
+from tests.browser.support import button
 from tests.dogus.estate import V1, V2, needs, noting, opened
 from tests.support.dogus import DATA
 from tests.support.waiting import eventually
@@ -54,7 +58,7 @@ def has_volume(estate, name):
 
 
 def steer(estate, operation, action):
-    return estate.api.post(f"/operations/{operation['id']}/{action}")
+    return estate.api.post(f"/operations/{operation['id']}/{action}", wait=operation["wait_id"])
 
 
 def test_a_named_plan_approves_the_volume_and_the_account_that_it_showed(estate):
@@ -73,7 +77,7 @@ def test_a_named_plan_approves_the_volume_and_the_account_that_it_showed(estate)
     assert estate.operations("named")[0]["id"] == done["id"]
 
 
-def test_without_a_plan_it_asks_before_it_touches_anything_and_a_cancel_leaves_no_trace(estate):
+def test_without_a_plan_it_asks_before_it_touches_anything_and_a_cancel_leaves_no_trace(estate, visit):
     estate.installed("unnamed")
     estate.api.post(route := estate.route("unnamed", "delete"), {"delete_volume": True})
     asking = estate.asking("unnamed")
@@ -83,9 +87,16 @@ def test_without_a_plan_it_asks_before_it_touches_anything_and_a_cancel_leaves_n
     assert "deletionTimestamp" not in estate.find("dogus", "unnamed")["metadata"]
     assert has_volume(estate, "unnamed") and has_account(estate, "unnamed")
 
-    estate.api.post(route, {"delete_volume": True})
-    estate.api.succeeded(steer(estate, estate.asking("unnamed"), "approve"))
+    operation, page, confirmed = estate.api.post(route, {"delete_volume": True}), visit(estate.server), []
+    page.goto(estate.route("unnamed"))
+    choices = ["Delete the dogu and destroy the data", "Delete the dogu, but keep the data", "Cancel"]
+    expect(page.locator(".question.bad button")).to_have_text(choices)
+    expect(page.locator("#losses")).to_contain_text("Service account unnamed at db")
+    page.on("dialog", lambda dialog: (confirmed.append(dialog.message), dialog.accept()))
+    button(page, choices[0]).click()
 
+    estate.api.succeeded(operation)
+    assert "PersistentVolumeClaim unnamed, Service account unnamed at db" in confirmed[0]
     assert not (has_volume(estate, "unnamed") or has_account(estate, "unnamed"))
 
 

@@ -29,4 +29,4 @@ def test_its_question_and_its_approval_still_count(db, approved_by, fields, is_a
     operation.refresh_from_db()
     wait = losses.question(SimpleNamespace(operation=operation, request=request), [stakes.of_claim(CLAIM, "")])
     assert (wait is None) == is_approved
-    assert not (wait and fields) or wait.question == operation.question["name"]
+    assert not (wait and fields) or wait.question.name == operation.question["name"]

@@ -3,6 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
+from tests.browser import auditing
 from tests.browser.conftest import browser as browser
 from tests.browser.conftest import visit as visit
 from tests.browser.support import button, link, without_reload
@@ -80,11 +81,12 @@ def test_an_installation_is_created_changed_taken_back_and_deleted(server, clust
     button(page, "Delete, but ask first").click()
     expect(button(page, "Go on, but keep the volumes")).to_be_visible()
     link(page, "Overview").click()
+    expect(page.locator("#troubles .question.bad li")).to_have_count(4)
     link(page, "Review").click()
     expect(page.locator("#losses li")).to_have_count(4)
     claims = f"/api/v1/namespaces/{NAMESPACE}/persistentvolumeclaims"
     assert len(cluster.api.items(claims)) == 4
-    button(page, "Approve").click()
+    button(page, "Destroy the data and go on").click()
     expect(state).to_have_text("succeeded")
     eventually(lambda: not cluster.api.items(claims))
     link(page, "Installations").click()
@@ -109,3 +111,29 @@ def test_a_loss_is_confirmed_once_and_a_dismissed_question_sends_nothing(server,
     button(page, "Apply and destroy the data").click()
 
     eventually(lambda: len(cluster.api.items(f"/api/v1/namespaces/{NAMESPACE}/persistentvolumeclaims")) == 2)
+
+
+def test_a_limited_operator_seconds_a_plan_on_the_grid_and_a_stale_button_approves_no_loss(server, cluster, visit):
+    api, claims = server.api, f"/api/v1/namespaces/{NAMESPACE}/persistentvolumeclaims"
+    api.succeeded(api.post("/installations", {"manifest": manifest("shop", 2), "namespace": NAMESPACE}))
+    rule = api.post("/approval-rules", {"scope": f"default/{NAMESPACE}"}, 201)
+    lee = api.post("/people", {"name": "lee", "role": "operator", "scopes": [f"default/{NAMESPACE}"]}, 201)
+    ada = api.post("/people", {"name": "ada", "role": "operator"}, 201)
+    shrinking = api.post("/installations", {"manifest": manifest("shop", 1), "namespace": NAMESPACE})
+    api.http.delete(f"/approval-rules/{rule['id']}")
+    limited, stale = (visit(server, person["name"], person["password"]) for person in (lee, ada))
+    stale.route_web_socket("**/ws/live", lambda socket: None)
+    for page in (limited, stale):
+        page.goto(HERE)
+
+    button(limited, "Approve this plan").click()
+    expect(limited.locator(".question.bad li")).to_have_count(2)
+    expect(limited.locator(".question button")).to_have_text(["Cancel"])
+    button(stale, "Approve this plan").click()
+
+    expect(stale.get_by_role("status").filter(has_text="your answer was not taken")).to_be_visible()
+    assert (stale.url, len(cluster.api.items(claims))) == (server.url + HERE, 4)
+    assert auditing.findings(stale) == []
+    button(stale, "Go on, but keep the volumes").click()
+    api.succeeded(shrinking)
+    assert not any("deletionTimestamp" in claim["metadata"] for claim in cluster.api.items(claims))

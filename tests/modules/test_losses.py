@@ -34,6 +34,10 @@ def asking(platform, operation_id):
     return platform.api.wait_for(f"/operations/{operation_id}", needs_approval=True)
 
 
+def approve(platform, operation_id):
+    return platform.api.post(f"/operations/{operation_id}/approve", wait=asking(platform, operation_id)["wait_id"])
+
+
 def has_claim(platform, name):
     return name in claims(platform.cluster, platform.namespace)
 
@@ -77,7 +81,7 @@ def test_disabling_shows_a_claim_and_a_templated_crd_as_losses(platform):
     waiting = asking(platform, api.post("/modules/disabled/disable")["id"])
 
     assert (has_claim(platform, "disabled"), widgets.spec) == (True, {"size": "s"})
-    api.post(f"/operations/{api.get('/modules/disabled')['operation_id']}/approve")
+    approve(platform, api.get("/modules/disabled")["operation_id"])
     api.succeeded(waiting)
     eventually(lambda: widgets.fields is None)
 
@@ -91,7 +95,7 @@ def test_a_modules_own_crd_loses_no_field_unasked(platform):
 
     module = platform.module("narrowed", "needs approval")
     assert ".spec.colour" in module["attention"] and widgets.spec == {"colour": "red"}
-    platform.api.succeeded(platform.api.post(f"/operations/{module['operation_id']}/approve"))
+    platform.api.succeeded(approve(platform, module["operation_id"]))
     assert widgets.fields == ["size"]
     widgets.remove()
 

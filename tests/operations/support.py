@@ -9,6 +9,7 @@ from django_q.models import OrmQ
 from project.accounts.roles import Actor, Role
 from project.operations import kinds, service, upkeep, worker
 from project.operations.models import Operation
+from project.operations.questions import Choice, Question, Type
 
 ADA = Actor("ada", Role.OPERATOR)
 _numbers = itertools.count()
@@ -37,6 +38,10 @@ def fresh(operation):
 
 def step_states(operation):
     return [step.state for step in operation.steps.all()]
+
+
+def sure(name="q", seconds=None):
+    return kinds.ask(Question(Type.RISK, name, "Sure?", Choice("Go on")), seconds)
 
 
 class Engine:

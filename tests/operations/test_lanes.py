@@ -5,7 +5,7 @@ from project.common.errors import Unavailable
 from project.operations import service
 from project.operations.kinds import Done, Wait
 from project.operations.lanes import EXCLUSIVE, SHARED, Claim, blockers
-from tests.operations.support import ADA, fresh, scripted
+from tests.operations.support import ADA, fresh, scripted, sure
 
 HOLD = Wait("Holding.", keep_lanes=True)
 
@@ -55,7 +55,7 @@ def test_a_newer_request_supersedes_those_that_wait_but_not_one_under_way(engine
 
 
 def test_an_operation_that_starts_to_wait_gives_way_to_a_newer_request(engine):
-    kind = engine.kind(scripted(Wait("For approval.", for_approval=True), Done()))
+    kind = engine.kind(scripted(sure(), Done()))
     older, newer = (engine.submit(kind, supersede_key="run") for _ in range(2))
     assert (engine.settled(older).status, fresh(newer).state) == ("superseded", "succeeded")
 

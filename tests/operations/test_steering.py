@@ -4,7 +4,7 @@ from project.accounts.roles import Actor, Role
 from project.common.errors import Conflict, Forbidden, Invalid, NotFound, Unavailable
 from project.operations import service
 from project.operations.kinds import Done, Wait
-from tests.operations.support import ADA, done, fresh, scripted, step_states
+from tests.operations.support import ADA, done, fresh, scripted, step_states, sure
 from tests.support.waiting import eventually
 
 
@@ -22,7 +22,7 @@ def cancelled_meanwhile(run):
 
 
 def test_only_an_approval_ends_a_wait_for_approval(engine):
-    kind = engine.kind(lambda run: Done() if run.approver_of("q") else Wait("Sure?", for_approval=True, question="q"))
+    kind = engine.kind(lambda run: Done() if run.approver_of("q") else sure())
     operation = engine.run(kind)
     service.wake(id=operation.id)
     assert engine.after_timers(operation).status == "needs approval"

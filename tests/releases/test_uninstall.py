@@ -52,19 +52,21 @@ def test_deleting_a_volume_waits_for_approval_unless_the_chart_keeps_it(shop):
 
     assert "PersistentVolumeClaim data" in waiting["reason"]
     assert shop.statuses() == ["deployed"]
-    shop.api.succeeded(shop.api.post(f"/operations/{operation['id']}/approve"))
+    shop.approve(waiting)
     eventually(lambda: not shop.cluster.api.find(claim))
 
 
 def test_an_approval_does_not_reach_a_release_that_took_the_name_meanwhile(shop):
     shop.install(files={**SHOP, "templates/data.yaml": CLAIM})
     operation = shop.request("uninstall")
-    shop.api.wait_for(f"/operations/{operation['id']}", needs_approval=True)
+    wait = shop.api.wait_for(f"/operations/{operation['id']}", needs_approval=True)["wait_id"]
     shop.helm("uninstall")
     eventually(lambda: not shop.cluster.api.items(f"/api/v1/namespaces/{shop.namespace}/persistentvolumeclaims"))
     shop.install()
 
-    assert "was replaced" in shop.api.finished(shop.api.post(f"/operations/{operation['id']}/approve"))["error"]
+    shop.api.post(f"/operations/{operation['id']}/approve", wait=wait)
+
+    assert "was replaced" in shop.api.finished(operation)["error"]
     assert shop.statuses() == ["deployed"]
 
 

@@ -3,7 +3,11 @@
 import json
 
 import pytest
+from playwright.sync_api import expect
 
+from tests.browser.conftest import browser as browser
+from tests.browser.conftest import visit as visit
+from tests.browser.support import button
 from tests.releases.support import Release, archive_of
 from tests.support.chart_servers import ChartRepository
 from tests.support.server import Api
@@ -246,14 +250,20 @@ def test_an_unknown_outcome_outlasts_other_revisions_and_holds_up_no_rollback(re
     assert "Running pre.sh" not in logs(shop, second)["pre-upgrade"]
 
 
-def test_neither_a_script_without_a_pod_nor_an_installed_typo_locks_out_a_fix(release, site):
+def test_neither_a_script_without_a_pod_nor_an_installed_typo_locks_out_a_fix(release, site, server, visit):
     shop = release("shop", chart("1.0.0", {"gate": {"timout": "1m"}}, replicas=0))
     assert "'timout'" in shop.preview()["notes"][0]
 
     fix = shop.request(chart=site.publish(chart("2.0.0", {"preUpgrade": SCRIPTS["preUpgrade"]}, replicas=0)))
 
     assert "scaled to zero" in shop.api.wait_for(f"/operations/{fix['id']}", needs_approval=True)["reason"]
-    shop.api.succeeded(shop.api.post(f"/operations/{fix['id']}/skip"))
+    page = visit(server)
+    page.goto(f"/releases/default/{shop.namespace}/shop")
+    expect(page.locator(".question.warn button")).to_have_text(["Try the script", "Skip the script", "Cancel"])
+    page.once("dialog", lambda dialog: dialog.accept())
+    button(page, "Skip the script").click()
+    notes = {step["name"]: step["note"] for step in shop.api.succeeded(fix)["steps"]}
+    assert notes["pre-upgrade"] == "admin chose to go on without it."
 
 
 def test_a_limited_persons_scripts_and_rollback_have_only_the_namespaces_rights(release, server, real_cluster):

@@ -1,7 +1,7 @@
 """Settles which data a rollout or a deletion may destroy. Unlike elsewhere, a person may go on and keep the claims."""
 
 from project.common.trees import digest
-from project.operations import kinds, losses
+from project.operations import kinds, losses, questions
 from project.operations.run import Run
 from releases_app.hosts.rollout.leftovers import Stake
 from releases_app.hosts.rollout.wanted import listed
@@ -14,11 +14,11 @@ def ask_about(run: Run, stakes: list[Stake]) -> kinds.Wait | None:
         return None
     uids, shown = {each.uid for each in stakes}, losses.consented(run)
     if unasked := [each for each in unsettled if each.id not in shown]:
-        question = f"destroy-{digest(sorted(uids))}"
+        question = questions.DESTROY + digest(sorted(uids))
         if not (answer := run.answer_to(question)):
-            return _wait(unasked, question)
+            return _ask(question, unasked, [each for each in stakes if each.uid not in spared])
         run.log(f"{answer.by} {'keeps the volumes' if answer.skips else 'approved the loss of data'}.")
-        # The page lists every loss beside the question, so a skip keeps all that it can.
+        # The question lists every loss, so a skip keeps all that it can.
         spared |= {each.uid for each in stakes if each.can_be_spared and answer.skips}
     else:
         run.log(f"The plan that {run.operation.requested_by} applied showed this loss of data.")
@@ -26,8 +26,7 @@ def ask_about(run: Run, stakes: list[Stake]) -> kinds.Wait | None:
     return None
 
 
-def _wait(unasked: list[Stake], question: str) -> kinds.Wait:
-    can_spare = all(each.can_be_spared for each in unasked)
-    reason = f"This destroys the data of {listed([each.name for each in unasked])}."
-    choice = "Approve it, or skip to keep the volumes." if can_spare else "Approve or cancel it."
-    return kinds.Wait(f"{reason} {choice}", for_approval=True, question=question, skippable=can_spare)
+def _ask(name: str, unasked: list[Stake], going: list[Stake]) -> kinds.Wait:
+    text = f"This destroys the data of {listed([each.name for each in unasked])}."
+    keep = "Go on, but keep the volumes" if all(each.can_be_spared for each in unasked) else ""
+    return kinds.ask(questions.about_losses(name, text, going, keep=keep))

@@ -98,7 +98,8 @@ class Site:
         return eventually(lambda: next((each for each in self.operations() if each["needs_approval"]), None))
 
     def steer(self, operation, action):
-        response = self.api.http.post(f"/operations/{operation['id']}/{action}")
+        named = {"wait": operation["wait_id"]} if action in ("approve", "skip") else {}
+        response = self.api.http.post(f"/operations/{operation['id']}/{action}", params=named)
         assert response.is_success, response.text
         return response.json()
 

@@ -24,8 +24,8 @@ def stake(name):
     [
         ("", "", {}, None, ("", "")),
         ("a b", "a b c", {}, None, ("a b", "")),
-        ("a b", "a", {}, None, "This destroys the data of b. Approve it, or skip to keep the volumes."),
-        ("a disk", "a", {}, None, "This destroys the data of disk. Approve or cancel it."),
+        ("a b", "a", {}, None, ("This destroys the data of b.", "Go on, but keep the volumes")),
+        ("a disk", "a", {}, None, ("This destroys the data of disk.", None)),
         ("a b", "a", {}, False, ("a b", "")),
         ("a b", "a", {}, True, ("", "a b")),
         ("a disk", "disk", {}, True, ("disk", "a")),
@@ -47,7 +47,11 @@ def test_only_what_was_shown_or_approved_may_go(names, shown, memo, skips, outco
 
     wait = consent.ask_about(run, [stake(name) for name in names.split()])
 
-    assert (wait.reason if wait else tuple(" ".join(memo.get(key, ())) for key in ("approved", "spared"))) == outcome
+    if wait:
+        assert (wait.reason, wait.question.skip and wait.question.skip.label) == outcome
+        assert [loss.name for loss in wait.question.losses] == names.split()
+    else:
+        assert tuple(" ".join(memo.get(key, ())) for key in ("approved", "spared")) == outcome
 
 
 def test_a_named_plan_approves_the_losses_that_it_showed_unless_the_request_asks(site):
@@ -72,5 +76,5 @@ def test_a_claim_that_was_replaced_since_the_named_plan_is_asked_about(site):
 
     site.api.post(f"{site.path}/delete", {"plan": plan["id"]})
 
-    assert site.awaiting_approval()["reason"].startswith(f"This destroys the data of {name}. ")
+    assert site.awaiting_approval()["reason"] == f"This destroys the data of {name}."
     assert "deletionTimestamp" not in site.resource()["metadata"]

@@ -1,0 +1,105 @@
+"""What an operation asks a person. Pages, the API and `ctl` show a question as it is, whatever its subject."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, dataclass
+from enum import StrEnum
+
+from project.common.trees import Tree
+from project.operations.planning import Loss, listed
+
+LOSSES = "losses/"  # starts the name of a question about losses; their ids follow
+DESTROY = "destroy-"  # the same for an installation
+
+
+class Type(StrEnum):
+    PLAN = "plan"  # a second person's approval
+    LOSS = "loss"
+    RISK = "risk"  # the change may hurt something else
+    REMOVAL = "removal"  # of a module, which nobody has asked for
+    SCRIPT_START = "script-start"
+    SCRIPT_OUTCOME = "script-outcome"
+    ACCOUNT = "account"
+    NOTIFICATION = "notification"
+    OTHER = "other"  # stored before questions had types
+
+
+@dataclass(frozen=True)
+class Choice:
+    label: str
+    confirm: str = ""  # what a page asks before it sends this
+
+
+@dataclass(frozen=True)
+class Lost:
+    """A loss, as a question names it."""
+
+    kind: str
+    name: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class Question:
+    type: Type
+    name: str  # an answer counts for this name only, so it has to change with whatever the person decides on
+    text: str
+    approve: Choice
+    skip: Choice | None = None  # goes on without the thing that is asked about
+    cancel: Choice = Choice("Cancel", "Cancel this operation? What it has already changed stays changed.")
+    losses: tuple[Lost, ...] = ()  # what an approval destroys
+    asks_for: int | None = None  # the operation whose question this repeats
+
+    @property
+    def destroys(self) -> bool:
+        return self.type == Type.LOSS or bool(self.losses)
+
+    def stored(self) -> Tree:
+        """Without the text, which is the operation's `reason`."""
+        return {field: value for field, value in asdict(self).items() if field != "text"}
+
+
+def read(stored: Tree, text: str) -> Question:
+    choices = {name: Choice(**stored[name]) for name in ("approve", "skip", "cancel") if stored[name]}
+    losses = tuple(Lost(**each) for each in stored["losses"])
+    return Question(Type(stored["type"]), stored["name"], text, losses=losses, asks_for=stored["asks_for"], **choices)
+
+
+def read_untyped(stored: Tree, text: str, plan: Tree) -> Question:
+    """Its text says what approving and skipping do. After any other of these, a loss gets a question of its own."""
+    name, skip = stored.get("name", ""), Choice("Skip") if stored.get("skippable") else None
+    if name.startswith((LOSSES, DESTROY)):
+        return _destroying(name, text, _lost(plan.get("losses", ())), "Destroy the data", skip)
+    return Question(Type.OTHER, name, text, Choice("Approve"), skip)
+
+
+def about_losses(
+    name: str, text: str, losses: Sequence[Loss], approve: str = "Destroy the data and go on", keep: str = ""
+) -> Question:
+    """With `keep`, a person may also go on without the losses."""
+    return _destroying(name, text, _lost(map(asdict, losses)), approve, Choice(keep) if keep else None)
+
+
+def about_plan(requesters: Sequence[str], agreed_losses: Sequence[Tree]) -> Question:
+    """Nobody is asked again about the losses that the requester has agreed to, so this approval destroys them."""
+    text = f"A change here takes a second person: anyone but {' and '.join(requesters)}."
+    approve, lost = Choice("Approve this plan"), _lost(agreed_losses)
+    if lost:
+        approve = Choice("Approve this plan and destroy the data", confirmation(lost))
+    return Question(Type.PLAN, "", f"{text} Read the plan, then approve or cancel.", approve, losses=lost)
+
+
+def confirmation(losses: Iterable[Lost]) -> str:
+    names = listed(f"{loss.kind} {loss.name}" for loss in losses)
+    return f"Destroy {f'the data of {names}' if names else 'this data'}? It cannot be brought back."
+
+
+def plan_confirmation(plan: Tree) -> str:
+    return confirmation(_lost(plan["losses"]))
+
+
+def _destroying(name: str, text: str, lost: tuple[Lost, ...], approve: str, skip: Choice | None) -> Question:
+    return Question(Type.LOSS, name, text, Choice(approve, confirmation(lost)), skip, losses=lost)
+
+
+def _lost(losses: Iterable[Tree]) -> tuple[Lost, ...]:
+    return tuple(Lost(each["kind"], each["name"], each["reason"]) for each in losses)
