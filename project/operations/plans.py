@@ -26,8 +26,17 @@ def keep(kind: kinds.Kind, target: str, request: Tree, inputs: Mapping[str, str]
 
 
 def find(plan_id: uuid.UUID, kind: kinds.Kind, target: str) -> Plan:
-    recent = Plan.objects.filter(created_at__gt=timezone.now() - LIFETIME)
-    if not (plan := recent.filter(id=plan_id, kind=kind.name, target=target).first()):
+    return _recent(id=plan_id, kind=kind.name, target=target)
+
+
+def request_of(plan_id: uuid.UUID, *among: kinds.Kind) -> Tree:
+    """For a request that leaves even its target to the plan. The caller checks who may reach that."""
+    request: Tree = _recent(id=plan_id, kind__in=[kind.name for kind in among]).request
+    return request
+
+
+def _recent(**which: object) -> Plan:
+    if not (plan := Plan.objects.filter(created_at__gt=timezone.now() - LIFETIME, **which).first()):
         raise StalePlan("That plan has expired, or was made for another change. Preview again.")
     return plan
 

@@ -61,8 +61,8 @@ class DoguChangeIn(Strict):
 
 
 class DoguInstallIn(DoguChangeIn):
-    namespace: str = Field(description="In Kubernetes. It must exist.")
-    full_name: str = Field(alias="name", description="As in the registry, such as official/ldap.")
+    namespace: str = Field(default="", description="In Kubernetes. It must exist. Needed without `plan`.")
+    full_name: str = Field(default="", alias="name", description="As in the registry, such as official/ldap.")
     version: str | None = Field(default=None, description=_VERSION)
     volume_size: str | None = Field(default=None, description="Of its data volume; 2Gi by default.")
 

@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import Any
 
 from project.accounts.roles import Actor, Role
-from project.common.errors import NotFound, StalePlan
+from project.common.errors import Invalid, NotFound, StalePlan
 from project.common.trees import Tree
 from project.operations import plans
 from releases_app.dogus import objects, queries, registry, requests, submitting
@@ -21,7 +21,13 @@ _FIELDS = {
 
 
 def installing(actor: Actor, namespace: str, full_name: str, *, plan: uuid.UUID | None = None, **given: Any) -> Change:
+    require_allowed(actor, INSTALL)
     namespace, full_name = namespace.strip(), full_name.strip()
+    if plan and not (namespace and full_name):
+        planned = plans.request_of(plan, submitting.kind(INSTALL))
+        namespace, full_name = namespace or planned["namespace"], full_name or planned["asked"].get("full_name", "")
+    if not (namespace and full_name):
+        raise Invalid("`namespace` and `name` are needed, unless `plan` names a preview.")
     asked = _asked(actor, INSTALL, namespace, full_name.rpartition("/")[2], plan, {**given, "full_name": full_name})
     if size := asked.get("volume_size"):  # a later version may be the first with a volume
         objects.volume_size({"spec": {"resources": {"dataVolumeSize": size}}})

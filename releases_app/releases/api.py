@@ -9,7 +9,7 @@ from project.accounts import scopes
 from project.operations.schemas import CHANGE_RESPONSES, previewed_or_submitted
 from project.web.api import ApiRequest, Strict
 from releases_app.helm.store import ReleaseRef
-from releases_app.releases import listing_api, queries, service
+from releases_app.releases import install, listing_api, queries, service
 from releases_app.releases.contents import Contents
 from releases_app.releases.listing_api import ReleaseOut as ReleaseOut
 from releases_app.releases.listing_api import get_history as get_history
@@ -71,8 +71,8 @@ class DeployIn(GuardedIn, ApplyingIn):
 
 
 class InstallIn(DeployIn):
-    namespace: str = Field(description="It is created if it is missing.")
-    name: str
+    namespace: str | None = Field(default=None, description="It is created if it is missing. Needed without `plan`.")
+    name: str | None = Field(default=None, description="Needed without `plan`.")
     values: dict[str, Any] | str | None = Field(default=None, description="An object, or YAML text.")
 
 
@@ -224,7 +224,7 @@ def test_release(
 def install_release(request: ApiRequest, cluster: Path[str], body: InstallIn, dry_run: bool = False) -> Status[Any]:
     change = service.installing(
         request.auth,
-        ReleaseRef.new(cluster, body.namespace, body.name),
+        install.addressed(cluster, body.namespace, body.name, body.plan),
         chart=body.chart or "",
         version=body.version or "",
         values=body.values,

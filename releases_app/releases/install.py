@@ -1,10 +1,12 @@
 """Installing a chart as a new release, or in the place of one that was uninstalled."""
 
+import uuid
+
 from project.clusters import access
-from project.common.errors import Conflict
+from project.common.errors import Conflict, Invalid
 from project.common.masking import Masker
 from project.common.trees import Tree
-from project.operations import kinds
+from project.operations import kinds, plans
 from project.operations.run import Run
 from releases_app.helm import commands
 from releases_app.helm.records import Header
@@ -13,6 +15,16 @@ from releases_app.plans import applier, planner
 from releases_app.plans.intents import Deploy
 from releases_app.releases import changes, locks, options
 from releases_app.upgrades import assessment, guards, steps
+
+
+def addressed(cluster: str, namespace: str | None, name: str | None, plan: uuid.UUID | None) -> ReleaseRef:
+    if namespace is None or name is None:
+        if not plan:
+            raise Invalid("`namespace` and `name` are needed, unless `plan` names a preview.")
+        planned = plans.request_of(plan, KIND)
+        namespace = planned["namespace"] if namespace is None else namespace
+        name = planned["name"] if name is None else name
+    return ReleaseRef.new(cluster, namespace, name)
 
 
 def require_free(release: ReleaseRef, history: list[Header]) -> None:

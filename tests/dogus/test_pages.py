@@ -87,6 +87,15 @@ def test_a_blocked_change_is_previewed_and_refused_and_only_an_admin_overrides(a
     operator.post(f"{HERE}/db/delete", {"plan": overridden["id"]}, 403)
 
 
+def test_an_install_needs_only_its_plan(api, publish):
+    publish("forum", "1.0-1")
+    plan = api.preview("/dogus", {"namespace": NAMESPACE, "name": "official/forum"})
+
+    assert api.preview("/dogus", {"plan": plan["id"]})["changes"] == plan["changes"]
+    api.post("/dogus", {"plan": plan["id"], "name": "official/other"}, 409)
+    assert "`name` are needed" in api.post("/dogus", {"namespace": NAMESPACE}, 422)["detail"]
+
+
 def test_a_plan_supplies_what_is_left_out_and_refuses_what_differs(api):
     plan = api.preview(f"{HERE}/db/upgrade", {"version": " 2.0-1 "})
     assert api.preview(f"{HERE}/db/upgrade", {"plan": plan["id"]})["chart"] == "official/db 2.0-1"

@@ -37,7 +37,7 @@ def test_a_chart_is_installed_and_upgraded_from_its_source_and_new_values_need_n
         plan = operator.preview(RELEASES, request)
         assert actions(plan) == dict.fromkeys(("banner", "cache", "settings", "web"), "create")
         assert (plan["refusals"], shop.cluster.api.items(shop.secrets)) == ([], [])
-        operator.succeeded(operator.post(RELEASES, {"namespace": shop.namespace, "name": "shop", "plan": plan["id"]}))
+        operator.succeeded(operator.post(RELEASES, {"plan": plan["id"]}))
 
         assert shop.probe == {"kept": 1, "dropped": 2, "text": "on", "mode": 493, "face": "🚢"}
         shop.api.wait_for(shop.path, status="deployed", repository=shop.namespace, newer_version="1.1.0")
