@@ -109,6 +109,7 @@ _ICONS = {
 }
 _YAML_LINE = re.compile(r"( *(?:- +)*)(?:(#.*|---)|([\w./\"'-]{1,200})(:)(?= |$))?(.*)", re.DOTALL)
 _MASK = re.compile(r"&lt;secret:[0-9a-f]{10}&gt;")
+_QUOTED = re.compile(r"(?<![^\s(“])`([^`\n]{1,120})`(?![^\s).,:;?”])")
 _DIFF_CLASSES = {"+": "added", "-": "removed", "@": "hunk"}
 
 
@@ -152,7 +153,7 @@ def current(url_name: str, section: str) -> SafeString:
 def caption(operation: Operation) -> str:
     """The one line that says most about it."""
     trouble = "" if operation.superseded_by_id else operation.error or operation.waits_because
-    return str(trouble or operation.cause or f"Requested by {operation.requested_by}.")
+    return str(trouble or operation.cause or f"Requested by {operation.requested_by or 'the controller'}.")
 
 
 @register.filter
@@ -255,6 +256,18 @@ def ago(moment: datetime | None) -> SafeString:
     if not moment:
         return mark_safe("–")  # noqa: RUF001
     return format_html('<time datetime="{0}" title="{1}">{1}</time>', moment.isoformat(), f"{moment:%F %T} UTC")
+
+
+@register.filter
+def due(moment: datetime | None) -> SafeString:
+    """As `ago`, for something that has yet to happen. Once its time has come, it does not read as past."""
+    return mark_safe(ago(moment).replace("<time ", "<time data-due "))
+
+
+@register.filter
+def prose(message: object) -> SafeString:
+    """Messages also go to terminals and the API, so they mark names with backticks."""
+    return mark_safe(_QUOTED.sub(r"<code>\1</code>", escape(message)))
 
 
 @register.filter

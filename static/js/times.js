@@ -2,8 +2,9 @@
 
 const UNITS = [["d", 86400], ["h", 3600], ["min", 60], ["s", 1]];
 
-function relative(moment) {
+function relative(moment, isDue) {
   const seconds = (Date.now() - moment) / 1000;
+  if (isDue && seconds > -1) return seconds < 30 ? "in a moment" : "as soon as possible";
   if (seconds > -1 && seconds < 5) return "just now";
   const [unit, length] = UNITS.find(([, length]) => Math.abs(seconds) >= length);
   const amount = `${Math.floor(Math.abs(seconds) / length)} ${unit}`;
@@ -12,7 +13,7 @@ function relative(moment) {
 
 export function showTimes(root = document) {
   for (const time of root.querySelectorAll("time[datetime]")) {
-    const text = relative(Date.parse(time.dateTime));
+    const text = relative(Date.parse(time.dateTime), "due" in time.dataset);
     if (time.textContent !== text) time.textContent = text;
   }
 }

@@ -10,7 +10,7 @@ def test_no_api_route_ignores_a_parameter(mirror):
     answers = {route.name: visitor.get(f"{route.path()}?snice=1s") for route in reading}
 
     assert len(answers) > 50
-    assert [name for name, each in answers.items() if each.status_code != 422 or "`snice`" not in each.text] == []
+    assert [name for name, each in answers.items() if each.status_code != 422 or "snice" not in each.text] == []
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""What axe-core finds on a page in either theme, and whether the page fits a phone."""
+"""What axe-core finds on a page in either theme, whether its texts are whole, and whether it fits a phone."""
 
 from pathlib import Path
 
@@ -13,6 +13,12 @@ _RUN_AXE = """async ([theme, only]) => {
     .filter((rule) => ["serious", "critical"].includes(rule.impact))
     .map((rule) => `${theme}, ${rule.id}: ${rule.nodes.slice(0, 3).map((it) => it.html.slice(0, 140)).join(" | ")}`);
 }"""
+# Outside what a user or a program wrote: backticks, and sentences that lack their last word.
+_ODD_TEXTS = """() => {
+  const page = document.body.cloneNode(true);
+  page.querySelectorAll("code, .code, .log, textarea, pre.padded").forEach((it) => it.replaceWith("…"));
+  return page.textContent.match(/.{0,30}(`|\\w:? [.,](\\s|$)).{0,30}/g) ?? [];
+}"""
 _EXCESS_WIDTH = "document.documentElement.scrollWidth - document.documentElement.clientWidth"
 
 
@@ -21,6 +27,7 @@ def findings(page):
     wide = page.viewport_size
     page.evaluate(AXE.read_text())  # as a script element, the content security policy would refuse it
     found = page.evaluate(_RUN_AXE, ["dark", ["color-contrast", "link-in-text-block", "link-name", "button-name"]])
+    found += page.evaluate(_ODD_TEXTS)
     page.set_viewport_size(PHONE)
     found += page.evaluate(_RUN_AXE, ["light", None])
     if (excess := page.evaluate(_EXCESS_WIDTH)) > 0:
