@@ -3,7 +3,7 @@
 import hmac
 import json
 import uuid
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -20,7 +20,7 @@ from project.common.errors import Conflict, Invalid, StalePlan, TooLarge
 from project.common.masking import Masker, names_a_secret
 from project.common.rewriting import rewritten
 from project.common.trees import Tree, digest, dropped_paths, mapping_at
-from project.controls import approvals
+from project.controls import reach
 from project.operations import plans
 from project.operations import service as operations
 from project.operations.lanes import EXCLUSIVE
@@ -33,6 +33,13 @@ from releases_app.releases import options
 SOURCE = "The settings"
 
 Keys = dict[str, str | None]
+
+# What it means to write each of a section's keys, by the key's suffix.
+_EDITS: dict[str, Callable[[str | None], str]] = {
+    "": lambda text: "Change the settings of",
+    ENABLED_SUFFIX: lambda text: "Enable" if text == "true" else "Disable",
+    MAINTENANCE_SUFFIX: lambda text: "Start maintenance of" if text else "End maintenance of",
+}
 
 
 @dataclass(frozen=True)
@@ -146,11 +153,11 @@ class Change:
 
     def submit(self) -> Operation:
         scope = self.current.scope
-        flag = self.data.get(scope.key + ENABLED_SUFFIX) if len(self.data) == 1 else None
-        verb = {"true": "Enable", "false": "Disable"}.get(flag or "", "Change the settings of")
-        shown = self.agreed.get("plan") or (
-            self.preview() if approvals.is_needed(configuring.KIND, scope.target) else None
-        )
+        edits = [_EDITS[key.removeprefix(scope.key)](text) for key, text in self.data.items()]
+        verb = edits[0] if len(edits) == 1 else _EDITS[""](None)
+        named = self.agreed.get("plan")
+        foreseen = reach.Foreseen(plan=named) if named else reach.foresee(configuring.KIND, scope.target, self.preview)
+        shown = foreseen.plan
         request = {**self.agreed, "module": scope.name, "data": self.data, "expected": self.current.keys, "plan": shown}
         lanes = {f"settings:{scope.key}": EXCLUSIVE}
         title = f"{verb} {scope.name}" if isinstance(scope, Module) else "Change the global settings"
@@ -162,6 +169,8 @@ class Change:
             request=request,
             actor=self.actor,
             plan=shown,
+            namespaces=foreseen.namespaces,
+            audited=" ".join(f"{edit} {scope.name}." for edit in edits) if len(edits) > 1 else "",
         )
 
 

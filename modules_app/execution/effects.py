@@ -67,6 +67,7 @@ class Effects:
     invocation: Invocation
     scope: Scope | None = None
     on_change: OnChange | None = None
+    require_open: Callable[[set[str]], None] = lambda namespaces: None  # raises if objects there must not be written
 
     def apply(self) -> None:
         """Raises the hook's own failure, if it failed."""
@@ -113,6 +114,7 @@ class Effects:
             for operation in operations:
                 self.writer.log(f"Not applied while observing: {object_patches.describe(operation)}")
         elif operations:
+            self.require_open({each["name" if each["kind"] == "Namespace" else "namespace"] for each in operations})
             objects.apply(access.client(places.CLUSTER), operations, check=self.writer.check, log=self.writer.log)
 
     def _save_config(self, scope: Scope, operations: list[Tree]) -> None:

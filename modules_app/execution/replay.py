@@ -12,19 +12,22 @@ from modules_app.execution.records import Trigger
 from modules_app.hooks.responses import VARIABLES as RESPONSE_VARIABLES
 from modules_app.models import Hook, HookRun, Module, Owner, Scope, owner_of
 from modules_app.values.patches import json_stream
-from project.accounts.roles import Actor, Role
+from project.accounts.roles import ALL_NAMESPACES, Actor, Role
 from project.common.errors import Conflict, NotFound, Problem
 from project.common.trees import changed_paths
-from project.operations import kinds
+from project.operations import kinds, rights
 from project.operations import service as operations
 from project.operations.lanes import EXCLUSIVE
 from project.operations.models import Operation
+from project.operations.planning import Plan
 from project.operations.run import Run
 
 WARNING = (
     "The script itself runs again, with Quarterdeck's credentials. Whatever it does on its own, such as calling "
     "kubectl, happens for real. Only the patches, Kubernetes operations and metrics that it writes are not applied."
 )
+# Nobody can tell where a script writes, so every freeze and approval rule of the cluster covers a replay.
+REACH = [ALL_NAMESPACES]
 
 
 def request(actor: Actor, record: HookRun) -> Operation:
@@ -38,7 +41,17 @@ def request(actor: Actor, record: HookRun) -> Operation:
         request={"run": record.id},
         cause=f"A replay of hook run {record.id}.",
         actor=actor,
+        plan=Plan(unknowns=[WARNING], also_touches=REACH).shown(),
     )
+
+
+def why_not(actor: Actor, record: HookRun) -> str:
+    """Why a request would be refused, or empty."""
+    try:
+        _on_disk(record)
+    except Conflict as refusal:
+        return str(refusal)
+    return rights.why_refused(actor, KIND, record.owner, REACH)
 
 
 def _on_disk(record: HookRun) -> tuple[Owner, Hook]:
@@ -91,7 +104,7 @@ KIND = kinds.register(
         steps=(kinds.StepKind("run", "Run the hook without applying", _replay, timeout=settings.HOOK_TIMEOUT + 60),),
         page=lambda operation: reverse("hook-run", args=[operation.request["run"]]),
         attempts=1,
-        writes_to_cluster=False,
+        works_while_observing=True,
         on_settled=lambda operation: records.mark_abandoned(operation.id),
     )
 )

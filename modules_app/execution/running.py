@@ -1,5 +1,6 @@
 """Running hooks inside a step."""
 
+from functools import partial
 from pathlib import Path
 
 from django.conf import settings
@@ -13,6 +14,7 @@ from modules_app.hooks import contexts
 from modules_app.hooks.config import ON_STARTUP
 from modules_app.lifecycle import inputs
 from modules_app.models import Global, Hook, Owner, Scope
+from project.controls import reach
 from project.operations.kinds import Done, Outcome, Skipped
 from project.operations.run import Run
 
@@ -28,7 +30,7 @@ def execute(run: Run, owner: Owner, hook: Hook, trigger: Trigger, on_change: OnC
     run.log(f"$ {hook.name}")
     with invocation.recorded(run.writing, run.operation):
         invocation.call(run, settings.HOOK_TIMEOUT, run.log)
-        Effects(run, invocation, scope, on_change).apply()
+        Effects(run, invocation, scope, on_change, partial(reach.require_unfrozen, run)).apply()
 
 
 def run_binding(run: Run, owner: Owner, binding: str) -> Outcome:

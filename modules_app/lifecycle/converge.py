@@ -4,7 +4,7 @@ It keeps no list of changes. Each module remembers the inputs that it was last r
 or interrupted at any point loses nothing.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from functools import partial
 from itertools import groupby
 
@@ -44,7 +44,11 @@ REQUESTS_PER_TRANSACTION = 50
 
 
 def request(
-    cause: str, actor: Actor | None = None, parent: Operation | None = None, agreed: Tree | None = None
+    cause: str,
+    actor: Actor | None = None,
+    parent: Operation | None = None,
+    agreed: Tree | None = None,
+    namespaces: Collection[str] = (),
 ) -> Operation:
     return operations.submit(
         KIND,
@@ -55,6 +59,7 @@ def request(
         cause=cause,
         actor=actor,
         parent=parent,
+        namespaces=namespaces,
         supersede_key="converge",
     )
 

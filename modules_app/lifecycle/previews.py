@@ -46,6 +46,10 @@ def of_run(shared: Global, module: Module, helm: Helm, masker: Masker, *, force:
         desired = replace(desired, coming_crds=[item.body for item in crds.due] if crds else [])
         masker.learn_values(desired.values).learn_secrets(inputs.secrets(shared, module))
         plan = _of_chart(module, desired, helm, masker, force)
+        if desired.installed and (scripts.on_disk(module) or scripts.on_disk(shared)):  # so any object may change
+            plan.also_touches = sorted(
+                {*plan.also_touches, *(each.namespace for each in desired.installed.latest.objects)}
+            )
     if scripts.on_disk(module) and not settings.OBSERVE:
         plan.unknowns.append(f"The hooks of {module.name} run first. They may set other values, and change objects.")
     if not crds:

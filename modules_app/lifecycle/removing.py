@@ -8,6 +8,7 @@ from modules_app.execution.running import run_binding
 from modules_app.hooks.config import AFTER_DELETE_HELM, BEFORE_DELETE_HELM
 from modules_app.lifecycle import consent, deployment, inputs, places, previews, setbacks, steps, unapplied
 from modules_app.models import Global, Module, Phase
+from project.controls import reach
 from project.live import feed
 from project.operations import kinds, losses
 from project.operations.kinds import Done, Outcome, Wait
@@ -44,6 +45,8 @@ def _prepare(run: Run, module: Module) -> Outcome:
     if plan:
         clearance.record(run, plan)
     if waiting := _for_maintenance(run, module, is_installed=bool(plan)):
+        return waiting
+    if plan and (waiting := reach.clear(run, plan)):
         return waiting
     # An `enabled` script or a hook may decide otherwise than it did for the preview.
     if plan and module.config_flag is not False and consent.was_left_out(module.name):

@@ -1,5 +1,6 @@
 """The operation that runs an enabled module: its CRDs, its hooks and its chart."""
 
+from collections.abc import Collection
 from dataclasses import replace
 
 from django.conf import settings
@@ -39,6 +40,7 @@ def request(
     agreed: Tree | None = None,
     actor: Actor | None = None,
     parent: Operation | None = None,
+    namespaces: Collection[str] = (),
 ) -> Operation:
     """`force` applies the chart even if nothing changed, which restores missing and edited objects.
 
@@ -58,7 +60,14 @@ def request(
         asked |= {"guarded": True, "overrides": overrides or {}}
     title = f"Run module {module.name}"
     return steps.submit(
-        kind_for(module), module, title=title, cause=cause, request=asked | (agreed or {}), actor=actor, parent=parent
+        kind_for(module),
+        module,
+        title=title,
+        cause=cause,
+        request=asked | (agreed or {}),
+        actor=actor,
+        parent=parent,
+        namespaces=namespaces,
     )
 
 

@@ -1,6 +1,6 @@
 """What the operations on one module have in common."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 from django.urls import reverse
 
@@ -40,6 +40,7 @@ def submit(
     request: Tree | None = None,
     actor: Actor | None = None,
     parent: Operation | None = None,
+    namespaces: Collection[str] = (),
 ) -> Operation:
     """Replaces whatever was waiting for the module. The caller is inside a transaction, and read the module there."""
     lanes = {places.ALL_MODULES_LANE: SHARED, module.target: EXCLUSIVE, places.release_of(module.name).key: EXCLUSIVE}
@@ -54,6 +55,7 @@ def submit(
         cause=cause,
         actor=actor,
         parent=parent,
+        namespaces=namespaces,
         supersede_key="lifecycle",
     )
     module.stopped_in = None if parent and parent.kind == CONVERGE else module.stopped_in

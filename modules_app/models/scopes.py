@@ -229,6 +229,11 @@ class Module(Scope):
         return bool(not self.path or self.is_unreadable or self.script_error or not self.config_is_known)
 
     @property
+    def can_run(self) -> bool:
+        """On a person's request."""
+        return bool(self.enabled) and not (self.is_held or self.stopped_in)
+
+    @property
     def is_unreadable(self) -> bool:
         """A module that the ConfigMap turns off needs no sound files."""
         return bool(self.problem) and self.config_flag is not False

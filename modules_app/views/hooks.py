@@ -9,7 +9,7 @@ from modules_app.execution import replay
 from modules_app.models import Hook
 from project.accounts.roles import Role
 from project.common.errors import Conflict
-from project.web.filters import matching
+from project.web.filters import filtered_by, matching
 from project.web.pages import PageRequest, number, page_of
 
 _EFFECT_TITLES = {
@@ -26,6 +26,7 @@ _INPUT_TITLES = {"context": "Binding context", "values": "Values", "config_value
 
 
 @require_safe
+@filtered_by("q", "status")
 def hook_list(request: PageRequest) -> HttpResponse:
     found = matching(request, inspection.hooks(), lambda hook: " ".join([hook.name, *hook.bound_to]))
     return render(request, "hooks/list.html", {"all_hooks": found})
@@ -54,6 +55,7 @@ def snapshot_page(request: PageRequest, binding_id: int) -> HttpResponse:
 
 
 @require_http_methods(["GET", "HEAD", "POST"])
+@filtered_by("q", "status")
 def queue_list(request: PageRequest) -> HttpResponse:
     if request.method != "POST":
         found = matching(request, queues.overview(), lambda queue: " ".join([queue.name, *queue.owner_names]))
@@ -67,6 +69,7 @@ def queue_list(request: PageRequest) -> HttpResponse:
 
 
 @require_safe
+@filtered_by("q", "state")
 def run_list(request: PageRequest) -> HttpResponse:
     found = inspection.runs(state=request.GET.get("state", ""), q=request.GET.get("q", ""))
     context = {"page": page_of(request, found)}
@@ -83,6 +86,7 @@ def run_page(request: PageRequest, run_id: int) -> HttpResponse:
         "hook": Hook.objects.filter(owner=run.owner, name=run.hook).first(),
         "effects": [(title, run.effects[name]) for name, title in _EFFECT_TITLES.items() if name in run.effects],
         "inputs": [(title, run.inputs[name]) for name, title in _INPUT_TITLES.items() if name in run.inputs],
+        "may_replay": request.user.actor.is_operator and not replay.why_not(request.user.actor, run),
         "replays": inspection.runs().filter(replay_of=run.id),
     }
     return render(request, "hooks/run.html", context)
@@ -94,4 +98,8 @@ def replay_run(request: PageRequest, run_id: int) -> HttpResponse:
     run = inspection.run(run_id)
     if request.method == "POST":
         return redirect(replay.request(request.user.actor, run))
-    return render(request, "hooks/replay.html", {"run": run, "warning": replay.WARNING})
+    return render(
+        request,
+        "hooks/replay.html",
+        {"run": run, "warning": replay.WARNING, "why_not": replay.why_not(request.user.actor, run)},
+    )

@@ -4,12 +4,12 @@ from django.views.decorators.http import require_http_methods, require_safe
 
 from modules_app import inspection, service
 from modules_app.bindings import queues
-from modules_app.lifecycle import monitor, places
+from modules_app.lifecycle import monitor, places, steps
 from modules_app.models import Global
 from project.common import yaml
 from project.common.errors import Problem
 from project.operations import service as operations
-from project.web.filters import matching
+from project.web.filters import filtered_by, matching
 from project.web.pages import PageRequest, go_to, page_of, plan_id
 from releases_app.releases.models import Release
 from releases_app.upgrades import checklist
@@ -18,6 +18,7 @@ RECENT_OPERATIONS = 8
 
 
 @require_safe
+@filtered_by("q", "status")
 def module_list(request: PageRequest) -> HttpResponse:
     found = matching(request, service.listed(), lambda module: module.name)
     return render(request, "modules/list.html", {"modules": found, "is_configured": places.is_configured()})
@@ -55,6 +56,7 @@ def values_page(request: PageRequest, name: str) -> HttpResponse:
 
 
 @require_safe
+@filtered_by("q", "state")
 def runs_page(request: PageRequest, name: str) -> HttpResponse:
     context = {
         "module": service.section(name),
@@ -87,4 +89,5 @@ def run(request: PageRequest, name: str) -> HttpResponse:
             request, "modules/run.html", {"module": module, "plan": service.preview_run(actor, name, afresh=afresh)}
         )
     except Problem as problem:  # the chart may need values that its hooks have not set yet
-        return render(request, "modules/run.html", {"module": module, "problem": problem})
+        unplanned = {"kind": steps.RUN, "target": module.target}
+        return render(request, "modules/run.html", {"module": module, "problem": problem, "unplanned": unplanned})

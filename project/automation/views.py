@@ -6,11 +6,12 @@ from django.views.decorators.http import require_http_methods, require_POST
 
 from project.automation import endpoints
 from project.automation.models import Event
-from project.web.filters import matching
+from project.web.filters import filtered_by, matching
 from project.web.pages import PageRequest, go_to, page_of
 
 
 @require_http_methods(["GET", "HEAD", "POST"])
+@filtered_by("q")
 def endpoint_list(request: PageRequest) -> HttpResponse:
     actor, form = request.user.actor, request.POST
     if request.method == "POST":

@@ -87,9 +87,14 @@ def _require_registered(name: str, action: str) -> None:
         raise Conflict(f"The cluster {DEFAULT} cannot be {action} here. KUBECONFIG and QUARTERDECK_NAMESPACES set it.")
 
 
-def _require_idle(name: str, action: str) -> None:
+def unfinished_operations(name: str) -> list[int]:
+    """The first few."""
     unfinished = Operation.objects.unfinished().filter(target__startswith=f"release:{name}/").order_by("id")
-    if ids := list(unfinished.values_list("id", flat=True)[:10]):
+    return list(unfinished.values_list("id", flat=True)[:10])
+
+
+def _require_idle(name: str, action: str) -> None:
+    if ids := unfinished_operations(name):
         raise Conflict(
             f"The cluster {name} cannot be {action} while it has unfinished operations: "
             f"{', '.join(map(str, ids))}. Wait for them, or cancel them."

@@ -7,11 +7,12 @@ from django.urls import reverse
 from django.views.decorators.http import require_http_methods, require_POST
 
 from project.clusters import access, service
-from project.web.filters import matching
+from project.web.filters import filtered_by, matching
 from project.web.pages import PageRequest, go_to
 
 
 @require_http_methods(["GET", "HEAD", "POST"])
+@filtered_by("q", "status")
 def cluster_list(request: PageRequest) -> HttpResponse:
     if request.method == "POST":
         fields = {field: request.POST.get(field, "") for field in ("name", "kubeconfig", "context", "namespaces")}
@@ -31,7 +32,11 @@ def cluster_page(request: PageRequest, name: str) -> HttpResponse:
         )
         messages.success(request, "Saved.")
         return go_to(request, changed.get_absolute_url())
-    return render(request, "clusters/detail.html", {"cluster": access.get(name)})
+    return render(
+        request,
+        "clusters/detail.html",
+        {"unfinished": service.unfinished_operations(name), "cluster": access.get(name)},
+    )
 
 
 @require_POST

@@ -1,5 +1,7 @@
 """Where a change takes a second person, and who that may be."""
 
+from collections.abc import Collection
+
 from project.accounts import audit, scopes, tokens
 from project.accounts.roles import Actor, Role
 from project.common.errors import Forbidden, Invalid, NotFound
@@ -38,11 +40,15 @@ def remove_rule(actor: Actor, rule_id: int) -> None:
         feed.publish(TOPIC)
 
 
-def is_needed(kind: kinds.Kind, target: str) -> bool:
+def is_needed(kind: kinds.Kind, target: str, others: Collection[str] = ()) -> bool:
     """For a person's change. Running a module again only applies what is declared already."""
     if not kind.writes_to_cluster or (kind.converges and not any(scopes.place_of(target))):
         return False
-    return any(coverage.covers(scope, target) for scope in ApprovalRule.objects.values_list("scope", flat=True))
+    return any(coverage.covers(scope, target, others) for scope in _scopes())
+
+
+def _scopes() -> list[str]:
+    return list(ApprovalRule.objects.values_list("scope", flat=True))
 
 
 def ask(actor: Actor, operation: Operation) -> None:
@@ -55,10 +61,21 @@ def ask(actor: Actor, operation: Operation) -> None:
 def may_approve(actor: Actor, operation: Operation) -> bool:
     if not operation.awaits_second_person:
         return True
-    return tokens.is_a_person(actor.name) and tokens.person_behind(actor.name) not in operation.requesters
+    is_another = tokens.is_a_person(actor.name) and tokens.person_behind(actor.name) not in operation.requesters
+    return is_another and _reaches_its_rules(actor, operation)
+
+
+def _reaches_its_rules(actor: Actor, operation: Operation) -> bool:
+    if not (actor.is_limited and operation.other_namespaces):
+        return True
+    return all(coverage.concerns(scope, actor) for scope in _scopes() if coverage.covers_operation(scope, operation))
 
 
 def require_second_person(actor: Actor, operation: Operation) -> None:
+    if operation.awaits_second_person and not _reaches_its_rules(actor, operation):
+        raise Forbidden(
+            f"Operation {operation.id} takes a second person in a namespace beyond the limit of {actor.name}."
+        )
     if not may_approve(actor, operation):
         raise Forbidden(
             f"Operation {operation.id} needs the approval of someone other than {' and '.join(operation.requesters)}. "

@@ -13,6 +13,7 @@ from project.controls import coverage
 from project.controls.models import TOPIC, Emergency, Freeze
 from project.live import feed
 from project.operations import scheduling
+from project.operations import service as operations
 from project.storage.transactions import storable, writing
 
 EMERGENCY_LASTS = timedelta(minutes=15)
@@ -101,3 +102,5 @@ def _changed(actor: Actor, action: str, freeze: Freeze, detail: str) -> None:
     audit.record(actor, action, freeze.scope or "everywhere", detail)
     feed.publish(TOPIC)
     scheduling.follow_freezes()
+    if action in ("freeze.lift", "freeze.expire"):
+        operations.wake()  # some met it only in their plan, and wait inside a step

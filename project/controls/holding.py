@@ -13,29 +13,68 @@ from project.controls.models import Emergency, Freeze
 from project.operations import kinds
 from project.operations.models import Operation, StepState
 
+_BEYOND_THE_LIMIT = "This change reaches a namespace beyond your limit, where changes are frozen."
+
 
 def let_through(actor: Actor, operation: Operation) -> None:
     """Refuses a person's change under a freeze, or marks it as an emergency. The caller saves it."""
     if not kinds.of(operation).writes_to_cluster:
         return
-    if pass_freezes(actor, [operation.target], f"operation {operation.id}", operation.emergency_at):
+    what = f"operation {operation.id}"
+    if pass_freezes(actor, [operation.target], what, operation.other_namespaces, operation.emergency_at):
         operation.emergency_at = timezone.now()
 
 
-def pass_freezes(actor: Actor, targets: Collection[str], what: str, passed_at: datetime | None = None) -> bool:
+def pass_freezes(
+    actor: Actor, targets: Collection[str], what: str, others: Collection[str] = (), passed_at: datetime | None = None
+) -> bool:
     """Raises `Frozen`, or tells whether it took an emergency. Call it inside the change's transaction."""
-    took_emergency = False
+    needed = emergencies_needed(actor, targets, others, passed_at)
+    for target, emergency in needed:
+        audit.record(actor, "freeze.emergency-change", target, f"{what}: {emergency.reason}")
+    return bool(needed)
+
+
+def emergencies_needed(
+    actor: Actor, targets: Collection[str], others: Collection[str] = (), passed_at: datetime | None = None
+) -> list[tuple[str, Emergency]]:
+    """The actor's emergency for each freeze in the way, with the target that it covers. Or raises `Frozen`."""
+    needed = []
     for freeze in Freeze.objects.in_force():
         if _was_passed(freeze, passed_at):
             continue
-        if not (target := next((each for each in targets if coverage.covers(freeze.scope, each)), "")):
+        if not (target := next((each for each in targets if coverage.covers(freeze.scope, each, others)), "")):
             continue
-        emergency = Emergency.objects.in_force().filter(freeze=freeze, admin=actor.name).last()
-        if not (emergency and actor.is_admin):
-            raise Frozen(f"{freeze.summary.rstrip('.')}. Previews still work, and an admin can declare an emergency.")
-        audit.record(actor, "freeze.emergency-change", target, f"{what}: {emergency.reason}")
-        took_emergency = True
-    return took_emergency
+        if not (emergency := actor.is_admin and freeze.emergencies.in_force().filter(admin=actor.name).last()):
+            why = _summary(freeze, target, others) if coverage.concerns(freeze.scope, actor) else _BEYOND_THE_LIMIT
+            raise Frozen(f"{why} Previews still work, and an admin can declare an emergency.")
+        needed.append((target, emergency))
+    return needed
+
+
+def newly_met(operation: Operation, others: Collection[str]) -> str:
+    """Why it must not go on into these namespaces, or empty. It got past the freezes on those known at its start."""
+    for freeze in Freeze.objects.in_force():
+        if coverage.covers(freeze.scope, operation.target, others) and not _was_weighed(freeze, operation):
+            return _summary(freeze, operation.target, others)
+    return ""
+
+
+def _was_weighed(freeze: Freeze, operation: Operation) -> bool:
+    """Also where it carries out an emergency change, as a module's run does for a save of settings."""
+    if coverage.covers_operation(freeze.scope, operation):
+        return True
+    origin = operation.parent
+    while origin and not (_was_passed(freeze, origin.emergency_at) and coverage.covers_operation(freeze.scope, origin)):
+        origin = origin.parent
+    return bool(origin)
+
+
+def _summary(freeze: Freeze, target: str, others: Collection[str]) -> str:
+    summary = f"{freeze.summary.rstrip('.')}."
+    if coverage.covers(freeze.scope, target):
+        return summary
+    return f"{summary} This change {'writes' if freeze.scope.partition('/')[2] in others else 'may write'} there too."
 
 
 def held(queued: Iterable[int]) -> dict[int, str]:
@@ -48,7 +87,7 @@ def held(queued: Iterable[int]) -> dict[int, str]:
         operation.id: f"Held by a freeze. {freeze.summary}"
         for operation in Operation.objects.brief().filter(id__in=queued)
         for freeze in freezes
-        if coverage.covers(freeze.scope, operation.target) and not _was_passed(freeze, operation.emergency_at)
+        if coverage.covers_operation(freeze.scope, operation) and not _was_passed(freeze, operation.emergency_at)
         if not _goes_on(operation, urgent[freeze])
     }
 

@@ -51,6 +51,7 @@ class Operation(models.Model):
     target = models.CharField(max_length=400, db_index=True)  # such as `module:ingress`; also a live topic
     cluster = models.CharField(max_length=63, blank=True)  # both empty for what is in no namespace
     namespace = models.CharField(max_length=63, blank=True)
+    other_namespaces = models.JSONField(default=list)  # that its plans touch, in that cluster; `*` stands for any
     is_confined = models.BooleanField(default=False)  # a limited person asked, so it has only the namespace's rights
     title = models.TextField()
     cause = models.TextField(blank=True)

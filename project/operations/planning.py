@@ -9,6 +9,7 @@ from project.common.trees import Tree, digest
 CREATE, UPDATE, DELETE, KEEP = ACTIONS = ("create", "update", "delete", "keep")
 NAMED = 5
 PART = ": "  # an input named `whole: part` only says what it is that changed in the whole
+_DEFINITION = "CustomResourceDefinition"
 _SEE_LOSSES = ", which is a loss of data."
 
 
@@ -74,6 +75,7 @@ class Plan:
     values_diff: str = ""
     dropped_values: list[str] = field(default_factory=list)
     pull_secrets: list[str] = field(default_factory=list)
+    also_touches: list[str] = field(default_factory=list)  # namespaces that `changes` may not name, as those of hooks
     chart: str | None = None
     from_revision: int | None = None
     to_revision: int | None = None
@@ -136,8 +138,17 @@ class Plan:
             whole.notes += [note for note in plan.notes if note not in whole.notes]
             whole.unknowns += [unknown for unknown in plan.unknowns if unknown not in whole.unknowns]
             whole.pull_secrets = sorted({*whole.pull_secrets, *plan.pull_secrets})
+            whole.also_touches = sorted({*whole.also_touches, *plan.also_touches})
             whole.inputs |= {name: digest(whole.inputs.get(name), value) for name, value in plan.inputs.items()}
         return whole
+
+
+def namespaces_of(shown: Tree) -> set[str]:
+    """Where a plan writes. What a CRD loses, its resources lose in any namespace, for which `*` stands."""
+    written = [each for each in shown.get("changes", ()) if each["action"] != KEEP]
+    found = {each["name" if each["kind"] == "Namespace" else "namespace"] for each in written}
+    found |= {"*" if each["kind"] == _DEFINITION else each["namespace"] for each in shown.get("losses", ())}
+    return {*found, *shown.get("also_touches", ())} - {""}
 
 
 def other_notes(shown: Tree) -> list[str]:

@@ -1,8 +1,50 @@
 """Who may do what to an operation. The service enforces it, and pages offer only that."""
 
+from collections.abc import Collection
+
+from django.conf import settings
+
 from project.accounts.roles import Actor
-from project.controls import approvals
-from project.operations.models import Operation
+from project.common.errors import Frozen, OnlyObserving
+from project.controls import approvals, holding
+from project.operations import kinds
+from project.operations.models import Operation, State
+
+_DRIVING = {"approve", "skip", "retry", "resume"}
+
+
+def require_writable(kind: kinds.Kind) -> None:
+    if settings.OBSERVE and kind.writes_to_cluster and not kind.works_while_observing:
+        raise OnlyObserving
+
+
+def heeds_freezes(operation: Operation) -> bool:
+    """One that stands in the middle of its change must still be able to reach its end."""
+    is_midway = operation.holds_lanes and (operation.needs_cleanup or operation.needs_approval)
+    return not is_midway or (operation.state == State.PAUSED and kinds.of(operation).converges)
+
+
+def why_refused(actor: Actor, kind: kinds.Kind, target: str, namespaces: Collection[str]) -> str:
+    """Why a request for this change would be refused now, whatever it holds. Empty if it would not."""
+    try:
+        require_writable(kind)
+        holding.emergencies_needed(actor, [target], namespaces)
+    except (OnlyObserving, Frozen) as refusal:
+        return str(refusal)
+    return ""
+
+
+def why_held(operation: Operation, actor: Actor) -> str:
+    """Why the actor cannot drive it on now, or empty."""
+    kind, passed_at = kinds.of(operation), None if operation.is_finished else operation.emergency_at
+    try:
+        if operation.requested_by:
+            require_writable(kind)
+        if kind.writes_to_cluster and heeds_freezes(operation):
+            holding.emergencies_needed(actor, [operation.target], operation.other_namespaces, passed_at)
+    except (OnlyObserving, Frozen) as refusal:
+        return str(refusal)
+    return ""
 
 
 def is_within_limit(actor: Actor, action: str, operation: Operation) -> bool:
@@ -25,4 +67,5 @@ def offered(operation: Operation, actor: Actor) -> set[str]:
         "pause": can_stop and not operation.paused_by,
         "cancel": can_stop,
     }
-    return {action for action, can in possible.items() if can and is_within_limit(actor, action, operation)}
+    actions = {action for action, can in possible.items() if can and is_within_limit(actor, action, operation)}
+    return actions - _DRIVING if actions & _DRIVING and why_held(operation, actor) else actions

@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -79,6 +79,9 @@ class Run:
 
     def remember(self, **notes: Any) -> None:
         self._update(memo={**self.memo, **notes})
+
+    def note_namespaces(self, namespaces: Iterable[str]) -> None:
+        self._update(other_namespaces=sorted({*self.operation.other_namespaces, *namespaces}))
 
     def record_plan(self, plan: Tree) -> None:
         self._update(plan=plan)

@@ -1,18 +1,17 @@
 """Submitting operations and steering them. Pages, API routes and the controller all come through here."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from datetime import datetime
 from typing import Any
 
-from django.conf import settings
 from django.db.models import Q
 
-from project.accounts import audit, scopes, scopes_gate
+from project.accounts import audit, refusals, scopes, scopes_gate, tokens
 from project.accounts.roles import Actor, Role
-from project.common.errors import Conflict, Forbidden, NotFound, OnlyObserving
+from project.common.errors import Conflict, Forbidden, NotFound, require_choice
 from project.common.trees import Tree
-from project.controls import approvals, holding
-from project.operations import answers, kinds, rights, scheduling, transitions
+from project.controls import approvals, coverage, holding
+from project.operations import answers, kinds, planning, rights, scheduling, transitions
 from project.operations.models import FIRST_CAUSE, IS_SPENT, Operation, OperationQuerySet, State, Step, StepState
 from project.storage.transactions import storable, writing
 
@@ -31,6 +30,8 @@ def get_for(actor: Actor, operation_id: int) -> Operation:
 
 
 def search(*, state: str = "", kind: str = "", target: str = "", q: str = "") -> OperationQuerySet:
+    require_choice("state", state, State.values)
+    require_choice("kind", kind, kinds.names())
     exact = {"state": state, "kind": kind, "target": target}
     found = Operation.objects.brief().filter(**{field: storable(value) for field, value in exact.items() if value})
     for word in storable(q).split()[:10]:
@@ -61,28 +62,33 @@ def submit(
     parent: Operation | None = None,
     supersede_key: str = "",
     plan: Tree | None = None,
+    namespaces: Collection[str] = (),
+    audited: str = "",
 ) -> Operation:
     """Older operations on the target with the same `supersede_key` end now, unless they are under way.
 
-    `plan` is what a second person is shown, where one is needed. The request must be bound to it.
+    `plan` is what a second person is shown, where one is needed. The request must be bound to it. Freezes and
+    approval rules go by its namespaces, and by `namespaces`. `audited` is what the audit log says beyond the title.
     """
-    if settings.OBSERVE and actor and kind.writes_to_cluster:
-        raise OnlyObserving
     cluster, namespace = scopes.place_of(target)
-    if actor:
-        scopes_gate.require(actor, cluster, namespace)
-    with writing() as now:
+    others = {*namespaces, *planning.namespaces_of(plan or {})} - {coverage.home_of(target)[1]}
+    with refusals.noting(target, title), writing() as now:
+        if actor:
+            rights.require_writable(kind)
+            scopes_gate.require(actor, cluster, namespace)
         operation = Operation.objects.create(
             kind=kind.name,
             target=target,
             cluster=cluster,
             namespace=namespace,
+            other_namespaces=sorted(others),
             is_confined=bool(actor and actor.is_limited) or bool(parent and parent.is_confined),
             title=storable(title),
             lanes=dict(lanes),
             request=request or {},
             cause=storable(cause),
             requested_by=actor.name if actor else "",
+            requesters=[tokens.person_behind(actor.name)] if actor else [],
             parent=parent,
             supersede_key=supersede_key,
             emergency_at=parent.emergency_at if parent else None,
@@ -93,9 +99,9 @@ def submit(
             for position, step in enumerate(kind.steps)
         )
         if actor:
-            audit.record(actor, kind.name, target, f"operation {operation.id}")
+            audit.record(actor, kind.name, target, f"operation {operation.id}: {title}. {audited}".strip())
             holding.let_through(actor, operation)
-            if approvals.is_needed(kind, target):
+            if approvals.is_needed(kind, target, others):
                 operation.plan = plan or {}
                 _ask_second_person(actor, operation)
                 transitions.hand_over(operation, now)
@@ -182,7 +188,7 @@ def resume(actor: Actor, operation_id: int) -> Operation:
     with writing() as now:
         operation = _steered(actor, "resume", operation_id)
         _require(bool(operation.paused_by) and not operation.is_finished, operation, "resumed")
-        _require_no_freeze(actor, operation)
+        _require_open(actor, operation)
         operation.paused_by = ""
         if operation.state == State.PAUSED:
             transitions.hand_over(operation, now)
@@ -201,10 +207,10 @@ def retry(actor: Actor, operation_id: int) -> Operation:
         _require(operation.can_retry, operation, "retried")
         if operation.is_finished:
             operation.emergency_at = None
-        _require_no_freeze(actor, operation)
+        _require_open(actor, operation)
         if operation.is_finished:
             operation.approvals, operation.awaits_second_person = {}, False
-            if approvals.is_needed(kinds.of(operation), operation.target):
+            if approvals.is_needed(kinds.of(operation), operation.target, operation.other_namespaces):
                 _ask_second_person(actor, operation)
             steps = Step.objects.filter(operation=operation)
             if operation.ends_as:
@@ -238,10 +244,11 @@ def _answer(actor: Actor, operation_id: int, wait: str, *, skips: bool) -> Opera
     with writing() as now:
         action = "skip" if skips else "approve"
         operation = _steerable(actor, action, operation_id)
-        approvals.require_second_person(actor, operation)
+        if not skips:
+            approvals.require_second_person(actor, operation)
         question = answers.question_for(operation, wait, skips=skips)
         audit.record(actor, f"operation.{action}", operation.target, answers.told(operation, question, skips=skips))
-        _require_no_freeze(actor, operation)
+        _require_open(actor, operation)
         if operation.awaits_second_person:
             operation.approved_by, operation.awaits_second_person, operation.question = actor.name, False, {}
             transitions.hand_over(operation, now)
@@ -259,9 +266,11 @@ def pass_on(operation_id: int, wait: str, by: str, *, skips: bool) -> None:
 
 
 def steer(actor: Actor, operation_id: int, action: str, wait: str = "") -> Operation:
-    if action in ("approve", "skip"):
-        return _answer(actor, operation_id, wait, skips=action == "skip")
-    return ACTIONS[action](actor, operation_id)
+    target = Operation.objects.filter(id=operation_id).values_list("target", flat=True).first() or "operations"
+    with refusals.noting(target, f"operation {operation_id}: {action}"):
+        if action in ("approve", "skip"):
+            return _answer(actor, operation_id, wait, skips=action == "skip")
+        return ACTIONS[action](actor, operation_id)
 
 
 ACTIONS: dict[str, Callable[[Actor, int], Operation]] = {
@@ -283,7 +292,7 @@ def _cancel(operation: Operation, by: str) -> None:
 
 def _steered(actor: Actor, action: str, operation_id: int) -> Operation:
     operation = _steerable(actor, action, operation_id)
-    audit.record(actor, f"operation.{action}", operation.target, f"operation {operation.id}")
+    audit.record(actor, f"operation.{action}", operation.target, f"operation {operation.id}: {operation.title}.")
     return operation
 
 
@@ -298,10 +307,10 @@ def _steerable(actor: Actor, action: str, operation_id: int) -> Operation:
     return operation
 
 
-def _require_no_freeze(actor: Actor, operation: Operation) -> None:
-    """One that stands in the middle of its change must still be able to reach its end."""
-    is_midway = operation.holds_lanes and (operation.needs_cleanup or operation.needs_approval)
-    if not is_midway or (operation.state == State.PAUSED and kinds.of(operation).converges):
+def _require_open(actor: Actor, operation: Operation) -> None:
+    if operation.requested_by:  # before Quarterdeck was started with --observe
+        rights.require_writable(kinds.of(operation))
+    if rights.heeds_freezes(operation):
         holding.let_through(actor, operation)
 
 

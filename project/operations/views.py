@@ -8,10 +8,12 @@ from project.accounts import scopes
 from project.common.errors import Conflict, NotFound
 from project.operations import kinds, limits, service
 from project.operations.models import State
+from project.web.filters import filtered_by
 from project.web.pages import PageRequest, page_of, way_back
 
 
 @require_safe
+@filtered_by("state", "kind", "target", "q")
 @scopes.aware
 def operation_list(request: PageRequest) -> HttpResponse:
     filters = {name: request.GET.get(name, "") for name in ("state", "kind", "target", "q")}

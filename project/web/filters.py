@@ -1,13 +1,15 @@
 """Filters in the address."""
 
 from collections.abc import Callable, Collection, Iterable
-from typing import TypeVar
+from functools import wraps
+from typing import Any, TypeVar
 
 from django.http import HttpRequest
 
 from project.common.errors import Invalid
 
 Row = TypeVar("Row")
+View = TypeVar("View")
 
 MAX_WORDS = 10
 
@@ -22,6 +24,20 @@ def require_known(request: HttpRequest, declared: Collection[str]) -> None:
             raise Invalid(f"Unknown query parameter `{name[:100]}`: this route takes {takes}.{ending}")
         if len(values) > 1 or (is_change and not values[0]):
             raise Invalid(f"The query parameter `{name}` needs exactly one value.{ending}")
+
+
+def filtered_by(*names: str) -> Callable[[View], View]:
+    """For the page of a list, which takes these filters and no others."""
+
+    def decorate(view: Any) -> Any:
+        @wraps(view)
+        def checked(request: HttpRequest, *args: Any, **kwargs: Any) -> Any:
+            require_known(request, {*names, "page"})
+            return view(request, *args, **kwargs)
+
+        return checked
+
+    return decorate
 
 
 def matching(request: HttpRequest, rows: Iterable[Row], text_of: Callable[[Row], str]) -> list[Row]:

@@ -12,9 +12,10 @@ from django.utils import timezone
 from django.utils.html import escape, format_html, format_html_join
 from django.utils.safestring import SafeString, mark_safe
 
+from project.accounts.roles import Actor
 from project.clusters.models import DEFAULT
 from project.common import yaml
-from project.operations import planning, questions, rights, service
+from project.operations import kinds, planning, questions, rights, service
 from project.operations.models import Operation
 
 register = template.Library()
@@ -164,6 +165,7 @@ def is_refused_for(plan: dict[str, Any], reason: str) -> bool:
 register.filter(planning.other_notes)
 register.filter(questions.plan_confirmation)
 register.filter(rights.offered)
+register.filter(rights.why_held)
 register.filter(service.asking)
 
 
@@ -171,6 +173,12 @@ register.filter(service.asking)
 def losses_besides(plan: dict[str, Any], operation: Operation | None) -> list[dict[str, str]]:
     asked = {(loss.kind, loss.name) for loss in operation.asked.losses} if operation and operation.asked else set()
     return [loss for loss in plan.get("losses", ()) if (loss["kind"], loss["name"]) not in asked]
+
+
+@register.filter
+def why_refused(plan: dict[str, Any], actor: Actor) -> str:
+    """Of a preview, or anything with its `kind` and `target`. A page shows this in place of the button."""
+    return rights.why_refused(actor, kinds.named(plan["kind"]), plan["target"], planning.namespaces_of(plan))
 
 
 @register.filter

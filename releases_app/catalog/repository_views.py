@@ -9,13 +9,14 @@ from django.views.decorators.http import require_http_methods, require_POST, req
 
 from project.accounts.roles import Role
 from project.common.errors import NotFound, Problem
-from project.web.filters import matching
+from project.web.filters import filtered_by, matching
 from project.web.pages import PageRequest, page_of
 from releases_app.catalog import repositories
 from releases_app.catalog.models import Repository
 
 
 @require_safe
+@filtered_by("q", "status")
 def repository_list(request: PageRequest) -> HttpResponse:
     found = matching(request, repositories.listed(request.user.actor), lambda each: f"{each.name} {each.url}")
     page = page_of(request, found)

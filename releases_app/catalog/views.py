@@ -11,6 +11,7 @@ from django.views.decorators.http import require_http_methods, require_POST, req
 from project.accounts import scopes
 from project.accounts.roles import Role
 from project.common.errors import Problem
+from project.web.filters import filtered_by
 from project.web.pages import PageRequest, page_of
 from releases_app.catalog import browsing, uploads
 from releases_app.catalog.models import UPLOADS
@@ -19,6 +20,7 @@ RECENT_VERSIONS = 8
 
 
 @require_safe
+@filtered_by("q", "repository")
 @scopes.aware
 def chart_list(request: PageRequest) -> HttpResponse:
     filters = {name: request.GET.get(name, "") for name in ("q", "repository")}

@@ -49,5 +49,9 @@ class Dogu(models.Model):
         constraints = [models.UniqueConstraint(fields=["namespace", "name"], name="one_dogu_per_name")]
 
     @property
+    def takes_upgrades(self) -> bool:
+        return self.state not in (State.DELETING, State.SUSPENDED, State.SUPPORT)
+
+    @property
     def key(self) -> str:
         return target_of(self.namespace, self.name)

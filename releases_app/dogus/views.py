@@ -4,6 +4,7 @@ from django.views.decorators.http import require_safe
 
 from project.accounts import scopes
 from project.operations import service as operations
+from project.web.filters import filtered_by
 from project.web.pages import PageRequest, page_of
 from releases_app.dogus import queries
 from releases_app.dogus.models import State
@@ -12,6 +13,7 @@ RECENT_OPERATIONS = 8
 
 
 @require_safe
+@filtered_by("namespace", "state", "q")
 @scopes.aware
 def dogu_list(request: PageRequest) -> HttpResponse:
     filters = {field: request.GET.get(field, "") for field in ("namespace", "state", "q")}

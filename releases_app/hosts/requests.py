@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from django.conf import settings
 
-from project.accounts.roles import Actor, Role
+from project.accounts.roles import ALL_NAMESPACES, Actor, Role
 from project.clusters import access, confinement
 from project.clusters.models import DEFAULT
 from project.common.errors import Conflict, ControllerOff, Invalid, NotFound, StalePlan
@@ -14,6 +14,7 @@ from project.controls import approvals
 from project.kube.client import KubeClient
 from project.operations import kinds, plans
 from project.operations.models import Operation
+from project.operations.planning import namespaces_of
 from project.storage import keys
 from project.storage.transactions import storable
 from releases_app.helm import manifests
@@ -51,7 +52,8 @@ class Change:
             if kept.request != self.request:
                 raise StalePlan("The plan is stale: it was previewed for another change. Preview again.")
         planning.require_accepted(self.plan["refusals"])
-        is_planned = bool(plan) or approvals.is_needed(self.kind, operations.target(self.kind, self.request))
+        target = operations.target(self.kind, self.request)
+        is_planned = bool(plan) or approvals.is_needed(self.kind, target, namespaces_of(self.plan))
         request = {
             **self.request,
             "inputs": self.inputs,
@@ -157,7 +159,15 @@ def _rolling(actor: Actor, client: KubeClient, verb: str, manifest: Tree, more: 
     if request.get("restarts") and plan.wanted.installation.is_suspended:  # unlike an edit, it could not be saved
         raise Conflict(f"{namespace}/{name} is suspended. Take spec.suspend out of its manifest, then restart it.")
     title = f"{verb} the installation {namespace}/{name}"
-    return Change(actor, operations.ROLLOUT, title, request, plan.inputs, plan.shown(keys.new_masker()))
+    shown = plan.shown(keys.new_masker())
+    if any(_differs(client, template) for template in request["templates"]):
+        shown["also_touches"] = [ALL_NAMESPACES]  # an installation in any namespace may use a template
+    return Change(actor, operations.ROLLOUT, title, request, plan.inputs, shown)
+
+
+def _differs(client: KubeClient, document: Tree) -> bool:
+    live = resources.find(client, document)
+    return not live or resources.rehearse(client, document, live) != resources.manifest_of(live)
 
 
 def _templates_only(actor: Actor, client: KubeClient, documents: list[Tree], found: list[Tree | None]) -> Change:

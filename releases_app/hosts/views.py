@@ -8,7 +8,7 @@ from project.accounts import scopes
 from project.common.errors import Problem
 from project.common.trees import Tree
 from project.operations import service as operations
-from project.web.filters import matching
+from project.web.filters import filtered_by, matching
 from project.web.pages import PageRequest, number, page_of
 from releases_app.hosts import queries, requests
 from releases_app.hosts.mirror import NEW_TEMPLATES
@@ -22,6 +22,7 @@ RECENT_OPERATIONS = 8
 
 
 @require_safe
+@filtered_by("namespace", "state", "q")
 @scopes.aware
 def installation_list(request: PageRequest) -> HttpResponse:
     filters = {field: request.GET.get(field, "") for field in ("namespace", "state", "q")}
@@ -35,6 +36,7 @@ def installation_list(request: PageRequest) -> HttpResponse:
 
 
 @require_safe
+@filtered_by("q")
 @scopes.aware
 def template_list(request: PageRequest) -> HttpResponse:
     found = matching(request, requests.templates(), lambda each: "{namespace}/{name}".format_map(each["metadata"]))

@@ -8,7 +8,7 @@ from project.accounts.roles import Actor, Role
 from project.clusters import confinement
 from project.common.errors import Conflict, Invalid, StalePlan
 from project.common.trees import Tree
-from project.controls import approvals
+from project.controls import reach
 from project.operations import kinds, plans
 from project.operations import service as operations
 from project.operations.lanes import EXCLUSIVE
@@ -44,11 +44,18 @@ class Repair:
 
     def submit(self) -> Operation:
         target, title = self.release.key, f"Repair {self.release}"
-        lanes, request, shown = {target: EXCLUSIVE}, self.request, None
-        if approvals.is_needed(KIND, target):
-            request = {**plans.bound_request(shown := self.preview()), **request}
+        lanes, request, foreseen = {target: EXCLUSIVE}, self.request, reach.foresee(KIND, target, self.preview)
+        if foreseen.plan:
+            request = {**plans.bound_request(foreseen.plan), **request}
         return operations.submit(
-            KIND, target=target, title=title, lanes=lanes, request=request, actor=self.actor, plan=shown
+            KIND,
+            target=target,
+            title=title,
+            lanes=lanes,
+            request=request,
+            actor=self.actor,
+            plan=foreseen.plan,
+            namespaces=foreseen.namespaces,
         )
 
 

@@ -1,9 +1,10 @@
-"""Whether a plan may be carried out: its refusals must be accepted, and its losses approved."""
+"""Whether a plan may be carried out: its refusals accepted, its namespaces open, and its losses approved."""
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 
 from project.common.errors import Conflict
+from project.controls import reach
 from project.operations import losses
 from project.operations.kinds import Wait
 from project.operations.planning import CREATE, NAMED, UPDATE, Plan, Refusal
@@ -38,7 +39,7 @@ def clear(run: Run, plan: Plan, consent: Consent | None = None) -> Wait | None:
     record(run, plan)
     ending = "Nothing more was changed." if _begun(run) else "Nothing was changed."
     require_accepted(plan.refusals, [*(run.request.get(ACCEPTED) or ()), *consent.refusals], ending)
-    return losses.question(run, plan.losses, consent.losses)
+    return reach.clear(run, plan) or losses.question(run, plan.losses, consent.losses)
 
 
 def record(run: Run, plan: Plan) -> None:

@@ -171,6 +171,7 @@ def _of_helm(
     )
     plan = Plan(
         hooks=manifests.hooks_fired(fired, event),
+        also_touches=sorted({hook.namespace for hook in hooks}),
         values_diff=manifests.diff(masker.values(before.values if is_there else {}), masker.values(after.values)),
         from_revision=intent.base.header.revision if intent.base else None,
     )

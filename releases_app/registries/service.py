@@ -10,7 +10,7 @@ from django.db.models import F, QuerySet
 from project.accounts import audit
 from project.accounts.roles import Actor, Role
 from project.clusters.models import DEFAULT, Cluster
-from project.common.errors import Conflict, Invalid, NotFound, OnlyObserving
+from project.common.errors import Conflict, Frozen, Invalid, NotFound, OnlyObserving
 from project.controls import coverage, holding
 from project.storage.transactions import writing
 from releases_app.registries import fields, renewal, reporting
@@ -52,8 +52,7 @@ def change(actor: Actor, name: str, typed: Mapping[str, Any]) -> Registry:
         registry = get(actor, name)
         known = set(registry.clusters)  # one of them may have been removed since
         if changed := fields.assign(registry, typed):
-            placed = [coverage.namespace_target(each.cluster_id, each.namespace) for each in registry.placements.all()]
-            holding.pass_freezes(actor, placed, f"the pull secret of {registry.name}")
+            holding.pass_freezes(actor, _placed(registry), f"the pull secret of {registry.name}")
             _require_clusters([cluster for cluster in registry.clusters if cluster not in known])
             registry.save()
             outside = [
@@ -63,6 +62,18 @@ def change(actor: Actor, name: str, typed: Mapping[str, Any]) -> Registry:
             registry.placements.update(retry_at=None)
             _record(actor, "change", registry, ", ".join(changed))
     return get(actor, name)
+
+
+def why_unchangeable(actor: Actor, registry: Registry) -> str:
+    try:
+        holding.emergencies_needed(actor, _placed(registry))
+    except Frozen as frozen:
+        return str(frozen)
+    return ""
+
+
+def _placed(registry: Registry) -> list[str]:
+    return [coverage.namespace_target(each.cluster_id, each.namespace) for each in registry.placements.all()]
 
 
 def delete(actor: Actor, name: str) -> Deleted:

@@ -34,11 +34,13 @@ def plan(request: Tree, history: list[Header]) -> changes.Planned:
     release = changes.release_of(request)
     record = tested_revision(release, history)
     tests = [{"event": "test", "kind": str(test.get("kind")), "name": str(test.get("name"))} for test in record.tests]
+    objects = (item for test in record.tests for item in manifests.parse(str(test.get("manifest")), release.namespace))
     return changes.Planned(
         Plan(
             unchanged=len(record.objects),
             notes=changes.notes_on(history),
             hooks=tests,
+            also_touches=sorted({item.namespace for item in objects}),
             pull_secrets=planner.pull_secrets_named_in(release, record),
             chart=record.chart_label,
             from_revision=record.header.revision,

@@ -6,11 +6,13 @@ from django.views.decorators.http import require_safe
 
 from project.accounts import scopes
 from project.clusters import access
+from project.web.filters import filtered_by
 from project.web.pages import PageRequest, page_of
 from releases_app.releases import queries
 
 
 @require_safe
+@filtered_by("cluster", "namespace", "status", "health", "q", "sort")
 @scopes.aware
 def release_list(request: PageRequest) -> HttpResponse:
     filters = {name: request.GET.get(name, "") for name in ("namespace", "status", "health", "q", "sort")}

@@ -33,6 +33,7 @@ class Summary(models.Model):
     # Only a release has these. `queries.complete` sets them, since they change with no change of the row.
     stuck = False
     held = False
+    has_way_back = False  # an earlier revision that a rollback would choose
     newer_version = ""
     newer_chart = ""
 

@@ -5,7 +5,7 @@ from datetime import timedelta
 from typing import Any
 
 from django.conf import settings
-from django.db.models import Case, F, Q, QuerySet, TextField, Value, When
+from django.db.models import Case, Exists, F, OuterRef, Q, QuerySet, TextField, Value, When
 from django.db.models.functions import Concat
 from django.utils import timezone
 
@@ -20,7 +20,7 @@ from releases_app.catalog import newer
 from releases_app.helm import records
 from releases_app.helm.store import ReleaseRef
 from releases_app.releases.contents import Contents as Contents
-from releases_app.releases.models import Release
+from releases_app.releases.models import Release, Revision
 
 STATUSES = (
     *("deployed", "failed", "held", "stuck", "pending-install", "pending-upgrade", "pending-rollback"),
@@ -70,14 +70,26 @@ def namespaces(actor: Actor) -> list[str]:
 
 
 def complete(releases: Iterable[Release]) -> list[Release]:
-    """Sets `stuck`, `held`, `newer_version` and `newer_chart`, in a fixed number of queries."""
+    """Sets `stuck`, `held`, `has_way_back`, `newer_version` and `newer_chart`, in a fixed number of queries."""
     rows = list(releases)
     stuck_ids = set(stuck().values_list("id", flat=True)) if any(row.is_locked for row in rows) else set()
     held_ids = set(held().values_list("id", flat=True)) if any(row.is_at_gate for row in rows) else set()
     for release in rows:
         release.stuck, release.held = release.id in stuck_ids, release.id in held_ids
+    _note_ways_back([row for row in rows if row.revision > 1])
     newer.annotate(rows)
     return rows
+
+
+def _note_ways_back(releases: list[Release]) -> None:
+    same = {field: OuterRef(field) for field in ("cluster", "namespace", "name")}
+    good = Revision.objects.filter(**same, revision__lt=OuterRef("revision"), status__in=records.GOOD, damage="")
+    passed = good.exclude(gate__in=(records.AT_GATE, records.FAILED_GATE))
+    found = set(
+        Release.objects.filter(Exists(passed), id__in=[each.id for each in releases]).values_list("id", flat=True)
+    )
+    for release in releases:
+        release.has_way_back = release.id in found
 
 
 def require_listed(cluster: str, namespace: str = "") -> None:

@@ -14,7 +14,7 @@ from project.clusters import access, confinement
 from project.common.errors import Conflict, Invalid, StalePlan, Unavailable
 from project.common.masking import Masker
 from project.common.trees import Tree, digest
-from project.controls import approvals
+from project.controls import reach
 from project.operations import kinds, limits, plans
 from project.operations import service as operations
 from project.operations.lanes import EXCLUSIVE
@@ -91,9 +91,9 @@ class Change:
         is_harmless = self.kind in (recovery.KIND, chart_tests.KIND)
         cause = "" if is_harmless else owners.of(release, self.history).warning
         lanes = recovery.lanes(release) if self.kind is recovery.KIND else {**self.more_lanes, release.key: EXCLUSIVE}
-        request, shown = self._limited_request, None
-        if approvals.is_needed(self.kind, release.key):
-            request = {**plans.bound_request(shown := self.preview()), **request}
+        request, foreseen = self._limited_request, reach.foresee(self.kind, release.key, self.preview)
+        if foreseen.plan:
+            request = {**plans.bound_request(foreseen.plan), **request}
         with writing():
             checklist.audit_overrides(self.actor, release.key, self.request.get("overrides") or {})
             if self.kind in (rollback.KIND, uninstall.KIND):
@@ -106,7 +106,8 @@ class Change:
                 request={**request, "known_records": [header.uid for header in self.history]},
                 cause=cause,
                 actor=self.actor,
-                plan=shown,
+                plan=foreseen.plan,
+                namespaces=foreseen.namespaces,
             )
 
 

@@ -13,7 +13,7 @@ from project.operations import limits
 from project.operations import service as operations
 from project.operations.models import Operation
 from project.web.pages import PageRequest, number, page_of
-from releases_app.releases import queries
+from releases_app.releases import queries, uninstall
 from releases_app.releases.change_views import roll_back as roll_back
 from releases_app.releases.change_views import upgrade as upgrade
 from releases_app.releases.contents import Contents
@@ -42,7 +42,7 @@ def release_page(request: PageRequest, **where: str) -> HttpResponse:
     }
     if release.held:
         context["gated"] = next((each for each in context["operations"] if _has_made(each, release)), None)
-        context["has_way_back"] = any(revision.is_good for revision in context["drawn"])
+    context["is_ours"] = release.is_locked and any(_is_writing(each, release) for each in context["operations"])
     try:
         contents = Contents.read(request.user.actor, release, None, reveal=False)
         context |= {"resources": contents.resources, "notes": contents.notes}
@@ -78,6 +78,13 @@ def values_page(request: PageRequest, **where: str) -> HttpResponse:
 @scopes.aware
 def manifest_page(request: PageRequest, **where: str) -> HttpResponse:
     return _revision_page(request, where, attrgetter("manifest"), heading="Manifest", if_none="It has no objects.")
+
+
+def _is_writing(operation: Operation, release: Release) -> bool:
+    """Then there is nothing to recover: it unlocks what it locked."""
+    if release.status == "uninstalling":
+        return operation.kind == uninstall.KIND.name and operation.needs_cleanup and not operation.is_finished
+    return _has_made(operation, release) and not operation.is_finished
 
 
 def _has_made(operation: Operation, release: Release) -> bool:

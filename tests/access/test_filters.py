@@ -19,6 +19,7 @@ def test_no_api_route_ignores_a_parameter(mirror):
         "operations?since=1s",
         "operations?state=failed&state=queued",
         "operations?state=done",
+        "operations?kind=release.upgarde",
         "dogus?state=runing",
         "installations?state=complete",
         "releases?status=ok",

@@ -4,6 +4,7 @@ import pytest
 
 from tests.controls.support import colleague
 from tests.releases.conftest import major, shop  # noqa: F401
+from tests.releases.support import RAW, RELEASES
 from tests.support.server import Api
 
 pytestmark = pytest.mark.slow
@@ -40,3 +41,30 @@ def test_what_a_second_person_approved_is_what_runs_and_a_freeze_refuses(server,
 
     actions = {entry["action"] for entry in admin.get("/audit", target=scope)["items"]}
     assert actions >= {"approval-rule.add", "operation.approve", "freeze.start", "freeze.emergency-change"}
+
+
+def test_a_chart_that_writes_into_another_namespace_meets_its_freeze_and_its_rule(server, shop, cluster):  # noqa: F811
+    admin, second, bank = server.api, colleague(server), f"{shop.namespace}-bank"
+    cluster.api.create("/api/v1/namespaces", {"metadata": {"name": bank}})
+    rates = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "rates", "namespace": bank}}
+    rates["data"] = {"euro": "1"}
+    as_hook = {**rates, "metadata": {**rates["metadata"], "annotations": {"helm.sh/hook": "pre-install"}}}
+    install = {**shop.offer(RAW), "values": {"raw": [rates]}}
+
+    freeze = admin.post("/freezes", {"reason": "Audit", "scope": f"default/{bank}"}, 201)
+    previewed = {"namespace": shop.namespace, "name": shop.name, "plan": admin.preview(RELEASES, install)["id"]}
+    for request in (install, previewed, {**install, "values": {"raw": [as_hook]}}):
+        assert "Audit" in admin.post(RELEASES, request, 409)["detail"]
+    admin.http.delete(f"/freezes/{freeze['id']}")
+
+    admin.post("/approval-rules", {"scope": f"default/{bank}"}, 201)
+    waiting = admin.post(RELEASES, install)
+    assert (waiting["needs_approval"], cluster.config_map(bank, "rates")) == (True, None)
+    admin.succeeded(second.post(f"/operations/{waiting['id']}/approve"))
+
+    admin.post("/freezes", {"reason": "Audit", "scope": f"default/{bank}"}, 201)
+    shop.apply(values={"raw": [rates], "greeting": "ahoy"})  # it leaves the other namespace as it is
+    cluster.api.patch(f"/api/v1/namespaces/{bank}/configmaps/rates", {"data": {"euro": "2"}})
+    for verb in ("repair", "rollback", "uninstall"):
+        assert "Audit" in shop.request(verb, 409)["detail"]
+    assert cluster.config_map(bank, "rates") == {"euro": "2"}
