@@ -1,12 +1,21 @@
 """Who changed which of a module's settings, for pages and the API alike."""
 
+from datetime import datetime
+
 from modules_app.lifecycle import inputs, journal
-from modules_app.models import ConfigChange, Global
+from modules_app.models import ConfigChange, ConfigWrite, Global
+from modules_app.models.history import Authored
 from modules_app.service import Section
 from project.common import value_changes
 from project.common.trees import mapping_at
 from project.storage import keys
-from project.web.authorship import Edit
+from project.web.authorship import OUTSIDE, Author, Edit
+
+
+def authors_since(scope: Section, since: datetime) -> list[Author]:
+    """Also of a write that the watch has not seen yet."""
+    rows = [*ConfigChange.objects.filter(key=scope.key)[::-1], *ConfigWrite.objects.filter(key=scope.key)]
+    return [Author.of(row.source, row.by, row.at, row.operation_id) for row in rows if row.at >= _earliest(row, since)]
 
 
 def edits(scope: Section, q: str = "") -> list[Edit]:
@@ -23,3 +32,8 @@ def edits(scope: Section, q: str = "") -> list[Edit]:
         return Edit(row.at, row.source, row.by, row.operation_id, value_changes.between(before, after, q))
 
     return [each for each in map(edit, rows) if each.changes]
+
+
+def _earliest(row: Authored, since: datetime) -> datetime:
+    """Kubernetes gives the time of an outside change in whole seconds."""
+    return since.replace(microsecond=0) if row.source == OUTSIDE else since

@@ -1,14 +1,19 @@
+from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 from django.http import HttpResponse
 from django.shortcuts import render
 from django.views.decorators.http import require_http_methods
 
-from modules_app import editing
+from modules_app import editing, value_history
 from modules_app.editing import Settings
 from modules_app.values import form
-from modules_app.values.violations import Violations
+from modules_app.values.violations import Violations, dotted
+from project.accounts.roles import Role
 from project.common.errors import NotFound
+from project.web import newer_edits
+from project.web.form_fields import Text, Yaml
 from project.web.pages import PageRequest, go_to, plan_id
 
 _SWITCHES: dict[str, tuple[str, dict[str, Any]]] = {
@@ -34,9 +39,27 @@ def settings_page(request: PageRequest, name: str) -> HttpResponse:
     schema = current.scope.layers.schemas.config
     if request.method == "POST":
         return _preview(request, current)
-    fields = form.fields(schema, current.values, current.inherited) if schema and "yaml" not in request.GET else None
+    fields = _fields(current, as_yaml="yaml" in request.GET)
     context = {"module": current.scope, "current": current, "has_schema": bool(schema), "fields": fields}
-    return render(request, "modules/settings.html", context)
+    return render(request, "modules/settings.html", {**context, "state": _state(current, fields)})
+
+
+def _fields(current: Settings, *, as_yaml: bool) -> list[form.Field] | None:
+    schema = current.scope.layers.schemas.config
+    return form.fields(schema, current.values, current.inherited) if schema and not as_yaml else None
+
+
+def _state(current: Settings, fields: list[form.Field] | None) -> newer_edits.State:
+    inputs = {"yaml": Yaml(editing.SOURCE, current.text)} if fields is None else dict(_inputs(fields))
+    return newer_edits.State(inputs, partial(value_history.authors_since, current.scope))
+
+
+def _inputs(fields: list[form.Field]) -> Iterator[tuple[str, Text]]:
+    for field in fields:
+        if field.kind == "group":
+            yield from _inputs(field.children)
+        else:
+            yield field.name, Text(dotted(field.path) or field.key, field.text)
 
 
 def _preview(request: PageRequest, current: Settings) -> HttpResponse:
@@ -44,18 +67,21 @@ def _preview(request: PageRequest, current: Settings) -> HttpResponse:
     posted, schema = request.POST.dict(), current.scope.layers.schemas.config
     typed = {name: str(text) for name, text in posted.items()}
     context: dict[str, Any] = {"verb": "Save and apply"}
-    found = []
+    found, status = [], 200
+    request.user.actor.require(Role.OPERATOR, "change a module's settings")
     try:
+        newer_edits.refuse(request, _state(current, _fields(current, as_yaml="yaml" in typed)))
         values = form.read(schema, current.values, typed) if schema and "yaml" not in typed else typed.get("yaml", "")
-        change = editing.changing(
-            request.user.actor, current.scope.name, values=values, version=typed.get("version", "")
-        )
+        change = editing.changing(request.user.actor, current.scope.name, values=values, version=current.version)
         context["plan"] = change.preview()
     except Violations as violations:
-        context["problem"], found = violations, violations.found
+        context["problem"], found, status = violations, violations.found, violations.status
+    except newer_edits.NewerEdit as newer:
+        context["problem"], status = newer, newer.status
+        typed |= {name: texts[0] for name, texts in newer.fields.items()}
     if schema and "yaml" not in typed:
         context["fields"] = form.fields(schema, current.values, current.inherited, typed, found)
-    return render(request, "modules/settings_answer.html", context, status=422 if found else 200)
+    return render(request, "modules/settings_answer.html", context, status=status)
 
 
 @require_http_methods(["GET", "HEAD", "POST"])

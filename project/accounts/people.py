@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from django.core.exceptions import ValidationError
 from django.db.models import QuerySet
 
-from project.accounts import audit, typed_scopes
+from project.accounts import audit, sessions, typed_scopes
 from project.accounts.models import User
 from project.accounts.roles import COMMAND_LINE, Actor, Role
 from project.common.errors import Conflict, Invalid, NotFound
@@ -57,6 +57,8 @@ def change(
         limits = typed_scopes.for_role(role, user.scopes if scopes is None else scopes, user.scopes)
         if user.issuer and (role, limits) != (user.role, user.scopes):
             raise Conflict(f"The access of {user.username} follows their groups. Change those at the provider.")
+        if is_active not in (None, user.is_active):
+            sessions.end_all(user)
         user.role, user.scopes, user.is_active = role, limits, user.is_active if is_active is None else is_active
         _validate(user)
         user.save(update_fields=["role", "scopes", "is_active"])

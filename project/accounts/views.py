@@ -1,3 +1,4 @@
+from functools import partial
 from typing import Any
 
 from django.contrib import messages
@@ -8,10 +9,14 @@ from django.urls import reverse, reverse_lazy
 from django.views.decorators.http import require_http_methods, require_POST, require_safe
 
 from project.accounts import audit, people, resubmission, scopes, tokens, typed_scopes
+from project.accounts.models import Token, User
 from project.accounts.roles import Role
 from project.common import moments
 from project.common.errors import Conflict, Invalid, Problem
+from project.storage.transactions import writing
+from project.web import authorship, newer_edits
 from project.web.filters import matching
+from project.web.form_fields import Checkbox, Text
 from project.web.pages import PageRequest, go_to, page_of
 
 
@@ -53,9 +58,21 @@ def _typed(request: PageRequest) -> tuple[str, str, str]:
     return request.POST.get("name", "").strip(), request.POST.get("role", ""), request.POST.get("scopes", "")
 
 
+def _state_of_person(person: User) -> newer_edits.State:
+    access = {"role": Text("Role", person.role), "scopes": Text("Scopes", ", ".join(person.scopes))}
+    fields = {**({} if person.issuer else access), "active": Checkbox("May log in", person.is_active)}
+    return newer_edits.State(fields, authorship.audited(person.username, "user.change"))
+
+
+def _state_of_token(token: Token) -> newer_edits.State:
+    fields = {"scopes": Text("Scopes", ", ".join(token.scopes))}
+    return newer_edits.State(fields, authorship.audited(token.label, "token.change"))
+
+
 @require_http_methods(["GET", "HEAD", "POST"])
 def people_page(request: PageRequest) -> HttpResponse:
-    rows = matching(request, people.every(request.user.actor), lambda it: f"{it.username} {it.role} {it.scopes}")
+    found = matching(request, people.every(request.user.actor), lambda it: f"{it.username} {it.role} {it.scopes}")
+    rows = [(person, partial(_state_of_person, person)) for person in found]
     if request.method != "POST":
         return _list_page(request, "people", rows)
     if _is_repeat(request):
@@ -77,13 +94,13 @@ def change_person(request: PageRequest, user_id: int) -> HttpResponse:
         user, password = people.reset_password(request.user.actor, user_id)
         return _shown_once(request, f"The new password of {user.username}", password, "people")
     role, limits = request.POST.get("role"), request.POST.get("scopes")
-    try:
+    everyone = people.every(request.user.actor)
+    with writing():
+        if person := everyone.filter(id=user_id).first():
+            newer_edits.refuse(request, _state_of_person(person))
         people.change(request.user.actor, user_id, role=role, is_active="active" in request.POST, scopes=limits)
-    except Conflict as problem:
-        messages.error(request, str(problem))
-    else:
-        messages.success(request, "Saved.")
-        typed_scopes.point_out(request, scopes.parse(limits or ""))
+    messages.success(request, "Saved.")
+    typed_scopes.point_out(request, scopes.parse(limits or ""))
     request.user.refresh_from_db()
     return go_to(request, reverse("people" if request.user.actor.is_admin else "overview"))
 
@@ -93,7 +110,7 @@ def tokens_page(request: PageRequest) -> HttpResponse:
     found = matching(
         request, tokens.every(request.user.actor), lambda it: f"{it.name} {it.role} {it.scopes} {it.holder}"
     )
-    rows = [(token, tokens.restriction(token)) for token in found]
+    rows = [(token, tokens.restriction(token), partial(_state_of_token, token)) for token in found]
     if request.method != "POST":
         return _list_page(request, "tokens", rows)
     if _is_repeat(request):
@@ -110,7 +127,11 @@ def tokens_page(request: PageRequest) -> HttpResponse:
 
 @require_POST
 def change_token(request: PageRequest, token_id: int) -> HttpResponse:
-    token = tokens.limit(request.user.actor, token_id, request.POST.get("scopes", ""))
+    every = tokens.every(request.user.actor)
+    with writing():
+        if token := every.filter(id=token_id).first():
+            newer_edits.refuse(request, _state_of_token(token))
+        token = tokens.limit(request.user.actor, token_id, request.POST.get("scopes", ""))
     messages.success(request, "Saved.")
     typed_scopes.point_out(request, token.scopes)
     return go_to(request, reverse("tokens"))

@@ -5,8 +5,11 @@ from django.urls import reverse
 from django.views.decorators.http import require_http_methods, require_POST
 
 from project.automation import endpoints
-from project.automation.models import Event
+from project.automation.models import Endpoint, Event
+from project.storage.transactions import writing
+from project.web import authorship, newer_edits
 from project.web.filters import filtered_by, matching
+from project.web.form_fields import Checkbox, Checkboxes, Credential
 from project.web.pages import PageRequest, go_to, page_of
 
 
@@ -39,7 +42,9 @@ def endpoint_page(request: PageRequest, name: str) -> HttpResponse:
     actor, form = request.user.actor, request.POST
     if request.method == "POST":
         url, key = (form.get(field, "").strip() or None for field in ("url", "key"))
-        endpoints.change(actor, name, url, key, form.getlist("events"), "enabled" in form)
+        with writing():
+            newer_edits.refuse(request, _state(endpoints.get(actor, name)))
+            endpoints.change(actor, name, url, key, form.getlist("events"), "enabled" in form)
         messages.success(request, "Saved.")
         return go_to(request, reverse("notification", args=[name]))
     endpoint = endpoints.get(actor, name)
@@ -48,8 +53,20 @@ def endpoint_page(request: PageRequest, name: str) -> HttpResponse:
         "page": page_of(request, endpoints.deliveries(actor, name)),
         "events": Event.choices,
         "chosen": endpoint.events,
+        "state": _state(endpoint),
     }
     return render(request, "automation/detail.html", context)
+
+
+def _state(endpoint: Endpoint) -> newer_edits.State:
+    fields = {
+        "url": Credential("URL", endpoint.url),
+        "key": Credential("Signing key", endpoint.key),
+        "events": Checkboxes("What to send", endpoint.events),
+        "enabled": Checkbox("Turned on", endpoint.enabled),
+    }
+    authors = authorship.audited(f"notification:{endpoint.name}", "notification.change", "notification.create")
+    return newer_edits.State(fields, authors)
 
 
 @require_POST

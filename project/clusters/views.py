@@ -6,8 +6,13 @@ from django.shortcuts import render
 from django.urls import reverse
 from django.views.decorators.http import require_http_methods, require_POST
 
+from project.accounts.roles import Role
 from project.clusters import access, service
+from project.clusters.models import Cluster, Credentials
+from project.storage.transactions import writing
+from project.web import authorship, newer_edits
 from project.web.filters import filtered_by, matching
+from project.web.form_fields import Credential, Text
 from project.web.pages import PageRequest, go_to
 
 
@@ -27,16 +32,26 @@ def cluster_page(request: PageRequest, name: str) -> HttpResponse:
         form = request.POST
         kubeconfig = form.get("kubeconfig") if form.get("kubeconfig", "").strip() else None
         context, namespaces = form.get("context", ""), form.get("namespaces")
-        changed = service.change(
-            request.user.actor, name, kubeconfig=kubeconfig, context=context, namespaces=namespaces
-        )
+        request.user.actor.require(Role.ADMIN, "change a cluster")
+        with writing():
+            newer_edits.refuse(request, _state(access.get(name)))
+            changed = service.change(
+                request.user.actor, name, kubeconfig=kubeconfig, context=context, namespaces=namespaces
+            )
         messages.success(request, "Saved.")
         return go_to(request, changed.get_absolute_url())
-    return render(
-        request,
-        "clusters/detail.html",
-        {"unfinished": service.unfinished_operations(name), "cluster": access.get(name)},
-    )
+    cluster = access.get(name)
+    shown = {"cluster": cluster, "unfinished": service.unfinished_operations(name), "state": lambda: _state(cluster)}
+    return render(request, "clusters/detail.html", shown)
+
+
+def _state(cluster: Cluster) -> newer_edits.State:
+    credentials = Credentials.objects.filter(cluster=cluster).first()
+    fields = {
+        "kubeconfig": Credential("Kubeconfig", credentials and credentials.kubeconfig),
+        "namespaces": Text("Namespaces", ", ".join(cluster.namespaces)),
+    }
+    return newer_edits.State(fields, authorship.audited(cluster.name, "cluster.change", "cluster.register"))
 
 
 @require_POST

@@ -5,6 +5,7 @@ from typing import Any
 
 from django.conf import settings
 from django.contrib.auth import middleware as auth
+from django.contrib.auth.views import redirect_to_login
 from django.core.exceptions import DisallowedHost
 from django.db import InterfaceError, OperationalError
 from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
@@ -66,6 +67,8 @@ class LoginRequiredMiddleware(auth.LoginRequiredMiddleware):
 
     def handle_no_permission(self, request: HttpRequest, view_func: Callable[..., object]) -> HttpResponseRedirect:
         response = super().handle_no_permission(request, view_func)  # type: ignore[arg-type]
+        if request.method == "POST":  # its address may take no GET, so the login leads back to the form's page
+            response = redirect_to_login(request.headers.get("Referer", ""))
         if "HX-Request" in request.headers:  # or the login page would be put inside the current one
             response.status_code, response["HX-Redirect"] = 401, reverse(settings.LOGIN_URL)
         return response

@@ -53,10 +53,15 @@ def create(actor: Actor, name: str, settings: Mapping[str, Any]) -> Repository:
         repository.save()
         audit.record(actor, "repository.create", name, repository.url)
         feed.publish(TOPIC)
-    return _after_reading(actor, name)
+    return after_reading(actor, name)
 
 
 def change(actor: Actor, name: str, settings: Mapping[str, Any]) -> Repository:
+    save(actor, name, settings)
+    return after_reading(actor, name)
+
+
+def save(actor: Actor, name: str, settings: Mapping[str, Any]) -> None:
     """What `settings` leaves out stays as it is."""
     with writing() as now:
         before, repository = get(actor, name), _configured(get(actor, name), settings)
@@ -72,7 +77,6 @@ def change(actor: Actor, name: str, settings: Mapping[str, Any]) -> Repository:
         changed = [field for field in _SETTINGS if getattr(repository, field) != getattr(before, field)]
         audit.record(actor, "repository.change", name, f"{repository.url}: {', '.join(changed) or 'nothing'}")
         feed.publish(TOPIC)
-    return _after_reading(actor, name)
 
 
 def delete(actor: Actor, name: str) -> None:
@@ -91,7 +95,7 @@ def refresh(actor: Actor, name: str) -> Repository:
     return get(actor, name)
 
 
-def _after_reading(actor: Actor, name: str) -> Repository:
+def after_reading(actor: Actor, name: str) -> Repository:
     with suppress(Problem):
         refreshing.refresh(name)
     return get(actor, name)

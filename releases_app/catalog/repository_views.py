@@ -5,12 +5,16 @@ from typing import Any
 from django.contrib import messages
 from django.http import HttpResponse, QueryDict
 from django.shortcuts import redirect, render
+from django.urls import reverse
 from django.views.decorators.http import require_http_methods, require_POST, require_safe
 
 from project.accounts.roles import Role
 from project.common.errors import NotFound, Problem
+from project.storage.transactions import writing
+from project.web import authorship, newer_edits
 from project.web.filters import filtered_by, matching
-from project.web.pages import PageRequest, page_of
+from project.web.form_fields import Checkbox, Credential, Text
+from project.web.pages import PageRequest, go_to, page_of
 from releases_app.catalog import repositories
 from releases_app.catalog.models import Repository
 
@@ -28,25 +32,33 @@ def add_repository(request: PageRequest) -> HttpResponse:
     request.user.actor.require(Role.ADMIN, "manage repositories")
     if request.method != "POST":
         return render(request, "catalog/repository.html")
-    name, settings = request.POST.get("name", ""), _settings(request.POST)
-    try:
-        return _after_saving(request, repositories.create(request.user.actor, name, settings))
-    except Problem as problem:
-        context = {"form": {**settings, "name": name}, "problem": problem}
-        return render(request, "catalog/repository.html", context, status=problem.status)
+    added = repositories.create(request.user.actor, request.POST.get("name", ""), _settings(request.POST))
+    return _after_saving(request, added)
 
 
 @require_http_methods(["GET", "HEAD", "POST"])
 def repository_page(request: PageRequest, name: str) -> HttpResponse:
-    repository = repositories.get(request.user.actor, name)
+    actor = request.user.actor
     if request.method != "POST":
-        return render(request, "catalog/repository.html", {"repository": repository, "form": repository})
-    settings = _settings(request.POST)
-    try:
-        return _after_saving(request, repositories.change(request.user.actor, name, settings))
-    except Problem as problem:
-        context = {"repository": repository, "form": settings, "problem": problem}
-        return render(request, "catalog/repository.html", context, status=problem.status)
+        repository = repositories.get(actor, name)
+        return render(request, "catalog/repository.html", {"repository": repository, "state": _state(repository)})
+    with writing():
+        newer_edits.refuse(request, _state(repositories.get(actor, name)))
+        repositories.save(actor, name, _settings(request.POST))
+    return _after_saving(request, repositories.after_reading(actor, name))
+
+
+def _state(repository: Repository) -> newer_edits.State:
+    fields = {
+        "url": Text("Address", repository.url),
+        "username": Text("User name", repository.username),
+        "password": Credential("Password or token", repository.password),
+        "pass_credentials": Checkbox("Send the credentials to other hosts", repository.pass_credentials),
+        "ca": Text("CA certificate", repository.ca),
+        "charts": Text("Charts", ", ".join(repository.chart_names)),
+        "plain_http": Checkbox("Use plain HTTP", repository.plain_http),
+    }
+    return newer_edits.State(fields, authorship.audited(repository.name, "repository.change", "repository.create"))
 
 
 @require_POST
@@ -71,7 +83,8 @@ def delete_repository(request: PageRequest, name: str) -> HttpResponse:
 
 def _after_saving(request: PageRequest, repository: Repository) -> HttpResponse:
     messages.success(request, f"{repository.name} is saved.")
-    return redirect(repository if repository.error or repository.warning else "repositories")
+    has_news = repository.error or repository.warning
+    return go_to(request, repository.get_absolute_url() if has_news else reverse("repositories"))
 
 
 def _settings(form: QueryDict) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """The pages that preview a change to a dogu, and then request it."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from django.http import HttpResponse
@@ -8,9 +9,14 @@ from django.shortcuts import render
 from django.views.decorators.http import require_http_methods
 
 from project.common.errors import Problem
+from project.operations.models import Operation
+from project.web import authorship, newer_edits
+from project.web.form_fields import Replacement, Text
 from project.web.pages import PageRequest, go_to, plan_id
 from releases_app.dogus import queries, service
+from releases_app.dogus.attempt import FIRST_STEP
 from releases_app.dogus.deciding import DELETE
+from releases_app.dogus.models import Dogu
 from releases_app.dogus.requests import Change
 from releases_app.upgrades import checklist
 
@@ -56,7 +62,8 @@ def upgrade(request: PageRequest, namespace: str, name: str) -> HttpResponse:
     if request.method != "POST":
         version = request.GET.get("version") or next(iter(queries.newer_versions(dogu)), dogu.target_version)
         context = {"dogu": dogu, "version": version, "versions": dogu.available_versions[:OFFERED_VERSIONS]}
-        return render(request, "dogus/upgrade.html", context)
+        return render(request, "dogus/upgrade.html", {**context, "state": _state(dogu)})
+    newer_edits.refuse(request, _state(dogu))
     change = service.upgrading(
         actor,
         namespace,
@@ -68,6 +75,12 @@ def upgrade(request: PageRequest, namespace: str, name: str) -> HttpResponse:
     )
     notification = dogu.notification if change.request["asked"]["version"] == dogu.target_version else ""
     return render(request, "dogus/plan.html", {**_previewed(change), "verb": "Upgrade", "notification": notification})
+
+
+def _state(dogu: Dogu) -> newer_edits.State:
+    fields = {"version": Replacement("Version", dogu.target_version), "full_name": Text("Dogu", dogu.full_name)}
+    operations = Operation.objects.filter(target=dogu.key, kind__in=("dogu.install", "dogu.upgrade"))
+    return newer_edits.State(fields, partial(authorship.requesters, operations, FIRST_STEP))
 
 
 def _confirmed(

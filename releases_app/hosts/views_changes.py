@@ -9,12 +9,12 @@ from django.urls import reverse
 from django.views.decorators.http import require_http_methods, require_POST
 
 from project.accounts.roles import Actor, Role
-from project.common import yaml
 from project.common.errors import Invalid, Problem
 from project.common.trees import Tree
 from project.operations.models import Operation
+from project.web import newer_edits
 from project.web.pages import PageRequest, go_to, plan_id
-from releases_app.hosts import queries, requests
+from releases_app.hosts import edited_manifest, queries, requests
 from releases_app.hosts.manifest import reading
 from releases_app.hosts.operations import DELETE
 
@@ -66,16 +66,24 @@ def edit(request: PageRequest, namespace: str = "", name: str = "") -> HttpRespo
     _require_allowed(request)
     if request.method == "POST":
         typed = {"manifest": request.POST.get("manifest", ""), "namespace": request.POST.get("namespace", "").strip()}
+        _refuse_newer_edit(request, namespace, name)
         change = requests.applying(request.user.actor, typed["manifest"], namespace or typed["namespace"])
         if "plan" in request.POST:
             return _watch(request, _submit(request, change))
+        _refuse_newer_edit(request, namespace, name)  # also one that came during the dry run
         context = {"plan": change.preview(), "heading": change.title, "verb": "Apply", "hidden": typed}
         return render(request, "installations/plan.html", context)
     if not name:
         return render(request, "installations/new.html", {"namespaces": queries.namespaces()})
     installation = queries.get(namespace, name)
-    text = yaml.dump(requests.masked(installation.manifest))
-    return render(request, "installations/edit.html", {"installation": installation, "text": text})
+    state = edited_manifest.state(installation.manifest)
+    context = {"installation": installation, "state": state, "text": state.fields["manifest"].value}
+    return render(request, "installations/edit.html", context)
+
+
+def _refuse_newer_edit(request: PageRequest, namespace: str, name: str) -> None:
+    if name and newer_edits.FIELD in request.POST:
+        newer_edits.refuse(request, edited_manifest.in_cluster(namespace, name))
 
 
 @require_POST

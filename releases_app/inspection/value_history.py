@@ -2,14 +2,16 @@
 
 import uuid
 from contextlib import suppress
+from datetime import datetime
 
 from project.clusters import access
 from project.common import value_changes
 from project.common.errors import Invalid, NotFound
 from project.common.masking import Masker
 from project.operations.models import Operation
+from project.storage import keys
 from project.web import authorship
-from project.web.authorship import Edit
+from project.web.authorship import Author, Edit
 from releases_app.helm import records
 from releases_app.helm.plans import Side
 from releases_app.helm.records import Damaged, Header, Record
@@ -28,6 +30,21 @@ def edits(release: ReleaseRef, q: str = "") -> list[Edit]:
     found = [record for header in history[-MOST_REVISIONS - 1 :] if (record := _read(release, header, masker))]
     every = [_edit(release, before, after, masker, q) for before, after in zip([None, *found], found, strict=False)]
     return [edit for edit in reversed(every[-MOST_REVISIONS:]) if edit.changes or not q.strip()]
+
+
+def authors_since(release: ReleaseRef, since: datetime) -> list[Author]:
+    """Of the revisions that changed the values or the chart, and were not yet deployed then."""
+    history = release.existing_history()[-MOST_REVISIONS - 1 :]
+    found = [record for header in history if (record := _read(release, header, keys.new_masker()))]
+    authors = []
+    for before, record in zip([None, *found], found, strict=False):
+        operation = _operation_behind(release, record)
+        ended = (operation.finished_at or since) if operation else record.deployed_at
+        is_change = not before or (before.values, before.chart_label) != (record.values, record.chart_label)
+        if is_change and ended >= since:
+            by, number = (operation.requested_by, operation.id) if operation else ("", None)
+            authors.append(Author.of(_source(record, operation), by, record.deployed_at, number))
+    return authors
 
 
 def _read(release: ReleaseRef, header: Header, masker: Masker) -> Record | None:

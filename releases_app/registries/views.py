@@ -7,10 +7,15 @@ from django.urls import reverse
 from django.views.decorators.http import require_http_methods, require_POST
 
 from project.accounts import typed_scopes
+from project.accounts.models import AuditEntry
 from project.common.errors import Forbidden, NotFound, Problem
+from project.storage.transactions import writing
+from project.web import authorship, newer_edits
 from project.web.filters import matching
+from project.web.form_fields import Credential, Text
 from project.web.pages import PageRequest, go_to, page_of
 from releases_app.registries import fields, service
+from releases_app.registries.models import Registry
 
 
 @require_http_methods(["GET", "HEAD", "POST"])
@@ -27,13 +32,34 @@ def registry_list(request: PageRequest) -> HttpResponse:
 @require_http_methods(["GET", "HEAD", "POST"])
 def registry_page(request: PageRequest, name: str) -> HttpResponse:
     if request.method == "POST":
-        registry = service.change(request.user.actor, name, _typed(request.POST))
+        with writing():
+            newer_edits.refuse(request, _state(service.get(request.user.actor, name)))
+            registry = service.change(request.user.actor, name, _typed(request.POST))
         messages.success(request, "Saved.")
         typed_scopes.point_out(request, registry.scopes)
         return go_to(request, reverse("registry", args=[name]))
     registry = service.get(request.user.actor, name)
-    context = {"registry": registry, "page": page_of(request, registry.placements.all())}
+    context = {"registry": registry, "page": page_of(request, registry.placements.all()), "state": _state(registry)}
     return render(request, "registries/detail.html", context)
+
+
+def _state(registry: Registry) -> newer_edits.State:
+    """Renewals replace the access token and the refresh token, and are no edits."""
+    changes = AuditEntry.objects.filter(action="registry.change", target=registry.name)
+    last_refresh_token = changes.filter(detail__contains="refresh_token").values_list("id", flat=True).first()
+    inputs = {
+        "address": Text("Address", registry.address),
+        "clusters": Text("Clusters", ", ".join(registry.clusters)),
+        "namespaces": Text("Namespaces", ", ".join(registry.namespaces)),
+        "login": Text("Login", "oauth" if registry.uses_oauth else "password"),
+        "username": Text("User name", registry.username),
+        "password": Credential("Password", not registry.uses_oauth and registry.password),
+        "token_url": Text("Token URL", registry.token_url),
+        "refresh_token": Credential("Refresh token", registry.uses_oauth and [last_refresh_token]),
+        "client_id": Text("Client id", registry.client_id),
+        "client_secret": Credential("Client secret", registry.client_secret),
+    }
+    return newer_edits.State(inputs, authorship.audited(registry.name, "registry.change", "registry.create"))
 
 
 @require_POST

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from django.http import HttpResponse
@@ -14,10 +15,14 @@ from project.clusters import access
 from project.clusters.models import DEFAULT
 from project.common import yaml
 from project.common.errors import Problem
+from project.web import newer_edits
+from project.web.form_fields import Replacement, Yaml
 from project.web.pages import PageRequest, go_to, number, plan_id
 from releases_app.catalog import ordering, sources
 from releases_app.helm import store
+from releases_app.helm.records import Header
 from releases_app.helm.store import ReleaseRef
+from releases_app.inspection import value_history
 from releases_app.releases import archives, changes, queries, service, supplied
 from releases_app.releases.contents import Contents
 from releases_app.releases.models import Release
@@ -65,13 +70,27 @@ def _kept_version(chart: str, installed_name: str, installed_version: str) -> st
     return (is_same and ordering.choose(sources.versions(repository, name), installed_version)) or ""
 
 
-def _edited_upgrade(request: PageRequest, release: Release) -> dict[str, Any]:
+def _deployed(request: PageRequest, release: Release, history: list[Header]) -> Contents:
+    return Contents.read(request.user.actor, release, store.last_deployed(history).revision, reveal=False)
+
+
+def _state(release: Release, base: Contents) -> newer_edits.State:
+    chart = base.record.chart_metadata
+    fields = {
+        "values": Yaml(supplied.SOURCE, yaml.dump(base.values) if base.values else ""),
+        "chart": Replacement("The chart", str(chart.get("name", ""))),
+        "version": Replacement("The chart's version", str(chart.get("version", ""))),
+    }
+    return newer_edits.State(fields, partial(value_history.authors_since, release.ref))
+
+
+def _edited_upgrade(request: PageRequest, release: Release, base: Contents) -> dict[str, Any]:
     """The editor shows the installed version in an empty field, and no text for a release without values."""
     edited = _edited(request)
     edited["version"] = edited["version"].strip() or _kept_version(
         edited["chart"], release.chart, release.chart_version
     )
-    if "had_no_values" in request.POST and not supplied.parse(edited["values"] or ""):
+    if not base.values and not supplied.parse(edited["values"] or ""):
         edited["values"] = {}
     return edited
 
@@ -107,17 +126,18 @@ def upgrade(request: PageRequest, **where: str) -> HttpResponse:
     actor.require(Role.OPERATOR, "upgrade a release")
     if "plan" in form:
         return _submit(request, service.upgrading, release.ref)
+    base = _deployed(request, release, history := release.ref.existing_history())
+    state = _state(release, base)
     if request.method == "POST":
-        plan = service.upgrading(actor, release.ref, **_edited_upgrade(request, release)).preview()
-        if (opened_at := form.get("revision")) != str(plan["from_revision"]):
-            moved_on = f"The editor was filled from revision {opened_at}, and {plan['from_revision']} is deployed now."
-            plan["notes"].insert(0, f"{moved_on} Check that you undo nobody's change.")
+        newer_edits.refuse(request, state)
+        plan = service.upgrading(actor, release.ref, **_edited_upgrade(request, release, base)).preview()
+        if plan["from_revision"] != base.record.header.revision:  # one was deployed while the chart was rendered
+            newer_edits.refuse(request, _state(release, _deployed(request, release, release.ref.existing_history())))
         return render(request, "parts/plan_to_apply.html", {"plan": plan, "verb": "Upgrade"})
-    history = release.ref.existing_history()
-    base = Contents.read(actor, release, store.last_deployed(history).revision, reveal=False)
     context = {
         "release": release,
-        "values": yaml.dump(base.values) if base.values else "",
+        "state": state,
+        "values": state.fields["values"].value,
         "revision": base.record.header.revision,
         "can_conflict": base.record.is_server_side,
         "offered": [f"{repository}/{release.chart}" for repository in sources.offering(release.chart)],

@@ -1,5 +1,6 @@
 import "./finder.js";
 import "./forms.js";
+import "./newer_edits.js";
 import { connect } from "./socket.js";
 import { showTimes } from "./times.js";
 

@@ -38,8 +38,8 @@ def test_settings_are_edited_in_a_form_and_as_yaml(demo, visit):
         "-n", "quarterdeck", "patch", "cm", "addon-operator", "-p", '{"data": {"gateway": "replicas: 2"}}'
     )
     button(page, "Preview").click()
-    expect(page.locator("#plan")).to_contain_text("Someone else changed the settings of gateway")
-    expect(page.get_by_label("Settings as YAML")).to_have_value("replicas: 1")
+    expect(page.locator("#plan")).to_contain_text("you changed it too")
+    expect(page.get_by_label("Settings as YAML")).to_have_value("replicas: 1\n")
 
 
 def test_a_value_leads_to_the_run_that_set_it_which_can_be_replayed(demo, visit):

@@ -113,6 +113,29 @@ def test_a_loss_is_confirmed_once_and_a_dismissed_question_sends_nothing(server,
     eventually(lambda: len(cluster.api.items(f"/api/v1/namespaces/{NAMESPACE}/persistentvolumeclaims")) == 2)
 
 
+def test_an_older_editor_takes_in_what_others_changed_and_names_them(server, cluster, visit):
+    api = server.api
+    api.succeeded(api.post("/installations", {"manifest": manifest("shop"), "namespace": NAMESPACE}))
+    api.wait_for(HERE, state="completed")
+    page = visit(server)
+    page.goto(f"{HERE}/edit")
+    editor, notice = page.get_by_label("Manifest"), page.locator("[data-newer-edit]")
+    editor.fill(editor.input_value().replace("shardsCount: 1", "shardsCount: 2"))
+    theirs = manifest("shop").replace("Timeout: 1", "Timeout: 2").replace("reader/password: ", "reader/password: new-")
+    api.succeeded(api.post("/installations", {"manifest": theirs, "namespace": NAMESPACE}))
+    cluster.kubectl("-n", NAMESPACE, "label", "chi", "shop", "team=data")
+
+    button(page, "Preview").click()
+
+    expect(notice.locator("li")).to_contain_text(["token:admin", "outside Quarterdeck, with kubectl-label"])
+    expect(notice.locator("li")).to_have_count(2)
+    expect(notice.locator("tbody tr")).to_have_count(3)
+    assert all(line in editor.input_value() for line in ("shardsCount: 2", "Timeout: 2", "team: data"))
+    assert "horse" not in page.content() + editor.input_value()
+    button(page, "Preview").click()
+    expect(page.locator("#planned-hosts")).to_contain_text("2 to add")
+
+
 def test_a_limited_operator_seconds_a_plan_on_the_grid_and_a_stale_button_approves_no_loss(server, cluster, visit):
     api, claims = server.api, f"/api/v1/namespaces/{NAMESPACE}/persistentvolumeclaims"
     api.succeeded(api.post("/installations", {"manifest": manifest("shop", 2), "namespace": NAMESPACE}))
