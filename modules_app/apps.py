@@ -8,10 +8,11 @@ class ModulesConfig(AppConfig):
     label = "modules"
 
     def ready(self) -> None:
-        for operation_kinds in (
+        for registering in (
             "bindings.hook_operation",
             "execution.replay",
             "lifecycle.configuring",
             "lifecycle.startup",
+            "known_secrets",
         ):
-            import_module(f"{self.name}.{operation_kinds}")
+            import_module(f"{self.name}.{registering}")

@@ -7,17 +7,14 @@ from functools import cache
 
 from django.db.models import QuerySet
 
+from modules_app import known_secrets
 from modules_app.hooks import causes
 from modules_app.inspection import target_of
-from modules_app.lifecycle import inputs
-from modules_app.models import ConfigChange, Global, Hook, HookError, Scope, owner_of
+from modules_app.models import Hook, HookError
 from project.common.errors import Invalid
-from project.common.masking import Masker
 from project.storage import keys
 
 SORTS = {"last": "-last_at", "first": "-first_at", "count": "-count"}
-
-RECENT_CHANGES = 500
 
 
 @dataclass(frozen=True)
@@ -66,7 +63,7 @@ def owners() -> list[str]:
 
 
 def _shown(rows: list[HookError]) -> Iterator[Group]:
-    masker_for = cache(_masker)
+    masker_for = cache(lambda target: known_secrets.teach(keys.new_masker(), target))
     hooks = {(hook.owner, hook.name): hook for hook in Hook.objects.filter(owner__in={row.owner for row in rows})}
     for row in rows:
         hook = hooks.get((row.owner, row.hook))
@@ -75,7 +72,7 @@ def _shown(rows: list[HookError]) -> Iterator[Group]:
             module=row.owner_name,
             hook=row.hook,
             hook_id=hook.id if hook else None,
-            error=masker_for(row.owner).values(row.error),
+            error=masker_for(row.owner).text(row.error),
             failed_in=row.failed_in,
             ongoing=bool(hook and hook.error and causes.fingerprint(hook.error) == row.cause),
             count=row.count,
@@ -83,13 +80,3 @@ def _shown(rows: list[HookError]) -> Iterator[Group]:
             last_at=row.last_at,
             run_id=row.run_id,
         )
-
-
-def _masker(target: str) -> Masker:
-    """An error was masked when it was recorded, but some values turn out to be secret only when Helm has run."""
-    owner, masker = owner_of(target), keys.new_masker()
-    for known_then in ConfigChange.objects.values_list("secrets", flat=True)[
-        :RECENT_CHANGES
-    ]:  # some have been replaced since
-        masker.learn_secrets(known_then)
-    return masker.learn_secrets(inputs.secrets(Global.get(), owner)) if isinstance(owner, Scope) else masker

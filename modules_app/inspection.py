@@ -4,17 +4,17 @@ from dataclasses import dataclass
 
 from django.db.models import Count, Prefetch, Q, QuerySet
 
-from modules_app import service
+from modules_app import known_secrets, service
 from modules_app.bindings import queues
 from modules_app.execution import secrecy
 from modules_app.hooks.config import KUBERNETES
-from modules_app.lifecycle import inputs
-from modules_app.models import Binding, Global, Hook, HookRun, Scope, ShellFolder, SnapshotEntry, owner_of
+from modules_app.models import Binding, Global, Hook, HookRun, ShellFolder, SnapshotEntry
 from project.accounts.roles import Actor, Role
 from project.common.errors import Conflict, NotFound
 from project.common.masking import Masker
 from project.common.trees import Tree
 from project.operations import service as operations
+from project.operations import shown_logs
 from project.operations.models import Operation
 
 
@@ -53,12 +53,13 @@ def shown_run(actor: Actor, run_id: int, *, reveal: bool) -> HookRun:
     """A copy that must not be saved. What the hook printed was masked when it was recorded."""
     record = run(run_id)
     if masker := service.masker_unless(actor, record.owner, reveal=reveal):
-        masker.learn_secrets(record.secrets)
-        if isinstance(owner := owner_of(record.owner), Scope):  # some turn out to be secret only when Helm has run
-            masker.learn_secrets(inputs.secrets(Global.get(), owner))
-        record.output = masker.text(record.output)
+        known_secrets.teach(masker, record.owner).learn_secrets(record.secrets)
         secrecy.learn_inputs(masker, record.inputs, record.secret_bindings)
         record.effects = secrecy.masked_effects(masker, record.effects)
+        record.error = masker.text(record.error)
+        record.output = (
+            masker.output(record.output) if actor.is_operator else record.output and shown_logs.FOR_OPERATORS
+        )
         record.inputs = {
             name: secrecy.masked_context(masker, given, record.secret_bindings)
             if name == "context"

@@ -14,7 +14,7 @@ from modules_app.values.names import GLOBAL
 from project.accounts import audit
 from project.accounts.roles import Actor, Role
 from project.common.errors import Conflict, Invalid, NotFound
-from project.common.masking import Masker
+from project.common.masking import Masker, boundary
 from project.common.trees import Tree, digest, escape_pointer
 from project.operations import plans
 from project.operations.models import Operation
@@ -59,6 +59,7 @@ def masker_unless(actor: Actor, target: str, *, reveal: bool) -> Masker | None:
         return keys.new_masker()
     actor.require(Role.ADMIN, "reveal secrets")
     audit.record(actor, "module.reveal", target)
+    boundary.open_up()
     return None
 
 

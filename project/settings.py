@@ -238,6 +238,7 @@ MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
     "project.web.proxying.insist_on_tls",
     "servestatic.middleware.ServeStaticMiddleware",
+    "project.web.hiding.hide_secrets",
     "project.web.middleware.PolicyMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",

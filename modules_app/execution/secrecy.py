@@ -3,14 +3,10 @@
 from collections.abc import Collection, Iterator
 from typing import Any
 
-from project.common.masking import Masker, names_a_secret
+from project.common.masking import Masker
 from project.common.trees import Tree
 
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
-
-
-def _hidden(masker: Masker, value: Any) -> Any:
-    return masker.values({"secret": value})["secret"]
 
 
 def _entries(context: list[Tree]) -> Iterator[tuple[str, Tree]]:
@@ -56,7 +52,7 @@ def masked_object(masker: Masker, body: Tree) -> Tree:
     masked = masker.object(body)
     annotations = masked.get("metadata", {}).get("annotations") if isinstance(masked.get("metadata"), dict) else None
     if isinstance(annotations, dict) and _LAST_APPLIED in annotations:  # a copy of everything, as text
-        annotations[_LAST_APPLIED] = _hidden(masker, annotations[_LAST_APPLIED])
+        annotations[_LAST_APPLIED] = masker.secret(annotations[_LAST_APPLIED])
     return masked
 
 
@@ -66,7 +62,7 @@ def masked_entry(masker: Masker, entry: Tree, *, is_secret: bool) -> Tree:
         masked["object"] = masked_object(masker, entry["object"])
     if "filterResult" in entry:
         result = entry["filterResult"]
-        masked["filterResult"] = _hidden(masker, result) if is_secret else masker.values(result)
+        masked["filterResult"] = masker.secret(result) if is_secret else masker.data(result)
     return masked
 
 
@@ -99,8 +95,8 @@ def _with_masked_objects(masker: Masker, value: Any) -> Any:
 
 def _masked_patch(masker: Masker, operations: list[Tree]) -> list[Tree]:
     def masked(operation: Tree) -> Any:
-        is_secret = any(map(names_a_secret, operation["path"].split("/")[2:]))
-        return _hidden(masker, operation["value"]) if is_secret else masker.values(operation["value"])
+        keys = (key for key in operation["path"].split("/")[2:] if not (key.isdigit() or key == "-"))
+        return masker.values(operation["value"], tuple(keys))
 
     return [{**each, "value": masked(each)} if "value" in each else each for each in operations]
 
@@ -112,7 +108,7 @@ def _masked_operation(masker: Masker, operation: Tree) -> Tree:
         masked["object"] = masked_object(masker, operation["object"])
     is_secret = str(operation.get("kind")).lower().startswith("secret")
     for field in operation.keys() & {"mergePatch", "jsonPatch", "jqFilter"}:
-        masked[field] = _hidden(masker, operation[field]) if is_secret else masker.values(operation[field])
+        masked[field] = masker.secret(operation[field]) if is_secret else masker.data(operation[field])
     return masked
 
 
@@ -125,10 +121,10 @@ def masked_effects(masker: Masker, effects: Tree) -> Tree:
         if name == "kubernetes":
             return [_masked_operation(masker, operation) for operation in effect]
         if name == "unreadable":  # it has no structure to go by
-            return _hidden(masker, effect)
+            return masker.secret(effect)
         if name == "response" and isinstance(effect, dict) and effect.get("patch"):
-            effect = {**effect, "patch": _hidden(masker, effect["patch"])}
-        return masker.values(_with_masked_objects(masker, effect))
+            effect = {**effect, "patch": masker.secret(effect["patch"])}
+        return masker.data(_with_masked_objects(masker, effect))
 
     for name, effect in effects.items():  # a secret that one of them names may stand unnamed in another
         masked(name, effect)

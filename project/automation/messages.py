@@ -4,9 +4,9 @@ from django.conf import settings
 
 from project.automation.models import Event
 from project.common.headlines import headline
+from project.common.masking import boundary
 from project.common.trees import Tree
 from project.operations.models import Operation
-from project.storage import keys
 from project.storage.transactions import storable
 from project.web.proxying import public_address
 
@@ -40,7 +40,7 @@ def trial(by: str) -> Tree:
 
 
 def _masked(text: str) -> str:
-    return storable(keys.new_masker().values(text), MAX_TEXT)
+    return storable(boundary.hide(text), MAX_TEXT)
 
 
 def _escaped(text: str) -> str:

@@ -14,11 +14,10 @@ from typing import Any
 from urllib.parse import unquote
 
 from project.common import environment as env
-from project.common import secret_spotting
 from project.common.errors import Invalid
-from project.common.masking import SHORTEST_SEARCHED
+from project.common.masking import boundary
 
-HIDDEN = "<secret>"
+SHORTEST_SEARCHED = 6
 LEVELS = ("DEBUG", "INFO", "WARNING", "ERROR")
 
 _process = {"role": "command"}
@@ -97,10 +96,8 @@ class TextFormatter(logging.Formatter):
 
     def _hide(self, text: str) -> str:
         for secret in self._secrets:
-            text = text.replace(secret, HIDDEN)
-        for start, end in reversed(list(secret_spotting.self_evident_spans(text))):
-            text = text[:start] + HIDDEN + text[end:]
-        return text
+            text = text.replace(secret, boundary.HIDDEN)
+        return boundary.hide(text)
 
 
 class JsonFormatter(TextFormatter):

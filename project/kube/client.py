@@ -9,6 +9,7 @@ import json
 import ssl
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import Any
 from urllib.parse import quote, urlencode
 
@@ -20,6 +21,7 @@ from websockets.typing import Subprotocol
 
 from project.common import yaml
 from project.common.errors import OnlyObserving, root_cause
+from project.common.masking import Masker, boundary
 from project.kube import credentials, sockets
 from project.kube.errors import ApiError, Unreachable
 
@@ -44,6 +46,14 @@ def resource_path(api_version: str, plural: str, namespace: str = "", name: str 
     if name:
         parts.append(quote(name, safe=""))
     return "/" + "/".join(parts)
+
+
+def _note_secrets(document: Object) -> None:
+    if document.get("kind") in ("Secret", "SecretList"):
+        for secret in document.get("items") or [document]:
+            if secret.get("data") and not str(secret.get("type")).startswith("helm.sh/"):
+                version = (secret["metadata"].get("uid"), secret["metadata"].get("resourceVersion"))
+                boundary.note(version, partial(Masker.learn_objects, objects=[{**secret, "kind": "Secret"}]))
 
 
 class KubeClient:
@@ -232,6 +242,7 @@ class KubeClient:
             document = json.loads(response.data)
         if not isinstance(document, dict):
             raise self._not_kubernetes()
+        _note_secrets(document)
         return document
 
     def _tls(self) -> ssl.SSLContext:

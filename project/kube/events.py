@@ -4,6 +4,7 @@ import logging
 from datetime import UTC, datetime
 
 from project.common.errors import Problem
+from project.common.masking import boundary
 from project.kube.client import KubeClient, Object, resource_path
 
 log = logging.getLogger(__name__)
@@ -19,7 +20,7 @@ def emit(client: KubeClient, about: Object, reason: str, message: str, *, warnin
         "involvedObject": about,
         "type": "Warning" if warning else "Normal",
         "reason": reason,
-        "message": message[:MAX_MESSAGE],
+        "message": boundary.hide(message)[:MAX_MESSAGE],
         "source": {"component": "quarterdeck"},
         "firstTimestamp": now,
         "lastTimestamp": now,

@@ -2,12 +2,13 @@
 
 from contextlib import AbstractContextManager
 
-from django.db.models import Prefetch, QuerySet
+from django.db.models import Prefetch
 
 from project.accounts.roles import Actor, Role
 from project.clusters import confinement
 from project.common.trees import Tree
-from project.operations.models import LogChunk, Operation, Step
+from project.operations import shown_logs
+from project.operations.models import LogChunk, Operation
 
 # In a request: the scopes of whoever asked. In a plan: the other namespaces that its premises speak of.
 SCOPES, BEYOND = "scopes", "beyond"
@@ -34,11 +35,11 @@ def shown_to(actor: Actor, operation: Operation) -> Operation:
     return operation
 
 
-def steps_with_logs(actor: Actor, operation: Operation) -> QuerySet[Step]:
+def steps_with_logs(actor: Actor, operation: Operation) -> list[shown_logs.ShownStep]:
     """A failed premise is logged with its details. Ask before `shown_to`."""
     is_withheld = not _reaches_premises(actor, operation) and _has_failed_a_premise(operation)
     chunks = LogChunk.objects.none() if is_withheld else LogChunk.objects.all()
-    return operation.steps.prefetch_related(Prefetch("chunks", chunks))
+    return shown_logs.of(actor, operation, operation.steps.prefetch_related(Prefetch("chunks", chunks)))
 
 
 def _reaches_premises(actor: Actor, operation: Operation) -> bool:

@@ -19,6 +19,7 @@ from django_q.timeout import TimeoutHandler
 
 from project.common import logs
 from project.common.errors import Problem
+from project.common.masking import boundary
 from project.operations import heartbeat, kinds, limits, scheduling, transitions
 from project.operations.models import Operation, State, Step, StepState
 from project.operations.run import Cancelled, Interruption, LeaseLost, Run
@@ -109,7 +110,11 @@ def _attempt(run: Run) -> kinds.Outcome | _Failed | Interruption:
     log.debug("Operation %d is at “%s”.", run.operation.id, run.step.title)
     run.step_ends_by = time.monotonic() + step_kind.timeout
     try:
-        with TimeoutHandler(math.ceil(step_kind.timeout)), limits.confining(run.operation):
+        with (
+            TimeoutHandler(math.ceil(step_kind.timeout)),
+            limits.confining(run.operation),
+            boundary.guarded(run.masker),
+        ):
             return step_kind.run(run)
     except Problem as problem:
         return _Failed(str(problem), problem.transient, isinstance(problem, kinds.Final))

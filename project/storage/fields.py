@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 from cryptography.fernet import Fernet
 from django.db import models
 
+from project.common.masking import boundary
 from project.storage import keys
 
 if TYPE_CHECKING:
@@ -14,6 +15,7 @@ else:
 
 _EMPTY = ('""', "[]", "{}")
 _LONGEST_KEPT_TOKEN = 1000
+_SIGNATURE = 44  # characters at the end of a token
 
 
 @cache
@@ -45,4 +47,11 @@ class EncryptedField(_Field):
     def from_db_value(self, value: str | None, *_: Any) -> Any:
         if value is None:
             return None
-        return json.loads(_decrypted_once(value) if len(value) <= _LONGEST_KEPT_TOKEN else _cipher().decrypt(value))
+        boundary.note(
+            value[-_SIGNATURE:], lambda masker: masker.learn_named(_decrypted(value), getattr(self, "name", None) or "")
+        )
+        return _decrypted(value)
+
+
+def _decrypted(token: str) -> Any:
+    return json.loads(_decrypted_once(token) if len(token) <= _LONGEST_KEPT_TOKEN else _cipher().decrypt(token))

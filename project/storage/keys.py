@@ -12,7 +12,7 @@ from cryptography.fernet import Fernet
 from django.conf import settings
 
 from project.common.errors import Invalid
-from project.common.masking import Masker
+from project.common.masking import Masker, boundary
 from project.storage import files
 
 FINGERPRINT_LENGTH = 12
@@ -70,4 +70,4 @@ def promote_next() -> None:
 
 
 def new_masker() -> Masker:
-    return Masker(derive("masking"))
+    return boundary.consult(Masker(derive("masking")))

@@ -9,6 +9,7 @@ from django.db.models import Case, Q, QuerySet, When
 from project.accounts import audit
 from project.accounts.roles import Actor, Role
 from project.common.errors import NotFound, Unavailable
+from project.common.masking import boundary
 from project.storage.transactions import storable
 from releases_app.catalog import sources
 from releases_app.catalog.models import Listing, Repository
@@ -81,6 +82,7 @@ def open_chart(actor: Actor, repository: str, name: str, version: str, *, reveal
     if reveal:
         actor.require(Role.ADMIN, "reveal secrets")
         audit.record(actor, "chart.reveal", listing.chart, found)
+        boundary.open_up()
     return Opened(listing, found, reveal)
 
 

@@ -106,15 +106,12 @@ class Shown:
         masked = {}
         for keyword, value in schema.items():
             if keyword in _SAMPLES:
-                masked[keyword] = self._masked_at(value, path)
+                masked[keyword] = self._masker.values(value, path)
             elif keyword in ("properties", "definitions", "$defs") and isinstance(value, dict):
                 masked[keyword] = {name: self._masked_schema(each, (*path, name)) for name, each in value.items()}
             else:
                 masked[keyword] = self._masked_schema(value, path)
         return masked
-
-    def _masked_at(self, value: Any, path: tuple[str, ...]) -> Any:
-        return self._masked_at({path[-1]: value}, path[:-1])[path[-1]] if path else self._masker.values(value)
 
 
 def _flaw(attempt: Callable[[], object]) -> str:

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from contextvars import copy_context
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -59,7 +60,8 @@ def in_parallel(call: Callable[[Item], Result], items: Sequence[Item]) -> list[R
         return [call(item) for item in items]
     pool = ThreadPoolExecutor(PARALLEL_REQUESTS)
     try:
-        return list(pool.map(call, items))
+        contexts = [copy_context() for _ in items]  # so that the Secrets which they read are noted
+        return list(pool.map(lambda context, item: context.run(call, item), contexts, items))
     finally:
         pool.shutdown(cancel_futures=True)
 

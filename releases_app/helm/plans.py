@@ -1,7 +1,8 @@
 """One side of a change to a release, and the difference between two sets of manifests."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from typing import ClassVar
 
 from project.common.masking import Masker
 from project.common.trees import Tree
@@ -19,17 +20,22 @@ class Side:
     hooks: Sequence[Tree] = ()
     defaults: Sequence[Tree] = ()  # the chart's, which may hold a password too
     release: str = ""
+    names: Sequence[str] = ()  # that are public, beside those of the objects
+
+    # Helm's record lacks the defaults of a subchart that Chart.yaml does not list. They are in the chart that was kept.
+    kept_defaults: ClassVar[Callable[[str], Sequence[Tree]]] = staticmethod(lambda digest: ())
 
     @classmethod
     def of(cls, record: Record | None) -> "Side":
         if not record:
             return cls()
-        return cls(record.objects, record.values, record.hooks, [record.defaults], record.header.name)
+        kept = cls.kept_defaults(record.kept_chart) if record.kept_chart and "/charts/" in record.manifest else ()
+        return cls(record.objects, record.values, record.hooks, [record.defaults, *kept], record.header.name)
 
     def teach(self, masker: Masker) -> Masker:
         hook_secrets = (str(hook.get("manifest") or "") for hook in self.hooks if hook.get("kind") == "Secret")
         objects = [*self.objects, *(item for text in hook_secrets for item in manifests.parse(text, ""))]
-        masker.learn_names(self.release, *(item.namespace for item in objects))
+        masker.learn_names(self.release, *self.names, *(item.namespace for item in objects))
         masker.learn_names(*(str(hook.get("name")) for hook in self.hooks))
         return masker.learn_values(self.values, *self.defaults).learn_objects(item.body for item in objects)
 

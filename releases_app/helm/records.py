@@ -148,6 +148,11 @@ class Record:
         return [base64.b64decode(each.get("data") or "") for each in entries]
 
     @property
+    def notes_template(self) -> str:
+        found = (each for each in mappings_at(self.chart, "templates") if each.get("name") == "templates/NOTES.txt")
+        return "".join(base64.b64decode(each.get("data") or "").decode(errors="replace") for each in found)
+
+    @property
     def is_server_side(self) -> bool:
         return self.payload.get("apply_method") == "ssa"
 

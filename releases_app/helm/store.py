@@ -8,10 +8,12 @@ from django.utils import timezone
 
 from project.clusters import access
 from project.common.errors import Conflict, Invalid, NotFound
+from project.common.masking import boundary
 from project.common.trees import Tree
 from project.kube.client import METADATA_LIST, resource_path
 from project.kube.errors import ApiError
 from releases_app.helm import manifests, records
+from releases_app.helm.plans import Side
 from releases_app.helm.records import Header, Record
 
 NAMES_PER_REQUEST = 50  # a record can be a megabyte
@@ -118,7 +120,9 @@ class ReleaseRef:
         return history
 
     def read(self, revision: int) -> Record:
-        return records.decode(self._secret(revision))
+        record = records.decode(self._secret(revision))
+        boundary.note(record.header.uid, lambda masker: Side.of(record).teach(masker))
+        return record
 
     def mark_failed(self, seen: Header, why: str, manifest: str | None = None) -> None:
         secret = self._secret(seen.revision)

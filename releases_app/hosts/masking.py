@@ -74,4 +74,4 @@ def _hidden(masker: Masker, secret: Any) -> Any:
     if isinstance(secret, str):  # as a server would log it, and without the user of a ZooKeeper identity
         plain = html.unescape(secret.strip().removeprefix("<![CDATA[").removesuffix("]]>"))
         masker.learn_secrets([plain, plain.partition(":")[2]])
-    return masker.values({"secret": secret})["secret"]
+    return masker.secret(secret)

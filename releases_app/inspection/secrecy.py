@@ -1,16 +1,19 @@
 """What to hide in live objects, events and logs, which may hold more than one revision's secrets."""
 
-import base64
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
+from project.clusters import access
 from project.common.errors import Invalid, NotFound
 from project.common.masking import Masker
+from project.common.masking.places import leaves
 from project.common.trees import Tree, at, mapping_at
 from project.kube.client import KubeClient
+from project.operations import shown_logs
+from project.operations.models import Operation
 from project.storage import keys
 from releases_app.helm import live, store
 from releases_app.helm.manifests import Rendered
@@ -31,8 +34,7 @@ def masker_for(release: ReleaseRef, history: list[Header]) -> Masker:
 def teach(masker: Masker, release: ReleaseRef, history: list[Header]) -> Masker:
     for header in [store.last_deployed(history), *history[-REMEMBERED_REVISIONS:]]:
         with suppress(Damaged, Invalid, NotFound):
-            side = _secret_side(release, header.revision, header.uid)
-            _learn_lines(side.teach(masker), (item.body for item in side.objects))
+            _secret_side(release, header.revision, header.uid).teach(masker)
     return masker
 
 
@@ -45,8 +47,7 @@ def learn_live(masker: Masker, client: KubeClient, objects: Sequence[Rendered], 
     observed = live.read(client, stubs)
     if passing := next((each.problem for each in observed if each.problem and each.problem.transient), None):
         raise passing  # rather than show what may be a secret
-    secrets = [each.live for each in observed if each.live]
-    _learn_lines(masker.learn_objects(secrets), secrets)
+    masker.learn_objects(each.live for each in observed if each.live)
 
 
 def tidied(obj: Tree) -> Tree:
@@ -63,17 +64,18 @@ def _secret_side(release: ReleaseRef, revision: int, uid: str) -> Side:
     """Cached by the record's uid, since an open page asks every few seconds and a revision's secrets never change."""
     side = Side.of(release.read(revision))
     secrets = [item for item in side.objects if item.kind == "Secret"]
-    return replace(side, objects=secrets, hooks=[hook for hook in side.hooks if hook.get("kind") == "Secret"])
+    hooks = [hook for hook in side.hooks if hook.get("kind") == "Secret"]
+    public = {leaf.text for item in side.objects for leaf in leaves(item.body, is_object=True) if leaf.is_public}
+    return replace(side, objects=secrets, hooks=hooks, names=sorted(public))
 
 
-def _learn_lines(masker: Masker, secrets: Iterable[Tree]) -> None:
-    """A log may hold a Secret's value without its final line break, or only some of its lines."""
-    for secret in secrets:
-        texts = [str(value) for value in mapping_at(secret, "stringData").values()]
-        for value in mapping_at(secret, "data").values():
-            with suppress(ValueError, TypeError):
-                texts.append(base64.b64decode(value).decode())
-        masker.learn_secrets(text.strip() for text in texts)
+def _teach_for(operation: Operation, masker: Masker) -> None:
+    release = ReleaseRef(*operation.target.partition(":")[2].split("/"))
+    if not access.get(release.cluster).error:
+        teach(masker, release, release.history())
+
+
+shown_logs.register(shown_logs.Subject(_teach_for), "release")
 
 
 def _secret_names(value: Any) -> Iterator[str]:

@@ -3,9 +3,12 @@
 import base64
 import hashlib
 from datetime import timedelta
+from functools import lru_cache
 
+from project.common.trees import Tree
 from project.storage.transactions import writing
 from releases_app.helm import charts
+from releases_app.helm.plans import Side
 from releases_app.releases.models import ChartArchive
 
 # Longer than a plan lasts, so that a plan never outlives its chart.
@@ -48,3 +51,11 @@ def prune() -> None:
 def find(digest: str) -> charts.Chart | None:
     kept = ChartArchive.objects.filter(digest=digest).first()
     return charts.unpack(base64.b64decode(kept.content), "The kept chart") if kept else None
+
+
+@lru_cache(maxsize=32)
+def _defaults(digest: str) -> list[Tree]:
+    return chart.defaults if (chart := find(digest)) else []
+
+
+Side.kept_defaults = _defaults

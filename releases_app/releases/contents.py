@@ -5,7 +5,7 @@ from functools import cached_property
 
 from project.accounts import audit
 from project.accounts.roles import Actor, Role
-from project.common.masking import Masker
+from project.common.masking import Masker, boundary
 from project.common.trees import Tree
 from project.storage import keys
 from releases_app.helm import manifests
@@ -26,6 +26,7 @@ class Contents:
         if reveal:
             actor.require(Role.ADMIN, "reveal secrets")
             audit.record(actor, "release.reveal", release.ref.key)
+            boundary.open_up()
         return cls(release.ref.read(release.revision if revision is None else revision), reveal)
 
     @cached_property
@@ -43,7 +44,8 @@ class Contents:
 
     @property
     def notes(self) -> str:
-        return self.record.info("notes") if self.revealed else self.masker.text(self.record.info("notes"))
+        notes = self.record.info("notes")
+        return notes if self.revealed else self.masker.text(notes, template=self.record.notes_template)
 
     @property
     def resources(self) -> list[Tree]:

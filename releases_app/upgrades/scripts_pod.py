@@ -100,7 +100,7 @@ class Container:
         )
         if pending:
             self.run.log(_text(pending))
-        return self.run.masker.text(_text(result.stdout[-LONGEST_LINE:])).strip().rpartition("\n")[2][:300]
+        return self.run.masker.output(_text(result.stdout[-LONGEST_LINE:])).strip().rpartition("\n")[2][:300]
 
 
 def _shell(program: str, *arguments: str) -> list[str]:

@@ -16,15 +16,20 @@ from tests.support.waiting import eventually
 
 # Every secret begins so.
 PLANTED = "pl4nted"
+SHORT = "zebra"  # but for one that is a word
 # Base64 spells it in one of three ways, by where in the text it stands.
-SPELLINGS = [PLANTED, *(base64.b64encode(f"{'x' * skip}{PLANTED}-".encode()).decode()[4:10] for skip in range(3))]
+SPELLINGS = [
+    PLANTED,
+    SHORT,
+    *(base64.b64encode(f"{'x' * skip}{PLANTED}-".encode()).decode()[4:10] for skip in range(3)),
+]
 
 VAULT = """
 apiVersion: v1
 kind: Secret
 metadata: {name: vault}
 data: {phrase: {{ .Values.phrase | b64enc }} }
-stringData: {url: "postgres://app:{{ .Values.db.password }}@db"}
+stringData: {url: "postgres://app:{{ .Values.db.password }}@db", file: "mode: fast\\nword: {{ .Values.word }}"}
 ---
 apiVersion: v1
 kind: ConfigMap
@@ -44,9 +49,26 @@ spec: {type: {{ .Values.db.password }}, ports: [{port: 80}]}
 {{- end }}
 """
 
+# Chart.yaml does not list it, so Helm's record lacks its defaults.
+SUBCHART = {
+    "charts/cache/Chart.yaml": "{apiVersion: v2, name: cache, version: 1.0.0}",
+    "charts/cache/values.yaml": f"password: {PLANTED}-of-subchart",
+    "charts/cache/templates/all.yaml": "{apiVersion: v1, kind: ConfigMap, metadata: {name: cache}, "
+    "data: {copy: {{ .Values.password }} }}",
+}
+# It makes up a password, and keeps it nowhere. The cause of its failure is for everyone.
+TRACING = f"""set -x
+WORD={PLANTED}-traced
+cat "$VALUES_PATH" >&2
+echo "password: {PLANTED}-said at postgres://app:{PLANTED}-url@db" >&2
+test -z "$WORD" || exit 1
+"""
+
 
 def _values(edition, **more):
-    return {"db": {"password": f"{PLANTED}-value-{edition}"}, "phrase": f"{PLANTED}-phrase-{edition}", **more}
+    values = {name: f"{PLANTED}-{name}-{edition}" for name in ("phrase", "word", "githubPat")}
+    values |= {"db": {"password": f"{PLANTED}-value-{edition}"}, "tls": {"key": f"{PLANTED}-tls"}}
+    return {**values, "basicAuth": {"pw": SHORT}, **more}
 
 
 @pytest.fixture
@@ -66,7 +88,7 @@ def platform(tmp_path, cluster, namespace, serve):
         "modules/010-gate/values.yaml": f"gate: {{password: {PLANTED}-file}}",
         "modules/010-gate/hooks/tell": hook(tells + effects, beforeHelm=1, kubernetes=[watch]),
         "modules/020-failing/values.yaml": f"failing: {{password: {PLANTED}-failing}}",
-        "modules/020-failing/hooks/fail": hook('cat "$VALUES_PATH" >&2; exit 1', beforeHelm=1),
+        "modules/020-failing/hooks/fail": hook(TRACING, beforeHelm=1),
     }
     platform.start(enabled("gate", "failing"), chart("010-gate"), chart("020-failing"), files)
     return platform
@@ -107,7 +129,8 @@ def _addresses(api, namespace):
 def test_a_viewer_finds_no_secret_on_any_page_or_route(platform, cluster, namespace, tmp_path):
     api = platform.api
     shop = Release(cluster, api, namespace, tmp_path)
-    files = {**SHOP, "templates/vault.yaml": VAULT, "templates/NOTES.txt": "Log in with {{ .Values.db.password }}."}
+    notes = "Log in with {{ .Values.db.password }}. {{ .Values.basicAuth.pw }} opens the proxy."
+    files = {**SHOP, **SUBCHART, "templates/vault.yaml": VAULT, "templates/NOTES.txt": notes}
     api.succeeded(api.post("/clusters/default/releases", {**shop.offer(files), "values": _values(1)}))
     shop.apply(values=_values(2))
     shop.fail(values=_values(3, refuse=f"{PLANTED}-value-3"))

@@ -26,7 +26,7 @@ def test_references_and_lookalikes_are_not_secrets(key):
 def test_masked_values_hide_every_secret_and_restore_exactly(masker):
     values = {
         "db": {"password": "hunter2", "pwd": 4711, "host": "db", "token": "", "secret": False},
-        "credentials": [{"user": "root-user"}],
+        "credentials": [{"root": "root-user"}],
         "env": [{"name": "API_TOKEN", "value": "tok"}, {"name": "MODE", "value": "fast"}],
         "url": "amqp://me:pw@mq",
         "args": ["--login=hunter2"],
@@ -85,9 +85,9 @@ def test_text_hides_the_lines_of_a_secret_that_was_indented_or_trimmed(masker):
 
 
 def test_masking_text_twice_changes_nothing_more(masker):
-    once = masker.learn_values({"password": "secret"}).text("it is secret")
+    once = masker.learn_values({"password": "secret"}).text("the password is secret")
 
-    assert masker.text(once) == once != "it is secret"
+    assert masker.text(once) == once != "the password is secret"
 
 
 @pytest.mark.parametrize(
@@ -103,7 +103,7 @@ def test_masking_text_twice_changes_nothing_more(masker):
         ({"db": "jdbc:mysql://x/y?password=pw&ssl=true"}, {"db": "jdbc:mysql://x/y?password=*&ssl=true"}),
         ({"extraArgs": ["--password=p w", "--port=1"]}, {"extraArgs": ["--password=*", "--port=1"]}),
         ({"args": ["--token", "pw", "--port", "1"]}, {"args": ["--token", "*", "--port", "1"]}),
-        ({"run": "curl -H 'Authorization: Bearer abc'"}, {"run": "curl -H 'Authorization: *"}),
+        ({"run": "curl -H 'Authorization: Bearer abc'"}, {"run": "curl -H 'Authorization: *'"}),
         ({"run": "login --password pw host"}, {"run": "login --password * host"}),
         ({"headers": {"Authorization": "Bearer x"}}, {"headers": {"Authorization": "*"}}),
         ({"auth": "Bearer abc.123"}, {"auth": "Bearer *"}),
