@@ -177,6 +177,15 @@ def _pod(obj: Tree) -> Health:
     return Health(PROGRESSING, _explained(unplaced or _condition(obj, "Ready", "False")) or "It is not ready yet.")
 
 
+def troubled_container(pod: Tree) -> str:
+    """The name of the one that has failed, or else of the one that the pod waits for. Empty if there is none."""
+    first, others = (mappings_at(pod, "status", field) for field in ("initContainerStatuses", "containerStatuses"))
+    failed = [each for each in (*first, *others) if _container_fault("", each)]
+    running = [each for each in (*first, *others) if at(each, "state", "running") and each.get("ready") is not True]
+    # Between two back-offs, a crash loop is running.
+    return _text(next(iter([*failed, *filter(_last_ending, running), *running]), {}), "name")
+
+
 def _container_fault(label: str, status: Tree) -> str:
     waiting, ended = (mapping_at(status, "state", state) for state in ("waiting", "terminated"))
     if (reason := _text(waiting, "reason")) == "CrashLoopBackOff":

@@ -6,6 +6,8 @@ from collections.abc import Iterable
 from django.conf import settings
 from django.db.models import Q, QuerySet
 
+from project.clusters import access
+from project.clusters.models import DEFAULT
 from project.common.errors import ControllerOff, NotFound, require_choice
 from project.kube import health
 from project.operations.models import UNFINISHED
@@ -13,7 +15,7 @@ from project.storage.transactions import storable
 from releases_app.dogus import versions
 from releases_app.dogus.models import Dogu, State
 from releases_app.upgrades import graph
-from releases_app.upgrades.premises import App, Need
+from releases_app.upgrades.premises import STALE, App, Need
 
 HELD_UP = (State.FAILED, State.BLOCKED, State.PAUSED, State.SUSPENDED, State.SUPPORT)
 
@@ -77,10 +79,12 @@ def relations(dogu: Dogu) -> graph.Relations:
 def apps_by_namespace(dogus: Iterable[Dogu]) -> dict[str, dict[str, App]]:
     """The installed ones. A dogu's dependencies are in its own namespace."""
     found: dict[str, dict[str, App]] = defaultdict(dict)
+    cluster = access.get(DEFAULT)
     for dogu in dogus:
         if dogu.installed_version:
             needs = [Need(need["name"], need["constraint"], need["optional"]) for need in dogu.needs]
             healthy = None if dogu.health in ("", health.UNKNOWN) else dogu.health == health.HEALTHY
-            app = App(dogu.name, dogu.name, "", dogu.installed_version, needs, healthy, dogu.health_reason)
+            state = (None, STALE) if cluster.is_stale(dogu.namespace) else (healthy, dogu.health_reason)
+            app = App(dogu.name, dogu.name, "", dogu.installed_version, needs, *state)
             found[dogu.namespace][dogu.name] = app
     return found

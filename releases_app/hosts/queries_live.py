@@ -34,7 +34,7 @@ class LiveHost:
         }
 
     def containers(self) -> list[str]:
-        return pods.containers_of(self._pod())
+        return pods.containers_for_logs(self._pod())
 
     def log(self, container: str = "", *, previous: bool = False, tail: int = pods.DEFAULT_TAIL) -> Tree:
         container = container.strip() or self.containers()[0]

@@ -122,7 +122,7 @@ class Inspected:
 
     def log(self, pod: str = "", container: str = "", *, previous: bool = False, tail: int = pods.DEFAULT_TAIL) -> Tree:
         found = self.pod(pod)
-        container = container.strip() or pods.containers_of(found)[0]
+        container = container.strip() or pods.containers_for_logs(found)[0]
         text, is_cut = pods.log_of(self._client, found, container, previous=previous, tail=tail)
         source = {"pod": found["metadata"]["name"], "container": container, "previous": previous}
         return {**source, "log": self._masker([found]).text(text), "truncated": is_cut}

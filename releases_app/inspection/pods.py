@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from project.common.errors import Conflict, Invalid, NotFound
 from project.common.trees import Tree, at, mapping_at, mappings_at
+from project.kube import health
 from project.kube.client import METADATA_LIST, KubeClient, resource_path
 from project.kube.errors import ApiError
 from project.kube.exec import default_container
@@ -108,11 +109,17 @@ def containers_of(pod: Tree) -> list[str]:
     return sorted(names, key=lambda name: name != default_container(pod))
 
 
+def containers_for_logs(pod: Tree) -> list[str]:
+    """The one that is in trouble comes first."""
+    troubled = health.troubled_container(pod)
+    return sorted(containers_of(pod), key=lambda name: name != troubled)
+
+
 def log_of(
     client: KubeClient, pod: Tree, container: str = "", *, previous: bool = False, tail: int = DEFAULT_TAIL
 ) -> tuple[str, bool]:
     """The last `tail` lines of one container's log, and whether some of those were left out for their size."""
-    name, containers = pod["metadata"]["name"], containers_of(pod)
+    name, containers = pod["metadata"]["name"], containers_for_logs(pod)
     if not 1 <= tail <= MAX_TAIL:
         raise Invalid(f"`tail` must be from 1 to {MAX_TAIL:,}.")
     if container and container not in containers:

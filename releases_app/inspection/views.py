@@ -1,21 +1,18 @@
 import re
 from collections import Counter
-from collections.abc import Callable
-from typing import Any
 from urllib.parse import quote, urlencode
 
 from django.http import HttpResponse
-from django.shortcuts import render
 from django.views.decorators.http import require_http_methods, require_safe
 
 from project.accounts import scopes
 from project.common import yaml
-from project.common.errors import Forbidden, Invalid, Problem
+from project.common.errors import Invalid, Problem
 from project.common.trees import Tree
 from project.web.pages import PageRequest, go_to, number, page_of, plan_id
 from releases_app.inspection import drifting, objects, pods, repair, revisions
 from releases_app.inspection.objects import ObjectName
-from releases_app.releases import queries
+from releases_app.releases import queries, tabs
 from releases_app.releases.contents import Contents
 from releases_app.releases.models import Release
 
@@ -23,18 +20,6 @@ WORST_FIRST = ("missing", "unhealthy", "degraded", "progressing", "unknown", "he
 TAILS = (100, pods.DEFAULT_TAIL, 2000, pods.MAX_TAIL)
 
 TERMINAL_CODE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
-
-
-def _page(request: PageRequest, template: str, release: Release, read: Callable[[], Tree], **more: Any) -> HttpResponse:
-    """A failure is shown inside the page, whose tabs and choices lead on, and which recovers as it refreshes."""
-    context, status = {"release": release, **more}, 200
-    try:
-        context |= read()
-    except Forbidden:
-        raise
-    except Problem as problem:
-        context["problem"], status = problem, problem.status if problem.status < 500 else 200
-    return render(request, f"inspection/{template}.html", context, status=status)
 
 
 def _linked(release: Release, row: Tree) -> Tree:
@@ -71,7 +56,7 @@ def object_list(request: PageRequest, **where: str) -> HttpResponse:
         page = page_of(request, found)
         return {"counts": list(counts.items()), "page": page, "rows": [_linked(release, row) for row in page]}
 
-    return _page(request, "objects", release, read)
+    return tabs.render_tab(request, "inspection/objects.html", release, read)
 
 
 @require_safe
@@ -82,7 +67,7 @@ def object_page(request: PageRequest, kind: str, object_name: str, **where: str)
     def read() -> Tree:
         return {"object": _linked(release, _inspected(request, release, kind, object_name).describe())}
 
-    return _page(request, "object", release, read)
+    return tabs.render_tab(request, "inspection/object.html", release, read)
 
 
 @require_safe
@@ -96,7 +81,7 @@ def log_page(request: PageRequest, kind: str, object_name: str, **where: str) ->
         context: Tree = {"object": _linked(release, inspected.item.summary())}
         context["pods"] = [pod["metadata"]["name"] for pod in inspected.its_pods]
         try:
-            context["containers"] = pods.containers_of(inspected.pod(asked.get("pod", "")))
+            context["containers"] = pods.containers_for_logs(inspected.pod(asked.get("pod", "")))
             log = inspected.log(
                 asked.get("pod", ""), asked.get("container", ""), previous="previous" in asked, tail=tail
             )
@@ -104,7 +89,7 @@ def log_page(request: PageRequest, kind: str, object_name: str, **where: str) ->
             return {**context, "no_log": problem}
         return {**context, "log": {**log, "log": TERMINAL_CODE.sub("", log["log"])}}
 
-    return _page(request, "logs", release, read, tail=tail, tails=sorted({*TAILS, tail}))
+    return tabs.render_tab(request, "inspection/logs.html", release, read, tail=tail, tails=sorted({*TAILS, tail}))
 
 
 @require_safe
@@ -116,7 +101,9 @@ def computed_values_page(request: PageRequest, **where: str) -> HttpResponse:
         values = revisions.computed_values(_contents(request, release))
         return {"text": yaml.dump(values, sort_keys=True) if values else ""}
 
-    return _page(request, "computed_values", release, read, **_revision_choice(request, release))
+    return tabs.render_tab(
+        request, "inspection/computed_values.html", release, read, **_revision_choice(request, release)
+    )
 
 
 @require_safe
@@ -127,7 +114,7 @@ def hooks_page(request: PageRequest, **where: str) -> HttpResponse:
     def read() -> Tree:
         return {"hooks": [_linked(release, hook) for hook in revisions.hooks(_contents(request, release))]}
 
-    return _page(request, "hooks", release, read, **_revision_choice(request, release))
+    return tabs.render_tab(request, "inspection/hooks.html", release, read, **_revision_choice(request, release))
 
 
 @require_safe
@@ -137,8 +124,13 @@ def compare_page(request: PageRequest, **where: str) -> HttpResponse:
     start, end = (number(request.GET.get(name), name) for name in ("from", "to"))
     end = end or release.revision
     start = start or next((each.revision for each in release.history if each.revision < end), end)
-    return _page(
-        request, "compare", release, lambda: {"diff": revisions.diff(release.ref, start, end)}, start=start, end=end
+    return tabs.render_tab(
+        request,
+        "inspection/compare.html",
+        release,
+        lambda: {"diff": revisions.diff(release.ref, start, end)},
+        start=start,
+        end=end,
     )
 
 
@@ -146,7 +138,7 @@ def compare_page(request: PageRequest, **where: str) -> HttpResponse:
 @scopes.aware
 def drift_page(request: PageRequest, **where: str) -> HttpResponse:
     release = queries.get(**where)
-    return _page(request, "drift", release, lambda: {"drift": drifting.report(release.ref)})
+    return tabs.render_tab(request, "inspection/drift.html", release, lambda: {"drift": drifting.report(release.ref)})
 
 
 @require_http_methods(["GET", "HEAD", "POST"])
@@ -163,7 +155,7 @@ def repair_page(request: PageRequest, **where: str) -> HttpResponse:
         only = [_object_name(text) for text in request.GET.getlist("object")] or None
         return {"plan": repair.repairing(actor, release.ref, only=only).preview()}
 
-    return _page(request, "repair", release, read)
+    return tabs.render_tab(request, "inspection/repair.html", release, read)
 
 
 def _object_name(text: str) -> ObjectName:

@@ -9,11 +9,12 @@ from django.views.decorators.http import require_safe
 from project.accounts import scopes
 from project.common import yaml
 from project.common.errors import Problem
+from project.common.trees import Tree
 from project.operations import limits
 from project.operations import service as operations
 from project.operations.models import Operation
 from project.web.pages import PageRequest, number, page_of
-from releases_app.releases import queries, uninstall
+from releases_app.releases import queries, tabs, uninstall
 from releases_app.releases.change_views import roll_back as roll_back
 from releases_app.releases.change_views import upgrade as upgrade
 from releases_app.releases.contents import Contents
@@ -22,10 +23,6 @@ from releases_app.releases.models import Release
 
 RECENT_OPERATIONS = 8
 DRAWN_REVISIONS = 30
-
-
-def _page(request: PageRequest, template: str, release: Release, **context: Any) -> HttpResponse:
-    return render(request, f"releases/{template}.html", {"release": release, **context})
 
 
 @require_safe
@@ -49,16 +46,21 @@ def release_page(request: PageRequest, **where: str) -> HttpResponse:
         context["has_tests"] = bool(contents.record.tests)
     except Problem as problem:  # the history is still worth showing
         context["problem"] = problem
-    return _page(request, "detail", release, **context)
+    return render(request, "releases/detail.html", {"release": release, **context})
 
 
 def _revision_page(
     request: PageRequest, where: dict[str, str], text_of: Callable[[Contents], str], **wording: str
 ) -> HttpResponse:
     release, revision = queries.get(**where), number(request.GET.get("revision"), "revision")
-    contents = Contents.read(request.user.actor, release, revision, reveal="reveal" in request.GET)
-    shown = {"text": text_of(contents), "revision": contents.record.header.revision, "revealed": contents.revealed}
-    return _page(request, "revision", release, **shown, **wording)
+
+    def read() -> Tree:
+        contents = Contents.read(request.user.actor, release, revision, reveal="reveal" in request.GET)
+        return {"text": text_of(contents), "revision": contents.record.header.revision, "revealed": contents.revealed}
+
+    return tabs.render_tab(
+        request, "releases/revision.html", release, read, revision=revision or release.revision, **wording
+    )
 
 
 def _values_text(contents: Contents) -> str:

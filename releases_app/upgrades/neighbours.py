@@ -20,7 +20,7 @@ from releases_app.releases import archives
 from releases_app.releases.models import Release, Revision
 from releases_app.upgrades import declarations
 from releases_app.upgrades.models import GuardSettings
-from releases_app.upgrades.premises import App, Need
+from releases_app.upgrades.premises import STALE, App, Need
 from releases_app.upgrades.semver_ranges import SEMVER
 
 # Only a chart's archive says what it needs, so each candidate costs a download.
@@ -48,7 +48,7 @@ def of_cluster(cluster: str) -> dict[str, App]:
     needs = {name: each for name, each in _mirrored_needs(cluster).items() if is_seen(cluster, name)}
     wanted = {*needs, *(need.name for each in needs.values() for need in each)}
     rows = Release.objects.filter(cluster=cluster, name__in={name.partition("/")[2] for name in wanted})
-    found = {f"{row.namespace}/{row.name}": row for row in rows.exclude(status="uninstalled")}
+    found = {f"{row.namespace}/{row.name}": row for row in rows.exclude(status="uninstalled").select_related("cluster")}
     return {
         name: App(
             name,
@@ -56,8 +56,8 @@ def of_cluster(cluster: str) -> dict[str, App]:
             row.repository,
             row.chart_version,
             needs.get(name, ()),
-            None if row.health == health.UNKNOWN else row.health in ("", health.HEALTHY),
-            row.health_reason,
+            None if row.stale or row.health == health.UNKNOWN else row.health in ("", health.HEALTHY),
+            STALE if row.stale else row.health_reason,
         )
         for name, row in found.items()
         if name in wanted and is_seen(cluster, name)

@@ -8,6 +8,7 @@ from typing import Protocol
 from project.common.errors import Invalid
 
 MET, FAILED, WARNING, OVERRIDDEN = "met", "failed", "warning", "overridden"
+STALE = "It cannot be read now."  # so the health that was last seen does not count
 
 TITLES = {
     "same-application": "It is the same application",

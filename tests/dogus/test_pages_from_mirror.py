@@ -64,3 +64,28 @@ def test_releases_that_declare_a_dependency_or_are_one_are_in_the_graph(releases
     assert api.get("/api/v1/dependencies", {"kind": "dogu"}).json()["count"] == 0
     assert api.get("/api/v1/dependencies", {"cluster": "other"}).status_code == 404
     assert 'href="/releases/default/data/db"' in logged_in("viewer").get("/dependencies").text
+
+
+def test_what_cannot_be_read_now_is_not_called_healthy_in_the_graph(releases, with_token, settings):
+    settings.CONTROLLERS = ["dogus"]
+    Dogu.objects.create(namespace="ces", name="ldap", installed_version="1", health="healthy")
+    api = with_token("viewer")
+
+    def states(**cluster):
+        Cluster.objects.update(**cluster)
+        return {node["name"]: node["state"] for node in api.get("/api/v1/dependencies").json()["items"]}
+
+    assert states(unread={"data": "Refused."}) == {"ldap": "healthy", "db": "unknown", "web": "healthy"}
+    assert states(error="It is away.") == dict.fromkeys(("ldap", "db", "web"), "unknown")
+
+
+@pytest.mark.parametrize(
+    "tab", ["values", "changes", "manifest", "computed-values", "objects", "hooks", "compare", "drift"]
+)
+def test_a_tab_of_a_release_whose_cluster_is_away_says_so_inside_the_page(releases, logged_in, settings, tmp_path, tab):
+    settings.KUBECONFIG = str(tmp_path / "absent")
+
+    page = logged_in("viewer").get(f"/releases/default/shop/web/{tab}")
+
+    assert page.status_code == 200
+    assert "there is no kubeconfig" in page.text and 'href="/releases/default/shop/web/guard"' in page.text
