@@ -7,8 +7,8 @@ from typing import Any
 
 import dj_database_url
 
+from project.common import addresses, logs, site
 from project.common import environment as env
-from project.common import logs, site
 from project.common.errors import Invalid
 from project.operations import brokers
 from project.storage.keys import stored_secret
@@ -76,7 +76,13 @@ if DOGU_REGISTRY["URLSCHEMA"] not in ("default", "index"):
 DOGU_GATE_TIMEOUT = env.seconds("QUARTERDECK_DOGU_GATE_TIMEOUT", "30m")
 HOST_TIMEOUT = env.seconds("QUARTERDECK_HOST_TIMEOUT", "5m")
 HOST_CHECK_INTERVAL = env.seconds("QUARTERDECK_HOST_CHECK_INTERVAL", "15s")
-CLICKHOUSE_NETWORKS = env.items("QUARTERDECK_CLICKHOUSE_NETWORKS") or ["0.0.0.0/0", "::/0"]
+CLICKHOUSE_NETWORKS = env.items("QUARTERDECK_CLICKHOUSE_NETWORKS")
+if _unknown := [each for each in CLICKHOUSE_NETWORKS if not (addresses.is_network(each) or addresses.is_name(each))]:
+    raise Invalid(f"QUARTERDECK_CLICKHOUSE_NETWORKS takes addresses, networks and DNS names, not {_unknown[0]!r}.")
+PODS_DNS_NAME = env.text("QUARTERDECK_PODS_DNS_NAME")
+if PODS_DNS_NAME and not addresses.is_name(PODS_DNS_NAME):
+    raise Invalid(f"QUARTERDECK_PODS_DNS_NAME must be a DNS name, not {PODS_DNS_NAME!r}.")
+SHARED_NAMESPACES = env.items("QUARTERDECK_SHARED_NAMESPACES")
 CLICKHOUSE_SQL = env.text("QUARTERDECK_CLICKHOUSE_SQL", default="auto").lower()
 if CLICKHOUSE_SQL not in ("auto", "direct", "proxy", "off"):
     raise Invalid("QUARTERDECK_CLICKHOUSE_SQL must be auto, direct, proxy or off.")

@@ -109,7 +109,7 @@ class Wanted:
             self.installation,
             self.secrets,
             password=self.password,
-            networks=settings.CLICKHOUSE_NETWORKS,
+            networks=settings.CLICKHOUSE_NETWORKS or ["0.0.0.0/0", "::/0"],
             absent=absent,
             sidelined=sidelined,
             pod_ips=pod_ips,
