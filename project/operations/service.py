@@ -8,6 +8,7 @@ from django.db.models import Q
 
 from project.accounts import audit, refusals, scopes, scopes_gate, tokens
 from project.accounts.roles import Actor, Role
+from project.clusters.models import DEFAULT, Cluster
 from project.common.errors import Conflict, Forbidden, NotFound, require_choice
 from project.common.trees import Tree
 from project.controls import approvals, coverage, holding
@@ -83,7 +84,7 @@ def submit(
             namespace=namespace,
             other_namespaces=sorted(others),
             is_confined=bool(actor and actor.is_limited) or bool(parent and parent.is_confined),
-            title=storable(title),
+            title=storable(_with_cluster(title, cluster)),
             lanes=dict(lanes),
             request=request or {},
             cause=storable(cause),
@@ -112,6 +113,12 @@ def submit(
         scheduling.announce(operation)
         scheduling.admit()
     return operation
+
+
+def _with_cluster(title: str, cluster: str) -> str:
+    """A site that has only the default cluster is spared its name."""
+    is_one_of_several = cluster and (cluster != DEFAULT or Cluster.objects.exclude(name=DEFAULT).exists())
+    return f"{title} in the cluster {cluster}" if is_one_of_several else title
 
 
 def _ask_second_person(actor: Actor, operation: Operation) -> None:

@@ -1,6 +1,7 @@
 import pytest
 
 from project.accounts.roles import Actor, Role
+from project.clusters.models import Cluster
 from project.common.errors import Conflict, Forbidden, Invalid, NotFound, Unavailable
 from project.operations import service
 from project.operations.kinds import Done, Wait
@@ -116,3 +117,18 @@ def test_the_clean_up_after_a_cancel_backs_off_like_any_step(engine):
     service.wake(id=operation.id)
     assert engine.settled(operation).state == "waiting"
     assert engine.after_timers(operation).state == "cancelled"
+
+
+@pytest.mark.parametrize(
+    ("clusters", "target", "title"),
+    [
+        (["default"], "release:default/shop/web", "Test"),
+        (["staging"], "release:staging/shop/web", "Test in the cluster staging"),
+        (["default", "staging"], "release:default/shop/web", "Test in the cluster default"),
+        (["default", "staging"], "installation:shop/db", "Test in the cluster default"),
+        (["default", "staging"], "module:gateway", "Test"),
+    ],
+)
+def test_a_title_names_the_cluster_unless_there_is_only_the_default_one(engine, clusters, target, title):
+    Cluster.objects.bulk_create(Cluster(name=name) for name in clusters)
+    assert service.submit(engine.kind(), target=target, title="Test", lanes={}).title == title
