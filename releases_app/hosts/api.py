@@ -40,7 +40,8 @@ def list_installations(
 @router.post("/installations", response=CHANGE_RESPONSES)
 def apply_installation(request: ApiRequest, body: schemas.ManifestIn, dry_run: bool = False) -> Status[Any]:
     """Creates the installation and templates in the manifest, or replaces those that exist."""
-    return _answer(requests.applying(request.auth, body.manifest, body.namespace.strip()), body, dry_run)
+    manifest = requests.planned_manifest(request.auth, body.plan) if body.manifest is None else body.manifest
+    return _answer(requests.applying(request.auth, manifest, body.namespace.strip()), body, dry_run)
 
 
 @router.get("/installation-templates", response=list[dict[str, Any]])

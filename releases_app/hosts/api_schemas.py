@@ -86,7 +86,9 @@ class InstallationChangeIn(Strict):
 
 
 class ManifestIn(InstallationChangeIn):
-    manifest: dict[str, Any] | str = Field(description="An object, or YAML text: an installation, templates, or both.")
+    manifest: dict[str, Any] | str | None = Field(
+        default=None, description="An object, or YAML text: an installation, templates, or both. Needed without `plan`."
+    )
     namespace: str = Field(default="", description="For documents that name none. By default `default`.")
 
 

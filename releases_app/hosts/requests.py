@@ -8,6 +8,7 @@ from django.conf import settings
 from project.accounts.roles import ALL_NAMESPACES, Actor, Role
 from project.clusters import access, confinement
 from project.clusters.models import DEFAULT
+from project.common import yaml
 from project.common.errors import Conflict, ControllerOff, Invalid, NotFound, StalePlan
 from project.common.trees import Tree, digest, merge
 from project.controls import approvals
@@ -97,6 +98,14 @@ def applying(actor: Actor, manifest: str | Tree, namespace: str = "") -> Change:
         if document["kind"] == KIND:
             return _rolling(actor, client, "Update" if live else "Create", document, {"templates": given})
     return _templates_only(actor, client, documents, found)
+
+
+def planned_manifest(actor: Actor, plan: uuid.UUID | None) -> str:
+    actor.require(Role.OPERATOR, "apply an installation")
+    if not plan:
+        raise Invalid("`manifest` is needed, unless `plan` names a preview.")
+    planned = plans.request_of(plan, operations.ROLLOUT, operations.TEMPLATES)
+    return "---\n".join(map(yaml.dump, filter(None, [*planned["templates"], planned.get("manifest")])))
 
 
 def reconciling(actor: Actor, namespace: str, name: str) -> Change:

@@ -147,7 +147,7 @@ def server(cluster, serve_for_module):
         body["namespace"] = NAMESPACE
         server.first_plan = server.api.preview("/installations", body)
         assert server.api.get("/installations")["count"] == 0
-        server.api.succeeded(server.api.post("/installations", {**body, "plan": server.first_plan["id"]}))
+        server.api.succeeded(server.api.post("/installations", {"plan": server.first_plan["id"]}))
         server.api.wait_for(SHOP, state="completed", health="healthy")
         yield server
 
