@@ -12,6 +12,7 @@ from modules_app.values import form
 from modules_app.values.violations import Violations, dotted
 from project.accounts.roles import Role
 from project.common.errors import NotFound
+from project.operations import typed_forms
 from project.web import newer_edits
 from project.web.form_fields import Text, Yaml
 from project.web.pages import PageRequest, go_to, plan_id
@@ -28,7 +29,7 @@ def _apply(request: PageRequest, name: str) -> HttpResponse:
     change = editing.changing(
         request.user.actor, name, accept_refusals=request.POST.getlist("accept"), plan=plan_id(request)
     )
-    return go_to(request, change.submit().get_absolute_url())
+    return go_to(request, typed_forms.keep(request, change.submit()).get_absolute_url())
 
 
 @require_http_methods(["GET", "HEAD", "POST"])

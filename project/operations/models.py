@@ -191,6 +191,14 @@ class LogChunk(models.Model):
         ordering = ["id"]
 
 
+class TypedForm(models.Model):
+    """The editor that an operation was requested from."""
+
+    operation = models.OneToOneField(Operation, models.CASCADE, primary_key=True, related_name="+")
+    page = EncryptedField(default=str)
+    fields = EncryptedField(default=list)  # pairs of a name and a value
+
+
 class Plan(models.Model):
     """A preview, kept so that a later request can name it."""
 

@@ -6,7 +6,7 @@ from django.views.decorators.http import require_POST, require_safe
 
 from project.accounts import scopes
 from project.common.errors import Conflict, NotFound
-from project.operations import kinds, limits, service
+from project.operations import kinds, limits, service, typed_forms
 from project.operations.models import State
 from project.web.filters import filtered_by
 from project.web.pages import PageRequest, page_of, way_back
@@ -34,6 +34,7 @@ def operation_page(request: PageRequest, operation_id: int) -> HttpResponse:
         "operation": limits.shown_to(actor, operation),
         "target_url": kinds.of(operation).page(operation),
         "steps": steps,
+        "editor_url": typed_forms.way_back(operation, actor),
         "children": scopes.narrow(service.search(), actor).filter(parent=operation).order_by("id")[:200],
     }
     return render(request, "operations/detail.html", context)

@@ -28,8 +28,11 @@ def go_to(request: HttpRequest, url: str) -> HttpResponse:
 
 def way_back(request: HttpRequest) -> str:
     """The page that a form names as `next`. Empty unless it is one of ours."""
-    wanted = request.POST.get("next", "")
-    return wanted if wanted.startswith("/") and url_has_allowed_host_and_scheme(wanted, None) else ""
+    return wanted if is_ours(wanted := request.POST.get("next", "")) else ""
+
+
+def is_ours(address: str) -> bool:
+    return address.startswith("/") and url_has_allowed_host_and_scheme(address, None)
 
 
 def number(text: str | None, name: str) -> int | None:

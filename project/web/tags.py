@@ -15,7 +15,7 @@ from django.utils.safestring import SafeString, mark_safe
 from project.accounts.roles import Actor
 from project.clusters.models import DEFAULT
 from project.common import yaml
-from project.operations import kinds, planning, questions, rights, service
+from project.operations import kinds, planning, questions, rights, service, typed_forms
 from project.operations.models import Operation
 
 register = template.Library()
@@ -167,6 +167,7 @@ register.filter(questions.plan_confirmation)
 register.filter(rights.offered)
 register.filter(rights.why_held)
 register.filter(service.asking)
+register.filter("typed_fields", typed_forms.fields_for)
 
 
 @register.filter

@@ -9,6 +9,7 @@ from django.shortcuts import render
 from django.views.decorators.http import require_http_methods
 
 from project.common.errors import Problem
+from project.operations import typed_forms
 from project.operations.models import Operation
 from project.web import authorship, newer_edits
 from project.web.form_fields import Replacement, Text
@@ -29,7 +30,7 @@ def _submit(request: PageRequest, change: Callable[..., Change], namespace: str,
     plan, overrides = plan_id(request), checklist.overrides_in(request.POST)
     asked = change(request.user.actor, namespace, name, plan=plan, overrides=overrides)
     operation = asked.submit(plan, asks="ask_about_losses" in request.POST)
-    return go_to(request, operation.get_absolute_url())
+    return go_to(request, typed_forms.keep(request, operation).get_absolute_url())
 
 
 def _previewed(change: Change) -> dict[str, Any]:

@@ -15,6 +15,7 @@ from project.clusters import access
 from project.clusters.models import DEFAULT
 from project.common import yaml
 from project.common.errors import Problem
+from project.operations import typed_forms
 from project.web import newer_edits
 from project.web.form_fields import Replacement, Yaml
 from project.web.pages import PageRequest, go_to, number, plan_id
@@ -42,7 +43,7 @@ def _submit(request: PageRequest, change: Callable[..., service.Change], release
     if accepted := request.POST.getlist("accept"):
         given["accept_refusals"] = accepted
     operation = change(request.user.actor, release, plan=plan_id(request), **given).submit()
-    return go_to(request, operation.get_absolute_url())
+    return go_to(request, typed_forms.keep(request, operation).get_absolute_url())
 
 
 def _edited(request: PageRequest) -> dict[str, Any]:

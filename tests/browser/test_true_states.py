@@ -1,11 +1,13 @@
 """Losses, refusals, and what is held or not in force, as the pages show them."""
 
 import json
+from urllib.parse import urlsplit
 
 import pytest
 from playwright.sync_api import expect
 
 from tests.browser.support import button, link
+from tests.controls.support import colleague
 from tests.modules.support import Platform, chart, enabled
 from tests.releases.support import RAW, RELEASES, Release
 from tests.support.stateful import claim, claims, listing, workload
@@ -69,6 +71,31 @@ def test_a_loss_is_confirmed_and_a_refusal_accepted_by_name(page, shop):
     expect(page.locator("#state")).to_have_text("succeeded")
     expect(page.locator("#losses")).to_contain_text("Data that it destroyed")
     assert (claims(shop.cluster, shop.namespace), len(shop.statuses())) == ([], 2)
+
+
+def test_a_stale_plan_leads_back_to_what_was_typed(page, shop, platform):
+    shop.install({"greeting": "moin", "raw": []}, RAW)
+    typed = "# mine\ngreeting: <ahoy> & hello\nraw: []\n"
+    page.goto(f"/releases/default/{shop.namespace}/shop/upgrade")
+    page.get_by_label("New values").fill(typed)
+    button(page, "Preview").click()
+    expect(button(page, "Upgrade")).to_be_visible()
+    shop.apply()
+    rule = shop.api.post("/approval-rules", {"scope": f"default/{shop.namespace}"}, 201)
+
+    button(page, "Upgrade").click()
+    button(page, "Preview again").click()
+    expect(page.locator("#plan")).to_contain_text("against revision 2")
+    button(page, "Upgrade").click()
+    expect(page.locator("#state")).to_have_text("needs approval")
+    operation = urlsplit(page.url).path
+    shop.api.http.delete(f"/approval-rules/{rule['id']}")
+    shop.apply()
+    colleague(platform.server).post(f"{operation}/approve")
+
+    expect(page.locator("#trouble")).to_contain_text("stale")
+    link(page, "Back to what you typed").click()
+    expect(page.get_by_label("New values")).to_have_value(typed)
 
 
 def test_undo_passes_over_a_revision_that_failed_its_gate_and_retry_is_not_offered(page, shop):
