@@ -252,6 +252,7 @@ MIDDLEWARE = [
     "project.accounts.refusals.auditing",
     "project.web.middleware.LoginRequiredMiddleware",
     "django.contrib.messages.middleware.MessageMiddleware",
+    "project.automation.idempotent_forms.OnceMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "project.web.middleware.in_one_thread",
 ]

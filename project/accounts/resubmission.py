@@ -1,4 +1,4 @@
-"""Reloading a page that shows a new secret posts its form again, which must not make another."""
+"""Reloading a page that shows a new secret posts its form again, which must not make another, even days later."""
 
 import secrets
 from datetime import timedelta

@@ -59,6 +59,7 @@ class Attempt:
     key: str
     fingerprint: str
     id: uuid.UUID = field(default_factory=uuid.uuid4)
+    has_changed: bool = False
 
     def earlier(self) -> KeyedRequest | None:
         """The record of an attempt that made the change. Without one, this attempt may go ahead."""
@@ -76,6 +77,11 @@ class Attempt:
             record = again
         return record if record.changed_by else None
 
+    def other(self) -> KeyedRequest | None:
+        """As `earlier`, but it writes nothing, and does not wait for an attempt that has changed nothing yet."""
+        others = KeyedRequest.objects.filter(id=self.key, changed_by__isnull=False).exclude(changed_by=self.id)
+        return self.earlier() if others.exists() else None
+
     @contextmanager
     def running(self) -> Iterator[None]:
         token = _running.set(self)
@@ -92,6 +98,7 @@ class Attempt:
                 record.save(update_fields=["changed_by", "operation_id"])
         if not is_ours:
             raise Overtaken
+        self.has_changed = True
 
     def finish(self, status: int, answer: Tree) -> bool:
         """Keeps the answer, or frees the key after a refusal that changed nothing. False if it was overtaken."""
@@ -105,6 +112,10 @@ class Attempt:
                 record.changed_by, record.status, record.answer = self.id, status, answer
                 record.save()
         return True
+
+    def free_key(self) -> None:
+        with writing():
+            KeyedRequest.objects.filter(id=self.key, changed_by=self.id).delete()
 
     def _record(self, now: datetime) -> tuple[KeyedRequest, bool]:
         new = {"fingerprint": self.fingerprint, "created_at": now}
