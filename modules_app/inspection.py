@@ -10,12 +10,14 @@ from modules_app.execution import secrecy
 from modules_app.hooks.config import KUBERNETES
 from modules_app.models import Binding, Global, Hook, HookRun, ShellFolder, SnapshotEntry
 from project.accounts.roles import Actor, Role
-from project.common.errors import Conflict, NotFound
+from project.common.errors import Conflict, NotFound, require_choice
 from project.common.masking import Masker
 from project.common.trees import Tree
 from project.operations import service as operations
 from project.operations import shown_logs
 from project.operations.models import Operation
+
+RUN_STATES = ("running", "succeeded", "failed", "interrupted")
 
 
 def target_of(owner: str) -> str:
@@ -36,6 +38,7 @@ def hook(hook_id: int) -> Hook:
 
 
 def runs(*, owner: str = "", hook: str = "", state: str = "", q: str = "") -> QuerySet[HookRun]:
+    require_choice("state", state, RUN_STATES)
     exact = {"owner": owner and target_of(owner), "hook": hook, "state": state}
     found = HookRun.objects.defer("inputs", "effects", "output")
     for word in q.split()[:10]:
@@ -105,4 +108,4 @@ def steer_queue(actor: Actor, lane: str, action: str, operation_id: int | None =
         raise Conflict("Nothing is at the head of that queue.")
     if operation_id not in (None, head.id):
         raise Conflict("The queue has moved on meanwhile.")
-    return operations.ACTIONS["cancel" if action == "skip" else "retry"](actor, head.id)
+    return operations.steer(actor, head.id, "cancel" if action == "skip" else "retry")

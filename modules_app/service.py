@@ -16,6 +16,7 @@ from project.accounts.roles import Actor, Role
 from project.common.errors import Conflict, Invalid, NotFound
 from project.common.masking import Masker, boundary
 from project.common.trees import Tree, digest, escape_pointer
+from project.controls import reach
 from project.operations import plans
 from project.operations.models import Operation
 from project.operations.planning import Plan
@@ -143,14 +144,23 @@ def run(
         plans.require_fresh(kept.inputs, _plan_of_run(scope, False)[0].inputs)
         afresh = afresh or bool(kept.request.get("afresh"))
         agreed |= {key: value for key, value in kept.request.items() if key != "afresh"}
+    foreseen = reach.foresee(running.KIND, scope.target, lambda: _plan_of_run(scope, False)[0].shown())
     with writing():
         if isinstance(scope := runnable(actor, name, afresh=afresh), Module):
             checklist.audit_overrides(actor, scope.target, overrides)
             return running.request(
-                Global.get(), scope, cause, force=True, afresh=afresh, overrides=overrides, agreed=agreed, actor=actor
+                Global.get(),
+                scope,
+                cause,
+                force=True,
+                afresh=afresh,
+                overrides=overrides,
+                agreed=agreed,
+                actor=actor,
+                namespaces=foreseen.namespaces,
             )
         converge.ask_for_reload()
-        return converge.request(cause, actor, agreed=agreed)
+        return converge.request(cause, actor, agreed=agreed, namespaces=foreseen.namespaces)
 
 
 def runnable(actor: Actor, name: str, *, afresh: bool = False) -> Section:

@@ -119,7 +119,8 @@ def _of_module(shared: Global, module: Module, is_named: bool, found: Outlook, m
             raise
         if has_hooks:
             cause = f"The chart of {module.name} cannot be rendered with these values, unless its hooks complete them."
-            return Plan(unknowns=[f"{cause} {problem}"])
+            in_use = previews.namespaces_in_use(module.name, places.release_of(module.name).history())
+            return Plan(unknowns=[f"{cause} {problem}"], also_touches=in_use)
         plan = Plan(refusals=[Refusal("", "Module", places.namespace(), module.name, rehearsal.HELM, str(problem))])
     if not is_named and not plan.changes and plan.chart:  # of many modules, most are up to date
         plan.notes = []

@@ -46,10 +46,8 @@ def of_run(shared: Global, module: Module, helm: Helm, masker: Masker, *, force:
         desired = replace(desired, coming_crds=[item.body for item in crds.due] if crds else [])
         masker.learn_values(desired.values).learn_secrets(inputs.secrets(shared, module))
         plan = _of_chart(module, desired, helm, masker, force)
-        if desired.installed and (scripts.on_disk(module) or scripts.on_disk(shared)):  # so any object may change
-            plan.also_touches = sorted(
-                {*plan.also_touches, *(each.namespace for each in desired.installed.latest.objects)}
-            )
+        if scripts.on_disk(module) or scripts.on_disk(shared):  # so any object may change
+            plan.also_touches = sorted({*plan.also_touches, *namespaces_in_use(module.name, desired.history)})
     if scripts.on_disk(module) and not settings.OBSERVE:
         plan.unknowns.append(f"The hooks of {module.name} run first. They may set other values, and change objects.")
     if not crds:
@@ -95,6 +93,11 @@ def _with_unknown_values(desired: Desired, module: Module) -> tuple[Desired, lis
         return desired, [f"{unknown} Their values are missing."]
     completed = replace(desired, values=merge(desired.installed.values, desired.values))
     return completed, [f"{unknown} Values that they may set are taken from the release."]
+
+
+def namespaces_in_use(name: str, history: list[records.Header]) -> list[str]:
+    objects = places.release_of(name).read(history[-1].revision).objects if history else ()
+    return sorted({each.namespace for each in objects})
 
 
 def of_removal(name: str, masker: Masker) -> Draft | None:

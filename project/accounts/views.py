@@ -15,7 +15,7 @@ from project.common import moments
 from project.common.errors import Conflict, Invalid, Problem
 from project.storage.transactions import writing
 from project.web import authorship, newer_edits
-from project.web.filters import matching
+from project.web.filters import filtered_by, matching
 from project.web.form_fields import Checkbox, Text
 from project.web.pages import PageRequest, go_to, page_of
 
@@ -70,6 +70,7 @@ def _state_of_token(token: Token) -> newer_edits.State:
 
 
 @require_http_methods(["GET", "HEAD", "POST"])
+@filtered_by("q")
 def people_page(request: PageRequest) -> HttpResponse:
     found = matching(request, people.every(request.user.actor), lambda it: f"{it.username} {it.role} {it.scopes}")
     rows = [(person, partial(_state_of_person, person)) for person in found]
@@ -106,6 +107,7 @@ def change_person(request: PageRequest, user_id: int) -> HttpResponse:
 
 
 @require_http_methods(["GET", "HEAD", "POST"])
+@filtered_by("q")
 def tokens_page(request: PageRequest) -> HttpResponse:
     found = matching(
         request, tokens.every(request.user.actor), lambda it: f"{it.name} {it.role} {it.scopes} {it.holder}"
@@ -145,6 +147,7 @@ def revoke_token(request: PageRequest, token_id: int) -> HttpResponse:
 
 
 @require_safe
+@filtered_by("q", "person", "action", "target", "since", "until")
 def audit_page(request: PageRequest) -> HttpResponse:
     filters = {name: request.GET.get(name, "") for name in ("q", "person", "action", "target", "since", "until")}
     context: dict[str, Any] = {"filters": filters, "actions": audit.actions}

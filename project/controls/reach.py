@@ -11,9 +11,11 @@ from project.accounts.roles import ALL_NAMESPACES
 from project.common.errors import Conflict, Frozen, Problem
 from project.common.trees import Tree
 from project.controls import approvals, coverage, holding
-from project.controls.models import ApprovalRule, Freeze
+from project.controls.models import Freeze
 from project.operations import kinds, planning
 from project.operations.run import Run
+
+_ANY = (ALL_NAMESPACES,)
 
 
 @dataclass(frozen=True)
@@ -25,16 +27,18 @@ class Foreseen:
 def foresee(kind: kinds.Kind, target: str, preview: Callable[[], Tree]) -> Foreseen:
     if approvals.is_needed(kind, target):
         return Foreseen(planning.namespaces_of(plan := preview()), plan)
-    freezes = Freeze.objects.in_force().values_list("scope", flat=True)
-    scopes = [*freezes, *ApprovalRule.objects.values_list("scope", flat=True)]
-    if not any(
-        coverage.covers(each, target, [ALL_NAMESPACES]) and not coverage.covers(each, target) for each in scopes
-    ):
+    frozen = Freeze.objects.in_force().values_list("scope", flat=True)
+    is_frozen_elsewhere = any(
+        coverage.covers(each, target, _ANY) and not coverage.covers(each, target) for each in frozen
+    )
+    if not (is_frozen_elsewhere or approvals.is_needed(kind, target, _ANY)):
         return Foreseen()
     try:
         plan = preview()
-    except Problem:  # its run meets the same trouble, or gets past it and asks `clear`
-        return Foreseen()
+    except Problem as problem:
+        if problem.transient:  # or settings could be saved past a rule at a bad moment
+            raise
+        return Foreseen()  # its run meets the same trouble, or gets past it and asks `clear`
     namespaces = planning.namespaces_of(plan)
     return Foreseen(namespaces, plan if approvals.is_needed(kind, target, namespaces) else None)
 

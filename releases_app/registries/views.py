@@ -11,7 +11,7 @@ from project.accounts.models import AuditEntry
 from project.common.errors import Forbidden, NotFound, Problem
 from project.storage.transactions import writing
 from project.web import authorship, newer_edits
-from project.web.filters import matching
+from project.web.filters import filtered_by, matching
 from project.web.form_fields import Credential, Text
 from project.web.pages import PageRequest, go_to, page_of
 from releases_app.registries import fields, service
@@ -19,6 +19,7 @@ from releases_app.registries.models import Registry
 
 
 @require_http_methods(["GET", "HEAD", "POST"])
+@filtered_by("q")
 def registry_list(request: PageRequest) -> HttpResponse:
     if request.method == "POST":
         registry = service.create(request.user.actor, request.POST.get("name", ""), _typed(request.POST))
@@ -40,6 +41,7 @@ def registry_page(request: PageRequest, name: str) -> HttpResponse:
         return go_to(request, reverse("registry", args=[name]))
     registry = service.get(request.user.actor, name)
     context = {"registry": registry, "page": page_of(request, registry.placements.all()), "state": _state(registry)}
+    context["why_not"] = service.why_unchangeable(request.user.actor, registry)
     return render(request, "registries/detail.html", context)
 
 

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from tests.access.routes import ADMIN, every_route
@@ -31,3 +33,17 @@ def test_a_bad_filter_is_refused(mirror, query):
 
 def test_an_empty_filter_is_none(mirror):
     assert Visitor(ADMIN).get("/api/v1/dogus?state=&q=&limit=5").json()["count"] == 2
+
+
+def test_a_page_takes_the_filters_that_it_offers_and_no_others(mirror):
+    visitor, offering = Visitor(ADMIN), {}
+    for route in (each for each in every_route() if not each.is_api and not each.parameters):
+        if form := re.search(r'<form [^>]*role="search".*?</form>', visitor.get(route.pattern).text, re.DOTALL):
+            offering[route.pattern] = "&".join(f"{name}=" for name in re.findall(r' name="(\w+)"', form[0]))
+
+    answers = {
+        path: [visitor.get(f"{path}?{query}").status_code for query in (f"{offered}&page=1", "snice=1s")]
+        for path, offered in offering.items()
+    }
+    assert len(answers) > 12
+    assert answers == {path: [200, 422] for path in offering}
