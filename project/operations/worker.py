@@ -18,10 +18,10 @@ from django_q.exceptions import TimeoutException
 from django_q.timeout import TimeoutHandler
 
 from project.common import logs
-from project.common.errors import Problem
+from project.common.errors import Problem, StalePlan
 from project.common.masking import boundary
 from project.operations import heartbeat, kinds, limits, scheduling, transitions
-from project.operations.models import Operation, State, Step, StepState
+from project.operations.models import IS_SPENT, Operation, State, Step, StepState
 from project.operations.run import Cancelled, Interruption, LeaseLost, Run
 from project.storage.transactions import storable, writing
 
@@ -50,6 +50,7 @@ class _Failed:
     error: str
     transient: bool
     is_final: bool = False
+    spent: str = ""  # why a retry could only fail
 
 
 def identity(pid: int) -> str:
@@ -117,7 +118,9 @@ def _attempt(run: Run) -> kinds.Outcome | _Failed | Interruption:
         ):
             return step_kind.run(run)
     except Problem as problem:
-        return _Failed(str(problem), problem.transient, isinstance(problem, kinds.Final))
+        is_stale = isinstance(problem, StalePlan) or isinstance(problem.__cause__, StalePlan)
+        spent = "Its plan is stale. Preview again." if is_stale else ""
+        return _Failed(str(problem), problem.transient, isinstance(problem, kinds.Final), spent)
     except Interruption as interruption:
         return interruption
     except TimeoutException:
@@ -144,7 +147,8 @@ def _conclude(run: Run, outcome: kinds.Outcome | _Failed | Interruption) -> bool
             case Interruption():
                 transitions.interrupt(operation, _why(outcome), now, crashed=isinstance(outcome, LeaseLost))
                 return False
-            case _Failed(error, transient, is_final):
+            case _Failed(error, transient, is_final, spent):
+                operation.memo |= {IS_SPENT: spent} if spent else {}
                 transitions.fail(operation, step, storable(run.masker.text(error)), transient, now, is_final=is_final)
                 return False
             case kinds.Wait():

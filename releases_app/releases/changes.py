@@ -15,7 +15,7 @@ from project.common.masking import Masker
 from project.common.trees import Tree, digest
 from project.operations import plans
 from project.operations.kinds import Done, Outcome, Repeat, StepKind, Wait, ask
-from project.operations.models import IS_SPENT, Operation
+from project.operations.models import Operation
 from project.operations.planning import Plan
 from project.operations.questions import Choice, Question, Type
 from project.operations.run import Run
@@ -157,11 +157,7 @@ def planned(run: Run, compute: Callable[[list[Header]], Planned], *, finishes_un
 
 
 def require_fresh(run: Run, current: dict[str, str]) -> None:
-    try:
-        plans.require_fresh(run.request.get("planned_inputs", {}), current)
-    except StalePlan:
-        run.remember(**{IS_SPENT: "Its plan is stale. Preview again."})
-        raise
+    plans.require_fresh(run.request.get("planned_inputs", {}), current)
 
 
 def as_planned(run: Run, *, finishes_uninstall: bool = False) -> list[Header] | Wait | Repeat:

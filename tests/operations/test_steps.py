@@ -3,7 +3,7 @@ import threading
 import pytest
 from django.db import OperationalError
 
-from project.common.errors import Invalid, Unavailable
+from project.common.errors import Invalid, StalePlan, Unavailable
 from project.operations import backoff, kinds, logs, service, upkeep
 from project.operations.kinds import Done, Repeat, Skipped, Wait
 from project.operations.models import Operation
@@ -130,6 +130,12 @@ def test_secrets_are_masked_in_all_that_a_step_says(engine, outcome):
     operation = engine.run(engine.kind(step))
     said = [operation.error, operation.reason, operation.steps.get().note, operation.steps.get().log]
     assert "Using" in said[-1] and "hunter2" not in str(said)
+
+
+def test_an_operation_whose_plan_is_stale_offers_no_retry(engine):
+    operation = engine.run(engine.kind(scripted(StalePlan("The plan is stale."))))
+
+    assert (operation.state, operation.can_retry) == ("failed", False)
 
 
 def test_a_long_log_keeps_its_end(engine):
