@@ -14,6 +14,7 @@ from project.common.trees import Tree
 from project.controls import approvals, coverage, holding
 from project.operations import answers, kinds, planning, rights, scheduling, transitions
 from project.operations.models import FIRST_CAUSE, IS_SPENT, Operation, OperationQuerySet, State, Step, StepState
+from project.operations.plans import SHOWN_LOSSES
 from project.storage.transactions import storable, writing
 
 
@@ -100,7 +101,9 @@ def submit(
             for position, step in enumerate(kind.steps)
         )
         if actor:
-            audit.record(actor, kind.name, target, f"operation {operation.id}: {title}. {audited}".strip())
+            losses = "It approves the loss of data that its plan showed." * bool(operation.request.get(SHOWN_LOSSES))
+            said = (f"operation {operation.id}: {title}.", audited, losses)
+            audit.record(actor, kind.name, target, " ".join(filter(None, said)))
             holding.let_through(actor, operation)
             if approvals.is_needed(kind, target, others):
                 operation.plan = plan or {}

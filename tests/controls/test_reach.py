@@ -9,6 +9,7 @@ from project.controls import approvals, freezes, reach
 from project.operations import service
 from project.operations.kinds import Done
 from project.operations.planning import Loss, ObjectChange, Plan, namespaces_of
+from project.operations.plans import SHOWN_LOSSES
 from tests.controls.support import BOB, ROOT, submit
 from tests.operations.support import ADA
 
@@ -98,7 +99,7 @@ def test_a_run_that_meets_a_rule_in_its_plan_stops_and_its_retry_asks(engine, wr
 
 
 def test_the_audit_log_says_what_was_done_and_what_a_freeze_refused(engine, logged_in):
-    operation = service.cancel(ADA, submit(engine.kind(), ADA).id)
+    operation = service.cancel(ADA, submit(engine.kind(), ADA, request={SHOWN_LOSSES: ["claim"]}).id)
     freezes.start(ROOT, "Audit")
     logged_in("operator").post(f"/operations/{operation.id}/retry")
 
@@ -106,5 +107,5 @@ def test_the_audit_log_says_what_was_done_and_what_a_freeze_refused(engine, logg
         f"operation {operation.id}: retry. root froze changes everywhere: Audit. "
         "Previews still work, and an admin can declare an emergency.",
         f"operation {operation.id}: Test.",
-        f"operation {operation.id}: Test.",
+        f"operation {operation.id}: Test. It approves the loss of data that its plan showed.",
     ]
