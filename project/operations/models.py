@@ -22,6 +22,7 @@ class State(models.TextChoices):
 UNFINISHED = (State.QUEUED, State.RUNNING, State.WAITING, State.PAUSED)
 FAILED_IN_PASSING = "failed_in_passing"  # in the memo: whether the last failure was transient
 IS_SPENT = "is_spent"  # there too: why a retry could only fail
+LENT_LANES = "lent_lanes"  # whether its latest wait did
 FIRST_CAUSE = "first_cause"  # and the error that it had ended with, before a person's retry
 
 

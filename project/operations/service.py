@@ -190,7 +190,7 @@ def pause(actor: Actor, operation_id: int) -> Operation:
             operation.save(update_fields=["paused_by"])
             scheduling.announce(operation)
         else:
-            transitions.hand_over(operation, now)
+            transitions.pause(operation, now)
     return get(operation_id)
 
 

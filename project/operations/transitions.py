@@ -8,7 +8,7 @@ from django.db import InterfaceError, OperationalError, transaction
 from project.automation import outbox
 from project.common.headlines import headline
 from project.operations import backoff, kinds, logs, plans, questions, scheduling
-from project.operations.models import FAILED_IN_PASSING, FIRST_CAUSE, Operation, State, Step, StepState
+from project.operations.models import FAILED_IN_PASSING, FIRST_CAUSE, LENT_LANES, Operation, State, Step, StepState
 from project.storage import bells
 from project.storage.transactions import storable
 
@@ -45,6 +45,15 @@ def hand_over(operation: Operation, now: datetime) -> None:
         scheduling.admit()
 
 
+def pause(operation: Operation, now: datetime) -> None:
+    """While no worker has it. One that was woken a moment ago gives back the lanes that its wait had lent out."""
+    step = scheduling.current_step(operation)
+    if operation.holds_lanes and step and step.state == StepState.WAITING and operation.memo.get(LENT_LANES):
+        _rest(operation, "", None, False, now)
+    else:
+        hand_over(operation, now)
+
+
 def wait(operation: Operation, step: Step, outcome: kinds.Wait, now: datetime) -> None:
     step.waiting_since = step.waiting_since or now
     seconds = outcome.seconds
@@ -58,7 +67,8 @@ def wait(operation: Operation, step: Step, outcome: kinds.Wait, now: datetime) -
     step.save()
     if not operation.ends_as:
         operation.error = ""
-    if operation.woken:
+    operation.memo = {**operation.memo, LENT_LANES: not outcome.keep_lanes}
+    if operation.woken and not operation.paused_by:
         hand_over(operation, now)
         return
     operation.needs_approval = outcome.question is not None

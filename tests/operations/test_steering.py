@@ -33,6 +33,23 @@ def test_only_an_approval_ends_a_wait_for_approval(engine):
     assert (operation.state, operation.approved_by) == ("succeeded", "ada")
 
 
+@pytest.mark.parametrize("keep_lanes", [False, True])
+@pytest.mark.parametrize("moment", ["waiting", "woken", "woken while it runs"])
+def test_a_pause_in_a_wait_keeps_the_lanes_only_if_the_wait_did(engine, moment, keep_lanes):
+    def step(run):
+        if moment == "woken while it runs":
+            service.wake(id=run.operation.id)
+            service.pause(ADA, run.operation.id)
+        return Wait("For pods.", keep_lanes=keep_lanes)
+
+    operation = engine.run(engine.kind(step))
+    if moment == "woken":
+        service.wake(id=operation.id)
+    operation = engine.settled(service.pause(ADA, operation.id))
+
+    assert (operation.state, operation.holds_lanes, engine.calls) == ("paused", keep_lanes, ["a"])
+
+
 def test_a_pause_lets_the_running_step_finish_and_holds_the_next(engine):
     operation = engine.run(engine.kind(lambda run: service.pause(ADA, run.operation.id) and Done(), done))
     assert (operation.state, step_states(operation)) == ("paused", ["succeeded", "pending"])
