@@ -37,7 +37,7 @@ UPGRADE_ANNOTATION = "quarterdeck.io/upgrade"  # of a chart
 # Flux puts these on every object of a release.
 FLUX_LABELS = ("helm.toolkit.fluxcd.io/namespace", "helm.toolkit.fluxcd.io/name")
 
-_ROLLBACK = re.compile(r"Rollback to ([0-9]{1,9})")
+_ROLLBACK = re.compile(r"Rollback to ([0-9]{1,9})(?: by .+)?")
 _FAILURE = re.compile(r'(Upgrade|Rollback|Release) "[^"]+" failed: |Interrupted: |Stopped before it finished')
 _SECRET_NAME = re.compile(r"sh\.helm\.release\.v1\.(.+)\.v([0-9]{1,9})")
 
@@ -273,10 +273,19 @@ def marked_failed(secret: Tree, why: str, now: datetime, manifest: str | None = 
     payload["info"] |= {"status": "failed", "description": why}
     if manifest is not None:
         payload["manifest"] = manifest
-    release = base64.b64encode(base64.b64encode(gzip.compress(json.dumps(payload).encode()))).decode()
     labels = {**secret["metadata"]["labels"], "status": "failed", "modifiedAt": str(int(now.timestamp()))}
-    return {
-        **secret,
-        "metadata": {**secret["metadata"], "labels": labels},
-        "data": {**secret["data"], "release": release},
-    }
+    return {**_holding(secret, payload), "metadata": {**secret["metadata"], "labels": labels}}
+
+
+def signed_rollback(secret: Tree, by: str) -> Tree | None:
+    """The same Secret, saying who asked. None unless it is a finished rollback that names nobody."""
+    record = decode(secret)
+    if (description := record.info("description")) != f"Rollback to {record.replayed_revision}":
+        return None
+    record.payload["info"]["description"] = f"{description} by {by}"
+    return _holding(secret, record.payload)
+
+
+def _holding(secret: Tree, payload: Tree) -> Tree:
+    release = base64.b64encode(base64.b64encode(gzip.compress(json.dumps(payload).encode()))).decode()
+    return {**secret, "data": {**secret["data"], "release": release}}

@@ -133,6 +133,11 @@ class ReleaseRef:
         unlocked = records.marked_failed(secret, why, timezone.now(), manifest)
         access.client(self.cluster).replace(self._path(seen.revision), unlocked)
 
+    def sign_rollback(self, revision: int, by: str) -> None:
+        """`helm rollback` takes no description, and Helm drops a record's annotations when it supersedes it."""
+        if signed := records.signed_rollback(self._secret(revision), by):
+            access.client(self.cluster).replace(self._path(revision), signed)
+
     def set_gate(self, revision: int, state: str, cause: str = "") -> None:
         """As a whole write, which is all that Helm's own rights are sure to allow."""
         metadata = (secret := self._secret(revision))["metadata"]

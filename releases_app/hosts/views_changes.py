@@ -11,6 +11,7 @@ from django.views.decorators.http import require_http_methods, require_POST
 from project.accounts.roles import Actor, Role
 from project.common.errors import Invalid, Problem
 from project.common.trees import Tree
+from project.operations import typed_forms
 from project.operations.models import Operation
 from project.web import newer_edits
 from project.web.pages import PageRequest, go_to, plan_id
@@ -49,7 +50,7 @@ def _require_allowed(request: PageRequest) -> None:
 
 
 def _submit(request: PageRequest, change: requests.Change) -> Operation:
-    return change.submit(plan_id(request), asks="ask_about_losses" in request.POST)
+    return typed_forms.keep(request, change.submit(plan_id(request), asks="ask_about_losses" in request.POST))
 
 
 def _watch(request: PageRequest, operation: Operation) -> HttpResponse:

@@ -99,7 +99,7 @@ def undo(run: Run, intent: Rollback) -> None:
     if lost := draft.plan.losses:
         raise Conflict(f"Going back would destroy data of {listed(each.label for each in lost)}. {held}")
     run.log(f"Going back to revision {intent.target.header.revision}. {draft.plan.headline}")
-    _run_helm(run, draft, Signature())
+    _run_helm(run, draft, Signature(f"Quarterdeck, to undo its operation {run.operation.id}"))
     _prune(run, intent, intent.release.history())
 
 
@@ -145,6 +145,7 @@ def _run_helm(run: Run, draft: Draft, signature: Signature) -> None:
         case Rollback():
             run.remember(rollback_revisions=[*run.memo.get("rollback_revisions", ()), locks.next_revision(history)])
             helm.rollback(intent.target.header.revision, flags)
+            _sign(run, intent, signature.description or f"{run.operation.requested_by} in Quarterdeck")
         case Uninstall():
             run.remember(**{locks.UNINSTALLING: history[-1].uid})
             try:
@@ -155,6 +156,14 @@ def _run_helm(run: Run, draft: Draft, signature: Signature) -> None:
                 ):
                     failure.transient = False  # it may be a refusal, and each attempt would run the hook again
                 raise
+
+
+def _sign(run: Run, intent: Rollback, by: str) -> None:
+    run.check()
+    try:
+        intent.release.sign_rollback(locks.next_revision(intent.history), by)
+    except Problem as problem:  # the rollback itself has worked
+        run.log(f"The history does not say who rolled back. {problem}")
 
 
 def _conclude(run: Run, draft: Draft, *, is_whole: bool) -> None:

@@ -39,6 +39,8 @@ def test_a_release_is_previewed_upgraded_and_rolled_back_and_the_cli_carries_on(
     shop.upgrade_with_cli(greeting="salut")
     shop.api.wait_for(shop.path, revision=4, status="deployed")
     assert shop.greeting == "salut"
+    described = {row["revision"]: row["description"] for row in shop.api.get(f"{shop.path}/history")["items"]}
+    assert described[3] == f"Rollback to 1 by {upgraded['requested_by']} in Quarterdeck"
     shop.helm("uninstall")
     eventually(lambda: shop.api.get(RELEASES, namespace=shop.namespace)["count"] == 0)
     assert "There is no release" in shop.api.get(shop.path, 404)["detail"]

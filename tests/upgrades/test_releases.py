@@ -139,7 +139,8 @@ def test_a_crashing_release_is_rolled_back_unattended_even_if_quarterdeck_is_kil
     assert (failed["state"], failed["steps"][-1]["note"]) == ("failed", "Rolled back to revision 1, as revision 3.")
     assert "Not healthy within 6 s. Deployment shop-web" in failed["error"]
     assert "cannot open the ledger" in logs(shop, failed)["gate"]
-    shop.api.wait_for(shop.path, revision=3, status="deployed", health="healthy")
+    described = f"Rollback to 1 by Quarterdeck, to undo its operation {failed['id']}"
+    shop.api.wait_for(shop.path, revision=3, status="deployed", health="healthy", description=described)
     assert "was rolled back" in shop.api.post(f"/operations/{failed['id']}/retry", status=409)["detail"]
     assert shop.statuses() == ["superseded", "superseded", "deployed"]
 
