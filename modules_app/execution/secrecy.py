@@ -94,11 +94,14 @@ def _with_masked_objects(masker: Masker, value: Any) -> Any:
 
 
 def _masked_patch(masker: Masker, operations: list[Tree]) -> list[Tree]:
-    def masked(operation: Tree) -> Any:
-        keys = (key for key in operation["path"].split("/")[2:] if not (key.isdigit() or key == "-"))
-        return masker.values(operation["value"], tuple(keys))
+    def path(operation: Tree) -> tuple[str, ...]:
+        return tuple(key for key in operation["path"].split("/")[2:] if not (key.isdigit() or key == "-"))
 
-    return [{**each, "value": masked(each)} if "value" in each else each for each in operations]
+    for each in operations:  # all at once, so that the Secrets are searched once
+        masker.known.learn_values(each.get("value"), path(each))
+    return [
+        {**each, "value": masker.values(each["value"], path(each))} if "value" in each else each for each in operations
+    ]
 
 
 def _masked_operation(masker: Masker, operation: Tree) -> Tree:

@@ -269,6 +269,7 @@ image/repository bitnami/sealed-secrets
             "ghcr.io/external-secrets/external-secrets:v0.9.1",
             f"registry.example:5000/shop/web@sha256:{_HEX}",
             "https://registry.example:5000/shop/web@latest",
+            '{"url":"http://web:8080","owner":"ada@example.org"}',
             "ssh://git@git.example:22/repo.git",
             "postgres://app:$(PASSWORD)@db",
             "https://docs.example/?section=token&page=2",

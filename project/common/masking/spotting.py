@@ -6,22 +6,28 @@ from collections.abc import Iterator
 from project.common.masking import names, shapes, words
 from project.common.masking.search import Span
 
+# A password may hold a slash, so `host:8080/path@` is told apart by its port.
 _IN_ADDRESSES = re.compile(
-    # A password may hold a slash, so `host:8080/path@` is told apart by its port.
-    r"://[^/\s:@<]{0,200}:(?![0-9]{1,5}/)([^\s@]{1,200}(?:@[^\s@/\"',]{1,200}){0,3})@(?=[\w\[$%{(<-]|\s|\Z)"
-    r"|://([\w-]{20,200})@"
-    r"|[?&;](?i:sig|signature|x-(?:amz|goog)-(?:signature|credential|security-token)|(?:access_|private_|auth_)?token"
-    r"|api[-_]?key|client_secret|password)=([^\s&\"'<>]{1,2000})"
-    r"|(?:hooks\.slack\.com/\w{1,20}|discord(?:app)?\.com/api/webhooks|webhook\.office\.com)/([\w@/-]+)"
+    r"""://(?:[^/\s:@<"]{0,200}:(?![0-9]{1,5}[/,])([^\s@"]{1,200}(?:@[^\s@/"',]{1,200}){0,3})|([\w-]{20,200}))@"""
 )
+_IN_QUERIES = re.compile(
+    r"[?&;](?i:sig|signature|x-(?:amz|goog)-(?:signature|credential|security-token)|(?:access_|private_|auth_)?token"
+    r"|api[-_]?key|client_secret|password)=([^\s&\"'<>]{1,2000})"
+)
+_WEBHOOKS = r"hooks\.slack\.com/\w{1,20}", r"discord(?:app)?\.com/api/webhooks", r"webhook\.office\.com"
 _IN_HEADERS = re.compile(r"B(?:earer|asic) ((?=[a-zA-Z]{0,19}(?:[0-9=_~+/-]|\.\w)|[a-zA-Z]{20})[\w.~+/=-]{6,})")
 _PRIVATE_KEY = re.compile(r"PRIVATE KEY(?: BLOCK)?-----(?:\s|\\[nr])++((?:[\w\s+/=:,\\]|-(?!-))++)")
 _PASSWORD_HASH = re.compile(r"\$(?:2[abxy]|apr1|argon2i?d?|pbkdf2[\w-]{0,10}|[156y])\$[\w./$=,+]{20,}")
 _RUN = re.compile(r"(?:(?<![0-9])[0-9]{8,10}:|(?<![\w.-])|(?<=\\n))[A-Za-z0-9][\w.-]{15,}+", re.ASCII)
+_EVIDENT = (
+    *(_IN_ADDRESSES, _IN_QUERIES, _IN_HEADERS, _PRIVATE_KEY, _PASSWORD_HASH),
+    *(re.compile(rf"{host}/([\w@/-]+)") for host in _WEBHOOKS),  # apart, since a fixed start is found much faster
+)
+_ONLY_RUNS = bytes(byte if chr(byte).isalnum() or chr(byte) in "_.-" else 32 for byte in range(256))
 _ENCODED_PEM = re.compile(r"LS0tLS1CRUdJTi[A-Za-z0-9+/]{40,}+={0,2}")
 _WORD = re.compile(r"[A-Za-z0-9+/_-]{16,}+={0,2}")
 
-_CUE = re.compile(r"pass|pw|secret|token|key|cred|auth|cookie|salt|dsn|pat\b|psk|pin\b|hook|bearer", re.IGNORECASE)
+_CUE = re.compile(rb"pass|pw|secret|token|key|cred|auth|cookie|salt|dsn|pat\b|psk|pin\b|hook|bearer")
 _NAME_REST = re.compile(r"[\w.-]*+")
 _NAME_START = re.compile(r"[\w.-]{0,100}\Z")
 # A colon needs a space or a quote beside it, or `external-secrets:1.0` would lose its tag.
@@ -56,10 +62,9 @@ _FLAG = re.compile(r"--?[\w.-]{1,100}")
 
 def self_evident(text: str) -> Iterator[Span]:
     """Those that no sentence and no name can be taken for: in addresses and headers, keys, and known tokens."""
-    for pattern, cue in ((_IN_ADDRESSES, "/"), (_IN_HEADERS, " "), (_PRIVATE_KEY, "PRIVATE"), (_PASSWORD_HASH, "$")):
-        if cue in text:
-            yield from _values(pattern, text)
-    for run in _RUN.finditer(text):
+    for pattern in _EVIDENT:
+        yield from _values(pattern, text)
+    for run in _RUN.finditer(text) if _may_hold_a_token(text) else ():
         if not shapes.is_name(run[0]) and shapes.is_token(run[0]):
             yield run.start(), run.start() + len(run[0].rstrip("."))
     for encoded in _ENCODED_PEM.finditer(text):
@@ -94,6 +99,17 @@ def follows_a_secret_flag(previous: object, text: str) -> bool:
     return names.is_secret((previous.lstrip("-"),), text)
 
 
+def _may_hold_a_token(text: str) -> bool:
+    """Several times quicker than finding where. Every page is asked."""
+    runs = (run.decode().lstrip("_.-") for run in set(_ascii(text).translate(_ONLY_RUNS).split()) if len(run) >= 16)
+    return any(run.startswith("AA") or shapes.is_token(run) or shapes.is_token(run[1:]) for run in runs)
+
+
+def _ascii(text: str) -> bytes:
+    """Of the same length."""
+    return text.encode("ascii", "replace")
+
+
 def _values(pattern: re.Pattern[str], text: str) -> Iterator[Span]:
     for match in pattern.finditer(text):
         start, value = match.start(match.lastindex or 0), match[match.lastindex or 0].rstrip()
@@ -104,8 +120,8 @@ def _values(pattern: re.Pattern[str], text: str) -> Iterator[Span]:
 def _named(text: str, *, is_prose: bool) -> Iterator[Span]:
     if _IN_COMMANDS_CUE.search(text):
         yield from _values(_IN_COMMANDS, text)
-    position = 0
-    while cue := _CUE.search(text, position):
+    position, lowered = 0, _ascii(text).lower()
+    while cue := _CUE.search(lowered, position):
         head, rest = (
             _NAME_START.search(text, max(position, cue.start() - 100), cue.start()),
             _NAME_REST.match(text, cue.end()),
