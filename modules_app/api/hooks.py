@@ -69,7 +69,7 @@ class RunOut(Schema):
 
 class RunDetailOut(RunOut):
     inputs: dict[str, Any] = Field(description="`context`, `values` and `config_values`; empty if too large to keep.")
-    output: str = Field(description="The end of what it printed.")
+    output: str = Field(description="The end of what it printed. Viewers get a sentence in its place.")
     effects: dict[str, Any] = Field(description="`values_patch`, `config_patch`, `kubernetes`, `metrics` and others.")
 
 

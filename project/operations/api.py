@@ -7,8 +7,9 @@ from ninja.pagination import paginate
 
 from project.accounts import scopes
 from project.operations import limits, service
-from project.operations.models import Operation, State, Step
+from project.operations.models import Operation, State
 from project.operations.schemas import OperationDetailOut, OperationOut, StepLogOut, WaitedOut
+from project.operations.shown_logs import ShownStep
 from project.web.api import ApiRequest, Paging
 
 router = Router(tags=["operations"])
@@ -62,8 +63,8 @@ def wait_for_operation(
 @router.get("/{int:id}/logs", response=list[StepLogOut])
 @paginate(Paging)
 @scopes.aware
-def get_logs(request: ApiRequest, id: int) -> QuerySet[Step]:
-    """Each step's log, with secrets masked."""
+def get_logs(request: ApiRequest, id: int) -> list[ShownStep]:
+    """Each step's log, with secrets masked. What hooks and scripts printed is for operators."""
     return limits.steps_with_logs(request.auth, service.get_for(request.auth, id))
 
 

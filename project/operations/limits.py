@@ -9,6 +9,7 @@ from project.clusters import confinement
 from project.common.trees import Tree
 from project.operations import shown_logs
 from project.operations.models import LogChunk, Operation
+from project.storage import keys
 
 # In a request: the scopes of whoever asked. In a plan: the other namespaces that its premises speak of.
 SCOPES, BEYOND = "scopes", "beyond"
@@ -24,6 +25,8 @@ def confining(operation: Operation) -> AbstractContextManager[None]:
 
 def shown_to(actor: Actor, operation: Operation) -> Operation:
     """For display only: someone with a wider reach may have made its plan."""
+    if operation.error:  # an earlier version may have kept more of a hook's last words
+        operation.error = keys.new_masker().text(operation.error)
     if not actor.is_limited:
         return operation
     plan: Tree = operation.plan

@@ -7,6 +7,8 @@ from project.common.errors import Invalid
 from project.common.masking import Masker
 from project.common.trees import Tree, mappings_at
 from project.kube.client import KubeClient
+from project.operations import shown_logs
+from project.operations.models import Operation
 from project.storage import keys
 from releases_app.helm.manifests import Rendered
 from releases_app.hosts import masking, resources
@@ -28,6 +30,16 @@ def masker_for(client: KubeClient, installation: Installation, objects: Sequence
         masker.learn_values([entry for entry in mappings_at(container, "env") if "value" in entry])
     secrecy.learn_live(masker, client, _named_secrets(installation, templates), pods)
     return masker
+
+
+def _teach_for(operation: Operation, masker: Masker) -> None:
+    namespace, _, name = operation.target.partition(":")[2].partition("/")
+    masking.teach(
+        masker, *Installation.objects.filter(namespace=namespace, name=name).values_list("manifest", flat=True)
+    )
+
+
+shown_logs.register(shown_logs.Subject(_teach_for), "installation")
 
 
 def _named_secrets(installation: Installation, templates: Sequence[Tree]) -> list[Rendered]:
