@@ -87,6 +87,7 @@ class Kind:
     is_routine: bool = False  # so many succeed that lists leave those out unless asked
     writes_to_cluster: bool = True
     works_while_observing: bool = False  # whatever it writes, Quarterdeck does not write for it
+    removes_its_page: bool = False
     cleans_up: bool = False  # after another operation, so a freeze lets the controller's own through
     # Runs before the operation ends as failed or cancelled, if a step has called `Run.require_cleanup`.
     cleanup: StepKind | None = None

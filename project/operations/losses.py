@@ -24,7 +24,7 @@ def unapproved(
     if not (unasked := [loss for loss in losses if loss.id not in allowed]):
         return None
     why = f" {unasked[0].reason}" if len({loss.reason for loss in unasked}) == 1 else ""
-    text = f"This destroys data of {listed(loss.label for loss in unasked)}.{why}"
+    text = f"{questions.SUMMARY} data of {listed(loss.label for loss in unasked)}.{why}"
     return questions.about_losses(LOSSES + ",".join(sorted(loss.id for loss in unasked)), text, losses, **labels)
 
 

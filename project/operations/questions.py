@@ -9,6 +9,7 @@ from project.operations.planning import Loss, listed
 
 LOSSES = "losses/"  # starts the name of a question about losses; their ids follow
 DESTROY = "destroy-"  # the same for an installation
+SUMMARY = "This destroys"  # starts a text that only sums up the losses, for readers who get no list
 
 
 class Type(StrEnum):
@@ -53,6 +54,10 @@ class Question:
     def destroys(self) -> bool:
         return self.type == Type.LOSS or bool(self.losses)
 
+    @property
+    def says_more_than_its_losses(self) -> bool:
+        return not (self.losses and self.text.startswith(SUMMARY))
+
     def stored(self) -> Tree:
         """Without the text, which is the operation's `reason`."""
         return {field: value for field, value in asdict(self).items() if field != "text"}
@@ -79,13 +84,16 @@ def about_losses(
     return _destroying(name, text, _lost(map(asdict, losses)), approve, Choice(keep) if keep else None)
 
 
-def about_plan(requesters: Sequence[str], agreed_losses: Sequence[Tree]) -> Question:
+def about_plan(requesters: Sequence[str], agreed_losses: Sequence[Tree], *, asks_again: bool = False) -> Question:
     """Nobody is asked again about the losses that the requester has agreed to, so this approval destroys them."""
     text = f"A change here takes a second person: anyone but {' and '.join(requesters)}."
+    text += " Read the plan, then approve or cancel."
+    if asks_again:
+        text += " The plan has a loss of data that gets a question of its own afterwards."
     approve, lost = Choice("Approve this plan"), _lost(agreed_losses)
     if lost:
         approve = Choice("Approve this plan and destroy the data", confirmation(lost))
-    return Question(Type.PLAN, "", f"{text} Read the plan, then approve or cancel.", approve, losses=lost)
+    return Question(Type.PLAN, "", text, approve, losses=lost)
 
 
 def confirmation(losses: Iterable[Lost]) -> str:

@@ -33,9 +33,9 @@ def hand_over(operation: Operation, now: datetime) -> None:
         operation.wake_at, operation.needs_approval = None, False
         _settle(operation)
     elif operation.awaits_second_person and not operation.ends_as:
-        agreed = operation.request.get(plans.SHOWN_LOSSES, ())
-        losses = [loss for loss in operation.plan.get("losses", ()) if loss.get("id") in agreed]
-        question = questions.about_plan(operation.requesters, losses)
+        losses, shown = operation.plan.get("losses", []), operation.request.get(plans.SHOWN_LOSSES, ())
+        agreed = [loss for loss in losses if loss.get("id") in shown]
+        question = questions.about_plan(operation.requesters, agreed, asks_again=agreed != losses)
         operation.state, operation.needs_approval = State.WAITING, True
         operation.question, operation.reason = question.stored(), question.text
         _settle(operation)

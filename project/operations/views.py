@@ -45,8 +45,12 @@ def operation_page(request: PageRequest, operation_id: int) -> HttpResponse:
 def steer(request: PageRequest, operation_id: int, action: str) -> HttpResponse:
     if action not in service.ACTIONS:
         raise NotFound(f"{action} is not something that can be done to an operation.")
+    back = way_back(request)
     try:
-        service.steer(request.user.actor, operation_id, action, request.POST.get("wait", ""))
+        operation = service.steer(request.user.actor, operation_id, action, request.POST.get("wait", ""))
+        kind = kinds.of(operation)
+        if kind.removes_its_page and action not in ("cancel", "pause") and back != reverse("overview"):
+            back = ""
     except Conflict as moved_on:
         messages.warning(request, str(moved_on))
-    return redirect(way_back(request) or reverse("operation", args=[operation_id]))
+    return redirect(back or reverse("operation", args=[operation_id]))

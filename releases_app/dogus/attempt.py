@@ -18,7 +18,7 @@ from project.operations.kinds import Done, Outcome, Repeat
 from project.operations.models import Operation
 from project.operations.run import Run
 from project.storage import bells
-from releases_app.dogus import record, resources, scene
+from releases_app.dogus import deciding, record, resources, scene
 from releases_app.dogus.models import BELL
 from releases_app.dogus.record import Record
 from releases_app.dogus.scene import Scene
@@ -139,6 +139,7 @@ def register(
             f"dogu.{action}",
             tuple(_announced(each, reasons) for each in steps),
             page=page,
+            removes_its_page=action == deciding.DELETE,
             cleanup=kinds.StepKind("clean-up", "Deal with the failure", clean_up),
             on_settled=_on_settled,
         )

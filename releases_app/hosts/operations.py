@@ -19,7 +19,13 @@ def _page(operation: Operation) -> str:
 def _kind(name: str, *steps: kinds.StepKind) -> kinds.Kind:
     return kinds.register(
         kinds.Kind(
-            f"installation.{name}", steps, _page, converges=True, cleanup=attempt.HALT, on_settled=attempt.on_settled
+            f"installation.{name}",
+            steps,
+            _page,
+            converges=True,
+            cleanup=attempt.HALT,
+            on_settled=attempt.on_settled,
+            removes_its_page=name == "delete",
         )
     )
 

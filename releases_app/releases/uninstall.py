@@ -111,6 +111,7 @@ KIND = kinds.register(
             kinds.StepKind("confirm", changes.CONFIRM.title, _confirm),
         ),
         page=_page,
+        removes_its_page=True,
         cleanup=changes.UNLOCK,
     )
 )

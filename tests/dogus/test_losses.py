@@ -95,6 +95,7 @@ def test_without_a_plan_it_asks_before_it_touches_anything_and_a_cancel_leaves_n
     page.on("dialog", lambda dialog: (confirmed.append(dialog.message), dialog.accept()))
     button(page, choices[0]).click()
 
+    expect(page.locator("#state")).to_have_text("succeeded")  # the operation's, since the dogu's page has gone
     estate.api.succeeded(operation)
     assert "PersistentVolumeClaim unnamed, Service account unnamed at db" in confirmed[0]
     assert not (has_volume(estate, "unnamed") or has_account(estate, "unnamed"))

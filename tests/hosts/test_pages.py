@@ -155,7 +155,7 @@ def test_a_limited_operator_seconds_a_plan_on_the_grid_and_a_stale_button_approv
     button(stale, "Approve this plan").click()
 
     expect(stale.get_by_role("status").filter(has_text="your answer was not taken")).to_be_visible()
-    assert (stale.url, len(cluster.api.items(claims))) == (server.url + HERE, 4)
+    assert (stale.url.endswith(HERE), len(cluster.api.items(claims))) == (True, 4)
     assert auditing.findings(stale) == []
     button(stale, "Go on, but keep the volumes").click()
     api.succeeded(shrinking)

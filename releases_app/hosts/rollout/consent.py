@@ -27,6 +27,6 @@ def ask_about(run: Run, stakes: list[Stake]) -> kinds.Wait | None:
 
 
 def _ask(name: str, unasked: list[Stake], going: list[Stake]) -> kinds.Wait:
-    text = f"This destroys the data of {listed([each.name for each in unasked])}."
+    text = f"{questions.SUMMARY} the data of {listed([each.name for each in unasked])}."
     keep = "Go on, but keep the volumes" if all(each.can_be_spared for each in unasked) else ""
     return kinds.ask(questions.about_losses(name, text, going, keep=keep))
