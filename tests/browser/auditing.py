@@ -16,7 +16,7 @@ _RUN_AXE = """async ([theme, only]) => {
 # Outside what a user or a program wrote: backticks, and sentences that lack their last word.
 _ODD_TEXTS = """() => {
   const page = document.body.cloneNode(true);
-  page.querySelectorAll("code, .code, .log, textarea, pre.padded").forEach((it) => it.replaceWith("…"));
+  page.querySelectorAll("time, code, .code, .log, textarea, pre.padded").forEach((it) => it.replaceWith("…"));
   return page.textContent.match(/.{0,30}(`|\\w:? [.,](\\s|$)).{0,30}/g) ?? [];
 }"""
 _EXCESS_WIDTH = "document.documentElement.scrollWidth - document.documentElement.clientWidth"

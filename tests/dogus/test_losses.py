@@ -58,7 +58,8 @@ def has_volume(estate, name):
 
 
 def steer(estate, operation, action):
-    return estate.api.post(f"/operations/{operation['id']}/{action}", wait=operation["wait_id"])
+    named = {"wait": operation["wait_id"]} if action in ("approve", "skip") else {}
+    return estate.api.post(f"/operations/{operation['id']}/{action}", **named)
 
 
 def test_a_named_plan_approves_the_volume_and_the_account_that_it_showed(estate):
