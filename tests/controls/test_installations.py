@@ -1,5 +1,6 @@
 """Approvals around a real installation, whose controller acts beside people."""
 
+from project.common import yaml
 from tests.controls.support import colleague
 from tests.hosts.rollout.site import Site, manifest
 
@@ -10,6 +11,12 @@ def test_a_manifest_and_then_the_loss_of_data_each_take_their_approval(serve, cl
     )
     site, second = Site(server, cluster, namespace), colleague(server)
     site.api.post("/approval-rules", {"scope": f"default/{namespace}"}, 201)
+
+    freeze = site.api.post("/freezes", {"reason": "Audit", "scope": "default/kube-public"}, 201)
+    shared = {**manifest(), "kind": "ClickHouseInstallationTemplate", "metadata": {"name": "shared"}}
+    with_template = {"manifest": f"{yaml.dump(shared)}---\n{yaml.dump(manifest())}", "namespace": namespace}
+    assert "Audit" in site.api.post("/installations", with_template, 409)["detail"]
+    site.api.http.delete(f"/freezes/{freeze['id']}")
 
     first = f"/operations/{site.submit(manifest(shards=2, replicas=1))['id']}"
     assert (len(second.get(first)["plan"]["hosts"]), site.resource()) == (2, None)
