@@ -6,6 +6,7 @@ from ninja import Field, Path, Router, Schema, Status
 from pydantic import StrictFloat, StrictInt
 
 from project.accounts import scopes
+from project.accounts.roles import Role
 from project.operations.schemas import CHANGE_RESPONSES, previewed_or_submitted
 from project.web.api import ApiRequest, Strict
 from releases_app.helm.store import ReleaseRef
@@ -222,6 +223,7 @@ def test_release(
 @listing_api.router.post(listing_api.IN_CLUSTER, response=CHANGE_RESPONSES)
 @scopes.aware
 def install_release(request: ApiRequest, cluster: Path[str], body: InstallIn, dry_run: bool = False) -> Status[Any]:
+    request.auth.require(Role.OPERATOR, "install a release")  # before a plan is looked up for its address
     change = service.installing(
         request.auth,
         install.addressed(cluster, body.namespace, body.name, body.plan),

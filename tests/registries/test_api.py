@@ -15,6 +15,7 @@ def test_a_registry_is_created_changed_and_deleted_and_its_password_is_never_see
 
     changed = registry.change(clusters=["default"], password="hunter3")
 
+    assert changed.pop("warnings") == created.pop("warnings") != []  # there are no such namespaces
     assert changed == {**created, "clusters": ["default"]} == server.api.get(registry.path)
     assert changed in server.api.get("/registries")["items"]
     stored = b"".join(path.read_bytes() for path in (server.folder / "data").glob("*.sqlite3*"))
