@@ -1,5 +1,7 @@
 // The search dialog: a combobox whose focus stays in the text field while the arrow keys move through the results.
 
+import * as session from "./session.js";
+
 const PAUSE_MS = 120;
 const dialog = document.getElementById("finder");
 const [form, input, list, status, more] = ["form", "input", "[role=listbox]", "[role=status]", "[data-more]"].map((each) => dialog.querySelector(each));
@@ -36,7 +38,7 @@ async function ask(signal) {
   await new Promise((resolve) => setTimeout(resolve, PAUSE_MS));
   try {
     const response = await fetch(`${dialog.dataset.url}?${query}`, { signal });
-    if (response.status === 401) return location.reload(); // logged out
+    if (response.status === 401) return (dialog.close(), session.resume());
     const { items = [], count, detail } = await response.json();
     const found = count ? `${count} found. Arrow keys choose, Enter opens.` : "Nothing matches. Try part of a name, or an operation's number.";
     show(items, response.ok ? found : detail);

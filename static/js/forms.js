@@ -1,9 +1,12 @@
 import { refresh } from "./regions.js";
+import * as session from "./session.js";
+
+const released = new WeakSet();
 
 // Filters live in the address, so a filtered list can be shared and stays filtered as it updates.
 function filter(form) {
   const query = new URLSearchParams([...new FormData(form)].filter(([, value]) => value));
-  history.replaceState(null, "", query.size ? `?${query}` : location.pathname);
+  history.replaceState(history.state, "", query.size ? `?${query}` : location.pathname);
   refresh();
 }
 
@@ -17,10 +20,21 @@ document.addEventListener("input", ({ target: { form } }) => {
 
 function holdBack(event) {
   const { confirm: question, filter: isFilter } = { ...event.target.dataset, ...event.submitter?.dataset };
-  if (isFilter === undefined && (!question || confirm(question))) return;
+  if (isFilter === undefined && (!question || released.has(event.target) || confirm(question))) return;
   event.preventDefault();
   event.stopPropagation();
 }
+
+// A form that htmx does not send leaves the page, and would leave its typing behind if the session has ended.
+document.addEventListener("submit", async (event) => {
+  const { target: form, submitter } = event;
+  if (event.defaultPrevented || released.has(form) || !session.holdsTyping(form)) return;
+  event.preventDefault();
+  if (!(await session.stillHolds())) return;
+  released.add(form);
+  form.requestSubmit(submitter);
+  released.delete(form);
+});
 
 // On the event's way down, since htmx sends a form as soon as the event reaches it.
 document.addEventListener("submit", holdBack, { capture: true });

@@ -1,5 +1,7 @@
 // When someone else has saved first, the server answers with the typing and their changes merged. This fills the form.
 
+import { isBack } from "./session.js";
+
 const sent = new WeakMap();
 
 function fill(control, values) {
@@ -10,15 +12,30 @@ function fill(control, values) {
 
 const contentOf = (form) => new URLSearchParams(new FormData(form)).toString();
 
-document.addEventListener("htmx:configRequest", ({ detail }) => {
-  const form = detail.elt.closest("form");
-  if (form?.elements.opened_with) sent.set(form, contentOf(form));
+document.addEventListener("htmx:configRequest", (event) => {
+  const form = event.detail.elt.closest("form");
+  if (event.detail.verb !== "post" || !form?.elements.opened_with) return;
+  if (!form.reportValidity()) event.preventDefault(); // htmx checks nothing for a button that sends by itself
+  sent.set(form, contentOf(form));
 });
+
+// After Back, the browser puts the old typing into a fresh page. The form must then say what that typing began from.
+const placeOf = (form) => `opened_with ${form.getAttribute("action")}`;
+
+document.addEventListener("input", ({ target: { form } }) => {
+  const seal = form?.elements.opened_with?.value;
+  if (seal && history.state?.[placeOf(form)] !== seal) history.replaceState({ ...history.state, [placeOf(form)]: seal }, "");
+});
+
+if (isBack) {
+  for (const input of document.getElementsByName("opened_with")) input.value = history.state?.[placeOf(input.form)] ?? input.value;
+}
 
 // What was typed since the form was sent is not in the answer, so that must not be put over it.
 document.addEventListener("htmx:beforeSwap", ({ detail }) => {
   const form = detail.requestConfig.elt.closest("form");
-  if (detail.xhr.status === 409 && sent.has(form) && sent.get(form) !== contentOf(form)) detail.shouldSwap = false;
+  const isMerge = sent.has(form) && detail.serverResponse.includes("data-newer-edit");
+  if (isMerge && sent.get(form) !== contentOf(form)) detail.shouldSwap = false;
 });
 
 document.addEventListener("htmx:afterSwap", ({ detail }) => {

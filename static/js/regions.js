@@ -1,6 +1,7 @@
 // A region is an element with an id and `data-topics`. It is refreshed from `data-source`, or from the page's own
 // address, and morphed in place, so focus, selection and scrolling stay as they are.
 
+import * as session from "./session.js";
 import * as staleness from "./staleness.js";
 import { showTimes } from "./times.js";
 
@@ -15,7 +16,8 @@ export const topicsOf = (region) => region.dataset.topics.split(" ").filter(Bool
 const callbacks = {
   // What a person has opened, closed or typed in is theirs.
   beforeAttributeUpdated: (name, element) => !(name === "open" && "touched" in element.dataset) && name !== "data-touched",
-  beforeNodeMorphed: (old) => !(old.matches?.("input, select, textarea") && "touched" in old.dataset),
+  // So is the rest of such a form, which says what state it was filled from.
+  beforeNodeMorphed: (old) => !old.matches?.(":is(input, select, textarea)[data-touched], form:has([name=opened_with]):has([data-touched])"),
 };
 
 function morph(region, fresh) {
@@ -31,9 +33,9 @@ function morph(region, fresh) {
 
 async function load(source) {
   const response = await fetch(source || location.href, { signal: AbortSignal.timeout(60000) });
-  if (response.redirected) return location.reload(); // logged out
   if (response.status >= 500) throw new Error(response.statusText); // keep what is shown, and try again
   const page = new DOMParser().parseFromString(await response.text(), "text/html");
+  if (session.hasEnded(response, page)) return session.resume();
   for (const region of regions().filter((each) => (each.dataset.source ?? "") === source)) {
     const fresh = page.getElementById(region.id);
     if (!fresh) continue;

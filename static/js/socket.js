@@ -1,6 +1,7 @@
 // The page's one WebSocket. It carries topic names only; the regions that show them are then fetched again.
 
 import { refreshWhere, regions, topicsOf } from "./regions.js";
+import * as session from "./session.js";
 import { fresh, stale } from "./staleness.js";
 
 const HEARTBEAT_MS = 15000;
@@ -39,8 +40,8 @@ export function connect() {
     probe = () => {};
     socket.onopen = socket.onclose = socket.onmessage = null;
     socket.close();
-    if (closing?.code === LOGGED_OUT) return location.reload();
     delete document.body.dataset.live;
+    if (closing?.code === LOGGED_OUT) return void session.resume().then(connect);
     if (failures || !closing) stale("socket"); // one clean close is mended before anyone could read the notice
     if (failures) refreshIfSeen(everything); // a proxy may pass requests but no sockets
     setTimeout(connect, Math.min(300 * 2 ** failures++, 5000));
