@@ -2,7 +2,6 @@
 
 import errno
 import json
-import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -10,18 +9,16 @@ from pathlib import Path
 from typing import Any
 
 from modules_app.folders import files
+from modules_app.hooks import last_lines
 from modules_app.sdk.detection import is_sdk_hook
 from project.common import scratch
 from project.common.errors import Invalid, Problem, TooLarge
-from project.common.masking import boundary
 from project.processes import children, warm
 
 MAX_PRINTED_BYTES = 8 << 20
 MAX_OUTPUT_FILE_BYTES = 8 << 20
-QUOTED_LINES = 3
 SHELL_LIB = Path(__file__).with_name("shell_lib.sh")
 
-_TRACED = re.compile(r"\++ (?:([\w./-]{1,60})(?: |$))?")
 # Two names for one file.
 _ALIASES = {"ADMISSION_RESPONSE_PATH": "VALIDATING_RESPONSE_PATH"}
 
@@ -108,10 +105,17 @@ class Script:
 
     def _require_success(self, finished: children.Finished, *arguments: str) -> None:
         if finished.exit_code:
-            printed = (finished.stderr.strip() or finished.stdout.strip())[-2000:].decode(errors="replace")
-            last_words = boundary.hide_output(_cause(printed))
+            printed = (finished.stderr.strip() or finished.stdout.strip()).decode(errors="replace")
+            # With a prompt of its own, a trace cannot be told from the rest.
+            last_words = "" if self._sets_its_prompt() else last_lines.of(printed)
             what = " ".join([self.name, *arguments, finished.ending])
             raise ScriptFailed(f"{what}: {last_words}{self._hint(printed)}" if last_words else f"{what}.")
+
+    def _sets_its_prompt(self) -> bool:
+        if not self.path.is_file():
+            return False
+        with self.path.open("rb") as file:
+            return b"PS4=" in file.read(1 << 16)
 
     def _first_line(self) -> bytes:
         with self.path.open("rb") as file:
@@ -139,13 +143,3 @@ class Script:
         if error.error_number == errno.ENOENT:
             return f"its interpreter is not installed ({first_line.decode(errors='replace').strip()})"
         return error.reason
-
-
-def _cause(printed: str) -> str:
-    """Everyone may read it. The trace of `set -x` spells out each argument, so only a command's name is taken."""
-    lines = printed.splitlines()
-    if not (traced := [found for line in lines if (found := _TRACED.match(line))]):
-        return "\n".join(lines[-QUOTED_LINES:])
-    said = "\n".join([line for line in lines if not _TRACED.match(line)][-QUOTED_LINES:])
-    commands = [found[1] for found in traced if found[1] and found[1] != "exit"]
-    return said or (f"its last command was {commands[-1]}." if commands else "")

@@ -6,12 +6,11 @@ from datetime import UTC, datetime
 
 from project.clusters import access
 from project.common.trees import Tree, at
-from project.storage import keys
 from releases_app.helm import binary, manifests, plans
 from releases_app.helm.manifests import Rendered
 from releases_app.helm.records import Record
 from releases_app.helm.store import ReleaseRef
-from releases_app.inspection import computed
+from releases_app.inspection import computed, secrecy
 from releases_app.releases.contents import Contents
 
 DEFAULT_DELETE_POLICY = "before-hook-creation"
@@ -43,7 +42,7 @@ def diff(release: ReleaseRef, start: int | None, end: int | None) -> Tree:
     end = known[-1] if end is None else end
     start = max((revision for revision in known if revision < end), default=end) if start is None else start
     before, after = records = release.read(start), release.read(end)
-    masker = keys.new_masker()
+    masker = secrecy.masker_for(release, release.history())
     compared = plans.compare(plans.Side.of(before), plans.Side.of(after), masker)
     return {
         **{field: compared[field] for field in ("summary", "changes", "values_diff")},

@@ -32,7 +32,7 @@ def masker_for(release: ReleaseRef, history: list[Header]) -> Masker:
 
 
 def teach(masker: Masker, release: ReleaseRef, history: list[Header]) -> Masker:
-    for header in [store.last_deployed(history), *history[-REMEMBERED_REVISIONS:]]:
+    for header in [store.last_deployed(history), *history[-REMEMBERED_REVISIONS:]] if history else ():
         with suppress(Damaged, Invalid, NotFound):
             _secret_side(release, header.revision, header.uid).teach(masker)
     return masker

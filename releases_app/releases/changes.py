@@ -23,6 +23,7 @@ from releases_app.catalog import sources
 from releases_app.helm import charts, commands, records, store
 from releases_app.helm.records import Header
 from releases_app.helm.store import ReleaseRef
+from releases_app.inspection import secrecy
 from releases_app.plans import applier, clearance
 from releases_app.plans.intents import Intent
 from releases_app.plans.planner import Draft
@@ -135,6 +136,7 @@ def planned(run: Run, compute: Callable[[list[Header]], Planned], *, finishes_un
             "that. Nothing was changed. Preview and request it again."
         )
     run.remember(inputs=current)  # before anything can fail, so that a retry knows what this attempt saw
+    secrecy.teach(run.masker, release, history)
     plan = (made := compute(history)).plan
     if not (run.operation.needs_cleanup or run.memo.get(clearance.BEGUN)):  # or it has changed them itself
         require_fresh(run, plan.inputs)

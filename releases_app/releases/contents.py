@@ -7,10 +7,11 @@ from project.accounts import audit
 from project.accounts.roles import Actor, Role
 from project.common.masking import Masker, boundary
 from project.common.trees import Tree
-from project.storage import keys
 from releases_app.helm import manifests
 from releases_app.helm.plans import Side
 from releases_app.helm.records import Record
+from releases_app.helm.store import ReleaseRef
+from releases_app.inspection import secrecy
 from releases_app.releases.models import Release
 
 
@@ -18,6 +19,7 @@ from releases_app.releases.models import Release
 class Contents:
     """One revision as a person may see it."""
 
+    release: ReleaseRef
     record: Record
     revealed: bool = False
 
@@ -27,11 +29,12 @@ class Contents:
             actor.require(Role.ADMIN, "reveal secrets")
             audit.record(actor, "release.reveal", release.ref.key)
             boundary.open_up()
-        return cls(release.ref.read(release.revision if revision is None else revision), reveal)
+        return cls(release.ref, release.ref.read(release.revision if revision is None else revision), reveal)
 
     @cached_property
     def masker(self) -> Masker:
-        return Side.of(self.record).teach(keys.new_masker())
+        """A value stays secret when the chart no longer puts it into a Secret."""
+        return Side.of(self.record).teach(secrecy.masker_for(self.release, self.release.history()))
 
     @property
     def values(self) -> Tree:

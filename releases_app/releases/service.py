@@ -19,13 +19,13 @@ from project.operations import kinds, limits, plans
 from project.operations import service as operations
 from project.operations.lanes import EXCLUSIVE
 from project.operations.models import Operation
-from project.storage import keys
 from project.storage.transactions import writing
 from releases_app.helm.charts import Chart, SourceNeeded
 from releases_app.helm.commands import Helm
 from releases_app.helm.plans import Side
 from releases_app.helm.records import Header
 from releases_app.helm.store import ReleaseRef
+from releases_app.inspection import secrecy
 from releases_app.plans import clearance, planner
 from releases_app.releases import (
     archives,
@@ -76,7 +76,7 @@ class Change:
         return self.request
 
     def preview(self) -> Tree:
-        masker = keys.new_masker()
+        masker = secrecy.masker_for(changes.release_of(self.request), self.history)
         with confinement.acting(self.actor, self.request["cluster"], self.request["namespace"]):
             planned = limited(lambda: changes.masked(masker, lambda: self.compute(masker)))
         plan, found = planned.plan, planned.memo.get("found")

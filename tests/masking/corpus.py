@@ -78,6 +78,11 @@ gitlab/runnerToken t0k3n
 pagerduty/routingKey 0123abcd
 ldap/bindpw let-me-bind
 encryptionKey thirty-two-bytes-of-key
+snmp/community Xy7-ro
+tailscale/authkey some-words
+secureJsonData/httpHeaderValue1 header-words
+webhook_configs/url https://chat.example/ping/8f3a2b7c
+anything Tr0ub4dor
 gossip/psk shared-words
 sentry/dsn https://k@sentry.example/1
 hash/salt NaCl-and-more
@@ -148,6 +153,15 @@ env/MYSQL_PWD from-a-map
             "CREATE USER app IDENTIFIED BY '«sql-pw»';",
             "curl -s -u admin:«curl-pw» https://api.example",
             "mysql -h db -p«mysql-pw» shop",
+            "user app on >«acl-pw» ~* +@all",
+            "machine git.example login ci password «netrc-pw»",
+            "db:5432:shop:app:«pgpass-pw»",
+            "jdbc:oracle:thin:scott/«oracle-pw»@db:1521/x",
+            "define('DB_PASSWORD', '«defined»');",
+            "<name>fs.s3a.secret.key</name><value>«hadoop-key»</value>",
+            "[OUTPUT]\n    HTTP_Passwd «hunter22»\n",
+            "stats auth admin:«haproxy-pw»",
+            '"credentials": [{\n  "type": "password",\n  "value": "«realm-pw»"\n}]',
             "run --password «spaced» host",
         )
     ),
@@ -162,6 +176,8 @@ env/MYSQL_PWD from-a-map
     Case({"blob": f"«{_b64('already encoded')}»"}, (encoded_secret(a="already encoded"),)),
     Case({"word": '«say "w0rd"»'}, (secret(file=json.dumps({"x": 'say "w0rd"'})),)),
     Case({"url": "«https://chat.example/notify/night»"}, (secret(url="https://chat.example/notify/night"),)),
+    Case({"env": {"D": "«red.summer.rain»"}}, (secret(OTHER="red.summer.rain"),)),
+    Case({"env": {"F": "«4711»"}}, (secret(F="4711"),)),
     Case({"number": "«918273»"}, (secret(code="918273"),)),
     # Wherever a known one turns up.
     Case({"password": "topsecret"}, (config(copy="«topsecret»"),)),
@@ -189,10 +205,16 @@ env/MYSQL_PWD from-a-map
             '"msg": "{\\"password\\":\\"«twice-quoted»\\"}"',
             "+ kubectl create secret generic db --from-literal=password=«given»",
             "+ helm upgrade db chart --set auth.password=«set-here»",
+            "+ keytool -storepass «store-pw»",
+            "+ openssl pkcs12 -passout pass:«export-pw»",
+            "Command '['login', '--password', '«listed»']' returned non-zero exit status 1.",
+            "Generated password for admin: «fresh-one»",
+            "\x1b[32mpassword\x1b[0m=«coloured»",
             "+ docker login -u me -p «login-pw» registry.example",
         )
     ),
     Case(output=f"+ echo «{_RANDOM[:20]}»"),
+    Case(output="+ rabbitmqctl add_user app «Wint3r-Garden»"),
     Case(output=f"generated «{_HEX[:32]}»"),
 ]
 
@@ -246,6 +268,8 @@ webhook/url https://policy.example/validate
 bypass internal
 passthrough enabled-for-tls
 keyspace orders
+password_encryption scram-sha-256
+kmsKey arn:aws:kms:eu-west-1:111122223333:key/1234abcd-12ab
 tokenizer whitespace
 secretStore/provider vault
 image/repository bitnami/sealed-secrets
@@ -282,6 +306,8 @@ image/repository bitnami/sealed-secrets
             "<password_file>/run/pw</password_file>",
             "<password/>",
             "secretName: db",
+            '{"credentials":[{"a":1}],"replicas":3}',
+            "# Set the password here",
             "Basic authentication is off",
             "key: node-role.kubernetes.io/master",
             'PASSWORD="$(cat /run/pw)"',
@@ -310,6 +336,7 @@ image/repository bitnami/sealed-secrets
     Case({"db": {"port": "«5432»"}}, (secret(port="5432"),)),
     Case({"db": {"user": "«shop»"}}, (secret(username="shop"),)),
     Case({"receivers": [{"name": "«night-shift»"}]}, (secret(file="receivers:\n- name: night-shift\n"),)),
+    Case({"url": "«https://shop2.example»"}, (secret(url="https://shop2.example"),)),
     Case({"templates": ["«/etc/alerts/*.tmpl»"]}, (secret(file="templates:\n- /etc/alerts/*.tmpl\n"),)),
     Case(objects=(secret(file="a: 1\nresolve_timeout: 5m\n"), config(file="«resolve_timeout: 5m»"))),
     # Messages.
@@ -320,6 +347,8 @@ image/repository bitnami/sealed-secrets
             "failed to get token: connection refused",
             "- password: Invalid type. Expected: string, given: integer",
             "at '/auth/password': got number, want string",
+            "Secret: apps/db-creds is missing",
+            "+ PWD=/modules/010-gate",
             "Error: a password is required",
             "Created the Secret: db-credentials",
             "couldn't find key password in Secret shop/db",

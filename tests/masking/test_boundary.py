@@ -90,6 +90,7 @@ def test_a_log_is_masked_when_it_is_read_and_raw_output_is_for_operators(module,
     [
         ("set -x; WORD=zebra; test -z zebra || exit 3", "its last command was test."),
         ("set -x; WORD=zebra; sh -c 'echo no route >&2; exit 3' zebra", "no route"),
+        ("set -x; WORDS=$(printf 'it\\047s\\nzebra'); test -d /missing || exit 3", "its last command was test."),
         ("echo rejected r8Zk2QpL7vXw4NcB9mTd, PASSWORD=zebra >&2; exit 3", "rejected <secret>, PASSWORD=<secret>"),
     ],
 )

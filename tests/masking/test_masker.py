@@ -61,6 +61,12 @@ def test_an_unknown_placeholder_is_refused_with_its_path(masker):
         masker.restore({"db": ["x<secret:0123456789>"]})
 
 
+@pytest.mark.parametrize("damage", [lambda mask: mask[:-1], lambda mask: mask[1:], lambda mask: f"{mask[:-3]}>"])
+def test_a_damaged_placeholder_is_not_taken_for_a_password(masker, damage):
+    with pytest.raises(Invalid, match=r"^/password holds a part of a masked secret"):
+        masker.restore({"password": damage(masker.secret("hunter2"))})
+
+
 def test_what_a_secret_object_holds_is_masked_under_any_name(masker):
     secret = {"kind": "Secret", "data": {"a": base64.b64encode(b"licence").decode()}, "stringData": {"b": "918273"}}
     masker.learn_objects([secret])
@@ -102,6 +108,7 @@ def test_masking_text_twice_changes_nothing_more(masker):
         ({"db": "Server=x;Pwd=p;w;Database=y"}, {"db": "Server=x;Pwd=*;Database=y"}),
         ({"db": "jdbc:mysql://x/y?password=pw&ssl=true"}, {"db": "jdbc:mysql://x/y?password=*&ssl=true"}),
         ({"extraArgs": ["--password=p w", "--port=1"]}, {"extraArgs": ["--password=*", "--port=1"]}),
+        ({"config": "x = 'a password=pw' # b"}, {"config": "x = 'a password=*' # b"}),
         ({"args": ["--token", "pw", "--port", "1"]}, {"args": ["--token", "*", "--port", "1"]}),
         ({"run": "curl -H 'Authorization: Bearer abc'"}, {"run": "curl -H 'Authorization: *'"}),
         ({"run": "login --password pw host"}, {"run": "login --password * host"}),

@@ -1,6 +1,7 @@
 import base64
 import json
 import re
+from textwrap import dedent
 
 from tests.releases.support import SHOP, actions
 
@@ -99,6 +100,18 @@ def test_a_failed_revision_shows_no_secret_and_its_masked_values_can_be_correcte
 
     assert corrected["plan"]["from_revision"] == 1
     assert stored(shop) == ["new-hunter2", "new-licence", "546372"]
+
+
+def test_a_value_stays_masked_when_the_chart_no_longer_puts_it_into_a_secret(shop):
+    vault = "{{- if not .Values.existingSecret }}\n" + dedent(VAULT["templates/vault.yaml"]) + "{{- end }}"
+    shop.install(OLD, {**VAULT, "templates/vault.yaml": vault})
+    shop.apply(values={**shop.api.get(f"{shop.path}/values")["values"], "existingSecret": "mine"})
+
+    masked = shop.api.get(f"{shop.path}/values")["values"]
+    operation = shop.apply(values={**masked, "existingSecret": ""})
+
+    assert_hidden(masked, operation, shop.preview("rollback"))
+    assert stored(shop) == ["old-hunter2", "old-licence", "918273"]
 
 
 def test_a_charts_default_password_is_masked_and_names_are_not(shop):

@@ -36,7 +36,7 @@ class Knowledge:
         self._learnt: set[str] = set()
         self._public: set[str] = set()
         self._named: set[str] = set()  # values whose names say that they are secret
-        self._entries: set[str] = set()  # all that Secrets hold
+        self._entries: dict[str, set[str]] = {}  # all that Secrets hold, and under which keys
         self._stored: set[str] = set()  # and those of them, or parts, that are no plain setting
         # A value is a secret if it turns up in a Secret. Either may be learnt first.
         self._values: dict[str, bool] = {}  # and whether all its names describe something
@@ -106,14 +106,17 @@ class Knowledge:
         self._trace()
         return text in self.secrets and not self.is_ordinary(text)
 
-    def is_stored(self, text: str, *, is_description: bool = False) -> bool:
+    def is_stored(self, text: str, name: str = "", *, is_description: bool = False) -> bool:
         """Whether a value goes into a Secret. An ordinary word does not, if a password that equals it explains that."""
         self._trace()
         if text not in self._entries and text not in self._stored:
             return False
+        if name and not is_description and name.lower() in self._entries.get(text, ()):
+            return True
         if self.is_ordinary(text):
             return text in self._stored and not (text in self._named or text in self._public or is_description)
-        return text in self._stored or not (shapes.is_place(text) and "://" not in text)
+        has_path = "/" in text.partition("://")[2].rstrip("/")
+        return text in self._stored or has_path or not shapes.is_place(text)
 
     def is_public(self, text: str) -> bool:
         return text in self._public
@@ -147,7 +150,8 @@ class Knowledge:
         if _is_certificate(text):
             return
         contents, bare = [text, unquote(text), unquote_plus(text), html.unescape(text), _unescaped(text)], text.strip()
-        self._entries.update((text, bare))
+        for each in (text, bare):
+            self._entries.setdefault(each, set()).add(key.lower())
         contents += filter(None, map(shapes.decoded, _BASE64.findall(text[:100_000]) if len(bare) > 8 else ()))
         self._add_contents(contents)
         is_plain = shapes.is_measure(bare) or shapes.is_place(bare) or not bare.strip("{}[]")
@@ -155,6 +159,8 @@ class Knowledge:
         if (is_named := names.is_secret((key,), bare)) or not (is_plain or is_described):
             self._stored.update((text, bare))
             self.learn_secret(text)
+        elif shapes.is_place(bare) and "/" not in bare and names.role(key) is not Role.DESCRIPTION:
+            self._stored.add(bare)  # a passphrase with dots looks like a host
         if not is_named and re.search(r"\s", bare):
             self._learn_spans(text, () if "CERTIFICATE-----" in text else spotting.random_words(text))
             self._stored.update(text[start:end] for start, end in spotting.in_settings(text))

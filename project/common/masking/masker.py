@@ -20,6 +20,8 @@ from project.common.trees import Tree
 
 PLACEHOLDER = re.compile(r"<secret:[0-9a-f]{10}>")
 
+_DAMAGED = re.compile(r"(?:<|&lt;)secret:[0-9a-f]|secret:[0-9a-f]{10}(?:>|&gt;)")
+
 
 class Masker:
     """Learns secrets from values and objects, then hides them wherever they appear."""
@@ -115,6 +117,10 @@ class Masker:
             return [self.restore(value, f"{path}/{index}") for index, value in enumerate(tree)]
         if not isinstance(tree, str):
             return tree
+        if _DAMAGED.search(blanked(tree)):
+            raise Invalid(
+                f"{path} holds a part of a masked secret. Leave the mask whole, or type the real value there."
+            )
         if any(placeholder not in self._originals for placeholder in PLACEHOLDER.findall(tree)):
             for secret in self.known.spellings():  # a page may know more than the values themselves tell
                 self._placeholder(secret)
@@ -134,7 +140,9 @@ class Masker:
             return self._placeholder(leaf.value)
         if self.known.is_public(text) and (leaf.is_public or leaf.is_description or shapes.is_name(text)):
             return leaf.value
-        is_stored = leaf.kind is None and self.known.is_stored(text, is_description=leaf.is_description)
+        is_stored = leaf.kind is None and self.known.is_stored(
+            text, "".join(leaf.path[-1:]), is_description=leaf.is_description
+        )
         if is_stored or self.known.is_secret(text):
             return self._placeholder(leaf.value)
         if not isinstance(leaf.value, str):

@@ -25,8 +25,9 @@ def _set(words: str) -> frozenset[str]:
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _SECRET = re.compile(
-    r"(password|passwort|passwd|passphrase|passcode|token|credential|requirepass|masterauth"
-    r"|(api|private|secret|access|license|signing|encryption|master)key|(client|app|jwt)secret)s?$"
+    r"(password|passwort|passwd|passphrase|passcode|token|credential|masterauth"
+    r"|(require|store|key|root|admin|db)pass"
+    r"|(api|private|secret|access|license|signing|encryption|master|auth)key|(client|app|jwt)secret)s?$"
 )
 _SECRET_WORDS = _set(
     "pass pw pwd bindpw rootpw pat pin psk dsn salt pepper creds dockerconfigjson dockercfg kubeconfig authorization "
@@ -43,7 +44,7 @@ _DESCRIPTIONS = _set(
     "scope scopes role roles group groups version image repository registry tag digest checksum sha revision "
     "algorithm header field source store manager description title matchers receiver channel sslmode operator effect "
     "override pattern regex template cert certs certificate crt ca bundle fingerprint from to by resources verbs "
-    "encoding"
+    "encoding encryption"
 )
 # Before `key` or `secret`.
 _SECRET_KINDS = _set(
@@ -76,6 +77,8 @@ def role(name: str) -> Role:
         return Role.SECRET
     if _REFERENCE.search(name) or words[0] in ("checksum", "max", "min", "num"):
         return Role.DESCRIPTION
+    if last == "community" or "".join(words) == "securejsondata":  # of SNMP, and of Grafana
+        return Role.KEY
     if last in _SECRET_WORDS or _SECRET.search(last):
         return Role.SECRET
     if last in ("key", "keys"):
@@ -123,7 +126,8 @@ def is_secret(path: Path, text: str) -> bool:
         case Role.CONTENT if above:
             return is_secret(above, text) or _is_held(path, text)
         case Role.DESCRIPTION:
-            return False
+            is_hook = name == "url" and "webhook" in "".join(above[-1:]).lower()
+            return is_hook and "://" in text and not shapes.is_place(text)
     return ("webhook" in name.lower() and "://" in text and not shapes.is_place(text)) or _is_held(path, text)
 
 
@@ -131,16 +135,16 @@ def _is_setting(name: str, text: str) -> bool:
     """`tlsKey: /etc/tls/key.pem`, `useToken: "true"` and `tokens: 4096`."""
     if text.lower() in ("true", "false", "null", "yes", "no", "on", "off"):
         return True
-    if words_of(name)[-1].endswith(("password", "pass", "passwd", "pw", "pwd", "pin")):
+    if name != "PWD" and words_of(name)[-1].endswith(("password", "pass", "passwd", "pw", "pwd", "pin")):
         return False
-    return shapes.is_file(text) or shapes.is_measure(text)
+    return shapes.is_file(text) or shapes.is_measure(text) or text.startswith("arn:aws")
 
 
 def _names_something(name: str, text: str) -> bool:
     """A lone `secret` is more often the secret itself than the name of one."""
     if name.lower() in ("secret", "secrets"):
         return shapes.is_name(text) and text.endswith(("-tls", "-cert", "-certs", "-credentials", "-config"))
-    return shapes.is_name(text) or (shapes.is_wordy(text) and not words_of(name)[-1].endswith("secret"))
+    return shapes.is_name(text) or (text.isalpha() and shapes.is_wordy(text) and words_of(name)[-1] == "key")
 
 
 def _is_held(path: Path, text: str) -> bool:

@@ -44,8 +44,9 @@ class Leaf:
         if self.is_in_secret or spotting.follows_a_secret_flag(self.previous, self.text):
             return True
         if self.kind is None:
-            is_random = shapes.looks_random(self.text) and not self.is_description and not self.text.startswith("LS0t")
-            return is_random or names.is_secret(self.path, self.text)
+            is_random = shapes.looks_random(self.text) or shapes.looks_like_a_password(self.text)
+            is_certificate = self.text.startswith("LS0t")  # in base64. A private key is found by its shape
+            return (is_random and not (self.is_description or is_certificate)) or names.is_secret(self.path, self.text)
         if self.is_public or self.kind == "CustomResourceDefinition" or not self.path:
             return False
         # Sections and keys are the API's here: `secret.defaultMode`, `secretKeyRef.key`.

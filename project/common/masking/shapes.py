@@ -33,6 +33,8 @@ _SEPARATORS = re.compile(r"[\W_]+")
 _WORDY_PIECE = re.compile(r"[A-Z]{1,20}|[A-Z]?[a-z]{1,20}(?:[A-Z]{1,5}[a-z]{0,20}){0,8}|[0-9]{1,5}|\w{1,3}|v\d\w{0,7}|")
 _NAME = re.compile(r"[a-z0-9][a-z0-9._/-]{0,252}|[A-Z][A-Z0-9]*(?:_[A-Z0-9]+){1,12}")
 _RANDOM = re.compile(r"[A-Za-z0-9+/_-]{16,}={0,2}")
+_TYPED = re.compile(r"(?=.*[A-Z])(?=.*[A-Za-z][0-9]+[a-z])[^\s/:=]{5,64}")
+_TERMS = re.compile(r"[vV][0-9]+(?:alpha|beta)|(?i:k[38]s|e2e|i18n|log4j|neo4j|ip6tables)")
 _HEXADECIMAL = re.compile(r"[0-9a-f]{24,}|[0-9A-F]{24,}")
 _MEASURE = re.compile(
     r"[-+]?[0-9]{1,5}(?:\.[0-9]{1,6})?%?|(?:[0-9]{1,6}(?:\.[0-9]{1,3})?(?:[nuµm]?s|[mhdwy]|[kKMGT]i?[Bb]?)){1,4}"
@@ -44,6 +46,7 @@ _PLACE = re.compile(
     r"|[a-z0-9-]{1,63}(?:\.[a-z0-9-]{1,63}){0,9}\.[a-z]{2,12}(?::[0-9]{1,5})?(?:/[\w./:-]{0,200})?"
     r"|[a-z0-9-]{1,63}(?::[0-9]{1,5}|(?:/[a-z0-9._-]{1,63}){0,3}:(?:v?[0-9]+\.[\w.-]{1,60}|latest))"
 )
+_NUMBERED_HOST = re.compile(r"(?<=[a-z])[0-9]{1,3}(?=[.-][a-z])")
 _FILE_ENDINGS = (".key", ".pem", ".crt", ".json", ".yaml", ".yml", ".jks", ".p12", ".txt", ".conf")
 _STAND_IN = re.compile(r"\$[({]|\{\{|\$__\w+\{|(?:\$[A-Z_][A-Z0-9_]*|<secret(?::[0-9a-f]{10})?>|\*{3,}|~|\{\}|\[\])$")
 
@@ -69,6 +72,11 @@ def looks_random(text: str) -> bool:
     return len(pieces) >= 6 and worded < 0.5 * len(text[:200]) and not is_wordy(text)
 
 
+def looks_like_a_password(text: str) -> bool:
+    """As people make them: both letter cases, and a digit in the middle of a word."""
+    return bool(_TYPED.fullmatch(text)) and not _TERMS.search(text)
+
+
 def is_hexadecimal(text: str) -> bool:
     """A key or a digest. Only its place can tell which."""
     return bool(_HEXADECIMAL.fullmatch(text))
@@ -91,7 +99,9 @@ def is_measure(text: str) -> bool:
 
 def is_place(text: str) -> bool:
     """A path, a host, an image or an address, with nothing random in it."""
-    return bool(_PLACE.fullmatch(text)) and is_wordy(text)
+    if text.startswith("arn:aws"):
+        return True
+    return bool(_PLACE.fullmatch(text)) and is_wordy(_NUMBERED_HOST.sub("", text))
 
 
 def is_file(text: str) -> bool:
