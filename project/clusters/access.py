@@ -8,8 +8,10 @@ import json
 import os
 import time
 from collections.abc import Container
+from contextlib import closing, suppress
 
 from django.conf import settings
+from django.db import Error, connection
 
 from project.accounts.roles import Actor
 from project.clusters import confinement, deployer, handover, reachability
@@ -22,6 +24,7 @@ from project.storage.transactions import storable
 
 # Clients are rebuilt this often, so that a renewed kubeconfig file is picked up.
 CLIENT_LIFETIME_SECONDS = 60
+FORGET_SECONDS = 5
 
 _clients: dict[str, tuple[object, float, KubeClient]] = {}
 os.register_at_fork(after_in_child=_clients.clear)
@@ -82,6 +85,22 @@ def keep_clients_of(names: Container[str]) -> None:
     for name in list(_clients):
         if name not in names:
             _clients.pop(name, None)
+
+
+def forget_removed() -> None:
+    """Wipes this process's copies of the credentials of clusters that were removed, by it or by another."""
+    if held := handover.held():
+        for name in held - set(Cluster.objects.filter(name__in=held).values_list("name", flat=True)):
+            _clients.pop(name, None)
+            handover.wipe(name)
+
+
+def keep_forgetting() -> None:
+    """For a process that may idle for good. It asks the database only while it holds credentials."""
+    while True:
+        time.sleep(FORGET_SECONDS)
+        with suppress(Error), closing(connection):
+            forget_removed()
 
 
 def require_reachable(name: str) -> None:
@@ -157,7 +176,11 @@ def _stored_kubeconfig(name: str) -> Tree:
 
 
 def _kubeconfig(cluster: Cluster) -> str | Tree | None:
-    return settings.KUBECONFIG if cluster.is_default else _stored_kubeconfig(cluster.name)
+    return (
+        settings.KUBECONFIG
+        if cluster.is_default
+        else handover.for_client(cluster.name, _stored_kubeconfig(cluster.name))
+    )
 
 
 def _client(cluster: Cluster, *, fresh: bool) -> KubeClient:
@@ -167,6 +190,7 @@ def _client(cluster: Cluster, *, fresh: bool) -> KubeClient:
     if fresh or not cached or cached[0] != source or cached[1] < oldest:
         # Nobody asks for a removed cluster again, and only the controller hears of the removal.
         keep_clients_of({name for name, (_, built_at, _) in _clients.copy().items() if built_at >= oldest})
+        forget_removed()
         built = KubeClient(_kubeconfig(cluster), cluster.context, read_only=settings.OBSERVE)
         cached = _clients[cluster.name] = (source, time.monotonic(), built)
     return cached[2]

@@ -66,6 +66,7 @@ def remove(actor: Actor, name: str) -> None:
         cluster.delete()
         status.announce()
         feed.publish(feed.EVERYTHING)  # also to the pages of its releases
+    access.forget_removed()
 
 
 def _save(cluster: Cluster, rebuilt: kubeconfigs.Rebuilt | None) -> None:

@@ -125,6 +125,7 @@ def keep_following(
                 clusters = {cluster.name: cluster for cluster in access.every()}
                 # In every round, because a thread may have been connecting when its cluster was removed.
                 access.keep_clients_of(clusters)
+                access.forget_removed()
                 wanted = {name: cluster for name, cluster in clusters.items() if basis(cluster) is not None}
                 for name, term in list(terms.items()):
                     if name not in wanted or basis(wanted[name]) != basis(term.cluster) or term.ended.is_set():

@@ -1,9 +1,11 @@
 import errno
 import socket
+import threading
 
 import uvicorn
 from django.conf import settings
 
+from project.clusters import access
 from project.common.errors import Invalid, Unavailable
 
 _EVERY_ADDRESS = ("0.0.0.0", "::")
@@ -38,6 +40,7 @@ def address(listener: socket.socket) -> str:
 
 
 def serve(listener: socket.socket) -> None:
+    threading.Thread(target=access.keep_forgetting, name="forgetting", daemon=True).start()
     config = uvicorn.Config(
         "project.asgi:application",
         lifespan="off",

@@ -34,6 +34,16 @@ def test_an_admin_registers_a_cluster_sees_it_go_stale_and_removes_it(server, ot
             expect(page.locator("tbody tr")).to_contain_text(["stale"])
             expect(page.locator("#cluster")).to_contain_text("1 unreachable")
 
+        link(page, "shop").click()
+        for tab in ("Manifest", "Changes", "Values"):
+            page.get_by_role("navigation", name="Release").get_by_role("link", name=tab).click()
+            expect(page.locator("nav.tabs [aria-current]")).to_have_text(tab)
+            expect(page.locator("#content").get_by_role("alert")).to_contain_text("Cannot reach the cluster")
+        with without_reload(page):
+            proxy.come_back()
+            expect(page.locator("#content").get_by_role("alert")).to_have_count(0)
+        proxy.go_down()
+
     page.locator("#banners").get_by_role("link", name="staging").click()
     page.on("dialog", lambda dialog: dialog.accept())
     button(page, "Remove").click()

@@ -1,13 +1,18 @@
+import base64
 import json
 import os
+import re
 import subprocess
 import weakref
+from contextlib import suppress
+from pathlib import Path
 
 import psutil
 import pytest
 
 from project.accounts.roles import COMMAND_LINE
 from project.clusters import access, service
+from project.clusters.models import Cluster
 from project.common.errors import Conflict
 from project.operations.models import Operation
 from tests.clusters.support import grant, kubeconfig, release_in, token_of_new_account
@@ -38,6 +43,17 @@ def open_connections(server, proxy):
     return [each for each in established if proxy.url.endswith(f":{each.raddr.port}")]
 
 
+def credential_files(server):
+    """Those that hold anything, in the memory of the web process and the controller."""
+    found = []
+    for process in (*server.processes("quarterdeck web"), *server.processes("quarterdeck controller")):
+        for descriptor in Path(f"/proc/{process.pid}/fd").iterdir():
+            with suppress(FileNotFoundError):
+                if str(descriptor.readlink()).startswith("/memfd:"):
+                    found.append(descriptor.read_bytes())
+    return found
+
+
 def test_a_removed_cluster_is_forgotten_and_left_alone(server, other, new_namespace, register, tmp_path):
     with Proxy(other.api.server) as proxy:
         edge = register(kubeconfig(other, proxy.url))
@@ -45,6 +61,9 @@ def test_a_removed_cluster_is_forgotten_and_left_alone(server, other, new_namesp
         shop.write_record(1, "deployed")
         server.api.wait_for(shop.path, revision=1)
         assert open_connections(server, proxy)
+        server.api.get(f"{shop.path}/values")
+        authority = base64.b64decode(re.search(r'authority-data"?: "?([^"\s]+)', kubeconfig(other))[1])
+        assert credential_files(server).count(authority) == 2
 
         assert server.api.http.delete(edge).status_code == 204
 
@@ -52,6 +71,20 @@ def test_a_removed_cluster_is_forgotten_and_left_alone(server, other, new_namesp
         assert server.api.get("/releases", namespace=shop.namespace)["count"] == 0
         assert shop.payload(1)["info"]["status"] == "deployed"
         eventually(lambda: not open_connections(server, proxy), 20)
+        eventually(
+            lambda: not any(each == authority or proxy.url.encode() in each for each in credential_files(server))
+        )
+
+
+def test_a_process_wipes_the_credentials_of_a_cluster_that_another_one_removed(db, other):
+    for name in ("removed", "kept"):
+        service.register(COMMAND_LINE, name, kubeconfig(other))
+    removed, kept = (Path(access.child_environment(name)["KUBECONFIG"]) for name in ("removed", "kept"))
+    Cluster.objects.filter(name="removed").delete()
+
+    access.forget_removed()
+
+    assert (removed.read_text(), other.api.server in kept.read_text()) == ("", True)
 
 
 @pytest.mark.parametrize("refused", ["the credentials", "every namespace", "one namespace"])
