@@ -40,7 +40,8 @@ spec:
           initContainers:
             - name: await-zookeeper
               image: sandbox.test/clickhouse-server:18.16.1
-              command: [sh, -c, "until echo srvr | nc -w 2 zookeeper 2181 | grep Mode; do sleep 1; done"]
+              # A ZooKeeper that is starting may accept a connection and never answer, and `nc -w` does not end that.
+              command: [sh, -c, "until echo srvr | timeout 2 nc zookeeper 2181 | grep Mode; do sleep 1; done"]
           containers:
             - name: clickhouse
               image: sandbox.test/clickhouse-server:18.16.1

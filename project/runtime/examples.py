@@ -10,7 +10,8 @@ from pathlib import Path
 from django.conf import settings
 from django.db import connection
 
-from project.accounts.roles import COMMAND_LINE
+from project.accounts import tokens
+from project.accounts.roles import COMMAND_LINE, Role
 from project.clusters import access
 from project.clusters.models import DEFAULT
 from project.common import scratch
@@ -75,16 +76,29 @@ def _set_up(folder: Path, **variables: str) -> None:
         raise Problem(f"{folder / SETUP_SCRIPT} {finished.ending}: {finished.stderr.decode(errors='replace').strip()}")
 
 
-def write_shell_file() -> Path:
+def write_shell_file(address: str | None) -> Path:
     """Sourcing it points a shell's kubectl, Helm and `quarterdeck` at the sandbox."""
     path: Path = settings.DATA_DIR / "sandbox.env"
     folders = shlex.quote(os.pathsep.join(_tool_folders()))
     program = shlex.join([sys.executable, str(Path(sys.argv[0]).absolute())])
     data = f"DATABASE_URL= QUARTERDECK_DATA_DIR={shlex.quote(str(settings.DATA_DIR))}"
     lines = [f"export KUBECONFIG={shlex.quote(str(settings.KUBECONFIG))}", f'export PATH={folders}:"$PATH"']
+    if address:
+        lines.append(f"export QUARTERDECK_URL={shlex.quote(address)}")
+        lines.append(f"export QUARTERDECK_TOKEN_FILE={shlex.quote(str(_token_file()))}")
+        lines.append("unset QUARTERDECK_TOKEN")  # it would win over the file, and is meant for another server
     if connection.vendor == "sqlite":
         lines.append(f'quarterdeck() {{ {data} {program} "$@"; }}')
     path.write_text("\n".join([*lines, ""]))
+    return path
+
+
+def _token_file() -> Path:
+    """The same token from start to start, unless it was revoked."""
+    path: Path = settings.DATA_DIR / "sandbox.token"
+    path.touch(0o600)
+    if not tokens.find(path.read_text().strip()):
+        path.write_text(tokens.create(COMMAND_LINE, "sandbox", Role.OPERATOR) + "\n")
     return path
 
 

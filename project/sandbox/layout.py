@@ -21,5 +21,6 @@ NODE_NAME = "sandbox"
 # These exist only in the node's own network namespace, so they cannot clash with the host's or another sandbox's.
 NODE_ADDRESS = "10.243.0.1"
 POD_NETWORK = IPv4Network("10.244.0.0/16")
+POD_GATEWAY = str(POD_NETWORK[1])
 SERVICE_NETWORK = IPv4Network("10.96.0.0/16")
 ISOLATED_API_PORT = 6443

@@ -1,6 +1,8 @@
 """The demo, used as the README tells it."""
 
 import json
+import os
+import subprocess
 from contextlib import suppress
 
 import psutil
@@ -199,3 +201,11 @@ def test_the_theme_is_remembered_and_the_api_docs_load(demo, visit):
 
     link(page, "API docs").click()
     expect(page.get_by_text("Upgrade Release")).to_be_visible()
+
+
+def test_the_shell_file_points_ctl_at_the_demo(demo):
+    script = ["bash", "-c", 'source "$0" && quarterdeck ctl releases', demo.folder / "data" / "sandbox.env"]
+    ran = subprocess.run(script, env={**os.environ, "QUARTERDECK_TOKEN": "for-another"}, capture_output=True, text=True)
+
+    assert "storefront" in ran.stdout, ran.stderr
+    assert (demo.folder / "data" / "sandbox.token").stat().st_mode & 0o077 == 0

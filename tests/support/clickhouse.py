@@ -54,6 +54,6 @@ def clickhouse(real_cluster):
     real_cluster.sandbox.load_archive(clickhouse_archive)
     eventually(lambda: is_ready(real_cluster, NAMESPACE, "zookeeper"))
     # Its port is open a little before it serves.
-    status = ("sh", "-c", "echo srvr | nc -w 5 127.0.0.1 2181")
+    status = ("sh", "-c", "echo srvr | timeout 5 nc 127.0.0.1 2181")
     eventually(lambda: "Mode" in real_cluster.kubectl("exec", "--namespace", NAMESPACE, "zookeeper", "--", *status))
     return ClickHouse(real_cluster)

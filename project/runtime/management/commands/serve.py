@@ -27,6 +27,7 @@ from project.runtime import controller, examples, greeting, startup, webserver
 from project.runtime.models import Instance
 from project.runtime.supervisor import Service, Supervisor
 from project.sandbox.cluster import Sandbox
+from project.sandbox.layout import POD_GATEWAY
 
 log = logging.getLogger(__name__)
 
@@ -111,6 +112,8 @@ class Command(BaseCommand):
         settings.KUBECONFIG = os.environ["KUBECONFIG"] = str(sandbox.kubeconfig)
         if not sandbox.real_pods and settings.CLICKHOUSE_SQL == "auto":
             settings.CLICKHOUSE_SQL = "off"  # no server answers in a simulated pod
+        if sandbox.real_pods and not settings.CLICKHOUSE_NETWORKS:
+            settings.CLICKHOUSE_NETWORKS = [POD_GATEWAY]  # the API server's proxy comes from there
         return sandbox
 
     def _turn_on_installations(self, folder: Path | None, sandbox: Sandbox, roles: list[str]) -> bool:
@@ -148,7 +151,8 @@ class Command(BaseCommand):
             lines.append("  Mode:     observing; nothing is written to the cluster")
         if sandbox:
             pods = "real pods" if sandbox.real_pods else f"simulated pods. {sandbox.simulated_reason}"
-            lines += [f"  Sandbox:  {pods}", f"  kubectl:  source {shlex.quote(str(examples.write_shell_file()))}"]
+            shell_file = shlex.quote(str(examples.write_shell_file(address)))
+            lines += [f"  Sandbox:  {pods}", f"  kubectl:  source {shell_file}"]
         self._say("\n".join(["", *lines, ""]))
 
     def _say(self, text: str) -> None:
