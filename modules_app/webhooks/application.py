@@ -1,6 +1,7 @@
 """The HTTP side of a port, with its limits. It is not Django's, whose routes must not be reachable here."""
 
 import asyncio
+import hmac
 import json
 import logging
 import time
@@ -15,7 +16,7 @@ from django.db import connection
 
 from modules_app.webhooks import reviews
 from modules_app.webhooks.calls import Deadline, NoAnswer
-from project.common.errors import BadRequest, Internal, Problem, TooLarge, WrongMethod
+from project.common.errors import BadRequest, Forbidden, Internal, Problem, TooLarge, WrongMethod
 from project.common.trees import Tree
 
 log = logging.getLogger(__name__)
@@ -32,8 +33,8 @@ _Result = TypeVar("_Result")
 
 
 class Application:
-    def __init__(self, port: str) -> None:
-        self._port, self._requests = port, 0
+    def __init__(self, port: str, secret_path: str) -> None:
+        self._port, self._secret_path, self._requests = port, secret_path, 0
         self._lookups = ThreadPoolExecutor(2)
         # One webhook gets only a share, so that one that hangs leaves room for the others.
         self._runs = ThreadPoolExecutor(4 * settings.WEBHOOK_CONCURRENCY)
@@ -59,6 +60,9 @@ class Application:
         arrived = time.monotonic()
         if (scope["method"], scope["path"]) == ("GET", "/healthz"):
             return {"status": "ok"}
+        secret, path = scope["path"][: len(self._secret_path)], scope["path"][len(self._secret_path) :]
+        if not hmac.compare_digest(secret.encode(errors="replace"), self._secret_path.encode()):
+            raise Forbidden("A webhook answers only at the address that is registered with the API server.")
         if scope["method"] != "POST":
             raise WrongMethod("A webhook takes only POST.")
         # This also keeps web pages out, which cannot send that type to another origin unasked.
@@ -66,12 +70,12 @@ class Application:
             raise BadRequest("The Content-Type must be application/json.")
         if self._requests > MAX_REQUESTS:
             raise NoAnswer(f"Quarterdeck has over {MAX_REQUESTS} webhook requests waiting.")
-        route = await _in_thread(self._lookups, partial(reviews.route, self._port, scope["path"]))
+        route = await _in_thread(self._lookups, partial(reviews.route, self._port, path))
         ends_at = arrived + route.seconds
         try:
             async with asyncio.timeout(ends_at - ANSWER_MARGIN_SECONDS - time.monotonic()):
                 body = await _body(receive)
-                async with self._turns[scope["path"]]:
+                async with self._turns[path]:
                     deadline = Deadline(ends_at - HOOK_MARGIN_SECONDS)
                     return await _in_thread(self._runs, partial(route.answer, body, deadline))
         except TimeoutError:

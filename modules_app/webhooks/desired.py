@@ -42,7 +42,9 @@ def current() -> Desired:
     def client_config(port: str, path: str, webhooks: list[Webhook]) -> Tree | None:
         if not (base := served.get(port)) or any(map(calls.unlisted, webhooks)):
             return None
-        return base | ({"url": base["url"] + path} if "url" in base else {"service": base["service"] | {"path": path}})
+        if "url" in base:
+            return base | {"url": base["url"] + path}
+        return base | {"service": base["service"] | {"path": base["service"].get("path", "") + path}}
 
     for path, webhook in known.admission.items():
         reached = client_config(ADMISSION_PORT, path, [webhook])

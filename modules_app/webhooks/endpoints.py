@@ -11,6 +11,7 @@ from modules_app.webhooks.catalog import ADMISSION_PORT, CONVERSION_PORT
 from project.clusters import access
 from project.common.errors import Invalid
 from project.common.trees import Tree
+from project.storage import keys
 
 _WORDS = {ADMISSION_PORT: "validating", CONVERSION_PORT: "conversion"}
 _LOOPBACK = ("127.0.0.1", "localhost", "::1")
@@ -27,6 +28,7 @@ class Endpoint:
     target: Tree  # `url` or `service`
     files: dict[str, Path]  # by the end of the variable's name; empty if Quarterdeck makes the certificate
     client_authorities: list[Path]
+    secret_path: str  # what the path of every call has to begin with
 
 
 def of(port: str) -> Endpoint:
@@ -35,17 +37,23 @@ def of(port: str) -> Endpoint:
     given: Tree = settings.WEBHOOK_PORTS[prefix]
     has_service = bool(given["SERVICE_NAME"]) or not access.context(places.CLUSTER)
     address = given["LISTEN_ADDRESS"] or ("0.0.0.0" if has_service else "127.0.0.1")
+    # Most API servers cannot be given a certificate to show, so knowing the address has to stand for a login.
+    is_exposed = address not in _LOOPBACK and not given["CLIENT_CA"]
+    secret_path = f"/{keys.derive(f'webhooks.path.{port}').hex()[:32]}" if is_exposed else ""
     target: Tree
     if given["URL"] or not has_service:
         url = given["URL"].rstrip("/") or _local_url(prefix, address, given["LISTEN_PORT"])
-        host, target = _host_of(url, prefix), {"url": url}
+        host, target = _host_of(url, prefix), {"url": url + secret_path}
     else:
         name, namespace = given["SERVICE_NAME"] or f"shell-operator-{word}-svc", _namespace()
-        host, target = f"{name}.{namespace}.svc", {"service": {"name": name, "namespace": namespace, "port": 443}}
+        service = {"name": name, "namespace": namespace, "port": 443, "path": secret_path}
+        host, target = f"{name}.{namespace}.svc", {"service": service}
     files = {end: Path(given[end] or f"/{word}-certs/{name}") for end, name in _FILES.items()}
     is_supplied = any(given[end] for end in _FILES) or files["SERVER_CERT"].exists()
     authorities = [Path(each) for each in given["CLIENT_CA"]]
-    return Endpoint(prefix, address, given["LISTEN_PORT"], host, target, files if is_supplied else {}, authorities)
+    return Endpoint(
+        prefix, address, given["LISTEN_PORT"], host, target, files if is_supplied else {}, authorities, secret_path
+    )
 
 
 def _local_url(prefix: str, address: str, port: int) -> str:

@@ -99,7 +99,7 @@ class _Port:
     def _open(self, endpoint: Endpoint) -> None:
         self._running, listener = None, _listen(endpoint)
         config = uvicorn.Config(
-            Application(self.name),
+            Application(self.name, endpoint.secret_path),
             interface="asgi3",
             lifespan="off",
             ws="none",

@@ -279,3 +279,16 @@ def test_an_observer_neither_listens_nor_registers(webhooks):
     webhooks.platform.settle()
     assert webhooks.api.get("/hooks")["count"] == 1 and not webhooks.api.get("/notices")["items"]
     assert not webhooks.configuration() and not webhooks.is_listening(webhooks.port)
+
+
+def test_a_port_that_others_can_reach_answers_only_at_its_registered_address(webhooks):
+    """Any address but the usual one of loopback counts as reachable."""
+    webhooks.start(webhooks.validating("deny", DENY), **NO_MODULES, VALIDATING_WEBHOOK_LISTEN_ADDRESS="127.0.0.2")
+    webhooks.refused("deny", "not today")
+    registered, runs = webhooks.configuration()["webhooks"][0]["clientConfig"]["url"], len(webhooks.platform.runs())
+
+    with webhooks.client() as client:
+        refusal = client.post(f"https://127.0.0.2:{webhooks.port}/hooks/deny-example-com", json=review())
+        assert (refusal.status_code, len(webhooks.platform.runs())) == (403, runs)
+        assert client.post(registered, json=review()).json()["response"]["status"]["message"] == "not today"
+        assert client.get(f"https://127.0.0.2:{webhooks.port}/healthz").status_code == 200
