@@ -44,6 +44,7 @@ class Rules:
     pull_secrets: Sequence[PullSecret] = ()
     labels: Mapping[str, str] = field(default_factory=dict)  # for each object itself, not for its pods
     env_as_written: Sequence[str] = ()  # containers whose repeated names stay, see `with_repeated_env`
+    accounts: Mapping[str, list[Tree]] = field(default_factory=dict)  # the pull secrets of live ones, by namespace/name
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,7 @@ class Result:
     changed: bool
     secrets: frozenset[tuple[str, str]]  # (namespace, name) of the pull secrets that must exist
     notes: list[str]
+    accounts: frozenset[str]  # those that the manifest lacks, and whose pull secrets its pods have to keep
 
 
 def apply(manifest: str, namespace: str, rules: Rules) -> Result:
@@ -63,7 +65,8 @@ def apply(manifest: str, namespace: str, rules: Rules) -> Result:
         _rewritten(text, document) if editor.edit(document) else text
         for text, document in zip(texts, documents, strict=True)
     )
-    return Result(written, written != manifest, frozenset(editor.secrets), list(dict.fromkeys(editor.notes)))
+    notes = list(dict.fromkeys(editor.notes))
+    return Result(written, written != manifest, frozenset(editor.secrets), notes, frozenset(editor.live_accounts))
 
 
 def with_repeated_env(bodies: Iterable[Tree], namespace: str) -> list[str]:
@@ -86,6 +89,7 @@ class _Editor:
         self._namespace, self._rules = namespace, rules
         self._accounts: dict[tuple[str, str], list[Tree]] = {}
         self.secrets: set[tuple[str, str]] = set()
+        self.live_accounts: set[str] = set()
         self.notes: list[str] = []
 
     def read(self, text: str) -> Any:
@@ -142,7 +146,10 @@ class _Editor:
         self.secrets |= {(namespace, name) for name in needed}
         # Kubernetes gives a pod its account's pull secrets only if the pod names none.
         account = str(pod.get("serviceAccountName") or pod.get("serviceAccount") or "default")
-        references = [*(own or self._accounts.get((namespace, account), [])), *({"name": name} for name in needed)]
+        if not own and (own := self._accounts.get((namespace, account))) is None:
+            self.live_accounts.add(f"{namespace}/{account}")
+            own = self._rules.accounts.get(f"{namespace}/{account}", [])
+        references = [*own, *({"name": name} for name in needed)]
         pod["imagePullSecrets"] = list({json.dumps(reference): reference for reference in references}.values())
 
     def _rule_for(self, image: str, namespace: str) -> PullSecret | None:

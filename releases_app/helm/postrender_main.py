@@ -12,7 +12,7 @@ def main(job_file: str) -> None:
 
     secrets = [PullSecret(rule["prefix"], rule["name"], tuple(rule["namespaces"])) for rule in job["pull_secrets"]]
     manifest = sys.stdin.buffer.read().decode(errors="surrogateescape")
-    result = apply(manifest, job["namespace"], Rules(secrets, job["labels"], job["env_as_written"]))
+    result = apply(manifest, job["namespace"], Rules(secrets, job["labels"], job["env_as_written"], job["accounts"]))
     sys.stdout.buffer.write(result.text.encode(errors="surrogateescape"))
 
 

@@ -38,6 +38,7 @@ def attached(rules: Rules, namespace: str, major: int) -> Iterator[tuple[list[st
             "pull_secrets": [asdict(rule) for rule in rules.pull_secrets],
             "labels": dict(rules.labels),
             "env_as_written": list(rules.env_as_written),
+            "accounts": dict(rules.accounts),
         }
         (job_file := folder / "job.json").write_text(json.dumps(job))
         # Without -P, the files beside the script would hide modules of the same name.

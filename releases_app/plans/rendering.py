@@ -48,10 +48,10 @@ def is_server_side(intent: Deploy, helm: Helm) -> bool:
 
 
 def output(intent: Deploy, helm: Helm, masker: Masker) -> Output:
-    namespace, rules = intent.release.namespace, rules_for(intent, helm)
-    crds = _crds(intent)
+    namespace, crds = intent.release.namespace, _crds(intent)
     raw, unknowns = _render(intent, helm, masker, [*intent.coming_crds, *(item.body for item in crds)])
-    rendered, notes = postrender.apply(raw.manifest, namespace, rules), list[str]()
+    rules, notes = rules_for(intent, helm, raw)
+    rendered = postrender.apply(raw.manifest, namespace, rules)
     hooks, in_hooks = _post_render_hooks(namespace, raw, rules, helm, notes)
     results = [rendered, *in_hooks]
     if intent.chart.is_unrepeatable:
@@ -69,11 +69,16 @@ def output(intent: Deploy, helm: Helm, masker: Masker) -> Output:
     )
 
 
-def rules_for(intent: Deploy, helm: Helm) -> postrender.Rules:
+def rules_for(intent: Deploy, helm: Helm, raw: Rendering) -> tuple[postrender.Rules, list[str]]:
+    """With notes on what could not be read for them."""
     is_patched = intent.base and not is_server_side(intent, helm)
     deployed = [item.body for item in intent.base.objects] if intent.base and is_patched else []
     as_written = postrender.with_repeated_env(deployed, intent.release.namespace)
-    return postrender.Rules(pull_secrets.rules(intent.release.cluster), intent.object_labels, as_written)
+    rules = postrender.Rules(pull_secrets.rules(intent.release.cluster), intent.object_labels, as_written)
+    texts = [raw.manifest, *(str(hook.get("manifest")) for hook in raw.hooks)] if rules.pull_secrets else []
+    named = {each for text in texts for each in postrender.apply(text, intent.release.namespace, rules).accounts}
+    accounts, notes = pull_secrets.of_accounts(intent.release.cluster, sorted(named))
+    return replace(rules, accounts=accounts), notes
 
 
 @contextmanager

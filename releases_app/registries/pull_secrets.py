@@ -9,8 +9,8 @@ from django.conf import settings
 
 from project.clusters import access
 from project.clusters.models import Cluster
-from project.common.errors import Conflict, NotFound, OnlyObserving, Problem
-from project.common.trees import Tree, mapping_at
+from project.common.errors import Conflict, Forbidden, NotFound, OnlyObserving, Problem
+from project.common.trees import Tree, mapping_at, mappings_at
 from project.kube.client import resource_path
 from project.kube.errors import ApiError
 from project.storage.transactions import writing
@@ -35,6 +35,22 @@ def rules(cluster: str) -> list[PullSecret]:
         for registry in sorted(registries, key=lambda registry: registry.name)  # databases collate differently
         if not registry.clusters or cluster in registry.clusters
     ]
+
+
+def of_accounts(cluster: str, accounts: Iterable[str]) -> tuple[dict[str, list[Tree]], list[str]]:
+    """The pull secrets of live ServiceAccounts, by `namespace/name`, and a note for each that may not be read."""
+    found, notes = {}, []
+    for account in accounts:
+        namespace, _, name = account.partition("/")
+        try:
+            live = access.client(cluster).find(resource_path("v1", "serviceaccounts", namespace, name))
+        except (ApiError, Forbidden) as refusal:
+            if refusal.transient:
+                raise
+            notes.append(f"The ServiceAccount {account} cannot be read, so its pods do not get its pull secrets.")
+        else:
+            found[account] = mappings_at(live, "imagePullSecrets")
+    return found, notes
 
 
 def ensure(cluster: str, needed: Iterable[tuple[str, str]], log: Callable[[str], None]) -> None:

@@ -68,7 +68,7 @@ def _renders(intent: Deploy, base: Record, helm: Helm) -> bool:
     recorded = _leaves(base.objects)
     return any(
         is_same(recorded, leaves(renderings[0], rules), leaves(renderings[-1], rules))
-        for rules in (None, rendering.rules_for(intent, helm))
+        for rules in (None, rendering.rules_for(intent, helm, renderings[0])[0])
     )
 
 

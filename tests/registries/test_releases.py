@@ -106,6 +106,9 @@ def test_pods_and_hooks_get_the_pull_secret_and_env_keeps_its_order(registry, re
     assert "hunter2" not in json.dumps([done, shop.payload(1)])
 
     cluster.api.delete(registry.secret_path)
+    account = f"/api/v1/namespaces/{namespace}/serviceaccounts/default"
+    eventually(lambda: cluster.api.find(account))
+    cluster.api.patch(account, {"imagePullSecrets": [{"name": "of-the-account"}]})
     plan = shop.preview(values={"host": registry.host, "migrate": True})
 
     assert (plan["changes"], cluster.api.find(registry.secret_path)) == ([], None)
@@ -114,7 +117,7 @@ def test_pods_and_hooks_get_the_pull_secret_and_env_keeps_its_order(registry, re
     shop.apply(plan=plan["id"])
 
     job = pod_spec(cluster, namespace, "batch/v1/jobs/migrate")
-    assert job.get("imagePullSecrets") == {3: None, 4: [reference]}[major]
+    assert job.get("imagePullSecrets") == {3: None, 4: [{"name": "of-the-account"}, reference]}[major]
     assert shop.payload(2)["manifest"] == shop.payload(1)["manifest"]
     assert cluster.api.get(f"/apis/apps/v1/namespaces/{namespace}/deployments/web")["metadata"]["generation"] == 1
     assert registry.password() == "hunter2"
