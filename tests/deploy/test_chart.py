@@ -68,6 +68,12 @@ def test_the_api_server_takes_the_variant_with_an_external_database(helm, cluste
     assert not by_name(manifest, "Secret") | by_name(manifest, "PersistentVolumeClaim")
     (rule,) = by_name(manifest, "Ingress")["quarterdeck"]["spec"]["rules"]
     assert (rule["host"], rule["http"]["paths"][0]["path"]) == ("ops.example.com", "/deck")
+    pods = by_name(manifest, "Service")["quarterdeck-pods"]
+    for deployment in by_name(manifest, "Deployment").values():
+        pod = deployment["spec"]["template"]
+        assert pods["spec"]["selector"].items() <= pod["metadata"]["labels"].items()
+        name = {"name": "QUARTERDECK_PODS_DNS_NAME", "value": f"quarterdeck-pods.{pods['metadata']['namespace']}.svc"}
+        assert name in pod["spec"]["containers"][0]["env"]
 
 
 def test_the_values_in_the_manual_work_together(helm, cluster):

@@ -4,9 +4,10 @@ from xml.etree.ElementTree import fromstring
 import pytest
 
 from project.common.errors import Invalid
-from releases_app.hosts.clickhouse import config, restarts
+from releases_app.hosts.clickhouse import config, config_defaults, restarts
 from releases_app.hosts.manifest.secrets import named_by
 from releases_app.hosts.objects import building
+from releases_app.hosts.rollout import servers
 from tests.hosts.building import from_secret, installation, shared, with_every_feature
 
 KEEPER = {"nodes": [{"host": "keeper"}]}
@@ -94,19 +95,19 @@ def test_macros_expand_only_in_the_sections_that_ask_for_it():
 def test_remote_servers_leave_out_absent_hosts_and_put_sidelined_ones_last():
     chi = with_every_feature()
     absent = {"chi-shop-main-1-0", "chi-shop-main-1-1", "chi-shop-edge-0-0"}
-    servers = part(shared(chi, absent=absent, sidelined={"chi-shop-main-0-1"}).common, "remote_servers")[0]
+    listed = part(shared(chi, absent=absent, sidelined={"chi-shop-main-0-1"}).common, "remote_servers")[0]
 
-    assert {cluster.tag: len(cluster.findall("shard")) for cluster in servers} == {
+    assert {cluster.tag: len(cluster.findall("shard")) for cluster in listed} == {
         "main": 1,
         "all-replicated": 1,
         "all-sharded": 2,
         "all-clusters": 1,
     }
-    assert [[each.text for each in replica] for replica in servers.iterfind("main/shard/replica")] == [
+    assert [[each.text for each in replica] for replica in listed.iterfind("main/shard/replica")] == [
         ["chi-shop-main-0-0.data.svc.cluster.local", "9440", "1"],
         ["chi-shop-main-0-1.data.svc.cluster.local", "9440", "1", "1000"],
     ]
-    assert [cluster.tag for cluster in servers.iterfind("*[secret]")] == ["main", "all-sharded"]
+    assert [cluster.tag for cluster in listed.iterfind("*[secret]")] == ["main", "all-sharded"]
 
 
 def test_the_marker_follows_the_content_and_not_its_order():
@@ -177,6 +178,45 @@ def test_networks_are_closed_unless_the_manifest_opens_them():
 
 
 @pytest.mark.parametrize(
+    ("chosen", "image", "networks"),
+    [
+        (
+            {"CLICKHOUSE_NETWORKS": ["10.1.0.0/16", "ops.test"]},
+            "server:25.8",
+            {"ip": "10.1.0.0/16", "host": "ops.test"},
+        ),
+        ({"PODS_DNS_NAME": "localhost"}, "server:25.8", {"host": "localhost"}),
+        ({"PODS_DNS_NAME": "localhost"}, "server:18.16", {"ip": "127.0.0.1", "host": "localhost"}),
+        ({"PODS_DNS_NAME": "localhost", "CLICKHOUSE_SQL": "proxy"}, "server:25.8", {"ip": "0.0.0.0/0"}),
+        ({"CLICKHOUSE_SQL": "off"}, "server:25.8", {"ip": "127.0.0.1"}),
+    ],
+)
+def test_our_user_logs_in_only_from_our_addresses_where_they_can_be_known(settings, chosen, image, networks):
+    for name, value in {"CLICKHOUSE_SQL": "direct", **chosen}.items():
+        setattr(settings, name, value)
+    chi = installation(image)
+    users = part(shared(chi, networks=servers.own_networks(config_defaults.oldest_version(chi))).users, "users")
+
+    assert {each.tag: each.text for each in reversed(users.find("users/clickhouse_operator/networks"))} == networks
+
+
+@pytest.mark.parametrize(
+    ("image", "file", "has_grants"),
+    [
+        ("server:23.3", "", False),
+        ("server:23.8", "", True),
+        ("server:23.8", "<access_management>1</access_management>", False),
+    ],
+)
+def test_our_user_gets_a_list_of_rights_only_where_the_server_would_accept_one(image, file, has_grants):
+    text = f"<clickhouse><users><clickhouse_operator>{file}</clickhouse_operator></users></clickhouse>"
+    chi = installation(image, files={"users.d/own.xml": text})
+
+    assert list(login_of("clickhouse_operator", chi)) == ["grants"] * has_grants + ["password_sha256_hex"]
+    assert ("does not limit them" in str(building.warnings(chi))) == bool(file)
+
+
+@pytest.mark.parametrize(
     ("image", "is_current"),
     [
         ("registry.test:5000/server", True),
@@ -242,3 +282,15 @@ def test_files_that_altinitys_operator_wrote_give_the_same_facts_as_ours():
 @pytest.mark.parametrize("text", ["<a>", "\x00", "\ud800", "<a>" * 20_000 + "</a>" * 20_000], ids=range(4))
 def test_any_live_file_gives_a_fact(text):
     assert len(restarts.facts({"chop-generated-settings.xml": text, "a.xml": text}, {}, {})) == 2
+
+
+def test_every_user_that_the_files_leave_standing_has_the_display_of_secrets_locked():
+    in_file = '<a><users><bob remove="1"/><cy><password/></cy><di><grants><query>{}</query></grants></di></users></a>'
+    files = {"users.d/more.xml": in_file.format("grant displaySecretsInShowAndSelect on *.*")}
+    files["users.d/most.yaml"] = "users: {fay: {password: x, profile: own}, of_the_image: {quota: own}}"
+    users = {"ann/profile": from_secret("s", "k"), "bob/password": "x", "ed": "_removed_"}
+    lock = fromstring(shared(installation(users=users, files=files)).users["zzz-lock-secrets.xml"])
+
+    assert [user.tag for user in lock.find("users")] == ["ann", "cy", "default", "fay"]
+    assert texts(lock, "profiles/fay_without_secrets/profile") == ["own"]
+    assert lock.find("profiles/ann_without_secrets/profile").attrib == {"from_env": "CONFIGURATION_USERS_ANN_PROFILE"}

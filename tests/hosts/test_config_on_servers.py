@@ -23,12 +23,15 @@ LIBRARY = """
 import os, sys, chdb
 connection = chdb.connect(f"{sys.argv[1]}/data?config-file={sys.argv[1]}/config.xml")
 for query in sys.argv[2:]:
-    print(connection.query(query, "TabSeparated"), end="", flush=True)
+    try:
+        print(connection.query(query, "TabSeparated"), end="", flush=True)
+    except RuntimeError as error:
+        print(str(error).partition(".")[0], flush=True)
 os._exit(0)  # the library hangs on an ordinary exit
 """
 
 
-def one_local_host(image, users, tcp=9000, http=8123, interserver=9009):
+def one_local_host(image, users, tcp=9000, http=8123, interserver=9009, files=None):
     host = {"tcpPort": tcp, "httpPort": http, "interserverHTTPPort": interserver}
     local = {
         "defaults": {"templates": {"replicaServiceTemplate": "local"}},
@@ -37,13 +40,14 @@ def one_local_host(image, users, tcp=9000, http=8123, interserver=9009):
     return installation(
         image,
         spec=local,
+        files=files or {},
         users={
             **users,
             "ann/password": "a<b",
             "env/password": from_secret("logins", "env"),
             "locked/profile": "default",
         },
-        profiles={"default/max_threads": 3},
+        profiles={"default/max_threads": 3, "own/max_threads": 2},
         settings={"macros/level": "top & all"},
         clusters=[
             {
@@ -71,6 +75,17 @@ def write(folder, chi, files):
             (folder / below / name).write_text(text.replace("/var/l", f"{folder}/var/l"))
 
 
+def answers(folder, chi, files, queries):
+    """The lines that the current engine answers with. An error is its code."""
+    write(folder, chi, files)
+    (folder / "config.xml").write_text(f"<clickhouse><users_config>{folder}/users.xml</users_config></clickhouse>")
+    (folder / "config.d/quiet.xml").write_text("<clickhouse><logger><console>0</console></logger></clickhouse>")
+    command = [sys.executable, "-c", LIBRARY, folder, *queries]
+    ran = subprocess.run(command, env=ENVIRONMENT, capture_output=True, text=True, timeout=120)
+    assert ran.returncode == 0, ran.stderr
+    return ran.stdout.splitlines()
+
+
 @pytest.fixture(autouse=True)
 def _installed():
     if not SERVER.exists():
@@ -81,7 +96,7 @@ def test_an_old_server_starts_with_the_files_and_admits_only_whom_they_name(tmp_
     with ExitStack() as stack:
         ports = [stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(3)]
     chi = one_local_host("server:18.16.1", {"default/password": "first"}, *ports)
-    files = shared(chi, sidelined=[chi.hosts[0].stateful_set])
+    files = shared(chi, sidelined=[chi.hosts[0].stateful_set], networks=["localhost"])
     write(tmp_path, chi, files)
     with (tmp_path / "output").open("w") as output:
         command = [SERVER, f"--config-file={tmp_path}/config.xml"]
@@ -117,20 +132,17 @@ def test_an_old_server_starts_with_the_files_and_admits_only_whom_they_name(tmp_
 
 def test_the_current_engine_accepts_the_files(tmp_path):
     chi = one_local_host("server:latest", {"default/access_management": 1})
-    write(tmp_path, chi, files := shared(chi))
-    (tmp_path / "config.xml").write_text(f"<clickhouse><users_config>{tmp_path}/users.xml</users_config></clickhouse>")
-    (tmp_path / "config.d/quiet.xml").write_text("<clickhouse><logger><console>0</console></logger></clickhouse>")
+    files = shared(chi)
     queries = [
         f"SELECT getMacro('{config.MARKER}'), getMacro('replica'), getMacro('level')",
         "SELECT DISTINCT cluster FROM system.clusters ORDER BY cluster",
         "SELECT name, auth_type[1] FROM system.users WHERE name != 'readonly' ORDER BY name",
-        "SELECT profile_name, value FROM system.settings_profile_elements WHERE setting_name LIKE '%display_secrets%'",
+        "SELECT profile_name, writability FROM system.settings_profile_elements "
+        "WHERE setting_name LIKE '%display_secrets%' ORDER BY profile_name",
         "SELECT getSetting('load_balancing'), getSetting('max_threads')",
     ]
-    command = [sys.executable, "-c", LIBRARY, tmp_path, *queries]
-    ran = subprocess.run(command, env=ENVIRONMENT, capture_output=True, text=True, timeout=120)
 
-    assert ran.stdout.splitlines() == [
+    assert answers(tmp_path, chi, files, queries) == [
         f"{files.marker}\tlocalhost\ttop & all",
         *("all-clusters", "all-replicated", "all-sharded", "main"),
         "ann\tsha256_password",
@@ -138,6 +150,54 @@ def test_the_current_engine_accepts_the_files(tmp_path):
         "default\tplaintext_password",
         "env\tplaintext_password",
         "locked\tsha256_password",
-        "clickhouse_operator\t1",
+        *(f"{user}_without_secrets\tCONST" for user in ("ann", "default", "env", "locked")),
         "nearest_hostname\t3",
-    ], ran.stderr
+    ]
+
+
+def test_our_user_has_only_the_rights_that_its_sql_needs(tmp_path):
+    """tests/hosts/driver/test_current_version.py runs that SQL with these rights."""
+    chi = one_local_host("server:latest", {"default/access_management": 1})
+    # The names of single sources, which tables are read from and written to, are left out.
+    query = (
+        "SELECT DISTINCT toString(access_type) AS name FROM system.grants WHERE user_name = 'clickhouse_operator' "
+        "AND NOT is_partial_revoke AND (grant_option OR access_type < (SELECT any(privilege) FROM system.privileges "
+        "WHERE privilege = 'READ') OR access_type = 'CLUSTER') ORDER BY name"
+    )
+
+    assert answers(tmp_path, chi, shared(chi), [query]) == [
+        *("CHECK", "CREATE DATABASE", "CREATE DICTIONARY", "CREATE FUNCTION", "CREATE TABLE", "CREATE VIEW"),
+        *("DROP DATABASE", "DROP DICTIONARY", "DROP TABLE", "DROP VIEW", "INSERT", "NAMED COLLECTION", "SELECT"),
+        *("SET DEFINER", "SHOW", "SHOW CONNECTIONS", "SHOW HANDLERS"),
+        *("SYSTEM DROP DNS CACHE", "SYSTEM DROP REPLICA", "SYSTEM RELOAD CONFIG", "TABLE ENGINE"),
+        *("dictGet", "displaySecretsInShowAndSelect"),
+    ]
+
+
+IN_XML = "<clickhouse><users><default><profile>own</profile></default></users></clickhouse>"
+GRANTED = ["GRANT ALL ON *.*", "GRANT displaySecretsInShowAndSelect ON *.*"]
+
+
+@pytest.mark.parametrize(
+    ("user", "files", "threads", "is_granted"),
+    [
+        ({}, {}, "3", False),
+        ({"default/profile": "own", "default/grants/query": "GRANT ALL ON *.*"}, {}, "2", False),
+        ({}, {"users.d/own.xml": IN_XML}, "2", False),
+        ({"default/grants/query": GRANTED}, {}, "3", True),
+    ],
+    ids=["ordinary", "with all rights", "in a file", "granted"],
+)
+def test_only_a_user_who_is_granted_that_reads_the_passwords_in_definitions(tmp_path, user, files, threads, is_granted):
+    """The library logs in as `default`."""
+    chi = one_local_host("server:latest", user, files=files)
+    ask = "SELECT create_table_query LIKE '%hunter2%' FROM system.tables WHERE name = 'outside'"
+    queries = [
+        "CREATE TABLE outside (id UInt8) ENGINE = MySQL('127.0.0.1:1', 'shop', 'orders', 'ann', 'hunter2')",
+        "SELECT getSetting('max_threads')",
+        ask,
+        f"{ask} SETTINGS profile = 'clickhouse_operator'",
+        f"{ask} SETTINGS format_display_secrets_in_show_and_select = 1",
+    ]
+
+    assert answers(tmp_path, chi, shared(chi), queries) == [threads, "0", "0", "1" if is_granted else "Code: 452"]

@@ -14,6 +14,7 @@
   "QUARTERDECK_OBSERVE" .Values.observe
   "QUARTERDECK_NAMESPACES" (join "," .Values.rbac.namespaces)
   "QUARTERDECK_CONTROLLERS" (join "," .Values.controllers)
+  "QUARTERDECK_PODS_DNS_NAME" (and (has "installations" .Values.controllers) (printf "%s-pods.%s.svc" $name .Release.Namespace))
   "ADDON_OPERATOR_NAMESPACE" .Values.modules.namespace
   "ADDON_OPERATOR_CONFIG_MAP" .Values.modules.configMap
   "MODULES_DIR" (and .Values.modules.volume "/modules")

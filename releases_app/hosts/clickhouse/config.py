@@ -5,7 +5,14 @@ from dataclasses import dataclass
 from xml.etree.ElementTree import Element
 
 from project.common.trees import Tree, digest, mappings_at
-from releases_app.hosts.clickhouse import config_defaults, config_files, config_secrets, config_sections, users
+from releases_app.hosts.clickhouse import (
+    config_defaults,
+    config_files,
+    config_secrets,
+    config_sections,
+    secrets_lock,
+    users,
+)
 from releases_app.hosts.clickhouse.config_files import COMMON, HOST, USERS
 from releases_app.hosts.clickhouse.config_xml import Files as Files
 from releases_app.hosts.clickhouse.config_xml import branch, document, generated, leaf, leaves, section
@@ -52,6 +59,7 @@ def shared(
     for name in ("profiles", "quotas"):
         if settings := config_sections.shared(installation, name):
             for_users[generated(name)] = document(section(name, settings))
+    for_users |= secrets_lock.files(version, for_users)
 
     servers = _RemoteServers(installation, absent, sidelined, version).element()
     common = {

@@ -13,6 +13,7 @@ Version = tuple[int, int]
 OPERATOR = "clickhouse_operator"
 CURRENT: Version = (9999, 0)
 CLUSTER_SECRETS_SINCE: Version = (20, 10)
+SECRETS_SINCE: Version = (23, 5)
 
 # Ours, and those that the Altinity operator has shipped.
 FIXED_NAME = re.compile(
@@ -42,7 +43,6 @@ _DEFAULT_PROFILE = {
     "prefer_localhost_replica": 0,
 }
 _OPERATOR_PROFILE = {
-    "format_display_secrets_in_show_and_select": 1,
     "http_connection_timeout": 10,
     "log_queries": 0,
     "max_concurrent_queries_for_all_users": 0,
@@ -51,7 +51,6 @@ _OPERATOR_PROFILE = {
 # A server does not start with a profile setting that it does not know.
 _KNOWN_SINCE = {
     "do_not_merge_across_partitions_select_final": (21, 1),
-    "format_display_secrets_in_show_and_select": (23, 5),
     "max_concurrent_queries_for_all_users": (21, 1),
     "os_thread_priority": (20, 1),
 }
@@ -87,8 +86,7 @@ def users(version: Version) -> Files:
 
 def settings(version: Version) -> dict[str, str]:
     """A new replica's schema is copied from `SHOW CREATE`, which would otherwise hide a table's credentials."""
-    shows_secrets = version >= _KNOWN_SINCE["format_display_secrets_in_show_and_select"]
-    return {"display_secrets_in_show_and_select": "1"} if shows_secrets else {}
+    return {"display_secrets_in_show_and_select": "1"} if version >= SECRETS_SINCE else {}
 
 
 def _log(table: str) -> Element:

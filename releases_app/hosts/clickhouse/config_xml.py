@@ -85,7 +85,7 @@ def section(name: str, settings: Settings, source: str = "") -> Element:
 
 
 def _require_name(name: str, source: str) -> None:
-    if not _is_name(name):
+    if not is_name(name):
         raise Invalid(
             f"{source}: {name!r} cannot name an XML element. "
             "Begin with a letter or '_', and go on with letters, digits, '_', '-' and '.'."
@@ -93,5 +93,5 @@ def _require_name(name: str, source: str) -> None:
 
 
 @lru_cache(maxsize=1024)
-def _is_name(name: str) -> bool:
+def is_name(name: str) -> bool:
     return re.fullmatch(r"[\w.-]+", name) is not None and parsed(f"<{name}/>") is not None

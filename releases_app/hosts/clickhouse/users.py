@@ -5,8 +5,9 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from xml.etree.ElementTree import Element
 
+from project.common import addresses
 from project.common.errors import Invalid
-from releases_app.hosts.clickhouse import config_files, config_sections, config_xml
+from releases_app.hosts.clickhouse import config_defaults, config_files, config_sections, config_xml, rights
 from releases_app.hosts.clickhouse.config_defaults import OPERATOR
 from releases_app.hosts.clickhouse.config_secrets import READ_BY_THE_POD, READ_BY_US
 from releases_app.hosts.clickhouse.config_xml import REMOVED, is_removed
@@ -33,12 +34,6 @@ _OTHER_LOGINS = {
 }
 _HASH_OF_NO_PASSWORD = "0" * _DIGITS[_SHA256]
 _LOOPBACK = ("::1", "127.0.0.1")
-_OPERATOR_RIGHTS = (
-    "access_management",
-    "named_collection_control",
-    "show_named_collections",
-    "show_named_collections_secrets",
-)
 
 
 def section(
@@ -50,6 +45,7 @@ def section(
     pod_ips: Sequence[str],
 ) -> Element:
     users, in_files = _declared(installation), _with_login_in_files(installation)
+    version = config_defaults.oldest_version(installation)
     for name, fields in users.items():
         if "" not in fields:
             _settle_password(name, fields, secrets, has_login=name in in_files)
@@ -58,8 +54,9 @@ def section(
         _SHA256: _hashed(password),
         "profile": OPERATOR,
         "quota": OPERATOR,
-        "networks/ip": tuple(sorted(set(networks))),
-        **dict.fromkeys(_OPERATOR_RIGHTS, "1"),
+        "networks/ip": tuple(sorted(filter(addresses.is_network, set(networks)))),
+        "networks/host": tuple(sorted(each for each in set(networks) if not addresses.is_network(each))),
+        **({} if _has_rights_in_files(installation) else rights.of_operator(version)),
     }
     settings = {f"{name}/{field}": value for name, fields in users.items() for field, value in fields.items()}
     element = config_xml.section("users", settings)
@@ -72,6 +69,8 @@ def section(
 def warnings(installation: Installation) -> Iterator[str]:
     if any(path.partition("/")[0] == OPERATOR for path in installation.users):
         yield f"{_PATH}.{OPERATOR}: Quarterdeck logs in as this user and defines it, so these fields are ignored."
+    if _has_rights_in_files(installation):
+        yield f"spec.configuration.files: a file gives {OPERATOR} its rights, so Quarterdeck does not limit them."
     in_files = _with_login_in_files(installation)
     for name, fields in _declared(installation).items():
         if name == DEFAULT or "" in fields or name in in_files or _has_other_login(fields):
@@ -92,17 +91,24 @@ def _declared(installation: Installation) -> dict[str, Fields]:
     return users
 
 
-def _with_login_in_files(installation: Installation) -> set[str]:
+def _in_files(installation: Installation) -> list[Element]:
     given = config_sections.shared(installation, "files")
     files = config_files.within(config_files.USERS, given, default=config_files.COMMON)
     roots = [config_xml.parsed(text) for name, text in files.items() if name.endswith(".xml")]
+    return [user for root in roots if root is not None for user in root.iterfind("users/*")]
+
+
+def _with_login_in_files(installation: Installation) -> set[str]:
     return {
         user.tag
-        for root in roots
-        if root is not None
-        for user in root.iterfind("users/*")
+        for user in _in_files(installation)
         if any(field.tag in {*_PASSWORDS, *_OTHER_LOGINS} and "remove" not in field.attrib for field in user)
     }
+
+
+def _has_rights_in_files(installation: Installation) -> bool:
+    own = (field.tag for user in _in_files(installation) if user.tag == OPERATOR for field in user)
+    return not {"grants", *rights.INSTEAD_OF_GRANTS}.isdisjoint(own)
 
 
 def _has_other_login(fields: Fields) -> bool:
@@ -162,8 +168,8 @@ def _settle_access(installation: Installation, fields: Fields, more_addresses: S
     fields.setdefault("networks/host_regexp", own_hosts)
     listed = fields.get("networks/ip", ())
     if not isinstance(listed, SecretKey):
-        addresses = (*_LOOPBACK, *more_addresses, *([listed] if isinstance(listed, str) else listed))
-        fields["networks/ip"] = tuple(dict.fromkeys(each for each in addresses if each and not is_removed(each)))
+        allowed = (*_LOOPBACK, *more_addresses, *([listed] if isinstance(listed, str) else listed))
+        fields["networks/ip"] = tuple(dict.fromkeys(each for each in allowed if each and not is_removed(each)))
 
 
 def _hashed(password: str) -> str:

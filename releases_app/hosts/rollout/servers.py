@@ -6,12 +6,17 @@ from typing import TypeVar
 
 from django.conf import settings
 
+from project.common import addresses
 from project.kube import credentials
+from releases_app.hosts.clickhouse.config_defaults import Version
 from releases_app.hosts.clickhouse.server import Server
 from releases_app.hosts.rollout import scene
 from releases_app.hosts.rollout.scene import Scene
 
 THREADS = 8
+ANYWHERE = ("0.0.0.0/0", "::/0")
+# An older server never looks a name up again for an address that it has refused, as it does a pod too new for DNS.
+_FORGIVES_SINCE: Version = (23, 1)
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -26,6 +31,20 @@ def is_direct() -> bool:
     if settings.CLICKHOUSE_SQL == "auto":
         return not credentials.current_context(settings.KUBECONFIG)
     return bool(settings.CLICKHOUSE_SQL == "direct")
+
+
+def own_networks(version: Version) -> list[str]:
+    """From where Quarterdeck's SQL arrives: addresses, networks and DNS names."""
+    if settings.CLICKHOUSE_NETWORKS:
+        found = list(settings.CLICKHOUSE_NETWORKS)
+    elif not has_sql():
+        found = ["127.0.0.1"]
+    elif settings.PODS_DNS_NAME and is_direct():
+        found = [settings.PODS_DNS_NAME]
+    else:  # what the API server's proxy looks like to a pod depends on the cluster's network, and no object tells
+        found = list(ANYWHERE)
+    names = [each for each in found if version < _FORGIVES_SINCE and not addresses.is_network(each)]
+    return [*found, *(address for name in names for address in addresses.of(name))]
 
 
 def of(seen: Scene, stateful_set: str) -> Server | None:

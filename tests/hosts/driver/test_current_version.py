@@ -14,7 +14,7 @@ from kazoo.exceptions import NoAuthError
 
 from project.common.errors import OnlyObserving
 from project.sandbox import package_images
-from releases_app.hosts.clickhouse import ddl, keeper, placement, replicas
+from releases_app.hosts.clickhouse import ddl, keeper, placement, replicas, rights
 from releases_app.hosts.clickhouse.catalogue import Definition
 from releases_app.hosts.clickhouse.server import Server
 from tests.hosts.driver.support import PASSWORD, client, copy, copy_once, place, pod_at, refusal, replicated, tables
@@ -29,6 +29,13 @@ CONFIG = """<clickhouse>
 <zookeeper><node><host>127.0.0.1</host><port>{port}</port></node><root>/made/here</root></zookeeper>
 <interserver_http_host>127.0.0.1</interserver_http_host>
 <remote_servers><main><shard><replica><host>127.0.0.1</host><port>{port}</port></replica></shard></main></remote_servers>
+<users_config>{folder}/users.xml</users_config>
+</clickhouse>"""
+# The library logs in as `default`, so that user gets the rights of ours, and one that only a test needs.
+GRANTS = (*rights.of_operator((26, 3))[rights.GRANTS], "GRANT SYSTEM DISTRIBUTED SENDS ON *.*")
+USERS = f"""<clickhouse>
+<profiles><default/></profiles>
+<users><default><password/><grants><query>{"</query><query>".join(GRANTS)}</query></grants></default></users>
 </clickhouse>"""
 _numbers = itertools.count()
 
@@ -65,7 +72,10 @@ def ports(zookeeper, tmp_path_factory):
         processes, address = {}, f"127.0.0.1:{zookeeper['nodes'][0]['port']}{zookeeper['root']}"
         for name, shard in SHARDS.items():
             folder = tmp_path_factory.mktemp(name)
-            (folder / "config.xml").write_text(CONFIG.format(name=name, shard=shard, **zookeeper["nodes"][0]))
+            (folder / "config.xml").write_text(
+                CONFIG.format(name=name, shard=shard, folder=folder, **zookeeper["nodes"][0])
+            )
+            (folder / "users.xml").write_text(USERS)
             command = [sys.executable, "-P", REPOSITORY / "tests/support/clickhouse_library.py", folder, address]
             processes[name] = stack.enter_context(running(command))
         yield {name: int(process.stdout.readline()) for name, process in processes.items()}
@@ -100,6 +110,8 @@ def test_a_sibling_gets_every_kind_of_object_with_the_same_uuids(servers, own):
         f"CREATE MATERIALIZED VIEW {own}.seen ENGINE = {replicated(f'/{own}/{{shard}}/seen')} "
         f"AS SELECT id FROM {own}.names",
         f"CREATE MATERIALIZED VIEW {own}.feed TO {own}.events AS SELECT id FROM {own}.names",
+        f"CREATE VIEW {own}.unchecked SQL SECURITY NONE AS SELECT id FROM {own}.names",
+        f"CREATE TABLE {own}.outside (id UInt64) ENGINE = URL('http://127.0.0.1:1/', CSV)",
     ]:
         first.run(statement)
     suspicious = f"CREATE TABLE {own}.small (id LowCardinality(UInt8)) ENGINE = MergeTree ORDER BY id"
@@ -108,7 +120,7 @@ def test_a_sibling_gets_every_kind_of_object_with_the_same_uuids(servers, own):
     copy(second, [first])
     copy(other, [], [first, second])
     identities = f"SELECT name, uuid, engine FROM system.tables WHERE database = '{own}' ORDER BY name"
-    assert len(first.rows(identities)) == 10
+    assert len(first.rows(identities)) == 12
     assert second.rows(identities) == other.rows(identities) == first.rows(identities)
     path, _ = place(first, own, "events")
     assert place(second, own, "events") == [path, "second"]
@@ -117,6 +129,13 @@ def test_a_sibling_gets_every_kind_of_object_with_the_same_uuids(servers, own):
         "4",
         "it's ours",
     ]
+
+
+@pytest.mark.parametrize(
+    "statement", ["CREATE USER another", "SYSTEM FLUSH LOGS", "CREATE NAMED COLLECTION a AS b = 1"]
+)
+def test_our_rights_are_in_force(servers, statement):
+    assert "Not enough privileges" in refusal(servers[0].run, statement)
 
 
 def test_an_ordinary_database_stays_ordinary(servers, own):
