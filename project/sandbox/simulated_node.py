@@ -23,6 +23,7 @@ STRATEGIC_MERGE_PATCH = "application/strategic-merge-patch+json"
 CAPACITY = {"cpu": "10000", "memory": "100Ti", "ephemeral-storage": "100Ti", "pods": "10000"}
 NODE_CHECK_SECONDS = 20
 RETRY_SECONDS = 1
+MOUNT_RETRY_SECONDS = 0.2
 
 
 def register(client: KubeClient) -> None:
@@ -130,7 +131,11 @@ class SimulatedNode:
         pod = tracked.pod
         metadata = pod["metadata"]
         path = resource_path("v1", "pods", metadata["namespace"], metadata["name"])
-        stage = due_stage(pod, time.monotonic() - tracked.first_seen)
+        age = time.monotonic() - tracked.first_seen
+        if current_stage(pod) is Stage.WAITING and "deletionTimestamp" not in metadata and self._lacks_files(pod):
+            self._look_again(tracked, time.monotonic() + min(MOUNT_RETRY_SECONDS + age / 10, NODE_CHECK_SECONDS))
+            return
+        stage = due_stage(pod, age)
         if stage is Stage.STARTING:
             self._look_again(tracked, tracked.first_seen + start_seconds(pod))
         if stage is not current_stage(pod):
@@ -142,6 +147,13 @@ class SimulatedNode:
             self._client.patch(f"{path}/status", patch, STRATEGIC_MERGE_PATCH)
         elif metadata.get("deletionGracePeriodSeconds"):
             self._client.delete(path, {"gracePeriodSeconds": 0, "preconditions": {"uid": metadata["uid"]}})
+
+    def _lacks_files(self, pod: Object) -> bool:
+        """A kubelet starts no pod before the ConfigMaps that it mounts exist."""
+        sources = (volume["configMap"] for volume in pod["spec"].get("volumes", []) if "configMap" in volume)
+        names = (source["name"] for source in sources if source.get("name") and not source.get("optional"))
+        namespace = pod["metadata"]["namespace"]
+        return not all(self._client.find(resource_path("v1", "configmaps", namespace, name)) for name in names)
 
     def _free_address(self) -> str:
         with self._changed:

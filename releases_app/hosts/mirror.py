@@ -204,12 +204,12 @@ class Report:
         record = membership.record_of(self.seen, name)
         if (self._is_stopped and not at(live, "spec", "replicas")) or not (live or pod or record.has_joined):
             return Health("")
+        if lost := membership.loss(self.seen, name):
+            return Health(health.DEGRADED, lost)
         unwell = health.PROGRESSING if is_rolling else health.DEGRADED
         found = health.of(pod) if pod else Health(unwell, "It has no pod.")
         if not scene.is_ready(pod):
             return found if found.state == health.UNHEALTHY else Health(unwell, found.reason)
-        if lost := membership.loss(self.seen, name):
-            return Health(health.DEGRADED, lost)
         if reading.error:
             return Health(unwell, reading.error)
         if (reading.lag or 0) > WORRYING_LAG_SECONDS:

@@ -143,12 +143,47 @@ def test_zone_and_distribution_become_affinity():
     assert len(near[PREFERRED]) == 6
 
 
-def test_a_rule_that_needs_index_labels_warns_until_the_template_has_them():
-    pod = {"podDistribution": [{"type": "MaxNumberPerNode", "number": 2}]}
-    labelled = {**pod, "metadata": {"labels": ours(clusterScopeCycleIndex="{clusterScopeCycleIndex}")}}
+def with_additions(chi, running=None):
+    return building.with_additions(chi, chi.hosts[0], building.stateful_set(chi, chi.hosts[0]), running)
 
-    assert "podDistribution[0]: MaxNumberPerNode has no effect" in building.warnings(installation(pod=pod))[-1]
-    assert "podDistribution" not in str(building.warnings(installation(pod=labelled)))
+
+def durable(pod=None, **configuration):
+    claim = {"defaults": {"templates": {"dataVolumeClaimTemplate": "data"}}}
+    claim["templates"] = {"volumeClaimTemplates": [{"name": "data", "spec": CLAIM}]}
+    return installation(pod=pod, spec=claim, **configuration)
+
+
+def test_a_new_pod_gets_index_labels_and_a_check_of_its_volume_and_a_running_one_keeps_what_it_has():
+    server = {"name": "clickhouse", "image": "server:1", "resources": {"limits": {"memory": "1Gi"}}}
+    spec = {"containers": [server], "initContainers": [{"name": "restore"}]}
+    chi = durable({"podDistribution": [{"type": "MaxNumberPerNode", "number": 2}], "spec": spec})
+    plain, new = building.stateful_set(chi, chi.hosts[0]), with_additions(chi)
+    pod = new["spec"]["template"]
+    restore, check = pod["spec"]["initContainers"]
+
+    assert pod["metadata"]["labels"][key("clusterScopeCycleIndex")] == "0"
+    assert (restore, check["image"], check["resources"]) == ({"name": "restore"}, "server:1", server["resources"])
+    assert names(check["volumeMounts"]) == ["chi-shop-deploy-confd-cluster-0-0", "data"]
+    assert with_additions(chi, plain["spec"]["template"]) == plain
+    assert with_additions(chi, pod) == new
+
+
+@pytest.mark.parametrize(
+    ("chi", "folder"),
+    [
+        (durable(), "/var/lib/clickhouse"),
+        (durable(settings={"path": "/var/lib/clickhouse/inner/"}), "/var/lib/clickhouse/inner"),
+        (durable(files={"disks.xml": "<a><disks><path>/cold/</path></disks></a>"}), "/var/lib/clickhouse"),
+        (durable(files={"moved.xml": "<a><path>/elsewhere/</path></a>"}), None),
+        (durable({"spec": {"containers": [{"name": "clickhouse", "image": "server:26.3-distroless"}]}}), None),
+        (durable({"metadata": {"annotations": {"quarterdeck.io/check-volume": "no"}}}), None),
+        (installation(), None),
+    ],
+)
+def test_a_volume_is_checked_where_the_check_can_run_and_knows_the_folder(chi, folder):
+    checks = with_additions(chi)["spec"]["template"]["spec"].get("initContainers", [])
+
+    assert [each["command"][-1] for each in checks] == ([folder] if folder else [])
 
 
 @pytest.mark.parametrize(

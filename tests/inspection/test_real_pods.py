@@ -29,6 +29,9 @@ CHART = {
             spec:
               initContainers: [{name: prepare, image: {{ $.Values.image }}, command: [echo, prepared]}]
               containers:
+                {{- if eq $name "crash" }}
+                - {name: sound, image: {{ $.Values.image }}, command: [sh, -c, "trap exit TERM; sleep 600 & wait"]}
+                {{- end }}
                 - name: main
                   image: {{ $.Values.image }}
                   command: [sh, -c, {{ $script | toJson }}]

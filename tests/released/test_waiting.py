@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from tests.hosts.rollout import site as installations
 from tests.released.release import Site
 from tests.support.server import Api, Server
 from tests.support.waiting import eventually
@@ -12,13 +13,19 @@ from tests.support.waiting import eventually
 @pytest.fixture(scope="module")
 def site(cluster, tmp_path_factory):
     site = Site(tmp_path_factory.mktemp("released"), cluster)
+    site.environment |= {"QUARTERDECK_CONTROLLERS": "installations", "QUARTERDECK_CLICKHOUSE_SQL": "off"}
     try:
         with site.released_server() as released:
             site.set_up(released)
+            site.hosts = installations.Site(released, cluster, site.namespaces.open)
+            site.hosts.kubectl_apply(installations.manifest())
             site.leave_waiting()
+            site.hosts.reaches("Completed")
+            site.host_pods = {name: site.hosts.pod(name)["metadata"]["uid"] for name in ("0-0", "0-1")}
             site.newest = site.api.get("/operations")["items"][0]["id"]
         with Server(site.folder, environment=site.environment) as site.server:
             site.api, site.bob = (Api(site.server.url, site.tokens[name]) for name in ("admin", "bob"))
+            site.hosts.server = site.server
             yield site
     finally:
         for name in vars(site.namespaces).values():
@@ -61,6 +68,20 @@ def test_a_module_keeps_its_patch_and_gets_no_revision_from_the_new_version(site
 
     assert site.api.get("/modules/gateway/values")["values"]["gateway"] == {"port": 8443}
     assert revisions(site, "gateway") == ["deployed"]
+
+
+def test_running_hosts_get_todays_defaults_without_a_restart(site):
+    hosts = site.hosts
+    site.api.succeeded(
+        eventually(lambda: next((each for each in hosts.operations() if each["id"] > site.newest), None))
+    )
+    hosts.settles()
+
+    assert {name: hosts.pod(name)["metadata"]["uid"] for name in site.host_pods} == site.host_pods
+    assert [each["metadata"]["generation"] for each in site.cluster.api.items(hosts.at("StatefulSet"))] == [1, 1]
+    assert "access_management" not in str(hosts.get("ConfigMap", "chi-db-common-usersd")["data"])
+    (owner,) = hosts.get("ConfigMap", "chi-db-deploy-confd-main-0-0")["metadata"]["ownerReferences"]
+    assert owner["name"] == "data-chi-db-main-0-0-0"
 
 
 @pytest.mark.parametrize(

@@ -18,7 +18,7 @@ def applying_to(own: Node, templates: Sequence[Tree]) -> list[tuple[Key, Node]]:
     """Only these are checked, so that a broken template fails nothing but the installations that use it."""
     known = {(str(at(each, "metadata", "namespace")), str(at(each, "metadata", "name"))): each for each in templates}
     labels = own.part("metadata", "labels")
-    keys = [key for key in sorted(known) if _is_automatic(known[key]) and _selects(known[key], labels)]
+    keys = [key for key in sorted(known) if is_automatic(known[key]) and selects(known[key], labels)]
     for namespace, name in keys:
         if namespace != own.place.namespace:
             (own.place / "spec").warn(f"the template {namespace}/{name} applies itself from another namespace")
@@ -43,17 +43,17 @@ def _requested(spec: Node, known: dict[Key, Tree], labels: Node) -> Iterator[Key
         key = (reference.get("namespace", spec.place.namespace), reference["name"])
         if key not in known:
             raise reference.place.refusal(f"there is no ClickHouseInstallationTemplate {'/'.join(key)}")
-        if _selects(known[key], labels):
+        if selects(known[key], labels):
             yield key
         else:
             reference.place.warn(f"{'/'.join(key)} is left out: its chiSelector does not match this installation")
 
 
-def _is_automatic(template: Tree) -> bool:
+def is_automatic(template: Tree) -> bool:
     return str(at(template, "spec", "templating", "policy")).strip().lower() == "auto"
 
 
-def _selects(template: Tree, labels: Node) -> bool:
+def selects(template: Tree, labels: Tree) -> bool:
     selector = mapping_at(template, "spec", "templating", "chiSelector")
     return all(labels.get(key) == (value or "") for key, value in selector.items())
 

@@ -4,11 +4,11 @@ import base64
 import secrets
 from collections.abc import Mapping
 
-from project.common.trees import Tree, at, mapping_at
+from project.common.trees import Tree, at, mapping_at, merge
 from releases_app.hosts.clickhouse import config_warnings
 from releases_app.hosts.manifest.macros import expand
 from releases_app.hosts.manifest.model import Cluster, Host, Installation, SecretKey
-from releases_app.hosts.objects import labels, placement, pods, storage
+from releases_app.hosts.objects import labels, placement, pods, storage, volume_check
 from releases_app.hosts.objects.networking import host_service, services
 from releases_app.hosts.objects.storage import claims, data_claim, is_durable
 from releases_app.hosts.objects.templates import main_container
@@ -28,6 +28,7 @@ __all__ = [
     "stateful_set",
     "update_strategy",
     "warnings",
+    "with_additions",
 ]
 
 
@@ -54,14 +55,32 @@ def stateful_set(installation: Installation, host: Host, live: Tree | None = Non
     return {"apiVersion": "apps/v1", "kind": "StatefulSet", "metadata": metadata, "spec": spec}
 
 
+def with_additions(installation: Installation, host: Host, built: Tree, running: Tree | None) -> Tree:
+    """What the Altinity operator's pods lack. It is not worth a restart, so a `running` pod keeps only what it has."""
+    pod, has = built["spec"]["template"], mapping_at(running, "metadata", "labels")
+    indexes = {key: value for key, value in placement.index_labels(host).items() if not running or key in has}
+    added: Tree = {"metadata": {"labels": indexes | pod["metadata"]["labels"]}}
+    if (not running or volume_check.is_in(running)) and (check := volume_check.container(installation, host, pod)):
+        # Last, since another init container may restore the data.
+        added["spec"] = {"initContainers": [*pod["spec"].get("initContainers", []), check]}
+    return merge(built, {"spec": {"template": added}})
+
+
 def update_strategy() -> Tree:
     """Without a partition, Kubernetes makes the next pod from the old template whenever its own status lags."""
     return {"type": "RollingUpdate", "rollingUpdate": {"partition": 0}}
 
 
-def host_config_map(installation: Installation, host: Host, files: Mapping[str, str]) -> Tree:
+def host_config_map(
+    installation: Installation, host: Host, files: Mapping[str, str], owner: Tree | None = None
+) -> Tree:
+    """`owner` takes the installation's place, since Kubernetes deletes an object only once all its owners are gone."""
     own = labels.of_host(installation, host) | labels.keyed(ConfigMap="Host")
-    return _config_map(labels.metadata(installation, host.config_map, host.macros, own), files)
+    metadata = labels.metadata(installation, host.config_map, host.macros, own)
+    if owner:
+        named = {field: owner["metadata"][field] for field in ("name", "uid")}
+        metadata["ownerReferences"] = [{"apiVersion": "v1", "kind": owner["kind"], **named, "controller": True}]
+    return _config_map(metadata, files)
 
 
 def shared_config_maps(installation: Installation, common: Mapping[str, str], users: Mapping[str, str]) -> list[Tree]:
@@ -109,8 +128,7 @@ def cluster_secrets(installation: Installation) -> list[Tree]:
 
 def warnings(installation: Installation) -> list[str]:
     """About objects and configuration; those about the manifest's fields are in `installation.warnings`."""
-    placing = [warning for host in installation.hosts for warning in placement.warnings(host)]
-    return list(dict.fromkeys([*storage.warnings(installation), *placing, *config_warnings.about(installation)]))
+    return list(dict.fromkeys([*storage.warnings(installation), *config_warnings.about(installation)]))
 
 
 def _config_map(metadata: Tree, files: Mapping[str, str]) -> Tree:

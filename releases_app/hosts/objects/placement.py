@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from project.common.trees import Tree, mapping_at
+from project.common.trees import Tree
 from releases_app.hosts.manifest.macros import expand
 from releases_app.hosts.manifest.model import Host
 from releases_app.hosts.objects.labels import key
@@ -75,15 +75,11 @@ def affinity(template: Tree, host: Host) -> Tree:
     return expand(result, host.macros)
 
 
-def warnings(host: Host) -> Iterator[str]:
-    template = host.pod_template
-    for index, entry in enumerate(template.get("podDistribution", [])):
-        path, kind = f"spec.templates.podTemplates[{template['name']}].podDistribution[{index}]", entry.get("type", "")
-        labels = mapping_at(template, "metadata", "labels")
-        if missing := [name for name in _NEEDED_LABELS.get(kind, ()) if key(name) not in labels]:
-            wanted = " and ".join(f'{key(name)}: "{{{name}}}"' for name in missing)
-            outcome = "has no effect" if kind == "MaxNumberPerNode" else "leaves pods unscheduled"
-            yield f"{path}: {kind} {outcome} unless they have index labels. Add {wanted} to the template's labels."
+def index_labels(host: Host) -> dict[str, str]:
+    """Those that the terms of its `podDistribution` select on."""
+    entries = host.pod_template.get("podDistribution", [])
+    names = (name for entry in entries for name in _NEEDED_LABELS.get(entry.get("type", ""), ()))
+    return {key(name): host.macros[f"{{{name}}}"] for name in names}
 
 
 def _terms(template: Tree) -> Iterator[tuple[tuple[str, ...], Tree]]:

@@ -26,6 +26,11 @@ def claim_template(installation: Installation, host: Host, claim: ClaimTemplate,
     return {**_KIND, "metadata": {"name": claim.name, **marks}, "spec": _spec(claim)}
 
 
+def data_folder(installation: Installation, host: Host) -> PurePosixPath:
+    moved = installation.settings.get("path", host.settings.get("path"))
+    return PurePosixPath(moved if isinstance(moved, str) else pods.DATA_FOLDER)
+
+
 def data_claim(installation: Installation, host: Host) -> str:
     return str(mapping_at(_data_volume(installation, host), "persistentVolumeClaim").get("claimName", ""))
 
@@ -58,8 +63,7 @@ def _spec(claim: ClaimTemplate) -> Tree:
 def _data_volume(installation: Installation, host: Host) -> Tree:
     """The volume whose mount is nearest above the server's data folder, or empty."""
     pod, mounted_claims = pods.build(installation, host, {})
-    moved = installation.settings.get("path", host.settings.get("path"))
-    folder = PurePosixPath(moved if isinstance(moved, str) else pods.DATA_FOLDER)
+    folder = data_folder(installation, host)
     mounts = {
         PurePosixPath(mount.get("mountPath", "")): mount.get("name")
         for mount in templates.main_container(pod["spec"])["volumeMounts"]

@@ -11,6 +11,7 @@ from project.kube import health
 from releases_app.hosts.clickhouse import schema
 from releases_app.hosts.clickhouse.server import SqlFailed
 from releases_app.hosts.manifest.model import Host
+from releases_app.hosts.objects import volume_check
 from releases_app.hosts.rollout import gates, ledger, membership, planning, propagation, scene, servers, verdicts
 from releases_app.hosts.rollout.scene import CLAIM, STATEFUL_SET
 from releases_app.hosts.rollout.verdicts import KEEP, RELOAD, Verdict
@@ -127,10 +128,8 @@ class HostFlow:
             self.writer.record(self.name, is_starting=True)
         if verdict.leaves_volume:
             self.writer.record(self.name, has_joined=False, is_founder=False)
-        # A pod is born in traffic, but cannot start without its ConfigMap. So a joining host gets that last.
-        is_held_back = not (membership.is_member(self.seen, self.name) or self.wanted.installation.is_stopped)
-        if not is_held_back or self.seen.find(objects.config_map):
-            put("config", objects.config_map)
+        self.step = "config"
+        self._configure()
         self._prepare_claims(objects.claims)
         self.progress["keeps_pod"] = verdict.action == RELOAD
         put("statefulset", objects.stateful_set)
@@ -139,14 +138,18 @@ class HostFlow:
         self.writer.note({ledger.FACTS + facts: objects.facts})
         self.writer.record(self.name, facts=facts, restart=self.wanted.snapshot.restart)
         put("service", objects.service)
-        if is_held_back:
-            self.step = "config"
-            if not self.seen.pod(self.name):
-                raise Waiting("Kubernetes has not made its pod yet. The StatefulSet's events may say why.")
-            self._route()
-            put("config", objects.config_map)
         if verdict.action == RELOAD and servers.has_sql():
             propagation.nudge(self.writer, self.name)
+
+    def _configure(self) -> None:
+        """A pod is born in traffic, but cannot start without its ConfigMap. So a joining host gets that last."""
+        config_map, pod = self.wanted.config_map_of(self.host, self.seen), self.seen.pod(self.name)
+        is_out = not scene.is_going(pod) and scene.label_of(pod, "ready") == "no"
+        if is_out or membership.is_member(self.seen, self.name) or self.wanted.installation.is_stopped:
+            if not self.writer.put(config_map):
+                raise Waiting(f"The old ConfigMap {scene.name_of(config_map)} has not gone yet.")
+        elif live := self.seen.find(config_map):
+            self.writer.delete(live)
 
     def _prepare_claims(self, claims: list[Tree]) -> None:
         self.step = "volumes"
@@ -174,14 +177,18 @@ class HostFlow:
     def _start(self) -> None:
         self.step = "start"
         self._route()
+        self._configure()
         pod = self.seen.pod(self.name)
         if not self.seen.get(STATEFUL_SET, self.name):
             self.step = "statefulset"
             raise Waiting("Its StatefulSet is gone.")
         if not (pod and self.seen.is_observed(self.name)):
             raise Waiting("Kubernetes has not made its pod yet. The StatefulSet's events may say why.")
-        if self.seen.is_outdated(self.name):
-            self.writer.delete(pod)  # Kubernetes replaces no pod that is not ready
+        # Kubernetes replaces no pod that is not ready, and may take five minutes to check a volume again.
+        is_held = volume_check.is_holding(pod) and not membership.record_of(self.seen, self.name).has_joined
+        if is_held or self.seen.is_outdated(self.name):
+            self.writer.delete(pod)
+            self._configure()
             raise Waiting("Its old pod is stopping.")
         if not scene.is_ready(pod):
             raise Waiting("Its old pod is stopping." if scene.is_going(pod) else health.of(pod).reason)
@@ -204,6 +211,7 @@ class HostFlow:
         self.step = "include"
         volume = membership.volume_of(self.wanted.installation, self.host, self.seen)
         self.writer.record(self.name, has_joined=True, is_founder=False, volume=volume, is_out=False, is_starting=False)
+        self._configure()
         self._route()
 
     def _copy_schema(self) -> None:

@@ -66,8 +66,7 @@ def is_retained(claim: Tree, installation: Installation | None) -> bool:
 
 def is_ours(obj: Tree, seen: Scene) -> bool:
     """People copy labels into objects of their own. Only a claim has no owner to tell by."""
-    owners = [each.get("uid") for each in at(obj, "metadata", "ownerReferences") or []]
-    return bool(scene.label_of(obj, "replica")) if obj["kind"] == CLAIM else seen.uid in owners
+    return bool(scene.label_of(obj, "replica")) if obj["kind"] == CLAIM else seen.owns(obj)
 
 
 def unused_claim(claim: Tree, reason: str) -> Stake:

@@ -2,7 +2,7 @@
 
 from project.common.trees import Tree, at, mappings_at
 from releases_app.hosts.manifest.model import Host, Installation
-from releases_app.hosts.objects import building
+from releases_app.hosts.objects import building, volume_check
 from releases_app.hosts.rollout.ledger import HostRecord
 from releases_app.hosts.rollout.scene import CLAIM, STATEFUL_SET, Scene
 
@@ -44,11 +44,18 @@ def claim_of(volume: str) -> str:
 def loss(seen: Scene, stateful_set: str) -> str:
     """How a host that had joined came to lose its data, if it did."""
     record = record_of(seen, stateful_set)
-    if not (record.has_joined and record.volume):
+    if not record.has_joined:
         return ""
-    name, _, uid = record.volume.partition("/")
+    pod = seen.pod(stateful_set)
+    return _replacement(seen, record.volume, pod) or ("Its volume is empty." if volume_check.is_holding(pod) else "")
+
+
+def _replacement(seen: Scene, volume: str, pod: Tree | None) -> str:
+    if not volume:
+        return ""
+    name, _, uid = volume.partition("/")
     if not name:
-        return "" if at(seen.pod(stateful_set), "metadata", "uid") == uid else "Its data went with its pod."
+        return "" if at(pod, "metadata", "uid") == uid else "Its data went with its pod."
     if not (claim := seen.get(CLAIM, name)):
         return f"Its claim {name} is gone."
     if claim["metadata"]["uid"] != uid:
@@ -67,3 +74,18 @@ def is_member(seen: Scene, stateful_set: str) -> bool:
 
 def may_serve(seen: Scene, stateful_set: str) -> bool:
     return is_member(seen, stateful_set) and not record_of(seen, stateful_set).is_out
+
+
+def config_owner(installation: Installation, host: Host, seen: Scene) -> Tree | None:
+    """What the host's ConfigMap is to go with, if not with the installation.
+
+    A pod is born in traffic, but cannot start without that ConfigMap, and Kubernetes deletes it with its owner. So a
+    pod that lacks the data waits for Quarterdeck, and one that has it does not.
+    """
+    name, pod = host.stateful_set, None if installation.is_stopped else seen.pod(host.stateful_set)
+    if not is_member(seen, name):
+        return pod
+    if not has_data(seen, name):
+        return None
+    volume = record_of(seen, name).volume or volume_of(installation, host, seen)
+    return pod if is_on_pod_disk(volume) else seen.get(CLAIM, claim_of(volume))

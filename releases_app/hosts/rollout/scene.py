@@ -83,13 +83,21 @@ class Scene:
             return found
         if not (found := self.client.find(path(kind, self.namespace, name))):
             return None
-        owners = [each.get("uid") for each in mappings_at(found, "metadata", "ownerReferences")]
         # Claims and cluster secrets may be made in advance.
         is_free = kind in (CLAIM, SECRET) and label_of(found, "chi") in ("", self.name)
-        if not (is_free or self.uid in owners):
+        if not (is_free or self.owns(found)):
             raise Conflict(f"The {kind} {name} exists and does not belong to this installation.")
         self.objects[kind][name] = found
         return found
+
+    def owns(self, obj: Tree) -> bool:
+        """A host's ConfigMap belongs to the installation through the claim or the pod that holds its data."""
+        for owner in mappings_at(obj, "metadata", "ownerReferences"):
+            is_holder = obj.get("kind") == CONFIG_MAP and owner.get("kind") in (CLAIM, POD)
+            holder = self.get(owner["kind"], owner["name"]) if is_holder else None
+            if owner.get("uid") == (at(holder, "metadata", "uid") or self.uid):
+                return True
+        return False
 
     def pod(self, stateful_set: str) -> Tree | None:
         return self.get(POD, f"{stateful_set}-0")

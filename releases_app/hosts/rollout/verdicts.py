@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from project.common.trees import at, changed_paths, digest
 from releases_app.hosts.manifest.model import Host
-from releases_app.hosts.objects import building
+from releases_app.hosts.objects import building, volume_check
 from releases_app.hosts.rollout import differences, membership, scene
 from releases_app.hosts.rollout.differences import CREATE, RECREATE, Difference
 from releases_app.hosts.rollout.scene import CLAIM, STATEFUL_SET, Scene
@@ -61,8 +61,11 @@ def judge(wanted: Wanted, seen: Scene, host: Host) -> Verdict:
         objects = wanted.of(host, seen)
     found = [differences.find(seen, each) for each in objects.all]
     of_pod = next(each for each in found if each.body["kind"] == STATEFUL_SET)
-    changes = [each for each in found if each.action]
     restart_reasons = _restart_reasons(seen, name, objects, of_pod) if seen.pod(name) else []
+    if of_pod.changes_pod and (renewed := wanted.of(host, seen, renews_pod=True)) != objects:
+        place, objects = found.index(of_pod), renewed
+        found[place] = of_pod = differences.find(seen, objects.stateful_set)
+    changes = [each for each in found if each.action]
     record = membership.record_of(seen, name)
     volume = record.volume or membership.volume_of(wanted.installation, host, seen)
     moves = membership.claim_of(volume) not in ("", building.data_claim(wanted.installation, host))
@@ -119,7 +122,9 @@ def _itemised(template: dict[str, object]) -> dict[str, object]:
     """Containers by name, so that a reason can point into one."""
     containers = {each.get("name"): each for each in at(template, "spec", "containers") or []}
     metadata = {part: at(template, "metadata", part) or {} for part in ("labels", "annotations")}
-    return {**metadata, **at(template, "spec"), "containers": containers}
+    # Ours only follows the server's container.
+    first = [each for each in at(template, "spec", "initContainers") or [] if each.get("name") != volume_check.NAME]
+    return {**metadata, **at(template, "spec"), "containers": containers, "initContainers": first}
 
 
 def _describe(change: Difference) -> str:

@@ -12,12 +12,12 @@ from django.conf import settings
 from project.common.errors import Invalid
 from project.common.trees import Tree, at, digest, mapping_at, mappings_at, merge
 from project.kube.errors import ApiError
-from releases_app.hosts.clickhouse import config, restarts
+from releases_app.hosts.clickhouse import config, config_defaults, restarts
 from releases_app.hosts.manifest import secrets
 from releases_app.hosts.manifest.model import Host, Installation, SecretKey
 from releases_app.hosts.manifest.normalising import normalise
-from releases_app.hosts.objects import building
-from releases_app.hosts.rollout import differences, membership, scene, topology
+from releases_app.hosts.objects import building, volume_check
+from releases_app.hosts.rollout import differences, membership, scene, servers, topology
 from releases_app.hosts.rollout.ledger import FACTS, Snapshot
 from releases_app.hosts.rollout.scene import CONFIG_MAP, POD, SECRET, STATEFUL_SET, Scene
 
@@ -47,6 +47,7 @@ class Wanted:
     installation: Installation
     secrets: Mapping[SecretKey, str]
     password: str
+    networks: Sequence[str]  # from where that password is good
     warnings: Sequence[str]
 
     @cached_property
@@ -80,13 +81,20 @@ class Wanted:
     def shared_fingerprint(self, seen: Scene) -> str:
         return differences.fingerprint(seen, self.shared_objects(seen))
 
-    def of(self, host: Host, seen: Scene) -> HostObjects:
-        files = config.of_host(self.installation, host)
-        config_map = building.host_config_map(self.installation, host, files)
-        facts = restarts.facts(self.final_config.common, self.final_config.users, files)
+    def config_map_of(self, host: Host, seen: Scene) -> Tree:
+        owner = membership.config_owner(self.installation, host, seen)
+        mark = volume_check.MARK if membership.has_data(seen, host.stateful_set) else {}
+        return building.host_config_map(self.installation, host, config.of_host(self.installation, host) | mark, owner)
+
+    def of(self, host: Host, seen: Scene, *, renews_pod: bool = False) -> HostObjects:
+        """With `renews_pod`, the pod also gets what alone is not worth a restart."""
+        config_map = self.config_map_of(host, seen)
+        facts = restarts.facts(self.final_config.common, self.final_config.users, config_map["data"])
         live = seen.get(STATEFUL_SET, host.stateful_set)
         notes, reasons = self._restart_notes(host, seen, facts)
+        running = None if renews_pod else at(live, "spec", "template") or seen.pod(host.stateful_set)
         stateful_set = building.stateful_set(self.installation, host, live)
+        stateful_set = building.with_additions(self.installation, host, stateful_set, running)
         if notes:
             stateful_set = merge(stateful_set, {"spec": {"template": {"metadata": {"annotations": notes}}}})
         claims, service = building.claims(self.installation, host), building.host_service(self.installation, host)
@@ -109,7 +117,7 @@ class Wanted:
             self.installation,
             self.secrets,
             password=self.password,
-            networks=settings.CLICKHOUSE_NETWORKS or ["0.0.0.0/0", "::/0"],
+            networks=self.networks,
             absent=absent,
             sidelined=sidelined,
             pod_ips=pod_ips,
@@ -162,7 +170,8 @@ def resolve(snapshot: Snapshot, seen: Scene) -> Wanted:
     resource = merge(snapshot.manifest, {"metadata": {"uid": seen.uid}})
     installation, warnings = _normalised(json.dumps([resource, snapshot.templates]))
     password = seen.ledger.password or "not made yet"
-    wanted = Wanted(snapshot, installation, _read_secrets(installation, seen), password, warnings)
+    networks = servers.own_networks(config_defaults.oldest_version(installation))
+    wanted = Wanted(snapshot, installation, _read_secrets(installation, seen), password, networks, warnings)
     _ = wanted.final_config  # what cannot be written as files is refused here
     return wanted
 
@@ -178,6 +187,11 @@ def _read_secrets(installation: Installation, seen: Scene) -> dict[SecretKey, st
     values = {}
     for key in secrets.named_by(installation):
         place, shown = (key.namespace, key.name), f"{key.path}: the Secret {key.namespace}/{key.name}"
+        if key.namespace not in (installation.namespace, *settings.SHARED_NAMESPACES):
+            raise Invalid(
+                f"{shown} is in another namespace. Copy it to {installation.namespace}, "
+                f"or add {key.namespace} to QUARTERDECK_SHARED_NAMESPACES."
+            )
         try:
             if place not in read:
                 read[place] = seen.client.find(scene.path(SECRET, *place))

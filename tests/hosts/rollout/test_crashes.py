@@ -8,9 +8,9 @@ from project.common.trees import merge
 from releases_app.hosts import crd
 from releases_app.hosts.clickhouse import config
 from releases_app.hosts.manifest.normalising import normalise
-from releases_app.hosts.objects import building
+from releases_app.hosts.objects import building, volume_check
 from releases_app.hosts.rollout import scene
-from tests.hosts.rollout.site import PREFIX, Site, actions, always_served, manifest, restarts
+from tests.hosts.rollout.site import PREFIX, Site, actions, always_served, manifest, pod_name, restarts
 from tests.support.waiting import eventually
 
 
@@ -96,8 +96,15 @@ def test_a_running_installation_is_previewed_by_an_observer_and_adopted_without_
     assert [
         site.uids(kind) for kind in scene.KINDS if kind in ("Pod", "PersistentVolumeClaim", "StatefulSet")
     ] == before
+    (owner,) = site.get("ConfigMap", "chi-db-deploy-confd-main-0-0")["metadata"]["ownerReferences"]
+    assert owner["uid"] == site.uids("PersistentVolumeClaim")[f"data-{pod_name('0-0')}"]
     site.lose_volume("0-0")
     eventually(lambda: site.operations()[0]["kind"] == "installation.repair")
+    site.settles()
+    assert not volume_check.is_in(site.pod("0-0"))
+    with site.watching_pods() as states:
+        site.roll_out(changed)
+    assert restarts(states) == ["0-0", "0-1"] and all(map(volume_check.is_in, states[-1].values()))
 
 
 @pytest.fixture
@@ -135,3 +142,28 @@ def test_a_retry_completes_once_the_cause_of_a_timeout_is_removed(impatient):
 
     assert "hostsFailed" not in site.reaches("Completed")
     site.shows(state="completed", reason="")
+
+
+@pytest.mark.parametrize("has_claims", [True, False], ids=["a replaced claim", "no volume"])
+def test_while_quarterdeck_is_down_only_a_pod_that_has_its_data_comes_back(site, server, has_claims):
+    site.roll_out(manifest() if has_claims else manifest(defaults={"templates": {"dataVolumeClaimTemplate": None}}))
+    server.stop()
+    before = site.uids("Pod")
+    with site.watching_pods() as states:
+        if has_claims:
+            site.lose_volume("0-0")
+        else:
+            site.cluster.api.delete(site.at("Pod", pod_name("0-0")))
+        eventually(lambda: not site.get("ConfigMap", "chi-db-deploy-confd-main-0-0"))
+        if has_claims:
+            site.cluster.api.delete(site.at("Pod", pod_name("0-1")))
+            eventually(lambda: site.is_in_traffic("0-1") and site.uids("Pod")[pod_name("0-1")] not in before.values())
+        eventually(lambda: (pod := site.pod("0-0")) and pod["metadata"]["uid"] not in before.values())
+    new = [pods["0-0"] for pods in states if "0-0" in pods and pods["0-0"]["metadata"]["uid"] not in before.values()]
+    assert new and not any(map(scene.is_ready, new))
+
+    server.start()
+
+    eventually(lambda: site.is_in_traffic("0-0"))
+    site.settles()
+    site.shows(state="completed", health="healthy")

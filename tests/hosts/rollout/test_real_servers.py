@@ -7,12 +7,15 @@ from contextlib import contextmanager
 import pytest
 from kazoo.client import KazooClient
 
+from project.common.trees import at
 from project.processes import tools
+from releases_app.hosts.objects import volume_check
 from tests.hosts.rollout.site import Site, actions, always_served, manifest, pod_name, restarts
 from tests.support.clickhouse import IMAGE
 from tests.support.waiting import eventually
 
 NAMESPACE, PASSWORD, PATIENCE = "real-hosts", "correct-horse", 240
+WIPE = "cd /var/lib/clickhouse && mv metadata lost && rm -rf lost data"
 CLIENT = r"""
 ask() {
   path="/?user=app&password=$PASSWORD&insert_distributed_sync=1"
@@ -61,6 +64,11 @@ class Servers(Site):
 
     def ids(self, host):
         return set(self.sql(host, "SELECT id FROM here").split())
+
+    def events_of(self, host):
+        """The reasons, for its present pod."""
+        query = {"fieldSelector": f"involvedObject.uid={at(self.pod(host), 'metadata', 'uid')}"}
+        return [each["reason"] for each in self.cluster.api.items(f"/api/v1/namespaces/{NAMESPACE}/events", query)]
 
     def replicas_of(self, shard):
         return set(
@@ -188,11 +196,24 @@ def test_a_removed_replica_is_dropped(site):
     assert site.replicas_of(0) == {"chi-db-main-0-0", "chi-db-main-0-1"}
 
 
-def test_a_replica_that_lost_its_volume_stays_out_of_traffic_until_it_is_rebuilt(site):
-    rows, old = site.ids("0-1"), site.pod("0-0")["metadata"]["uid"]
-    assert rows
+def test_replicas_that_come_up_empty_while_quarterdeck_is_down_stay_out_of_traffic_until_they_are_rebuilt(site):
+    """One has lost its claim, and the other only what was in it."""
+    rows, old = {shard: site.ids(f"{shard}-1") for shard in "01"}, site.uids("Pod").values()
+    assert all(rows.values())
+    site.server.stop()
     site.lose_volume("0-0")
-    eventually(lambda: site.is_in_traffic("0-0") and site.pod("0-0")["metadata"]["uid"] != old, PATIENCE)
-    assert site.ids("0-0") == rows
+    site.cluster.kubectl("exec", "--namespace", NAMESPACE, pod_name("1-0"), "--", "sh", "-c", WIPE)
+    site.cluster.api.delete(site.at("Pod", pod_name("1-0")))
+    eventually(lambda: volume_check.is_holding(site.pod("1-0")), PATIENCE)
+    eventually(
+        lambda: "FailedMount" in site.events_of("0-0") and site.uids("Pod")[pod_name("0-0")] not in old, PATIENCE
+    )
+    assert not (site.is_in_traffic("0-0") or site.is_in_traffic("1-0"))
+
+    site.server.start()
+
+    for shard in "01":
+        eventually(lambda host=f"{shard}-0": site.is_in_traffic(host), PATIENCE)
+        assert site.ids(f"{shard}-0") == rows[shard] and site.pod(f"{shard}-0")["metadata"]["uid"] not in old
     site.settles()
     site.shows(health="healthy")
