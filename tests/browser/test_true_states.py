@@ -75,7 +75,7 @@ def test_a_loss_is_confirmed_and_a_refusal_accepted_by_name(page, shop):
 
 def test_a_stale_plan_leads_back_to_what_was_typed(page, shop, platform):
     shop.install({"greeting": "moin", "raw": []}, RAW)
-    typed = "# mine\ngreeting: <ahoy> & hello\nraw: []\n"
+    typed = "# mine\ngreeting: <ahoy> & hello\npassword: Zq81-typed-Kx7\nraw: []\n"
     page.goto(f"/releases/default/{shop.namespace}/shop/upgrade")
     page.get_by_label("New values").fill(typed)
     button(page, "Preview").click()
@@ -96,6 +96,8 @@ def test_a_stale_plan_leads_back_to_what_was_typed(page, shop, platform):
     expect(page.locator("#trouble")).to_contain_text("stale")
     link(page, "Back to what you typed").click()
     expect(page.get_by_label("New values")).to_have_value(typed)
+    button(page, "Preview").click()
+    expect(page.locator("#plan")).to_contain_text("against revision 3")
 
 
 def test_undo_passes_over_a_revision_that_failed_its_gate_and_retry_is_not_offered(page, shop):
