@@ -110,7 +110,7 @@ ALL = (
     _DOGU_ADJUST.cancelled("clean-up", after="mode"),
     _DOGU_DELETE,
     _DOGU_DELETE.cancelled("clean-up", after="objects"),
-    Scenario(Dogu, "delete", "dogu.delete-volume", "volume"),
+    Scenario(Dogu, "delete_resource", "dogu.delete-volume", "volume"),
     _ROLLOUT,
     _ROLLOUT.cancelled("halt", during="hosts"),
     Scenario(Installation, "remove_replica", "installation.rollout", "remove drop", "add_replica", writes=8),

@@ -33,6 +33,11 @@ class Dogu(Subject):
         self.give_up()
         return self.post(f"{self.path}/delete", {"delete_volume": True})
 
+    def delete_resource(self):
+        """As with kubectl, after which a second operation asks about the volume."""
+        self.give_up()
+        self.kube.delete(self.world.path("dogus", self.name, GROUP))
+
     def recover_from_wipe(self):
         self._may_keep_claim = True  # the approval to delete it is lost
 
