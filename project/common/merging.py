@@ -64,7 +64,7 @@ def _same(one: Any, other: Any) -> bool:
 def _merge(old: Any, new: Any, mine: Any, path: str, found: list[Difference]) -> Any:
     if _same(old, new):
         return mine
-    trees = [{} if side is ABSENT else side for side in (old, new, mine)]
+    trees: list[Any] = [{} if side is ABSENT else side for side in (old, new, mine)]
     # What one side removed as a whole is not taken apart, since half of it might mean nothing.
     is_split = old is not ABSENT and ABSENT in (new, mine) and not _same(old, mine)
     if all(isinstance(tree, dict) for tree in trees) and any(trees[:2]) and not is_split:

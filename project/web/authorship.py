@@ -55,12 +55,12 @@ def audited(target: str, *actions: str) -> Callable[[datetime], list[Author]]:
 
 def requesters(operations: QuerySet[Operation], step: str, since: datetime) -> list[Author]:
     """Who asked for those that have run the step which writes the resource. They may have asked much earlier."""
-    found = operations.exclude(requested_by="").filter(steps__name=step, steps__started_at__isnull=False)
+    found = operations.exclude(requested_by="").filter(steps__name=step)
     writes = found.values_list("requested_by", "steps__started_at", "steps__finished_at", "steps__state", "id")
     return [
         Author(by, started, number)
         for by, started, finished, state, number in writes.order_by("id")
-        if state != StepState.FAILED and (finished or since) >= since
+        if started and state != StepState.FAILED and (finished or since) >= since
     ]
 
 

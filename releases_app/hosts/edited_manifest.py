@@ -59,7 +59,7 @@ def in_cluster(namespace: str, name: str) -> State:
 def _authors(target: str, live: Tree | None, since: datetime) -> list[Author]:
     asked = Operation.objects.filter(target=target)
     found = authorship.requesters(asked.filter(kind=operations.ROLLOUT.name), "apply", since)
-    found = [author for author in found if not asked.get(id=author.operation_id).request.get("restarts")]
+    found = [author for author in found if not asked.get(id=author.operation_id or 0).request.get("restarts")]
     found += authorship.requesters(asked.filter(kind=operations.DELETE.name), "release", since)
     for entry in mappings_at(live, "metadata", "managedFields"):
         if entry.get("time") and not entry.get("subresource") and entry.get("manager") != OUR_MANAGER:

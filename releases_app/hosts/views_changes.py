@@ -78,8 +78,8 @@ def edit(request: PageRequest, namespace: str = "", name: str = "") -> HttpRespo
         return render(request, "installations/new.html", {"namespaces": queries.namespaces()})
     installation = queries.get(namespace, name)
     state = edited_manifest.state(installation.manifest)
-    context = {"installation": installation, "state": state, "text": state.fields["manifest"].value}
-    return render(request, "installations/edit.html", context)
+    shown = {"installation": installation, "state": state, "text": state.fields["manifest"].value}
+    return render(request, "installations/edit.html", shown)
 
 
 def _refuse_newer_edit(request: PageRequest, namespace: str, name: str) -> None:
