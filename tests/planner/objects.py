@@ -89,7 +89,8 @@ def web(random, name):
         "env": env or random.choice([[], None]),
         "resources": random.choice([{}, None, {"requests": quantities}, {"limits": quantities}]),
     }
-    sources = [{"emptyDir": {}}, {"configMap": {"name": f"{name}-config"}}, {"downwardAPI": {"defaultMode": 0o755}}]
+    config = {"name": f"{name}-config", "optional": True}  # the chart may lack it, and its pods must still start
+    sources = [{"emptyDir": {}}, {"configMap": config}, {"downwardAPI": {"defaultMode": 0o755}}]
     volumes = [{"name": each, **random.choice(sources)} for each in some(random, ["files", "scratch"])]
     app = rarely(random, f"{name}-web", f"{name}-renamed")
     spec = _pods(app, container, volumes=volumes, **random.choice([{}, {"nodeSelector": {}}, {"affinity": None}]))

@@ -9,6 +9,7 @@ from kazoo.client import KazooClient
 
 from project.common.trees import at
 from project.processes import tools
+from project.sandbox import layout
 from releases_app.hosts.objects import volume_check
 from tests.hosts.rollout.site import Site, actions, always_served, manifest, pod_name, restarts
 from tests.support.clickhouse import IMAGE
@@ -120,6 +121,7 @@ def site(clickhouse, serve_for_module):
     cluster = clickhouse.cluster
     cluster.api.create("/api/v1/namespaces", {"metadata": {"name": NAMESPACE}})
     settings = {"QUARTERDECK_CONTROLLERS": "installations", "QUARTERDECK_NAMESPACES": NAMESPACE}
+    settings["QUARTERDECK_CLICKHOUSE_NETWORKS"] = layout.POD_GATEWAY  # as `serve --sandbox` sets it
     site = Servers(serve_for_module(KUBECONFIG=cluster.kubeconfig, **settings), clickhouse)
     site.roll_out(site.manifest([2, 2]), PATIENCE)
     for host in ("0-0", "0-1", "1-0", "1-1"):
