@@ -53,6 +53,7 @@ def change(
     actor.require(Role.ADMIN, "change a person's access")
     with writing():
         user = _get(user_id)
+        before = _access_of(user)
         role = user.role if role is None else role
         limits = typed_scopes.for_role(role, user.scopes if scopes is None else scopes, user.scopes)
         if user.issuer and (role, limits) != (user.role, user.scopes):
@@ -67,9 +68,12 @@ def change(
             raise Conflict(
                 f"{user.username} is the only admin who can log in with a password. Make someone else an admin first."
             )
-        state = "active" if user.is_active else "deactivated"
-        audit.record(actor, "user.change", user.username, f"{audit.access(role, limits)}, {state}")
+        audit.record(actor, "user.change", user.username, f"{_access_of(user)}; before: {before}")
     return user
+
+
+def _access_of(user: User) -> str:
+    return f"{audit.access(user.role, user.scopes)}, {'active' if user.is_active else 'deactivated'}"
 
 
 def reset_password(actor: Actor, user_id: int) -> tuple[User, str]:

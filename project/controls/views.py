@@ -1,6 +1,7 @@
 from functools import cache
 from typing import Any
 
+from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.urls import reverse
@@ -10,6 +11,7 @@ from project.accounts import scopes, typed_scopes
 from project.accounts.models import User
 from project.accounts.roles import Role
 from project.common import moments
+from project.common.errors import NotFound
 from project.controls import approvals, freezes
 from project.controls.models import Freeze
 from project.operations import service as operations
@@ -48,7 +50,10 @@ def start_freeze(request: PageRequest) -> HttpResponse:
 
 @require_POST
 def lift_freeze(request: PageRequest, freeze_id: int) -> HttpResponse:
-    freezes.lift(request.user.actor, freeze_id)
+    try:
+        freezes.lift(request.user.actor, freeze_id)
+    except NotFound:
+        messages.info(request, "That freeze had been lifted already.")
     return _back(request)
 
 

@@ -55,8 +55,7 @@ def _answers(operation: Tree) -> Iterator[str]:
     yield from map(plans.loss_line, question["losses"])
     for action in ("approve", "skip", "cancel"):
         if choice := question[action]:
-            named = "" if action == "cancel" else f" --wait-id {operation['wait_id']}"
-            yield f"  {choice['label']}: quarterdeck ctl {action} {operation['id']}{named}"
+            yield f"  {choice['label']}: quarterdeck ctl {action} {operation['id']} --wait-id {operation['wait_id']}"
 
 
 def _progress(operation: Tree) -> dict[str, str]:

@@ -66,7 +66,7 @@ def parse(arguments: list[str]) -> argparse.Namespace:
         _add_request(answer)
     cancel = command("cancel", "Cancel an operation, and follow it until it has stopped")
     cancel.add_argument("operation", type=_number)
-    cancel.set_defaults(wait_id=None)
+    cancel.add_argument("--wait-id", metavar="ID", help="cancel only while this question is open")
     _add_request(cancel)
     return argparse.Namespace(**{**_DEFAULTS, **vars(parser.parse_args(arguments or ["--help"]))})
 

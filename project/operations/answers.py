@@ -22,8 +22,7 @@ class UnnamedLoss(Conflict):
 def question_for(operation: Operation, wait: str, *, skips: bool) -> Question:
     """The question that this answer counts for. Raises if there is none."""
     name = f"Operation {operation.id}"
-    if wait and not (wait == operation.last_wait_id and (operation.needs_approval or _is_looking_again(operation))):
-        raise StaleAnswer(f"{name} no longer waits for that, so your answer was not taken. Look at it again.")
+    require_open(operation, wait)
     if not (wait or operation.needs_approval):
         raise Conflict(f"{name} cannot be {'skipped' if skips else 'approved'}: its status is “{operation.status}”.")
     question = operation.last_question
@@ -35,6 +34,13 @@ def question_for(operation: Operation, wait: str, *, skips: bool) -> Question:
             "Read its question, and send its `wait_id` as `wait` (with ctl, as `--wait-id`)."
         )
     return question
+
+
+def require_open(operation: Operation, wait: str) -> None:
+    if wait and not (wait == operation.last_wait_id and (operation.needs_approval or _is_looking_again(operation))):
+        raise StaleAnswer(
+            f"Operation {operation.id} no longer waits for that, so your answer was not taken. Look at it again."
+        )
 
 
 def _is_looking_again(operation: Operation) -> bool:

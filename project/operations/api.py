@@ -71,7 +71,7 @@ def get_logs(request: ApiRequest, id: int) -> list[ShownStep]:
 def _add_action(action: str, description: str) -> None:
     @scopes.aware
     def steer(request: ApiRequest, id: int) -> Status[Operation]:
-        return Status(202, service.ACTIONS[action](request.auth, id))
+        return Status(202, service.steer(request.auth, id, action))
 
     @scopes.aware
     def answer(
@@ -88,7 +88,7 @@ def _add_action(action: str, description: str) -> None:
         summary=f"{action.capitalize()} Operation",
         description=description,
         url_name=f"{action}_operation",
-    )(answer if action in ("approve", "skip") else steer)
+    )(answer if action in ("approve", "skip", "cancel") else steer)
 
 
 _add_action("pause", "A step that is running finishes first.")

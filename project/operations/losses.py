@@ -23,7 +23,8 @@ def unapproved(
     allowed = {*consented(run), *also_shown}
     if not (unasked := [loss for loss in losses if loss.id not in allowed]):
         return None
-    why = f" {unasked[0].reason}" if len({loss.reason for loss in unasked}) == 1 else ""
+    each = "Of each: " * (len(unasked) > 1)
+    why = f" {each}{unasked[0].reason}" if len({loss.reason for loss in unasked}) == 1 else ""
     text = f"{questions.SUMMARY} data of {listed(loss.label for loss in unasked)}.{why}"
     return questions.about_losses(LOSSES + ",".join(sorted(loss.id for loss in unasked)), text, losses, **labels)
 

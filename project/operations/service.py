@@ -14,6 +14,7 @@ from project.common.trees import Tree
 from project.controls import approvals, coverage, holding
 from project.operations import answers, kinds, planning, rights, scheduling, transitions
 from project.operations.models import FIRST_CAUSE, IS_SPENT, Operation, OperationQuerySet, State, Step, StepState
+from project.operations.planning import listed
 from project.operations.plans import SHOWN_LOSSES
 from project.storage.transactions import storable, writing
 
@@ -101,7 +102,10 @@ def submit(
             for position, step in enumerate(kind.steps)
         )
         if actor:
-            losses = "It approves the loss of data that its plan showed." * bool(operation.request.get(SHOWN_LOSSES))
+            agreed = operation.request.get(SHOWN_LOSSES, ())
+            lost = [f"{each['kind']} {each['name']}" for each in (plan or {}).get("losses", ()) if each["id"] in agreed]
+            named = f": {listed(lost)}" if lost else ""
+            losses = f"It approves the loss of data that its plan showed{named}." * bool(agreed)
             said = (f"operation {operation.id}: {title}.", audited, losses)
             audit.record(actor, kind.name, target, " ".join(filter(None, said)))
             holding.let_through(actor, operation)
@@ -172,9 +176,11 @@ def withdraw(by: str, **which: Any) -> None:
             _cancel(get(operation_id), by)
 
 
-def cancel(actor: Actor, operation_id: int) -> Operation:
+def cancel(actor: Actor, operation_id: int, wait: str = "") -> Operation:
+    """With `wait` it is a no to that question, and does not stop what someone else has approved since."""
     with writing():
         operation = _steered(actor, "cancel", operation_id)
+        answers.require_open(operation, wait)
         _require(not operation.is_finished, operation, "cancelled")
         _cancel(operation, actor.name)
     return get(operation_id)
@@ -280,7 +286,7 @@ def steer(actor: Actor, operation_id: int, action: str, wait: str = "") -> Opera
     with refusals.noting(target, f"operation {operation_id}: {action}"):
         if action in ("approve", "skip"):
             return _answer(actor, operation_id, wait, skips=action == "skip")
-        return ACTIONS[action](actor, operation_id)
+        return cancel(actor, operation_id, wait) if action == "cancel" else ACTIONS[action](actor, operation_id)
 
 
 ACTIONS: dict[str, Callable[[Actor, int], Operation]] = {

@@ -64,6 +64,9 @@ def test_the_api_manages_people_and_keeps_what_is_left_out(with_token):
     changed = admin.patch(f"/api/v1/people/{zoe['id']}", {"role": "operator"}, JSON).json()
 
     assert (changed["role"], changed["scopes"], changed["is_active"]) == ("operator", ["default/b"], True)
+    assert admin.get("/api/v1/audit?action=user.change").json()["items"][0]["detail"] == (
+        "role operator in default/b, active; before: role viewer in default/b, active"
+    )
     assert Client().login(username="zoe", password=zoe["password"])
     assert with_token("operator").get("/api/v1/people").status_code == 403
 

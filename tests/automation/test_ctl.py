@@ -114,7 +114,7 @@ def test_approval_and_waiters(ctl, shop, server, token):
     assert ctl("wait", number, exits=4).out.splitlines()[1:] == [
         f"LOSS OF DATA: PersistentVolumeClaim data. {waiting['question']['losses'][0]['reason']}",
         f"  Destroy the data and go on: quarterdeck ctl approve {number} --wait-id {waiting['wait_id']}",
-        f"  Cancel: quarterdeck ctl cancel {number}",
+        f"  Cancel: quarterdeck ctl cancel {number} --wait-id {waiting['wait_id']}",
     ]
     assert "--wait-id" in ctl("approve", number, exits=3).err
     assert "cannot be skipped" in ctl("skip", number, exits=3).err

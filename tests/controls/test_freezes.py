@@ -1,6 +1,7 @@
 from datetime import timedelta
 
 import pytest
+from django.urls import reverse
 from django.utils import timezone
 
 from project.accounts.models import AuditEntry, User
@@ -16,6 +17,13 @@ from releases_app.registries import service as registries
 from releases_app.registries.models import Registry
 from tests.controls.support import BOB, ROOT, submit
 from tests.operations.support import ADA, done, fresh, scripted
+
+
+def test_lifting_from_an_older_page_says_that_it_is_done(transactional_db, logged_in):
+    client, path = logged_in("admin"), reverse("freeze-lift", args=[freezes.start(ROOT, "Audit").id])
+    client.post(path)
+
+    assert "lifted already" in client.post(path, follow=True).text
 
 
 def test_people_are_refused_and_the_controller_goes_on_afterwards(engine):

@@ -50,6 +50,19 @@ def test_a_pause_in_a_wait_keeps_the_lanes_only_if_the_wait_did(engine, moment, 
     assert (operation.state, operation.holds_lanes, engine.calls) == ("paused", keep_lanes, ["a"])
 
 
+def test_a_no_to_a_question_does_not_cancel_what_was_approved_since(engine):
+    kind = engine.kind(lambda run: Done() if run.approver_of("q") else sure(), scripted(Wait("For pods.")))
+    asking = engine.run(kind)
+    engine.settled(service.approve(ADA, asking.id))
+
+    with pytest.raises(Conflict, match="no longer waits"):
+        service.steer(ADA, asking.id, "cancel", asking.wait_id)
+    another = engine.run(kind)
+
+    assert fresh(asking).state == "waiting"
+    assert service.steer(ADA, another.id, "cancel", another.wait_id).state == "cancelled"
+
+
 def test_a_pause_lets_the_running_step_finish_and_holds_the_next(engine):
     operation = engine.run(engine.kind(lambda run: service.pause(ADA, run.operation.id) and Done(), done))
     assert (operation.state, step_states(operation)) == ("paused", ["succeeded", "pending"])
