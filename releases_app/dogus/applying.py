@@ -9,6 +9,7 @@ from releases_app.dogus import objects
 from releases_app.dogus.spec import Spec
 
 CLAIM, SERVICE, DEPLOYMENT = "PersistentVolumeClaim", "Service", "Deployment"
+CHANGE = "quarterdeck.io/change"  # on its pods
 
 _API_VERSIONS = {CLAIM: "v1", SERVICE: "v1", DEPLOYMENT: "apps/v1"}
 
@@ -50,11 +51,15 @@ def put(client: KubeClient, spec: Spec, wanted: Tree) -> None:
     if not (live := find(client, spec, kind)):
         client.create(path(kind, spec.namespace), wanted)
     elif kind != CLAIM:
-        body = {**wanted, "metadata": merge(live["metadata"], wanted["metadata"])}
-        if kind == DEPLOYMENT:
-            del body["metadata"]["resourceVersion"]  # its status changes all the time while pods come and go
-            body = merge(body, {"spec": _inherited(live, wanted)})
-        client.replace(path(kind, spec.namespace, spec.name), body)
+        client.replace(path(kind, spec.namespace, spec.name), replacement(live, wanted))
+
+
+def replacement(live: Tree, wanted: Tree) -> Tree:
+    body = {**wanted, "metadata": merge(live["metadata"], wanted["metadata"])}
+    if wanted["kind"] == DEPLOYMENT:
+        del body["metadata"]["resourceVersion"]  # its status changes all the time while pods come and go
+        body = merge(body, {"spec": _inherited(live, wanted)})
+    return body
 
 
 def apply_manifest(client: KubeClient, spec: Spec, manifest: Tree) -> None:

@@ -13,6 +13,7 @@ from project.operations import losses
 from project.operations.kinds import Done, Outcome, Repeat, Skipped, Wait, ask
 from project.operations.questions import Choice, Question, Type
 from releases_app.dogus import accounts, applying, image, objects, planning, preparing
+from releases_app.dogus.applying import CHANGE
 from releases_app.dogus.attempt import FIRST_STEP, Attempt, register, step
 from releases_app.dogus.preparing import target_of
 from releases_app.dogus.record import pin
@@ -21,7 +22,6 @@ from releases_app.helm.manifests import Rendered
 from releases_app.upgrades import gate, scripts
 
 # On the pod template. It tells the new pod from the old one even if both have the same version.
-CHANGE = "quarterdeck.io/change"
 LOOK_SECONDS = 1
 NO_OLD_POD = "no-old-pod"
 
@@ -49,7 +49,7 @@ def _create_accounts(attempt: Attempt) -> Outcome:
     # Read after the claim is written: of two dogus that change at once, at least one then sees the other.
     seen = attempt.scene()
     if not run.memo["is_claimed"]:
-        plan = planning.change(attempt.spec, seen, target, attempt.overrides)
+        plan = planning.change(client, attempt.spec, seen, target, attempt.overrides)
         is_unasked = losses.question(run, planning.losses_of_change(attempt.spec, seen))
         if planning.failed_premises(plan) or is_unasked or not attempt.is_about(seen.specs.get(attempt.name)):
             seen.record(attempt.name).note(client, target=None)

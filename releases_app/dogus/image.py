@@ -2,6 +2,7 @@
 
 import json
 import re
+from dataclasses import replace
 from datetime import UTC, datetime
 
 from project.clusters.models import DEFAULT
@@ -47,8 +48,7 @@ def facts(descriptor: Descriptor, client: KubeClient, resource: Tree) -> ImageFa
     """Only reads, so a preview may call it."""
     namespace, name = resource["metadata"]["namespace"], resource["metadata"]["name"]
     registry = _registry_of(descriptor, namespace)
-    secrets = _pull_secrets(registry)
-    limits = objects_limits.requirements(descriptor, Store(client, resource).settings())
+    known = facts_from_cluster(client, resource, descriptor)
     if descriptor.image.startswith(f"{_SANDBOX_HOST}/"):
         reason = "The sandbox's images are in no registry."
     else:
@@ -60,7 +60,7 @@ def facts(descriptor: Descriptor, client: KubeClient, resource: Tree) -> ImageFa
             login = image_config.login_in(platform, descriptor.image)
         try:
             ports = image_config.exposed_ports(descriptor.image, descriptor.version, login)
-            return ImageFacts(tuple(sorted(ports)), secrets, limits)
+            return replace(known, ports=tuple(sorted(ports)))
         except Problem as problem:
             reason = str(problem)
     # A registry that is down for a moment must not cost a running dogu its ports.
@@ -69,7 +69,13 @@ def facts(descriptor: Descriptor, client: KubeClient, resource: Tree) -> ImageFa
     ports |= {(each.container, each.type.upper()) for each in descriptor.exposed_ports}
     ports |= {(check.port, "TCP") for check in descriptor.checks if check.port}
     note = f"The ports of {descriptor.tagged_image} are taken from its descriptor, not from the image. {reason}"
-    return ImageFacts(tuple(sorted(ports)), secrets, limits, note)
+    return replace(known, ports=tuple(sorted(ports)), note=note)
+
+
+def facts_from_cluster(client: KubeClient, resource: Tree, descriptor: Descriptor) -> ImageFacts:
+    """All but the ports, which take a look at the image."""
+    secrets = _pull_secrets(_registry_of(descriptor, resource["metadata"]["namespace"]))
+    return ImageFacts((), secrets, objects_limits.requirements(descriptor, Store(client, resource).settings()))
 
 
 def opened(run: Run, client: KubeClient, resource: Tree, descriptor: Descriptor) -> Tree | Wait:

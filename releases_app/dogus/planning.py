@@ -10,7 +10,7 @@ from project.common.trees import Tree, at, digest
 from project.kube.client import KubeClient, resource_path
 from project.operations.planning import Loss, Plan
 from project.storage import keys
-from releases_app.dogus import deciding, descriptor, objects, registry, stakes, support, versions
+from releases_app.dogus import deciding, descriptor, objects, registry, rehearsal, stakes, support, versions
 from releases_app.dogus.descriptor import Descriptor
 from releases_app.dogus.scene import Scene, app_of
 from releases_app.dogus.spec import GATE_STABLE_FOR, GATE_TIMEOUT, Spec
@@ -68,7 +68,7 @@ def inputs(scene: Scene, name: str, target: Descriptor | None) -> dict[str, str]
     }
 
 
-def change(spec: Spec, scene: Scene, target: Descriptor, overrides: Mapping[str, str]) -> Tree:
+def change(client: KubeClient, spec: Spec, scene: Scene, target: Descriptor, overrides: Mapping[str, str]) -> Tree:
     """An install or an upgrade."""
     record = scene.record(spec.name)
     is_upgrade = deciding.is_upgrade(spec, scene)
@@ -85,6 +85,13 @@ def change(spec: Spec, scene: Scene, target: Descriptor, overrides: Mapping[str,
     before, after = _side(spec, scene, running, grown=False), _side(spec, scene, target, grown=True)
     kept = [item for item in before.objects if item.kind not in {each.kind for each in after.objects}]
     after = replace(after, objects=[*after.objects, *kept])
+    if is_upgrade and not goes_back and (live := scene.deployments.get(spec.name)):
+        try:
+            before, after = rehearsal.with_live_deployment(client, spec, target, live, (before, after))
+        except Problem as problem:
+            if problem.transient:
+                raise
+            notes.append(f"The diff is between the descriptors, as the dry run of the Deployment failed. {problem}")
     return {
         **plans.compare(before, after, keys.new_masker(), notes=notes),
         "chart": f"{target.name} {target.version}",

@@ -63,7 +63,7 @@ def check_premises(attempt: Attempt) -> Outcome:
     run, seen = attempt.run, attempt.scene()
     if not attempt.is_about(seen.specs.get(attempt.name)):
         return attempt.obsolete()
-    run.record_plan(plan := planning.change(attempt.spec, seen, target_of(attempt), attempt.overrides))
+    run.record_plan(plan := planning.change(attempt.client, attempt.spec, seen, target_of(attempt), attempt.overrides))
     try:
         checklist.require_met(plan)
     except checklist.Blocked as blocked:

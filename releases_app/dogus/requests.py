@@ -179,7 +179,7 @@ def _changing(actor: Actor, client: KubeClient, seen: Scene, name: str, request:
     if not is_wanted and deciding.names(spec, record.installed):
         raise Conflict(f"{name} is at {record.version} already. Force the upgrade to install it again.")
     target = planning.resolve(client, spec, seen).descriptor
-    plan = planning.change(spec, seen, target, checked)
+    plan = planning.change(client, spec, seen, target, checked)
     request = {**submitting.address(spec), **request, "overrides": checked}
     may_wait = not record.version and planning.only_awaits_others(plan, seen, target)
     action = UPGRADE if deciding.is_upgrade(spec, seen) else INSTALL

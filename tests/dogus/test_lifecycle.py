@@ -79,6 +79,10 @@ def test_bad_input_fails_with_its_reason_and_changes_nothing(estate):
 def test_an_upgrade_can_be_retried_after_an_outage_and_waits_for_its_notification_to_be_read(estate):
     estate.publish("web", V2, scripts={"upgrade-notification": 'echo "Back up before $2."'})
     estate.installed("web")
+    estate.cluster.api.patch(estate.path("deployments", "web"), {"spec": {"minReadySeconds": 1}})
+    (change,) = estate.api.preview(estate.route("web", "upgrade"), {"version": V2})["changes"]
+    changed = "\n".join(line for line in change["diff"].splitlines() if line.startswith(("+", "-")))
+    assert "-  minReadySeconds: 1" in changed and "terminationMessagePath" not in changed
     estate.registry.is_down = True
     estate.edit("web", version=V2)
     failed = estate.reaches("web", "failed", target_version=V2)
