@@ -72,6 +72,13 @@ def test_a_loss_is_confirmed_and_a_refusal_accepted_by_name(page, shop):
     expect(page.locator("#losses")).to_contain_text("Data that it destroyed")
     assert (claims(shop.cluster, shop.namespace), len(shop.statuses())) == ([], 2)
 
+    shop.apply("rollback", revision=1)
+    for change in ("rollback?revision=2", "uninstall"):
+        page.goto(f"/releases/default/{shop.namespace}/shop/{change}")
+        expect(page.locator(".bad #losses, #losses.bad")).to_contain_text("PersistentVolumeClaim data")
+        confirmed = page.get_by_role("button", name="and destroy the data")
+        assert "PersistentVolumeClaim data" in confirmed.get_attribute("data-confirm")
+
 
 def test_a_stale_plan_leads_back_to_what_was_typed(page, shop, platform):
     shop.install({"greeting": "moin", "raw": []}, RAW)

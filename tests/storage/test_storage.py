@@ -100,7 +100,7 @@ def test_text_that_a_database_would_refuse_can_be_stored_and_searched_for():
     text = storable("start\0\ud800" + "x" * 500 + "end", 64)
     Instance.objects.create(id=7, key_check=text)
     assert text.startswith("start") and text.endswith("end") and len(text) == 64
-    assert list(service.search(q="\0", target="\0", kind="\ud800")) == []
+    assert list(service.search(q="\0", target="\0\ud800")) == []
 
 
 def test_processes_that_start_together_agree_on_one_private_key(tmp_path):

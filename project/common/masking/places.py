@@ -1,5 +1,6 @@
 """Each value of a tree with its place, which says whether it is secret, public or neither."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -9,6 +10,7 @@ from project.common.masking.names import Path, Role
 
 _PUBLIC_FIELDS = frozenset(("name", "namespace", "kind", "apiVersion", "image", "secretName", "serviceAccountName"))
 _LABELS = frozenset(("labels", "matchLabels", "selector", "nodeSelector"))
+_VALID = re.compile(r"[\w./:@-]+")
 _FILES = frozenset(("data", "stringData", "binaryData"))
 
 
@@ -29,7 +31,8 @@ class Leaf:
         """A name, a label or an image of an object."""
         if self.kind is None or not self.path or self.path[0] in _FILES:
             return False
-        return self.path[-1] in _PUBLIC_FIELDS or not _LABELS.isdisjoint(self.path[-2:-1])
+        is_named = self.path[-1] in _PUBLIC_FIELDS or not _LABELS.isdisjoint(self.path[-2:-1])
+        return is_named and bool(_VALID.fullmatch(self.text))  # or it is a value in the wrong place
 
     @property
     def is_image(self) -> bool:
