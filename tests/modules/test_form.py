@@ -30,7 +30,7 @@ SCHEMA = yaml.load_mapping(
     """,
     "schema",
 )
-TEMPLATES = Engine(dirs=[Path(__file__).parents[2] / "templates"])
+TEMPLATES = Engine(dirs=[Path(__file__).parents[2] / "templates"], builtins=["project.web.tags"])
 
 
 def render(fields):

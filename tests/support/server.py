@@ -25,7 +25,10 @@ _TLS = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # saves each client from loading
 class Api:
     def __init__(self, url, token):
         headers = {"Authorization": f"Bearer {token}"}
-        self.http = httpx.Client(base_url=f"{url}api/v1", headers=headers, timeout=120, trust_env=False, verify=_TLS)
+        limits = httpx.Limits(keepalive_expiry=2)  # or it may reuse a connection just as the server closes it, at 5 s
+        self.http = httpx.Client(
+            base_url=f"{url}api/v1", headers=headers, timeout=120, trust_env=False, verify=_TLS, limits=limits
+        )
 
     def get(self, path, status=200, /, **query):
         return self._answer(self.http.get(path, params=query), status)
