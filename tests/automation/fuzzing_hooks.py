@@ -28,8 +28,8 @@ def before_call(context, case, kwargs):
         case.query = {"dry_run": "true"}
     if case.path.endswith("/wait"):
         case.query = {**(case.query or {}), "seen": "other"}
-    if "/tokens/" in case.path and str((case.path_parameters or {}).get("id")) == "1":  # its own
-        case.path_parameters["id"] = 2
+    if "/tokens/" in case.path and str((case.path_parameters or {}).get("id")) in ("1", "2"):
+        case.path_parameters["id"] = 3  # neither the sandbox's nor its own
     if case.path.endswith("/freezes") and isinstance(case.body, dict) and "/" not in str(case.body.get("scope")):
         case.body["scope"] = "default/elsewhere"
 
