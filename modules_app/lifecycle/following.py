@@ -58,7 +58,7 @@ def _converges(first: int) -> Iterator[Operation]:
 
 
 def _reached(run: Run, converges: list[Operation]) -> list[Module]:
-    """Besides its own, those that a converge has run for it, unless they were in trouble or saved meanwhile."""
+    """Besides its own, those that a converge has run for it, unless they were in trouble already."""
     name, troubled = run.request["module"], run.memo.get("troubled", ())
     modules = Module.objects.exclude(path="").select_related("operation").prefetch_related("hooks")
     if name == Global.name:
@@ -66,10 +66,7 @@ def _reached(run: Run, converges: list[Operation]) -> list[Module]:
     started = Operation.objects.filter(parent__in=converges, kind__in=(steps.RUN, steps.REMOVE))
     has_moved = Global.get().enabled_modules != run.memo.get("enabled", Global.get().enabled_modules)
     others = {target.removeprefix("module:") for target in started.values_list("target", flat=True) if has_moved}
-    meanwhile = Q(finished_at=None) | Q(finished_at__gte=run.operation.created_at)
-    saves = Operation.objects.filter(meanwhile, kind=steps.CONFIGURE).values_list("target", flat=True)
-    others -= {*troubled, *(target.removeprefix("module:") for target in saves)}
-    return list(modules.filter(name__in={name, *others}))
+    return list(modules.filter(name__in={name, *(others - set(troubled))}))
 
 
 def _is_through(run: Run, modules: list[Module]) -> bool:

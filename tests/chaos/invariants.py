@@ -1,5 +1,6 @@
 """What has to hold after every fault, for all that exists. Each function yields what it finds wrong."""
 
+import re
 import traceback
 from collections import Counter
 from contextlib import suppress
@@ -40,8 +41,16 @@ def no_operation_lost(world, trials):
         while found["superseded_by_id"]:
             found = _operation(world, found["superseded_by_id"])
         is_excused = trial.scenario.may_fail_with and trial.scenario.may_fail_with in found["error"]
+        is_excused = is_excused or _names_only_those_rolled_back(found["error"], trials)
         if found["finished_at"] and found["state"] != "succeeded" and not is_excused:
             yield f"Operation {found['id']} on {name} ended as {found['state']}. {found['error']}"
+
+
+def _names_only_those_rolled_back(error, trials):
+    """A new set of enabled modules is a value of each. It is not in force in one whose chart was broken on purpose."""
+    named = re.match(r"The settings are saved, but not applied to (.+)\.\n", error)
+    broken = {each.subject.name for each in trials if getattr(each.subject, "status", "") == "rolled back"}
+    return bool(named) and set(named[1].split(", ")) <= broken
 
 
 def no_release_pending(world, trials):

@@ -76,10 +76,7 @@ def test_global_settings_that_break_modules_fail_and_name_them(platform):
 def test_a_save_follows_a_guarded_module_through_its_gate(platform):
     assert platform.api.get(f"/clusters/default/releases/{platform.namespace}/guarded")["gate"] == "passed"
 
-    beside = platform.api.post("/modules/base/enable")
     assert "Not healthy" in not_applied(platform, "guarded", values={"app": workload(replicas=1, is_ready=False)})
-    platform.api.succeeded(beside)  # though one converge may carry both
-    platform.api.succeeded(platform.api.post("/modules/base/disable"))
     platform.module("guarded", "rolled back")
     assert saved(platform, "guarded", values={})["state"] == "succeeded"
 
