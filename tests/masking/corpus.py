@@ -306,6 +306,7 @@ image/repository bitnami/sealed-secrets
             "<password_file>/run/pw</password_file>",
             "<password/>",
             "secretName: db",
+            'taint{job="nodes",key=~"(a.io/one|b.io/two)"} == 1',
             '{"credentials":[{"a":1}],"replicas":3}',
             "# Set the password here",
             "Basic authentication is off",

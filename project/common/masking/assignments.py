@@ -12,7 +12,7 @@ _NAME_REST = re.compile(r"[\w.-]*+")
 _NAME_START = re.compile(r"[\w.-]{0,100}\Z")
 # A colon needs a space or a quote beside it, or `external-secrets:1.0` would lose its tag.
 _SIGN = re.compile(
-    r"""(?:(?P<sign>\\?["']?\]?[ \t]{0,40}+=>?|\\?["'][ \t]{0,40}+:|:(?=[ \t"']))[ \t]*+|[ \t]++(?=[^\s-]))"""
+    r"""(?:(?P<sign>\\?["']?\]?[ \t]{0,40}+=(?!~)>?|\\?["'][ \t]{0,40}+:|:(?=[ \t"']))[ \t]*+|[ \t]++(?=[^\s-]))"""
 )
 _ELEMENT = re.compile(
     r"(?:\s[^<>]{0,500})?(?<!/)>\s{0,200}+(?:<!\[CDATA\[([^\n]{0,2000}?)]]>|([^<]{1,8000}+))(?=\s*</)"
