@@ -17,7 +17,7 @@ from project.accounts import audit
 from project.accounts.models import User
 from project.accounts.roles import COMMAND_LINE
 from project.common.errors import Conflict, Invalid
-from project.maintenance import archive, rotation, sole_use, tables
+from project.maintenance import archive, rotation, sole_use, tables, withdrawn
 from project.operations import transitions
 from project.operations.models import Operation, State
 from project.runtime.models import Instance
@@ -56,6 +56,7 @@ def restore(backup: Backup, *, replace: bool) -> list[Operation]:
     with sole_use.exclusive(), sole_use.explaining_failure("Nothing was restored"):
         if not replace and _holds_data():
             raise Conflict("The database is not empty. Add --replace to lose what it holds.")
+        access = withdrawn.read(backup.header.made_at)
         with _empty_sqlite() if connection.vendor == "sqlite" else _empty_postgresql():
             MigrationExecutor(connection).migrate(tables.in_graph(backup.header.migrations), _plan(backup))
             with transaction.atomic():
@@ -65,7 +66,7 @@ def restore(backup: Backup, *, replace: bool) -> list[Operation]:
                 if backup.secret != settings.SECRET_KEY:
                     rotation.encrypt_again(apps, backup.secret, settings.SECRET_KEY)
             _migrate_to_the_present()
-            return _settle(backup.header)
+            return _settle(backup.header, access)
 
 
 def _holds_data() -> bool:
@@ -96,7 +97,7 @@ def _check_constraints(when: str) -> None:
             cursor.execute(f"SET CONSTRAINTS ALL {when}")
 
 
-def _settle(header: archive.Header) -> list[Operation]:
+def _settle(header: archive.Header, access: withdrawn.Access) -> list[Operation]:
     """No step of the past may run, not even a clean-up. Controllers work out afresh what is still to do."""
     with writing() as now:
         Instance.objects.update(controller="", controller_until=None)
@@ -105,6 +106,7 @@ def _settle(header: archive.Header) -> list[Operation]:
         while operation := unfinished.unfinished().first():  # one at a time, as each end can change the others
             transitions.end(operation, State.CANCELLED, now)
         unfinished.update(reason=CANCELLED_BECAUSE)
+        withdrawn.keep(access, now)
         audit.record(COMMAND_LINE, "database.restore", f"the backup of {header.made_at:%Y-%m-%d %H:%M:%S} UTC")
         return list(unfinished.brief().order_by("id"))
 

@@ -47,6 +47,31 @@ def test_an_earlier_backup_is_restored_into_the_other_database_under_another_key
     assert not any(restored[label] for label in ("operations.Plan", "modules.Task"))
 
 
+def test_a_restore_brings_back_no_access_that_was_taken_away(site):
+    site.python(
+        "from project.accounts import people, tokens\n"
+        "from project.accounts.models import User\n"
+        "from project.accounts.roles import COMMAND_LINE\n"
+        "User.objects.create(username='root', role='admin', password='!')\n"
+        "zoe = User.objects.create(username='zoe', role='admin', password='leaked')\n"
+        "leaked, kept = (tokens.find(tokens.create(COMMAND_LINE, name, 'viewer')) for name in ('leaked', 'kept'))\n"
+        "call_command('backup', 'before.backup')\n"
+        "tokens.revoke(COMMAND_LINE, leaked.id)\n"
+        "User.objects.filter(username='zoe').update(password='new')\n"
+        "people.change(COMMAND_LINE, zoe.id, role='viewer', is_active=False)"
+    )
+
+    site.run("restore", "--replace", site.folder / "before.backup")
+
+    found = site.python(
+        "from project.accounts.models import Token, User\n"
+        "zoe = User.objects.get(username='zoe')\n"
+        "ended = (Token.objects.get(name=name).has_expired for name in ('leaked', 'kept'))\n"
+        "print(zoe.role, zoe.is_active, zoe.password, *ended)"
+    )
+    assert found.splitlines()[-1] == "viewer False new True False"
+
+
 def test_a_backup_beside_serve_is_private_and_its_unfinished_operations_do_not_run_again(site):
     site.python(UNFINISHED)
     backup = site.folder / "today.backup"
