@@ -128,7 +128,9 @@ def child_environment(name: str) -> dict[str, str]:
     cluster = get(name)
     if not (held := confinement.current()):
         return _environment(cluster)
-    return {**_environment(cluster), "HELM_KUBEASUSER": _deployer(cluster, held), "HELM_KUBEASGROUPS": ""}
+    # Helm gives up the pod's service account once anything is overridden, so it needs that as a kubeconfig.
+    environment = _environment(cluster) or handover.environment(name, credentials.of_pod())
+    return {**environment, "HELM_KUBEASUSER": _deployer(cluster, held), "HELM_KUBEASGROUPS": ""}
 
 
 def _deployer(cluster: Cluster, held: confinement.Confinement) -> str:

@@ -15,7 +15,7 @@ from project.common.errors import Invalid
 from project.common.trees import Tree, at, mappings_at
 from project.kube.errors import Unreachable
 
-_POD_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
+POD_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 
 
 @cache
@@ -54,6 +54,19 @@ def current_context(kubeconfig: str | None) -> str:
     return str(next(filter(None, named)))
 
 
+def of_pod() -> Tree:
+    """The pod's service account as a kubeconfig. It names the token's file, which the kubelet renews."""
+    host, port = os.environ["KUBERNETES_SERVICE_HOST"], os.environ.get("KUBERNETES_SERVICE_PORT", "443")
+    server = f"https://[{host}]:{port}" if ":" in host else f"https://{host}:{port}"
+    parts = {
+        "cluster": {"server": server, "certificate-authority": str(POD_ACCOUNT / "ca.crt")},
+        "user": {"tokenFile": str(POD_ACCOUNT / "token")},
+        "context": {"cluster": "pod", "user": "pod"},
+    }
+    lists = {f"{kind}s": [{"name": "pod", kind: fields}] for kind, fields in parts.items()}
+    return {"apiVersion": "v1", "kind": "Config", "current-context": "pod", **lists}
+
+
 def load(kubeconfig: str | Tree | None, context: str = "") -> Configuration:
     """`kubeconfig` is a location, or a document that `project.clusters.kubeconfigs` has rebuilt."""
     configuration = Configuration()
@@ -85,7 +98,7 @@ def _context_namespace(kubeconfig: str | Tree | None, context: str) -> str:
         return str(at(mappings_at(kubeconfig, "contexts")[0], "context", "namespace") or "")
     with suppress(OSError, config.ConfigException):
         if not context:
-            return _POD_NAMESPACE.read_text().strip()
+            return (POD_ACCOUNT / "namespace").read_text().strip()
         for entry in config.list_kube_config_contexts(location(kubeconfig))[0]:
             if entry.get("name") == context:
                 return str(at(entry, "context", "namespace") or "")
