@@ -51,7 +51,11 @@ MODULES_NAMESPACE = env.text("ADDON_OPERATOR_NAMESPACE")
 MODULES_CONFIG_MAP = env.text("ADDON_OPERATOR_CONFIG_MAP", default="addon-operator")
 UNNUMBERED_MODULES_ORDER = env.integer("ADDON_OPERATOR_UNNUMBERED_MODULES_ORDER", "UNNUMBERED_MODULES_ORDER", default=1)
 SHELL_HOOKS_DIR = env.text("SHELL_OPERATOR_HOOKS_DIR")
-CRD_LABELS = env.pairs("ADDON_OPERATOR_CRD_EXTRA_LABELS", default="heritage=addon-operator")
+# Despite the variable's name, addon-operator puts them on the objects of a module's release too.
+MODULE_LABELS = {
+    "heritage": "addon-operator",
+    **env.pairs("ADDON_OPERATOR_CRD_EXTRA_LABELS", default="heritage=addon-operator"),
+}
 CRD_SKIPPED_PREFIXES = env.items("ADDON_OPERATOR_CRD_FILTER_PREFIXES") or ["doc-", "_"]
 KEEP_HOOK_RUNS = env.integer("QUARTERDECK_KEEP_HOOK_RUNS", default=20, minimum=1)
 DRIFT_INTERVAL = env.seconds("QUARTERDECK_DRIFT_INTERVAL", "5m")

@@ -6,7 +6,7 @@ from django.conf import settings
 
 from modules_app.folders.chart import has_chart
 from modules_app.lifecycle import consent, inputs, places, previews, unapplied
-from modules_app.lifecycle.desired import ADDON_OPERATOR_LABEL, Desired, is_a_modules
+from modules_app.lifecycle.desired import Desired, is_a_modules
 from modules_app.metrics import store as metrics
 from modules_app.models import Global, Module
 from project.common.errors import Problem, Unavailable
@@ -16,7 +16,7 @@ from project.operations.planning import Plan
 from project.operations.questions import Choice, Question, Type
 from project.operations.run import Run
 from releases_app.helm import plans, records
-from releases_app.helm.records import Header
+from releases_app.helm.records import ADDON_OPERATOR_LABEL, Header
 from releases_app.plans import applier, clearance
 from releases_app.releases import changes, locks
 from releases_app.releases import uninstall as uninstalling

@@ -6,6 +6,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
+from django.conf import settings
+
 from modules_app.folders import chart as module_chart
 from modules_app.lifecycle import inputs, places
 from modules_app.models import Global, Module
@@ -14,7 +16,7 @@ from project.clusters import access
 from project.common import yaml
 from project.common.errors import NotFound, Problem
 from project.common.masking import Masker
-from project.common.trees import Tree, digest
+from project.common.trees import Tree, at, digest
 from releases_app.helm import charts, drift, manifests, records, store
 from releases_app.helm.commands import Flags, Helm
 from releases_app.helm.records import Header, Record
@@ -22,14 +24,13 @@ from releases_app.helm.store import ReleaseRef
 from releases_app.plans import planner, rendering
 from releases_app.plans.intents import Deploy
 
-ADDON_OPERATOR_LABEL = "moduleChecksum"
 _OLD_ADDON_OPERATOR_VALUE = "_addonOperatorModuleChecksum"
 _DISCOVERY = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,application/json"
 
 
 def is_a_modules(latest: Header) -> bool:
     """Whether Quarterdeck or addon-operator made this release for a module."""
-    if latest.labels.get(records.MODULE_LABEL) == latest.name or ADDON_OPERATOR_LABEL in latest.labels:
+    if latest.labels.get(records.MODULE_LABEL) == latest.name or records.ADDON_OPERATOR_LABEL in latest.labels:
         return True
     with suppress(records.Damaged, NotFound):
         return _OLD_ADDON_OPERATOR_VALUE in places.release_of(latest.name).read(latest.revision).values
@@ -57,6 +58,15 @@ class Installed:
     @property
     def values(self) -> Tree:
         return {key: value for key, value in self.base.values.items() if key != _OLD_ADDON_OPERATOR_VALUE}
+
+    @property
+    def lacking_labels(self) -> list[str]:
+        """Of those that every object gets with the next revision."""
+        return [
+            f"{name}: {value}"
+            for name, value in settings.MODULE_LABELS.items()
+            if any(at(item.body, "metadata", "labels", name) != value for item in self.latest.objects)
+        ]
 
 
 @dataclass(frozen=True)
@@ -117,6 +127,7 @@ class Desired:
             self.chart,
             self.values,
             flags,
+            object_labels=settings.MODULE_LABELS,
             is_module=True,
             coming_crds=self.coming_crds,
         )
@@ -167,16 +178,16 @@ def _substance(chart: charts.Chart) -> Tree:
 
 
 def _bodies(objects: Sequence[manifests.Rendered]) -> list[str]:
-    """Apart from the label that addon-operator's post-renderer puts on every object."""
+    """Apart from the labels that every object gets. A revision just for those could restart pods and run hooks."""
 
-    def without_heritage(body: Tree) -> Tree:
+    def without_labels(body: Tree) -> Tree:
         if not isinstance(metadata := body.get("metadata"), dict):
             return body
         labels = metadata["labels"] if isinstance(metadata.get("labels"), dict) else {}
-        own = {name: value for name, value in labels.items() if (name, value) != ("heritage", "addon-operator")}
+        own = {name: value for name, value in labels.items() if name not in settings.MODULE_LABELS}
         return {**body, "metadata": {**metadata, "labels": own}}
 
-    return sorted(digest(without_heritage(item.body)) for item in objects)
+    return sorted(digest(without_labels(item.body)) for item in objects)
 
 
 def _capabilities() -> Tree:

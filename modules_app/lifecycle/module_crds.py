@@ -26,7 +26,7 @@ def are_due(module: Module) -> bool:
 
 def draft(module: Module, masker: Masker) -> crds.Draft:
     definitions = crd_files.read(module.folder, settings.CRD_SKIPPED_PREFIXES)
-    return crds.of_module(places.CLUSTER, definitions, Marks(settings.CRD_LABELS), masker)
+    return crds.of_module(places.CLUSTER, definitions, Marks(settings.MODULE_LABELS), masker)
 
 
 def install(run: Run, module: Module) -> Outcome:

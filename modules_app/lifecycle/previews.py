@@ -12,7 +12,7 @@ from modules_app.lifecycle.desired import Desired, is_a_modules
 from modules_app.models import Global, Hook, Module
 from project.common.masking import Masker
 from project.common.trees import merge
-from project.operations.planning import Plan
+from project.operations.planning import Plan, listed
 from releases_app.helm import records
 from releases_app.helm.commands import Helm
 from releases_app.plans import planner
@@ -62,9 +62,12 @@ def _of_chart(module: Module, desired: Desired, helm: Helm, masker: Masker, forc
     if desired.installed and is_committed and not force and not desired.missing():
         latest, may_differ = desired.installed.latest, bool(scripts.on_disk(module)) and not settings.OBSERVE
         note = f"Revision {latest.header.revision} of {module.name} is up to date, so Helm makes no new one."
+        notes = [] if may_differ else [note]
+        if lacking := desired.installed.lacking_labels:
+            notes.append(f"Its objects get the label {listed(lacking)} with the next revision. Run it to make one.")
         return Plan(
             unchanged=len(latest.objects),
-            notes=[] if may_differ else [note],
+            notes=notes,
             unknowns=unknowns,
             chart=desired.chart.label,
             from_revision=latest.header.revision,

@@ -3,6 +3,8 @@
 from contextlib import suppress
 from dataclasses import dataclass, field
 
+from django.conf import settings
+
 from project.clusters import access
 from project.common.trees import at
 from project.kube import discovery
@@ -28,11 +30,27 @@ def of(release: ReleaseRef, history: list[Header]) -> Owner:
     if not history or history[-1].status == "uninstalled":
         return Owner()
     if module := history[-1].labels.get(records.MODULE_LABEL):
-        return Owner(f"The module {module} manages this release, and its next run will undo this change.")
+        warning = f"The module {module} manages this release, and its next run will undo this change."
+        return Owner(warning, _module_labels(release, history))
+    if records.ADDON_OPERATOR_LABEL in history[-1].labels:
+        return Owner(labels=_module_labels(release, history))
     with suppress(Damaged):
         if flux := release.read(store.last_deployed(history).revision).flux:
             return _flux(release.cluster, flux)
     return Owner()
+
+
+def _module_labels(release: ReleaseRef, history: list[Header]) -> dict[str, str]:
+    """With the values that the objects have, since the release may be that of an addon-operator with other settings."""
+    try:
+        objects = release.read(store.last_deployed(history).revision).objects
+    except Damaged:
+        return {}
+    found = {
+        name: {str(at(item.body, "metadata", "labels", name) or "") for item in objects}
+        for name in settings.MODULE_LABELS
+    }
+    return {name: min(values) for name, values in found.items() if len(values) == 1 and all(values)}
 
 
 def _flux(cluster: str, flux: str) -> Owner:

@@ -1,6 +1,7 @@
 """Taking over from addon-operator."""
 
 import json
+import sys
 
 import pytest
 
@@ -12,21 +13,33 @@ from tests.support.waiting import eventually
 WORKLOAD = """
 apiVersion: apps/v1
 kind: Deployment
-metadata: {name: %(name)s}
+metadata: {name: %(name)s, labels: {heritage: {{ .Release.Service }} } }
 spec:
   replicas: {{ .Values.%(name)s.replicas }}
   selector: {matchLabels: {app: %(name)s}}
   template:
     metadata:
-      labels: {app: %(name)s}
+      labels: {app: %(name)s, heritage: {{ .Release.Service }} }
       annotations: {checksum: %(checksum)s}
-    spec: {containers: [{name: main, image: sandbox.test/busybox:1}]}
+    spec:
+      containers: [{name: main, image: sandbox.test/busybox:1, args: ["on", "1e3", "0755", 2020-01-01, "a\\n"]}]
+"""
+
+# Stands in for addon-operator's post-renderer.
+LABELLING = f"""#!{sys.executable}
+import json, sys, yaml
+for body in filter(None, yaml.safe_load_all(sys.stdin)):
+    body["metadata"].setdefault("labels", dict())["heritage"] = "addon-operator"
+    print("---", json.dumps(body, default=str), sep="\\n")
 """
 
 
-def install_as_addon_operator(platform, name, values):
+def install_as_addon_operator(platform, name, values, *, labelling=True):
     """With Helm 3, client-side, under its label, and with the values that hooks have set."""
     options = ["--namespace", platform.namespace, "--labels", "moduleChecksum=0123abcd", "--values", "-"]
+    if labelling:
+        platform.write({"post-renderer": LABELLING})
+        options += ["--post-renderer", platform.folder / "post-renderer"]
     platform.cluster.helm(
         "install", name, platform.folder / "modules" / name, *options, major=3, input=json.dumps(values)
     )
@@ -42,6 +55,11 @@ def workload(name, checksum):
 def pod_templates(platform):
     found = platform.cluster.api.items(f"/apis/apps/v1/namespaces/{platform.namespace}/deployments")
     return {each["metadata"]["name"]: each["spec"]["template"] for each in found}
+
+
+def heritage(platform):
+    found = platform.cluster.api.items(f"/apis/apps/v1/namespaces/{platform.namespace}/deployments")
+    return {each["metadata"]["name"]: each["metadata"]["labels"].get("heritage") for each in found}
 
 
 @pytest.mark.parametrize("helm", [3, 4])
@@ -65,6 +83,37 @@ def test_releases_are_adopted_without_a_revision_or_a_restart(platform, helm):
     assert pod_templates(platform) == before
     record = platform.cluster.api.get(f"/api/v1/namespaces/{platform.namespace}/secrets/sh.helm.release.v1.summed.v2")
     assert record["metadata"]["labels"]["moduleChecksum"] != "0123abcd"
+    assert heritage(platform) == {"summed": "addon-operator", "random": "addon-operator"}
+
+    for name in ("summed", "random"):  # with a revision of ours, and with none
+        platform.api.succeeded(platform.api.post(f"/clusters/default/releases/{platform.namespace}/{name}/upgrade"))
+    assert heritage(platform) == {"summed": "addon-operator", "random": "addon-operator"}
+
+
+def test_labels_come_with_the_next_revision_as_plans_say_and_their_loss_is_drift(platform):
+    platform.configure(old="replicas: 1")
+    platform.write(enabled("old"), workload("old", "same"))
+    install_as_addon_operator(platform, "old", {"global": {}, "old": {"replicas": 1}}, labelling=False)
+    before = pod_templates(platform)
+    platform.start(ADDON_OPERATOR_CRD_EXTRA_LABELS="team=core")
+    platform.settle()
+    assert (platform.revisions("old"), heritage(platform)) == (["deployed"], {"old": "Helm"})
+    assert platform.api.get("/modules/old/drift")["items"] == []
+    idle = platform.api.preview("/modules/old/settings", {"values": {"replicas": 1, "unused": 1}})
+    assert idle["changes"] == []
+    assert "get the label heritage: addon-operator, team: core with the next revision" in idle["notes"][-1]
+
+    plan = platform.api.preview("/modules/old/run")
+    (change,) = plan["changes"]
+    edits = [" ".join(line.split()) for line in change["diff"].splitlines() if line[:2] in ("+ ", "- ")]
+    assert sorted(edits) == ["+ heritage: addon-operator", "+ team: core", "- heritage: Helm"]
+    platform.api.succeeded(platform.api.post("/modules/old/run", {"plan": plan["id"]}))
+    assert (heritage(platform), pod_templates(platform)) == ({"old": "addon-operator"}, before)
+    assert platform.api.get("/modules/old/drift")["items"] == []
+
+    platform.cluster.kubectl("label", "deployment", "old", "heritage-", "--namespace", platform.namespace)
+    (drifted,) = platform.api.get("/modules/old/drift")["items"]
+    assert drifted["paths"] == ["/metadata/labels/heritage"]
 
 
 def test_observing_shows_what_would_change_and_writes_nothing(platform, cluster):

@@ -68,6 +68,8 @@ def test_a_module_keeps_its_patch_and_gets_no_revision_from_the_new_version(site
 
     assert site.api.get("/modules/gateway/values")["values"]["gateway"] == {"port": 8443}
     assert revisions(site, "gateway") == ["deployed"]
+    assert site.api.get("/modules/gateway/drift")["items"] == []
+    assert "heritage: addon-operator" in site.api.preview("/modules/gateway/run")["changes"][0]["diff"]
 
 
 def test_running_hosts_get_todays_defaults_without_a_restart(site):
