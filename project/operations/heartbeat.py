@@ -12,7 +12,7 @@ from django.db import Error, connection
 from project.common import logs
 from project.operations.models import Operation
 from project.operations.run import STOPPING_SECONDS, Cancelled, LeaseLost, Run
-from project.processes import deadman
+from project.processes import deadman, pulse
 
 log = logging.getLogger(__name__)
 
@@ -26,12 +26,14 @@ def beating(run: Run) -> Iterator[None]:
     thread = threading.Thread(target=_beat, args=[run, stopped], name="heartbeat", daemon=True)
     run.die_before_takeover()
     thread.start()
+    pulse.rest()  # a step may take long, and the kernel ends a worker that hangs in one
     try:
         yield
     finally:
         stopped.set()
         thread.join()
         deadman.disarm()
+        pulse.beat()
 
 
 def _beat(run: Run, stopped: threading.Event) -> None:

@@ -26,6 +26,7 @@ from django_q.worker import worker as work
 
 from project.operations import upkeep, worker
 from project.operations.run import STOPPING_SECONDS
+from project.processes import pulse
 from project.processes.frozen import FrozenChildren
 from project.processes.watchdog import die_with_parent
 
@@ -44,12 +45,15 @@ class _Channel:
 
     def __init__(self) -> None:
         self._writer, self._reader = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+        timeval = struct.pack("ll", *divmod(int(IDLE_LOOK_SECONDS * 1e6), 10**6))
+        for end in (self._writer, self._reader):
+            end.setsockopt(socket.SOL_SOCKET, socket.SO_RCVTIMEO, timeval)
 
     def put(self, item: Any) -> None:
         self._writer.send(pickle.dumps(item))
 
     def get(self) -> Any:
-        return pickle.loads(self._reader.recv(_MAX_MESSAGE_BYTES))
+        return pickle.loads(_receive(self._reader, _MAX_MESSAGE_BYTES))
 
     def qsize(self) -> int:
         return len(select.select([self._reader], [], [], 0)[0])
@@ -64,21 +68,20 @@ class _Handoff(_Channel):
     def __init__(self) -> None:
         super().__init__()
         self._has_worked = False  # each worker has its own copy
-        timeval = struct.pack("ll", *divmod(int(IDLE_LOOK_SECONDS * 1e6), 10**6))
-        self._reader.setsockopt(socket.SOL_SOCKET, socket.SO_RCVTIMEO, timeval)
 
     def put(self, item: Any) -> None:
         # The request is used up last: a pusher killed in between must not leave a worker waiting unheard.
-        self._writer.recv(1, socket.MSG_PEEK)
+        _receive(self._writer, 1, socket.MSG_PEEK)
         super().put(item)
-        self._writer.recv(1)
+        _receive(self._writer, 1)
 
     def get(self) -> Any:
         self._reader.send(b"?")
         idle_since = time.monotonic()
         while True:
+            pulse.beat()
             with suppress(BlockingIOError):
-                task, self._has_worked = super().get(), True
+                task, self._has_worked = pickle.loads(self._reader.recv(_MAX_MESSAGE_BYTES)), True
                 return task
             if self._has_worked and time.monotonic() - idle_since > RENEW_AFTER_IDLE_SECONDS and not _has_helpers():
                 with suppress(BlockingIOError):  # then a task is on its way
@@ -88,6 +91,14 @@ class _Handoff(_Channel):
     def dismiss(self, workers: int) -> None:
         for _ in range(workers):
             super().put("STOP")
+
+
+def _receive(end: socket.socket, size: int, flags: int = 0) -> bytes:
+    """Waits for as long as it takes. Waiting for work, or for a free worker, is no hang."""
+    while True:
+        pulse.beat()
+        with suppress(BlockingIOError):
+            return end.recv(size, flags)
 
 
 def _has_helpers() -> bool:
@@ -133,6 +144,12 @@ class _Pool(Sentinel):  # type: ignore[misc]
         self.task_queue, self.result_queue, self.event_out = _Handoff(), _Channel(), stop_by
         self._ended_frozen: set[int] = set()
 
+    def spawn_process(self, *arguments: Any) -> Any:
+        with pulse.using(own := pulse.Pulse()):
+            process = super().spawn_process(*arguments)
+        process.pulse = own
+        return process
+
     def spawn_worker(self) -> None:
         self.spawn_process(work, self.task_queue, self.result_queue, _Cell(-1), self.timeout)
 
@@ -141,6 +158,7 @@ class _Pool(Sentinel):  # type: ignore[misc]
         frozen = FrozenChildren()
         while not self.stop_event.wait(Conf.GUARD_CYCLE):
             members = {**dict.fromkeys(self.pool, "worker"), self.pusher: "pusher", self.monitor: "monitor"}
+            pulse.beat(also_for=[member.pulse for member in members])
             self._ended_frozen.update(frozen.end_overdue({member.pid: name for member, name in members.items()}))
             for member in members:
                 if not member.is_alive():

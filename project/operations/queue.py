@@ -12,6 +12,7 @@ from django_q.models import Failure, OrmQ
 from django_q.tasks import async_task
 
 from project.operations.unclaimed import JOB, Unclaimed
+from project.processes import pulse
 from project.storage import bells
 
 log = logging.getLogger(__name__)
@@ -49,6 +50,7 @@ class BellBroker(ORM):  # type: ignore[misc]
         return int(message.id)
 
     def dequeue(self) -> list[tuple[int | None, str]]:
+        pulse.beat()
         if not self._bell or self._bell[0] != os.getpid():
             self._bell = (os.getpid(), bells.listen(f"pool_{self.list_key}"))
         try:

@@ -13,6 +13,7 @@ from redis.backoff import NoBackoff
 from redis.retry import Retry
 
 from project.operations.unclaimed import Unclaimed
+from project.processes import pulse
 from project.storage import keys
 
 log = logging.getLogger(__name__)
@@ -72,6 +73,7 @@ class RedisBroker(Broker):  # type: ignore[misc]
         transaction.on_commit(partial(self._server.call, "RPUSH", self._list, task))
 
     def dequeue(self) -> list[tuple[None, str]]:
+        pulse.beat()
         if message := self._unclaimed.next_message():
             return [(None, message)]
         if popped := self._server.call("BLPOP", self._list, WAIT_SECONDS):

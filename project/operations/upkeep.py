@@ -14,6 +14,7 @@ from project.live import feed
 from project.operations import plans, queue, scheduling, transitions
 from project.operations.models import UNFINISHED, Operation, State
 from project.operations.run import STOPPING_SECONDS
+from project.processes import pulse
 from project.storage import bells
 from project.storage.transactions import writing
 
@@ -56,6 +57,7 @@ def keep_time() -> None:
     bell = bells.listen(scheduling.TIMER_BELL)
     try:
         while True:
+            pulse.beat()
             bell.wait(max(tick(), 0.01))
     finally:
         bell.close()

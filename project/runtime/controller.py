@@ -19,7 +19,7 @@ from django.db.models import Q
 from django.utils.module_loading import import_string
 
 from project.operations.worker import identity
-from project.processes import deadman
+from project.processes import deadman, pulse
 from project.runtime.models import Instance
 from project.storage.transactions import writing
 
@@ -34,14 +34,17 @@ RESTART_PAUSE_SECONDS = 2.0
 def serve() -> None:
     me = f"{identity(os.getpid())}/{uuid.uuid4().hex[:8]}"
     while True:
+        pulse.beat()
         renewed_at = time.monotonic()
         if _hold_lease(me):
             break
         time.sleep(STANDBY_SECONDS)
     log.info("This controller now leads.")
-    for name in settings.CONTROLLER_TASKS:
-        threading.Thread(target=_keep_running, args=[import_string(name)], name=name, daemon=True).start()
+    pulses = {name: pulse.Pulse(is_resting=True) for name in settings.CONTROLLER_TASKS}  # until its task beats
+    for name, own in pulses.items():
+        threading.Thread(target=_keep_running, args=[import_string(name), own], name=name, daemon=True).start()
     while time.monotonic() - renewed_at < settings.LEASE_SECONDS - RENEW_SECONDS:
+        pulse.beat(also_for=pulses.values())
         time.sleep(RENEW_SECONDS)
         asked_at = time.monotonic()
         if (held := _hold_lease(me)) is False:
@@ -74,11 +77,12 @@ def _hold_lease(me: str) -> bool | None:
     return held
 
 
-def _keep_running(task: Callable[[], None]) -> None:
+def _keep_running(task: Callable[[], None], own: pulse.Pulse) -> None:
     """A task that returns has nothing to do. One that raises is started again."""
     while True:
         try:
-            task()
+            with pulse.using(own):
+                task()
         except Exception:
             log.exception("%s failed and starts again", task.__name__)
         else:

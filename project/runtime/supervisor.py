@@ -20,13 +20,15 @@ from django.db import connections
 from setproctitle import setproctitle
 
 from project.common import logs
-from project.processes import deadman
+from project.processes import deadman, pulse
 from project.processes.frozen import FrozenChildren
+from project.processes.pulse import Pulse
 from project.processes.watchdog import die_with_parent
 
 log = logging.getLogger(__name__)
 
 STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
+LOOK_SECONDS = 5.0  # a child that ends or stops sends SIGCHLD, which cuts the wait short
 STEADY_AFTER_SECONDS = 10.0
 LONGEST_PAUSE_SECONDS = 10.0
 
@@ -37,6 +39,7 @@ class Service:
     run: Callable[[], None]
     after_death: Callable[[int], None] | None = None
     listener: socket.socket | None = None  # closed in the others, which may linger and would keep the port
+    pulse: Pulse | None = None  # outlasts the process, so that one that never gets to work shows too
     pid: int = 0
     starts_at: float = 0.0
     pause: float = 0.0
@@ -63,10 +66,12 @@ class Supervisor:
         gc.freeze()  # or the children's collectors would touch, and so copy, every shared page
         try:
             self._start_due()
-            on_started()
+            with pulse.resting():
+                on_started()
             while not self._stopping:
+                pulse.beat()
                 due = [service.starts_at - time.monotonic() for service in self._services if not service.pid]
-                self._sleep(min([0.5 if self._frozen.since else 5.0, *due]))  # a child that stops sends SIGCHLD too
+                self._sleep(min([0.5 if self._frozen.since else LOOK_SECONDS, *due]))
                 self._reap()
                 self._frozen.end_overdue({service.pid: service.name for service in self._services if service.pid})
                 if not self._stopping:
@@ -112,7 +117,8 @@ class Supervisor:
             logs.name_process(service.role, service.name)
             deadman.allow()
             if os.getppid() == supervisor:
-                service.run()
+                with pulse.using(service.pulse):
+                    service.run()
         except SystemExit:
             pass
         except BaseException:

@@ -12,19 +12,19 @@ _EVERY_ADDRESS = ("0.0.0.0", "::")
 MAX_SOCKET_MESSAGE_BYTES = 64 << 10
 
 
-def listen(bind: str) -> socket.socket:
+def listen(bind: str, option: str = "--bind") -> socket.socket:
     """The supervisor owns the socket, so connections wait rather than fail while the web process restarts."""
     host, _, port = bind.rpartition(":")
     host = host.strip("[]") or "127.0.0.1"
     if not port.isdecimal() or int(port) > 65535 or not host.isascii():
-        raise Invalid(f"--bind takes HOST:PORT, such as 127.0.0.1:8000, not {bind!r}.")
+        raise Invalid(f"{option} takes HOST:PORT, such as 127.0.0.1:8000, not {bind!r}.")
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         listener = socket.create_server((host, int(port)), family=family, backlog=1024)
     except OSError as error:
         if error.errno == errno.EADDRINUSE:
             raise Unavailable(
-                f"Port {port} on {host} is already in use. Stop what listens there, or choose another with --bind."
+                f"Port {port} on {host} is already in use. Stop what listens there, or choose another with {option}."
             ) from None
         raise Unavailable(f"Cannot listen on {bind}: {error.strerror}.") from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)

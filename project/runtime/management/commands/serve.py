@@ -23,7 +23,8 @@ from project.common.errors import Invalid, Problem
 from project.maintenance import sole_use
 from project.operations import pool
 from project.operations.run import STOPPING_SECONDS
-from project.runtime import controller, examples, greeting, startup, webserver
+from project.processes import pulse
+from project.runtime import controller, examples, greeting, health, liveness, startup, webserver
 from project.runtime.models import Instance
 from project.runtime.supervisor import Service, Supervisor
 from project.sandbox.cluster import Sandbox
@@ -43,6 +44,7 @@ class Command(BaseCommand):
         parser.add_argument("--sandbox", action="store_true", help="start a local cluster and use that")
         parser.add_argument("--examples", type=Path, metavar="DIR", help="with --sandbox: load the examples in DIR")
         parser.add_argument("--role", action="append", choices=ROLES, help="run only this role; may be repeated")
+        parser.add_argument("--probes", metavar="HOST:PORT", help="also answer /healthz and /readyz there, in any role")
         parser.add_argument("--observe", action="store_true", help="plan everything, and write nothing to the cluster")
         parser.add_argument(
             "--allow-hooks", action="append", default=[], metavar="PATTERN", help="with --observe: hooks that may run"
@@ -70,6 +72,7 @@ class Command(BaseCommand):
         signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
         with suppress(KeyboardInterrupt), ExitStack() as stack:
             listener = stack.enter_context(webserver.listen(options["bind"])) if "web" in roles else None
+            probes = options["probes"] and stack.enter_context(webserver.listen(options["probes"], "--probes"))
             stack.enter_context(startup.sole_use_of_sqlite(roles))
             stack.enter_context(sole_use.shared())
             startup.prepare_database()
@@ -87,10 +90,10 @@ class Command(BaseCommand):
             services = [Service("web", partial(webserver.serve, listener), listener=listener)] if listener else []
             if listener:
                 services += [Service(name, import_string(run)) for name, run in settings.WEB_SERVICES.items()]
-            if "controller" in roles:
-                services.append(Service("controller", controller.serve, controller.release_lease))
-            if "worker" in roles:
-                services += [Service(f"worker {name}", partial(_work, name)) for name in settings.WORKER_POOLS]
+            if probes:
+                services.append(Service("probes", partial(health.serve, probes), listener=probes))
+            services += _background_services(roles)
+            stack.enter_context(pulse.using(liveness.watch("serve")))
 
             def on_started() -> None:
                 self._greet(webserver.address(listener) if listener else None, roles, sandbox)
@@ -163,6 +166,15 @@ class Command(BaseCommand):
         self.stdout.flush()
 
 
+def _background_services(roles: list[str]) -> list[Service]:
+    services = [Service("controller", controller.serve, controller.release_lease)] if "controller" in roles else []
+    if "worker" in roles:
+        services += [Service(f"worker {name}", partial(_work, name)) for name in settings.WORKER_POOLS]
+    for service in services:
+        service.pulse = liveness.watch(service.name)
+    return services
+
+
 def _work(name: str) -> None:
     # The web role has a thread for each request, so it alone must not keep connections.
     connection.settings_dict["CONN_MAX_AGE"] = 600
@@ -173,7 +185,8 @@ def _revive(sandbox: Sandbox | None) -> None:
     if sandbox and not sandbox.is_running():
         log.error("The sandbox has stopped and is started again.")
         try:
-            sandbox.stop()
-            sandbox.start()
+            with pulse.resting():
+                sandbox.stop()
+                sandbox.start()
         except Problem as problem:
             log.error("%s", problem)
