@@ -18,7 +18,11 @@ RECENT_OPERATIONS = 8
 
 
 @require_safe
-@filtered_by("q", "status")
+@filtered_by(
+    "q",
+    statuses="ready,failing,converging,queued,retrying,needs approval,not applied,would change,waiting,paused,stopped,"
+    "rolled back,held,drifted,removing,disabled,orphan",
+)
 def module_list(request: PageRequest) -> HttpResponse:
     found = matching(request, service.listed(), lambda module: module.name)
     return render(request, "modules/list.html", {"modules": found, "is_configured": places.is_configured()})

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from django.http import HttpRequest
 
-from project.common.errors import Invalid
+from project.common.errors import Invalid, require_choice
 
 Row = TypeVar("Row")
 View = TypeVar("View")
@@ -26,13 +26,17 @@ def require_known(request: HttpRequest, declared: Collection[str]) -> None:
             raise Invalid(f"The query parameter `{name}` needs exactly one value.{ending}")
 
 
-def filtered_by(*names: str) -> Callable[[View], View]:
-    """For the page of a list, which takes these filters and no others."""
+def filtered_by(*names: str, statuses: str = "") -> Callable[[View], View]:
+    """For the page of a list, which takes these filters and no others. `statuses` has commas between the choices."""
+    choices = statuses.split(",") if statuses else []
 
     def decorate(view: Any) -> Any:
         @wraps(view)
-        def checked(request: HttpRequest, *args: Any, **kwargs: Any) -> Any:
-            require_known(request, {*names, "page"})
+        def checked(request: Any, *args: Any, **kwargs: Any) -> Any:
+            require_known(request, {*names, "page", *["status"] * bool(choices)})
+            if choices:
+                require_choice("status", request.GET.get("status", "").strip(), choices)
+                request.statuses = choices
             return view(request, *args, **kwargs)
 
         return checked

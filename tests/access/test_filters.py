@@ -1,6 +1,7 @@
 import re
 
 import pytest
+from django.urls import reverse
 
 from tests.access.routes import ADMIN, every_route
 from tests.access.test_routes import Visitor, with_savepoints  # noqa: F401
@@ -29,6 +30,16 @@ def test_no_api_route_ignores_a_parameter(mirror):
 )
 def test_a_bad_filter_is_refused(mirror, query):
     assert Visitor(ADMIN).get(f"/api/v1/{query}").status_code == 422
+
+
+@pytest.mark.parametrize("name", ["modules", "hooks", "hook-queues", "clusters", "repositories"])
+def test_a_page_takes_the_statuses_that_it_offers_and_no_others(mirror, name):
+    visitor, path = Visitor(ADMIN), reverse(name)
+    offered = re.findall(r"<option ?>([\w ]+)</option>", visitor.get(path).text)
+
+    assert {visitor.get(f"{path}?status={each}").status_code for each in offered} == {200}
+    refused = visitor.get(f"{path}?status=raedy")
+    assert (refused.status_code, offered[0] in refused.text) == (422, True)
 
 
 def test_an_empty_filter_is_none(mirror):
