@@ -85,6 +85,17 @@ shellHooks:
   volume: {} # at /hooks
   webhooks: false # the Services and rights for admission and conversion hooks
 
+# A volume source whose files are certificate authorities, such as {configMap: {name: company-ca}}. They are trusted
+# beside the image's own.
+authorities:
+  volume: {}
+
+proxy: # for all that leaves the cluster
+  url: "" # such as http://proxy.example.com:3128
+  existingSecret: "" # with the URL instead, if it has a login
+  key: url
+  noProxy: [] # hosts, domains and networks. The cluster's API server and Services are always reached directly
+
 extraEnv: [] # as a container's `env`
 extraEnvFrom: []
 extraVolumes: []

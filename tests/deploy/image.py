@@ -10,16 +10,31 @@ from importlib import metadata
 from pathlib import Path
 
 from project.processes import tools
+from project.runtime.authorities import SYSTEM_BUNDLE
 from project.sandbox.requirements import find_program
 from tests.support.cluster import helm_binary
 from tests.support.server import REPOSITORY
 
-ENTRYPOINT = ["quarterdeck"]
+NAME = "sandbox.test/quarterdeck:0.1.0"
 _HOME = Path("/opt/quarterdeck")
 _UNUSED = {"test", "idlelib", "tkinter", "ensurepip", "lib2to3", "site-packages", "dist-packages"}
 
 
-def assemble(folder):
+_loaded = set()
+
+
+def load(cluster, folder):
+    """`make image` names the archive of a real build, which then takes this one's place."""
+    if cluster in _loaded:
+        return
+    _loaded.add(cluster)
+    if archive := os.environ.get("BUILT_IMAGE"):
+        cluster.sandbox.load_archive(Path(archive))
+    else:
+        cluster.sandbox.load_image(NAME, _assemble(folder), ["quarterdeck"])
+
+
+def _assemble(folder):
     """Returns the image's root. Files are links where they can be, so none may be changed."""
     root, python = folder / "root", Path(sys.executable).resolve()
     packages = _HOME / f"lib/python{sysconfig.get_python_version()}/site-packages"
@@ -28,6 +43,7 @@ def assemble(folder):
     extensions = [path for path in files.values() if ".so" in path.suffixes]
     files |= {path: path for path in [*programs, *_system_libraries([*programs, *extensions])]}
     files |= {
+        SYSTEM_BUNDLE: SYSTEM_BUNDLE,
         Path("/bin/busybox"): Path(find_program("busybox")),
         Path("/usr/local/bin/helm"): helm_binary(),
         Path("/usr/local/bin/kubectl"): tools.ensure("kubernetes") / "kubectl",

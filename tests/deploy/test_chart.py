@@ -28,6 +28,8 @@ EVERYTHING = {
     "globalHooks": {"volume": {"persistentVolumeClaim": {"claimName": "hooks"}}},
     "shellHooks": {"volume": {"configMap": {"name": "hooks", "defaultMode": 0o555}}, "webhooks": True},
     "initContainers": [{"name": "fill", "image": "git", "volumeMounts": [{"name": "modules", "mountPath": "/to"}]}],
+    "authorities": {"volume": {"configMap": {"name": "company-ca"}}},
+    "proxy": {"url": "http://proxy.example.com:3128", "noProxy": [".example.com"]},
     "extraEnv": [{"name": "QUARTERDECK_HSTS_SECONDS", "value": "600"}],
     "extraEnvFrom": [{"secretRef": {"name": "oidc"}}],
     "extraVolumes": [{"name": "more", "emptyDir": {}}],
@@ -73,7 +75,12 @@ def test_the_api_server_takes_the_variant_with_an_external_database(helm, cluste
         pod = deployment["spec"]["template"]
         assert pods["spec"]["selector"].items() <= pod["metadata"]["labels"].items()
         name = {"name": "QUARTERDECK_PODS_DNS_NAME", "value": f"quarterdeck-pods.{pods['metadata']['namespace']}.svc"}
-        assert name in pod["spec"]["containers"][0]["env"]
+        (container,) = pod["spec"]["containers"]
+        assert name in container["env"]
+        (port,) = (each["name"] for each in container["ports"] if each["containerPort"] == 8000)
+        assert {container[f"{kind}Probe"]["httpGet"]["port"] for kind in ("startup", "readiness", "liveness")} == {port}
+        assert f"--{'bind' if port == 'http' else 'probes'}=0.0.0.0:8000" in container["args"]
+        assert [each["name"] for each in pod["spec"]["initContainers"]] == ["authorities", "fill"]
 
 
 def test_the_values_in_the_manual_work_together(helm, cluster):
@@ -144,6 +151,9 @@ def test_limited_rights_end_at_the_named_namespaces(helm, cluster, namespace):
         ({"redis": {"existingSecret": "valkey"}}, "needs database"),
         ({"rbac": {"namespaces": ["a"]}, "modules": {"namespace": "b"}}, "one of rbac.namespaces"),
         ({"serviceAccount": {"create": False}}, "serviceAccount.name"),
+        ({"proxy": {"url": "http://me:secret@proxy:3128"}}, "name it in proxy.existingSecret"),
+        ({"proxy": {"url": "proxy:3128"}}, "must look like"),
+        ({"proxy": {"url": "http://proxy:3128", "existingSecret": "proxy"}}, "not both"),
     ],
 )
 def test_values_that_cannot_work_are_refused(helm, values, complaint):

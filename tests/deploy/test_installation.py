@@ -1,85 +1,63 @@
 """The chart's life in a cluster with real pods, by the commands of docs/deploying.md."""
 
-import json
-import os
-import re
-import subprocess
-from contextlib import contextmanager
-
 import httpx
 import pytest
 
-from project.processes import tools
-from tests.deploy import image
-from tests.deploy.support import CHART
-from tests.releases.support import RELEASES, SHOP, archive_of
+from tests.deploy import company, image
+from tests.deploy.installation import Installation, new_namespace
+from tests.releases.support import RELEASES, SHOP, Release, actions, archive_of
+from tests.releases.test_limited import CHART as REACHING
 from tests.support.server import Api
-from tests.support.waiting import eventually
-
-VALUES = {
-    "image": {"repository": "sandbox.test/quarterdeck", "pullPolicy": "Never"},
-    "publicUrl": "https://ops.example.com/deck",
-    "resources": {"requests": {"cpu": "10m", "memory": "64Mi"}},
-    "extraEnv": [{"name": f"QUARTERDECK_{pool}_WORKERS", "value": "1"} for pool in ("HOOK", "HELM")],
-}
 
 
-class Installation:
-    def __init__(self, cluster, namespace):
-        self.cluster, self.namespace = cluster, namespace
-
-    def helm(self, *arguments):
-        return self.cluster.helm("--namespace", self.namespace, *arguments, input=json.dumps(VALUES))
-
-    def kubectl(self, *arguments, input=None):
-        return self.cluster.kubectl("--namespace", self.namespace, *arguments, input=input)
-
-    def upgrade(self, values):
-        """Returns the notes, once the only pod is a new one and ready."""
-        before = {pod["metadata"]["uid"] for pod in self._pods()}
-        notes = self.helm("upgrade", "--install", "quarterdeck", CHART, "--values", "-", "--set", values)
-
-        def is_ready():
-            pods = self._pods()
-            assert len(pods) == 1, pods
-            assert pods[0]["metadata"]["uid"] not in before
-            assert [each["ready"] for each in pods[0]["status"].get("containerStatuses", [])] == [True], pods
-            return pods[0]["metadata"]["name"]
-
-        self.pod = eventually(is_ready, 180)
-        return notes
-
-    def run(self, *command, input=None):
-        return self.kubectl("exec", *(["--stdin"] if input else []), self.pod, "--", *command, input=input)
-
-    def shown_by(self, notes, secret):
-        name, template = re.search(rf"get secret (\S+{secret}) --output '(.*)'", notes).groups()
-        return self.kubectl("get", "secret", name, "--output", template)
-
-    @contextmanager
-    def forwarded(self):
-        command = [tools.ensure("kubernetes") / "kubectl", "port-forward", "service/quarterdeck", ":80"]
-        options = {"env": {**os.environ, **self.cluster.environment}, "stdout": subprocess.PIPE, "text": True}
-        with subprocess.Popen([*command, "--namespace", self.namespace], **options) as forwarder:
-            try:
-                yield f"http://{re.search(r'127.0.0.1:[0-9]+', forwarder.stdout.readline())[0]}/deck/"
-            finally:
-                forwarder.terminate()
-
-    def _pods(self):
-        return self.cluster.api.get(f"/api/v1/namespaces/{self.namespace}/pods")["items"]
+@pytest.fixture(scope="module")
+def installation(real_cluster, tmp_path_factory):
+    """In a company's network. Its proxy leads nowhere but to a chart repository."""
+    folder = tmp_path_factory.mktemp("installation")
+    image.load(real_cluster, folder)
+    with (
+        new_namespace(real_cluster, "deployed") as namespace,
+        new_namespace(real_cluster, "deployed-shop"),
+        company.network(real_cluster, namespace, folder) as values,
+    ):
+        installation = Installation(real_cluster, namespace, values)
+        installation.notes = installation.upgrade("observe=false")
+        installation.token = installation.run("quarterdeck", "token", "ci", "--role", "admin").splitlines()[-1]
+        yield installation
+        print(installation.kubectl("logs", "--selector", "app.kubernetes.io/name=quarterdeck", "--tail", "100"))
+        installation.helm("uninstall", "quarterdeck")
 
 
-@pytest.fixture
-def installation(real_cluster, real_namespace, tmp_path):
-    real_cluster.sandbox.load_image("sandbox.test/quarterdeck:0.1.0", image.assemble(tmp_path), image.ENTRYPOINT)
-    real_cluster.kubectl("label", "namespace", real_namespace, "pod-security.kubernetes.io/enforce=restricted")
-    real_cluster.kubectl("create", "namespace", "deployed-shop")
-    installation = Installation(real_cluster, real_namespace)
-    yield installation
-    print(installation.kubectl("logs", "--selector", "app.kubernetes.io/name=quarterdeck", "--tail", "100"))
-    installation.helm("uninstall", "quarterdeck")
-    real_cluster.api.delete("/api/v1/namespaces/deployed-shop")
+def test_quarterdeck_and_helm_go_through_the_companys_proxy_and_trust_its_authority(installation):
+    assert "has been added" in installation.run("helm", "repo", "add", "company", company.CHARTS)
+    with installation.forwarded() as url:
+        api = Api(url, installation.token)
+        api.post("/repositories", {"name": "company", "url": company.CHARTS}, 201)
+        api.wait_for("/repositories/company", status="ready", chart_count=1)
+        api.wait_for("/clusters/default", status="connected")
+
+
+def test_a_limited_person_upgrades_in_their_namespace_and_reaches_nothing_outside(installation, real_cluster, tmp_path):
+    outside = installation.namespace
+    installation.kubectl("create", "configmap", "private", "--from-literal=text=not for the team")
+    token = installation.run("quarterdeck", "token", "team", "--role=operator", "--scope=default/deployed-team")
+    with new_namespace(real_cluster, "deployed-team") as namespace, installation.forwarded() as url:
+        admin = Api(url, installation.token)
+        mine = Release(real_cluster, Api(url, token.splitlines()[-1]), namespace, tmp_path)
+        Release(real_cluster, admin, namespace, tmp_path).install(files=REACHING)
+
+        plan = mine.preview(values={"greeting": "ahoy"})
+        assert actions(plan)["settings"] == "update"
+        mine.apply(plan=plan["id"])
+        assert mine.greeting == "ahoy"
+
+        for values in ({"readFrom": outside}, {"writeTo": outside}, {"bind": "deployed-team"}):
+            assert f'{namespace}:quarterdeck-deployer" cannot get' in mine.preview(status=422, values=values)["detail"]
+        assert f'{namespace}:quarterdeck-deployer" cannot get' in mine.fail(values={"writeTo": outside})["error"]
+        assert (real_cluster.config_map(outside, "stray"), mine.statuses()) == (None, ["superseded", "deployed"])
+        mine.api.get(f"{RELEASES}/{outside}/quarterdeck", 404)
+        # The pod's own account could have done it.
+        assert "not for the team" in str(admin.preview(f"{mine.path}/upgrade", {"values": {"readFrom": outside}}))
 
 
 def logs_in(url, password):
@@ -91,14 +69,14 @@ def logs_in(url, password):
 
 
 def test_it_installs_a_release_and_keeps_its_data_over_upgrades_a_restore_and_a_new_key(installation, real_cluster):
-    notes = installation.upgrade("observe=false")
-    key, password = (installation.shown_by(notes, secret) for secret in ("-key", "-admin"))
+    key, password = (installation.shown_by(installation.notes, secret) for secret in ("-key", "-admin"))
     script = "source /shell_lib.sh; id -u; touch /usr/local/bin/x 2>&1 || true; kubectl auth whoami"
     said = installation.run("bash", "-c", script)
     assert said.startswith("10001\n")
     assert "Read-only file system" in said
     assert f"system:serviceaccount:{installation.namespace}:quarterdeck" in said
-    token = installation.run("quarterdeck", "token", "ci", "--role", "admin").splitlines()[-1]
+    token = installation.token
+    limited = installation.run("quarterdeck", "token", "shop", "--role=operator", "--scope=default/deployed-shop")
     with installation.forwarded() as url:
         api = Api(url, token)
         assert logs_in(url, password)
@@ -120,5 +98,7 @@ def test_it_installs_a_release_and_keeps_its_data_over_upgrades_a_restore_and_a_
         assert api.get(f"/operations/{installed['id']}")["steps"] == installed["steps"]
         api.wait_for("/clusters/default", status="connected")
         api.wait_for(shop, revision=1, status="deployed")
+        api.succeeded(api.post(f"{shop}/upgrade", {"values": {"greeting": "moin"}}))
+        api = Api(url, limited.splitlines()[-1])  # a Role is enough to make their account, and to act as it
         api.succeeded(api.post(f"{shop}/upgrade", {"values": {"greeting": "ahoy"}}))
     assert real_cluster.config_map("deployed-shop", "settings")["greeting"] == "ahoy"

@@ -32,6 +32,31 @@
   "DATABASE_URL" (list .Values.database.existingSecret .Values.database.key)
   "REDIS_URL" (list .Values.redis.existingSecret .Values.redis.key)
 }}
+{{- if .Values.authorities.volume }}
+{{- /* requests, and with it many a hook, does not read the system's bundle unless told to. */}}
+{{- range list "SSL_CERT_FILE" "REQUESTS_CA_BUNDLE" }}
+{{- $_ := set $plain . "/etc/ssl/certs/ca-certificates.crt" }}
+{{- end }}
+{{- end }}
+{{- with .Values.proxy }}
+{{- if contains "@" .url }}
+{{- fail "proxy.url would show its login to whoever reads the pod. Put the URL into a Secret, and name it in proxy.existingSecret." }}
+{{- else if and .url .existingSecret }}
+{{- fail "Set proxy.url or proxy.existingSecret, not both." }}
+{{- else if and .url (not (regexMatch "^(https?|socks5)://[^/\\s]+/?$" .url)) }}
+{{- fail "proxy.url must look like http://proxy.example.com:3128." }}
+{{- else if or .url .existingSecret }}
+{{- /* Some programs read only the one spelling, and some only the other. */}}
+{{- range $variable := list "HTTP_PROXY" "HTTPS_PROXY" "http_proxy" "https_proxy" }}
+{{- $_ := set $plain $variable $.Values.proxy.url }}
+{{- $_ := set $secret $variable (list $.Values.proxy.existingSecret $.Values.proxy.key) }}
+{{- end }}
+{{- $direct := concat (list "localhost" "127.0.0.1" "::1" "$(KUBERNETES_SERVICE_HOST)" ".svc" ".cluster.local") .noProxy }}
+{{- range list "NO_PROXY" "no_proxy" }}
+{{- $_ := set $plain . (join "," $direct) }}
+{{- end }}
+{{- end }}
+{{- end }}
 {{- /* Server-side apply refuses a name that comes twice. */}}
 {{- range .Values.extraEnv }}
 {{- $_ := unset $plain .name }}

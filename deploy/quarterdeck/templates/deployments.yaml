@@ -7,6 +7,7 @@
 {{- $components = dict "maintenance" (dict "replicas" 1) }}
 {{- end }}
 {{- $folders := dict "modules" .Values.modules.volume "global-hooks" .Values.globalHooks.volume "hooks" .Values.shellHooks.volume }}
+{{- $image := printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) }}
 {{- range $component, $own := $components }}
 {{- $name := printf "%s-%s" (include "quarterdeck.name" $) $component | trimSuffix "-all" }}
 {{- $selector := printf "%s\napp.kubernetes.io/component: %s" (include "quarterdeck.selector" $) $component }}
@@ -40,7 +41,7 @@ spec:
         - name: {{ quote . }}
         {{- end }}
       {{- end }}
-      {{- range $field, $value := pick .Values "nodeSelector" "tolerations" "affinity" "priorityClassName" "initContainers" }}
+      {{- range $field, $value := pick .Values "nodeSelector" "tolerations" "affinity" "priorityClassName" }}
       {{- if $value }}
       {{ $field }}: {{- toYaml $value | nindent 8 }}
       {{- end }}
@@ -53,18 +54,34 @@ spec:
           labelSelector:
             matchLabels: {{- $selector | nindent 14 }}
       {{- end }}
+      {{- if or .Values.authorities.volume .Values.initContainers }}
+      initContainers:
+        {{- if .Values.authorities.volume }}
+        - name: authorities
+          image: {{ quote $image }}
+          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          command: [/opt/quarterdeck/bin/python, -m, project.runtime.authorities, /authorities, /trusted/bundle.crt]
+          terminationMessagePolicy: FallbackToLogsOnError
+          resources: {{- $own.resources | default .Values.resources | toYaml | nindent 12 }}
+          securityContext: {{- toYaml .Values.securityContext | nindent 12 }}
+          volumeMounts:
+            - {name: authorities, mountPath: /authorities, readOnly: true}
+            - {name: trusted, mountPath: /trusted}
+        {{- end }}
+        {{- with .Values.initContainers }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
+      {{- end }}
       containers:
         - name: quarterdeck
-          image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
+          image: {{ quote $image }}
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           {{- if eq $component "maintenance" }}
           command: [sh, -c, "trap exit TERM; while :; do sleep 3600 & wait; done"]
           {{- else }}
           args:
             - serve
-            {{- if $servesPages }}
-            - --bind={{ ternary "[::]" "0.0.0.0" .Values.ipv6 }}:8000
-            {{- end }}
+            - --{{ ternary "bind" "probes" $servesPages }}={{ ternary "[::]" "0.0.0.0" .Values.ipv6 }}:8000
             {{- if ne $component "all" }}
             - --role={{ $component }}
             {{- end }}
@@ -73,24 +90,25 @@ spec:
           {{- with .Values.extraEnvFrom }}
           envFrom: {{- toYaml . | nindent 12 }}
           {{- end }}
-          {{- if $servesPages }}
+          {{- if ne $component "maintenance" }}
+          {{- $port := ternary "http" "probes" $servesPages }}
           ports:
-            - {name: http, containerPort: 8000}
-            {{- if .Values.shellHooks.webhooks }}
+            - {name: {{ $port }}, containerPort: 8000}
+            {{- if and $servesPages .Values.shellHooks.webhooks }}
             - {name: admission, containerPort: 9680}
             - {name: conversion, containerPort: 9681}
             {{- end }}
           startupProbe: # migrations come first, and may take minutes
-            httpGet: {path: /healthz, port: http}
+            httpGet: {path: /healthz, port: {{ $port }}}
             periodSeconds: 2
             timeoutSeconds: 2
             failureThreshold: 300
           readinessProbe:
-            httpGet: {path: /readyz, port: http}
+            httpGet: {path: /readyz, port: {{ $port }}}
             periodSeconds: 5
             timeoutSeconds: 8
           livenessProbe:
-            httpGet: {path: /healthz, port: http}
+            httpGet: {path: /healthz, port: {{ $port }}}
             periodSeconds: 10
             timeoutSeconds: 8
             failureThreshold: 6
@@ -100,6 +118,9 @@ spec:
           volumeMounts:
             - {name: data, mountPath: /data}
             - {name: tmp, mountPath: /tmp}
+            {{- if .Values.authorities.volume }}
+            - {name: trusted, subPath: bundle.crt, mountPath: /etc/ssl/certs/ca-certificates.crt, readOnly: true}
+            {{- end }}
             {{- range $folder, $source := $folders }}
             {{- if $source }}
             - {name: {{ $folder }}, mountPath: /{{ $folder }}, readOnly: true}
@@ -118,6 +139,12 @@ spec:
           {{- end }}
         - name: tmp
           emptyDir: {}
+        {{- with .Values.authorities.volume }}
+        - name: authorities
+          {{- toYaml . | nindent 10 }}
+        - name: trusted
+          emptyDir: {}
+        {{- end }}
         {{- range $folder, $source := $folders }}
         {{- if $source }}
         - name: {{ $folder }}
