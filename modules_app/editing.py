@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from modules_app import service
+from modules_app.execution import verdicts
 from modules_app.lifecycle import config_map, configuring, consent, outlook
 from modules_app.models import Global, Module
 from modules_app.service import Section
@@ -130,6 +131,7 @@ class Change:
     current: Settings
     data: Keys
     agreed: Tree = field(default_factory=dict)  # what a named plan showed, and the refusals that are accepted
+    remarks: Sequence[str] = ()  # of the module's own settings check
 
     def look_ahead(self) -> outlook.Outlook:
         scope, masker = self.current.scope, keys.new_masker()
@@ -140,6 +142,7 @@ class Change:
         plan.values_diff = manifests.diff(*map(masker.values, sides))
         was, becomes = (mapping_at(side, scope.key) for side in sides)
         plan.dropped_values = [masker.text(path) for path in dropped_paths(was, becomes, f"/{scope.key}")]
+        plan.notes[:0] = self.remarks
         if not self.data:
             plan.notes.insert(0, "The settings are the same as now.")
         return found
@@ -207,9 +210,11 @@ def changing(
         if asked and data != kept.request["data"]:
             raise StalePlan("The plan is stale: it was not previewed with these settings. Preview again.")
         data, agreed = kept.request["data"], {**kept.request, **agreed}
-    if scope.key in data or data.get(scope.key + ENABLED_SUFFIX) == "true":
-        scope.layers.with_config(_with(current.config, data).section(scope.key), SOURCE)
-    change = Change(actor, current, data, agreed)
+    flag, remarks = data.get(scope.key + ENABLED_SUFFIX), []
+    if scope.key in data or flag == "true":
+        layers = scope.layers.with_config(_with(current.config, data).section(scope.key), SOURCE)
+        remarks = [] if flag == "false" else verdicts.on_unsaved(scope, layers, keys.new_masker())
+    change = Change(actor, current, data, agreed, remarks)
     if kept:
         plans.require_fresh(kept.inputs, (found := change.look_ahead()).plan.inputs)
         clearance.require_accepted(found.certain_refusals, agreed[clearance.ACCEPTED], "Nothing was saved.")

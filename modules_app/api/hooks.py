@@ -33,8 +33,11 @@ class HookOut(Schema):
     id: int
     module: str = Field(validation_alias="owner_name", description=_OWNER)
     name: str
+    executable: str = Field(description="The module-sdk executable that holds it, or empty.")
+    arguments: list[str] = Field(description="What that executable is called with.")
     status: str
     error: str
+    remark: str = Field(description="Why a readiness hook says no, or the warnings of a settings check.")
     failures: int = Field(description="In a row.")
     failing_since: datetime | None
     last_run_at: datetime | None
@@ -68,7 +71,7 @@ class RunOut(Schema):
 
 
 class RunDetailOut(RunOut):
-    inputs: dict[str, Any] = Field(description="`context`, `values` and `config_values`; empty if too large to keep.")
+    inputs: dict[str, Any] = Field(description="`context`, `values`, `config_values`, `settings`; empty if too large.")
     output: str = Field(description="The end of what it printed. Viewers get a sentence in its place.")
     effects: dict[str, Any] = Field(description="`values_patch`, `config_patch`, `kubernetes`, `metrics` and others.")
 

@@ -1,4 +1,5 @@
 import uuid
+from datetime import datetime
 from typing import Any
 
 from django.db.models import QuerySet
@@ -13,6 +14,13 @@ from project.web.api import ApiRequest, Paging, Strict
 router = Router(tags=["modules"])
 
 
+class ReadinessOut(Schema):
+    ready: bool | None = Field(validation_alias="passed", description="Null until it has answered after a run.")
+    message: str = Field(validation_alias="remark", description="Why the module is not ready.")
+    checked_at: datetime | None = Field(validation_alias="last_run_at")
+    hook_id: int = Field(validation_alias="id")
+
+
 class ModuleOut(Schema):
     name: str
     order: int
@@ -25,6 +33,7 @@ class ModuleOut(Schema):
     attention: str = Field(validation_alias="trouble", description="What a person should know or do, if anything.")
     warnings: list[str] = Field(description="About its folder, such as hooks that cannot run.")
     hook_errors: dict[str, str] = Field(description="The last error of each failing hook, by the hook's name.")
+    readiness: ReadinessOut | None = Field(description="What its readiness hook says, if it has one.")
     requires: list[str]
     guarded: bool = Field(validation_alias="is_guarded")
     maintenance: bool = Field(validation_alias="in_maintenance")

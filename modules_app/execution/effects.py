@@ -58,7 +58,8 @@ def _binding(invocation: Invocation) -> str:
     first = invocation.trigger.context[0] if invocation.trigger.context else {}
     if invocation.trigger.binding in ORDERED and "type" not in first:
         return invocation.trigger.binding
-    return SCHEDULE if first.get("type") == "Schedule" else KUBERNETES
+    is_schedule = first.get("type") == "Schedule" or KUBERNETES not in invocation.hook.config  # a group hides the type
+    return SCHEDULE if is_schedule else KUBERNETES
 
 
 @dataclass(frozen=True)

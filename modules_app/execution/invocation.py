@@ -21,11 +21,16 @@ from project.operations.run import Cancelled, ShuttingDown
 from project.processes.children import Permit
 from project.storage.transactions import storable
 
-_VARIABLES = {"context": "BINDING_CONTEXT_PATH", "values": "VALUES_PATH", "config_values": "CONFIG_VALUES_PATH"}
+_VARIABLES = {
+    "context": "BINDING_CONTEXT_PATH",
+    "values": "VALUES_PATH",
+    "config_values": "CONFIG_VALUES_PATH",
+    "settings": "SETTINGS_PATH",
+}
 
 
 class Invocation:
-    """`values` holds `values` and `config_values`, or nothing for a plain shell-operator hook."""
+    """`values` holds `values` and `config_values`, and `settings` for a check of those. A plain hook has none."""
 
     def __init__(self, hook: Hook, trigger: Trigger, values: Tree, masker: Masker) -> None:
         self.hook, self.trigger, self.masker = hook, trigger, masker

@@ -6,7 +6,7 @@ from dataclasses import replace
 from django.conf import settings
 from django.urls import reverse
 
-from modules_app.execution import effects, records, scripts
+from modules_app.execution import effects, records, registry, scripts
 from modules_app.execution.invocation import Invocation
 from modules_app.execution.records import Trigger
 from modules_app.hooks.responses import VARIABLES as RESPONSE_VARIABLES
@@ -59,11 +59,12 @@ def _on_disk(record: HookRun) -> tuple[Owner, Hook]:
         raise Conflict(f"Its inputs were over {records.MAX_KEPT_BYTES >> 20} MiB and were not kept.")
     owner = owner_of(record.owner)
     is_gone = not owner or (isinstance(owner, Module) and not owner.path)
-    if not owner or is_gone or not (path := scripts.on_disk(owner).get(record.hook)):
+    files = scripts.on_disk(owner) if owner and not is_gone else {}
+    executable = "" if record.hook in files else next((it for it in files if record.hook.startswith(f"{it}:")), "")
+    if not owner or not (path := files.get(executable or record.hook)):
         raise Conflict(f"{record.hook} is no longer on disk.")
-    module = owner if isinstance(owner, Module) else None
-    hook = owner.hooks.filter(name=record.hook).first() or Hook(owner=record.owner, module=module, name=record.hook)
-    hook.path = str(path)
+    hook = owner.hooks.filter(name=record.hook).first() or registry.unsaved(owner, record.hook, path)
+    hook.path, hook.executable = str(path), executable
     if not hook.may_run:
         raise Conflict(f"{record.hook} is not among the hooks that may run while observing.")
     return owner, hook

@@ -1,22 +1,23 @@
 """Running hooks inside a step."""
 
 from functools import partial
-from pathlib import Path
 
 from django.conf import settings
 
 from modules_app.bindings.snapshots import Reader
-from modules_app.execution import registry
+from modules_app.execution import registry, verdicts
 from modules_app.execution.effects import Effects, OnChange
 from modules_app.execution.invocation import Invocation
 from modules_app.execution.records import Trigger
 from modules_app.hooks import contexts
 from modules_app.hooks.config import ON_STARTUP
 from modules_app.lifecycle import inputs
-from modules_app.models import Global, Hook, Owner, Scope
+from modules_app.models import Global, Hook, Module, Owner, Scope
 from project.controls import reach
 from project.operations.kinds import Done, Outcome, Skipped
 from project.operations.run import Run
+
+SETTINGS_CHECK = "settingsCheck"
 
 
 def execute(run: Run, owner: Owner, hook: Hook, trigger: Trigger, on_change: OnChange | None = None) -> None:
@@ -25,12 +26,24 @@ def execute(run: Run, owner: Owner, hook: Hook, trigger: Trigger, on_change: OnC
         scope.refresh_from_db()
         shared = Global.get()
         values = {"values": inputs.values(shared, scope), "config_values": inputs.config_values(shared, scope)}
+        values |= {"settings": scope.layers.unpatched} if hook.is_settings_check else {}
         run.masker.learn_secrets(inputs.secrets(shared, scope))
     invocation = Invocation(hook, trigger, values, run.masker)
     run.log(f"$ {hook.name}")
+    effects = Effects(run, invocation, scope, on_change, partial(reach.require_unfrozen, run))
     with invocation.recorded(run.writing, run.operation):
-        invocation.call(run, settings.HOOK_TIMEOUT, run.log)
-        Effects(run, invocation, scope, on_change, partial(reach.require_unfrozen, run)).apply()
+        if hook.is_settings_check:
+            verdicts.check_settings(run, invocation)
+        elif scope and hook.is_readiness:
+            verdicts.probe(run, scope, invocation, effects.apply)
+        else:
+            invocation.call(run, settings.HOOK_TIMEOUT, run.log)
+            effects.apply()
+
+
+def check_settings(run: Run, module: Module) -> None:
+    for hook in verdicts.settings_checks(module):
+        execute(run, module, hook, Trigger(SETTINGS_CHECK, [{"binding": SETTINGS_CHECK}]))
 
 
 def run_binding(run: Run, owner: Owner, binding: str) -> Outcome:
@@ -40,7 +53,7 @@ def run_binding(run: Run, owner: Owner, binding: str) -> Outcome:
         return Skipped("Its hooks are not run while observing." if bound else "No hook is left to run.")
     for hook in hooks:
         run_bound(run, owner, hook, binding)
-    return Done(", ".join(Path(hook.name).name for hook in hooks))
+    return Done(", ".join(hook.short_name for hook in hooks))
 
 
 def run_bound(run: Run, owner: Owner, hook: Hook, binding: str) -> None:

@@ -22,7 +22,7 @@ def _reviewed(item: Tree) -> list[Tree]:
 
 
 def learn_inputs(masker: Masker, inputs: Tree, secret_bindings: Collection[str]) -> Masker:
-    masker.learn_values(inputs.get("values"), inputs.get("config_values"))
+    masker.learn_values(inputs.get("values"), inputs.get("config_values"), inputs.get("settings"))
     for name, entry in _entries(inputs.get("context", [])):
         masker.learn_objects(_reviewed(entry))
         if name in secret_bindings:

@@ -20,13 +20,18 @@ def idle_hooks(folder: Path, named_from: Path) -> dict[Path, str]:
     """A sentence for each file in a hooks folder that is meant as a hook and is never run."""
     hooks, found = set(files.hooks_in(folder)), {}
     ported = {_bare_name(path) for path in hooks if path.suffix != ".go"}
-    for path in files.walk(folder, files.may_hold_hooks):
+    paths = list(files.walk(folder, files.may_hold_hooks))
+    sdk_sources = {path.parent for path in paths if path.name == "go.mod" and _is_for_module_sdk(path)}
+    for path in paths:
         name = path.relative_to(named_from)
         if path.name.startswith("."):
             continue
-        if path.suffix == ".go":
+        if path.name == "go.mod" and path.parent in sdk_sources and all(hook.suffix for hook in hooks):
+            advice = "Build them into an executable without an extension, in the hooks folder."
+            found[path] = f"{name.parent} holds the source of module-sdk hooks, which never runs as it is. {advice}"
+        elif path.suffix == ".go":
             is_support = path.name.endswith("_test.go") or _NOT_GO_HOOKS.intersection(path.relative_to(folder).parts)
-            if not is_support and _bare_name(path) not in ported:
+            if not is_support and sdk_sources.isdisjoint(path.parents) and _bare_name(path) not in ported:
                 found[path] = (
                     f"{name} is a Go hook, so it never runs. Put a Python or shell hook of that name beside it."
                 )
@@ -34,6 +39,13 @@ def idle_hooks(folder: Path, named_from: Path) -> dict[Path, str]:
             advice = "Use chmod +x, or move it into a `lib` folder."
             found[path] = f"{name} looks like a hook but is not executable, so it never runs. {advice}"
     return found
+
+
+def _is_for_module_sdk(go_mod: Path) -> bool:
+    """Hooks that are linked into addon-operator use the SDK's types too."""
+    with suppress(OSError):
+        return b"github.com/deckhouse/module-sdk" in (text := head(go_mod)) and b"flant/addon-operator" not in text
+    return False
 
 
 def _bare_name(path: Path) -> Path:

@@ -48,6 +48,10 @@ def parse(output: bytes, hook: str, place: Place) -> Tree:
     written = yaml.load_mapping(output, source)
     if not written.keys() - {"configVersion"}:
         raise Invalid(f"{source} names no binding. An executable file that is not a hook belongs in a `lib` folder.")
+    return normalized(written, source, place)
+
+
+def normalized(written: Tree, source: str, place: Place) -> Tree:
     if written.get("configVersion", "v0") != "v0":
         config = _checked(grammar.V1, written, source).model_dump()
     elif v1_only := written.keys() & {KUBERNETES, "settings", *WEBHOOKS}:

@@ -84,6 +84,7 @@ def _creation(document: Tree, where: str) -> Tree:
 def _patch(document: Tree, where: str) -> Tree:
     patch: Tree = {"subresource": _text(document, "subresource", where).removeprefix("/")}
     _name(patch, "subresource", where)
+    document = {"ignoreMissingObject": document.get("ignoreMissingObjects"), **document}  # module-sdk's spelling
     for field in ("ignoreMissingObject", "ignoreHookError"):
         if not isinstance(document.get(field), bool | None):
             raise Invalid(f"{where}: `{field}` must be true or false.")

@@ -10,6 +10,8 @@ from typing import Any
 
 from modules_app.folders import files
 from modules_app.hooks import last_lines
+from modules_app.hooks.module_sdk import config as sdk_config
+from modules_app.hooks.module_sdk import output as sdk_output
 from modules_app.sdk.detection import is_sdk_hook
 from project.common import scratch
 from project.common.errors import Invalid, Problem, TooLarge
@@ -19,6 +21,7 @@ MAX_PRINTED_BYTES = 8 << 20
 MAX_OUTPUT_FILE_BYTES = 8 << 20
 SHELL_LIB = Path(__file__).with_name("shell_lib.sh")
 
+_COMPILED = (b"\x7fELF", b"\xcf\xfa\xed\xfe", b"MZ")  # for Linux, macOS and Windows
 # Two names for one file.
 _ALIASES = {"ADMISSION_RESPONSE_PATH": "VALIDATING_RESPONSE_PATH"}
 
@@ -26,6 +29,14 @@ _ALIASES = {"ADMISSION_RESPONSE_PATH": "VALIDATING_RESPONSE_PATH"}
 class ScriptFailed(Problem):
     code = "hook-failed"
     title = "A hook failed"
+
+    def __init__(self, message: str, last_words: str = "") -> None:
+        super().__init__(message)
+        self.last_words = last_words
+
+
+class SettingsRejected(Invalid):
+    """By the settings check of a module-sdk executable."""
 
 
 @dataclass
@@ -39,6 +50,12 @@ class Result:
             raise self.problem
         return self.outputs
 
+    @property
+    def warnings(self) -> str:
+        """Those of a settings check that has passed."""
+        verdict = sdk_output.of_settings(self.finished.stderr) if self.finished and not self.problem else None
+        return verdict.remark if verdict else ""
+
 
 @dataclass(frozen=True)
 class Script:
@@ -50,10 +67,13 @@ class Script:
     log: Callable[[str], None] | None = None
     venv: Path | None = None
     cwd: Path | None = None
+    module: str = ""  # its name, or `global`
+    is_module_sdk: bool = False
+    arguments: tuple[str, ...] = ()  # which choose one of the hooks of a module-sdk executable
 
-    def ask_config(self) -> bytes:
-        finished = self._run(["--config"], {}, on_line=None)
-        self._require_success(finished, "--config")
+    def ask(self, *question: str) -> bytes:
+        finished = self._run(list(question), {}, on_line=None)
+        self._require_success(finished, *question)
         return finished.stdout
 
     def exchange(self, inputs: Mapping[str, Any], outputs: Sequence[str]) -> Result:
@@ -65,12 +85,20 @@ class Script:
                 path.write_bytes(json.dumps(inputs[name], ensure_ascii=False).encode() if name in inputs else b"")
             paths |= {alias: paths[name] for name, alias in _ALIASES.items() if name in paths}
             try:
-                result.finished = self._run([], {name: str(path) for name, path in paths.items()}, self.log)
+                variables = {name: str(path) for name, path in paths.items()}
+                result.finished = self._run(list(self.arguments), variables, self._log if self.log else None)
                 result.outputs = {name: self._read(paths[name], name) for name in outputs}
                 self._require_success(result.finished)
             except Problem as problem:
                 result.problem = problem
         return result
+
+    def _log(self, printed: str) -> None:
+        if self.log:
+            self.log(self._readable(printed))
+
+    def _readable(self, printed: str) -> str:
+        return sdk_output.readable(printed) if self.is_module_sdk else printed
 
     def _read(self, path: Path, variable: str) -> bytes:
         if not path.is_file():
@@ -104,12 +132,17 @@ class Script:
             raise Invalid(f"{self.name} cannot be started: {self._why_unstartable(error)}.") from None
 
     def _require_success(self, finished: children.Finished, *arguments: str) -> None:
-        if finished.exit_code:
-            printed = (finished.stderr.strip() or finished.stdout.strip()).decode(errors="replace")
+        if self.arguments == sdk_config.CHECK and (verdict := sdk_output.of_settings(finished.stderr)):
+            if not verdict.passed:
+                raise SettingsRejected(f"{self.name} rejects the settings: {verdict.remark or 'it gives no reason.'}")
+        elif finished.exit_code:
+            printed = self._readable((finished.stderr.strip() or finished.stdout.strip()).decode(errors="replace"))
             # With a prompt of its own, a trace cannot be told from the rest.
             last_words = "" if self._sets_its_prompt() else last_lines.of(printed)
             what = " ".join([self.name, *arguments, finished.ending])
-            raise ScriptFailed(f"{what}: {last_words}{self._hint(printed)}" if last_words else f"{what}.")
+            raise ScriptFailed(f"{what}: {last_words}{self._hint(printed)}" if last_words else f"{what}.", last_words)
+        elif self.is_module_sdk and (last_words := last_lines.of(sdk_output.unreported_failure(finished.stdout))):
+            raise ScriptFailed(f"{' '.join([self.name, *arguments])} failed: {last_words}", last_words)
 
     def _sets_its_prompt(self) -> bool:
         if not self.path.is_file():
@@ -134,6 +167,8 @@ class Script:
         if not files.is_executable(self.path):
             return "it is not executable (chmod +x)"
         first_line = self._first_line()
+        if first_line.startswith(_COMPILED) and error.error_number in (errno.ENOEXEC, errno.ENOENT):
+            return f"it was built for another system, processor or C library ({error.reason})"
         if first_line.startswith(b"\xef\xbb\xbf"):
             return "it begins with a byte order mark (BOM); save it without one"
         if first_line.endswith(b"\r\n"):

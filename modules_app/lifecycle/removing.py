@@ -3,7 +3,7 @@
 from django.conf import settings
 
 from modules_app.bindings import activation
-from modules_app.execution import registry, scripts
+from modules_app.execution import module_resource, registry, scripts
 from modules_app.execution.running import run_binding
 from modules_app.hooks.config import AFTER_DELETE_HELM, BEFORE_DELETE_HELM
 from modules_app.lifecycle import consent, deployment, inputs, places, previews, setbacks, steps, unapplied
@@ -101,6 +101,8 @@ def _how_to_keep(module: Module) -> str:
 def _forget(run: Run, module: Module) -> Outcome:
     if (module.is_guarded or module.setback) and not settings.OBSERVE:
         setbacks.clear(run, module.name)
+    if module.readiness:
+        module_resource.remove(run, module.name)
     with run.writing():
         registry.forget(module)
         same = Module.objects.filter(id=module.id)

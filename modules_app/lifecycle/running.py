@@ -6,8 +6,8 @@ from dataclasses import replace
 from django.conf import settings
 
 from modules_app.bindings import activation
-from modules_app.execution import registry, scripts
-from modules_app.execution.running import run_binding
+from modules_app.execution import registry, scripts, verdicts
+from modules_app.execution.running import check_settings, run_binding
 from modules_app.folders.chart import has_chart
 from modules_app.hooks.config import AFTER_HELM, BEFORE_HELM, ON_STARTUP, ORDERED
 from modules_app.lifecycle import deployment, guarding, inputs, module_crds, places, steps, synchronizing, unapplied
@@ -97,6 +97,7 @@ def _prepare(run: Run, module: Module) -> Outcome:
     unapplied.show(run, module, unapplied.left_without_a_chart(module))
     module.layers.with_config(module.config_values, "The ConfigMap")  # it went unchecked while the module was off
     registry.load_all(run, module)
+    check_settings(run, module)
     if run.request.get("afresh") and not run.memo.get("afresh"):
         with run.writing():
             Module.objects.filter(id=module.id).update(patches=[])
@@ -159,6 +160,7 @@ def _finish(run: Run, module: Module) -> Outcome:
             hook.clear_error()
             hook.save()
         unapplied.note_overrides(module)
+        verdicts.probe_soon(module)
         steps.set_phase(run, module, Phase.READY)
         operations.wake(kind=steps.RUN, steps__name="prepare", steps__state__in=("waiting", "running"))
     return Done()

@@ -8,6 +8,7 @@ from django.db import models
 from django.urls import reverse
 
 from modules_app.hooks import config as hook_config
+from modules_app.hooks.module_sdk import config as sdk_config
 from project.operations.models import Operation
 from project.storage.fields import EncryptedField
 
@@ -21,6 +22,8 @@ class Hook(models.Model):
     module = models.ForeignKey("Module", models.CASCADE, null=True, related_name="hooks")
     name = models.TextField()
     path = models.TextField()
+    executable = models.TextField(blank=True, default="")  # the name of its file, if that is built with module-sdk
+    arguments = models.JSONField(default=list)  # which choose this one of that file's hooks
     loaded_from = models.CharField(max_length=40, blank=True)  # a fingerprint of the file and the epoch
     content = models.CharField(max_length=64, blank=True, default="")  # a digest, which only an edit changes
     config = models.JSONField(default=dict)  # empty until it has first answered
@@ -33,6 +36,9 @@ class Hook(models.Model):
     failures = models.PositiveIntegerField(default=0)  # in a row
     failing_since = models.DateTimeField(null=True)
     last_run_at = models.DateTimeField(null=True)
+
+    passed = models.BooleanField(null=True)  # the last verdict of a readiness hook or a settings check
+    remark = EncryptedField(default=str)  # what it said with that
 
     class Meta:
         ordering = ["name"]
@@ -49,17 +55,38 @@ class Hook(models.Model):
         return Path(self.path)
 
     @property
+    def file_name(self) -> str:
+        return self.executable or self.name
+
+    @property
+    def short_name(self) -> str:
+        return Path(self.file_name).name + self.name.removeprefix(self.file_name)
+
+    @property
+    def is_readiness(self) -> bool:
+        return tuple(self.arguments) == sdk_config.READY
+
+    @property
+    def is_settings_check(self) -> bool:
+        return tuple(self.arguments) == sdk_config.CHECK
+
+    @property
     def owner_name(self) -> str:
         return self.owner.removeprefix("module:")
 
     @property
     def may_run(self) -> bool:
-        return not settings.OBSERVE or any(fnmatchcase(self.name, pattern) for pattern in settings.OBSERVED_HOOKS)
+        names, patterns = {self.name, self.file_name}, settings.OBSERVED_HOOKS
+        return not settings.OBSERVE or any(fnmatchcase(name, pattern) for name in names for pattern in patterns)
 
     @property
     def status(self) -> str:
         if self.error:
             return "failing" if self.is_stuck else "warning"
+        if self.is_readiness and self.passed is False:
+            return "not ready"
+        if self.is_settings_check and self.remark:
+            return "warning"
         return "succeeded" if self.last_run_at else "not run"
 
     @property

@@ -249,6 +249,11 @@ class Module(Scope):
         return {hook.name: hook.error for hook in self.hooks.all() if hook.error}
 
     @property
+    def readiness(self) -> Hook | None:
+        """Its readiness hook, which holds the last verdict."""
+        return next((hook for hook in self.hooks.all() if hook.is_readiness and hook.may_run), None)
+
+    @property
     def needs_attention(self) -> bool:
         return bool(self.trouble)
 
@@ -266,6 +271,8 @@ class Module(Scope):
             case "stopped" if not self.stopped_in:
                 way_on = "run the module again" if self.enabled else "disable or enable the module"
                 return f"Operation {self.operation_id} was cancelled. Retry that, or {way_on}.{failure}"
+            case "not ready" if self.readiness:
+                return f"It is installed, but not ready. {self.readiness.remark}".strip()
             case "drifted":
                 return ", ".join(f"{each['kind']} {each['name']} is {each['state']}" for each in self.drift[:5]) + "."
             case "would change":
@@ -302,7 +309,10 @@ class Module(Scope):
         if is_at_rest and (self.stopped_in or (self.enabled and (self.not_applied or self.overriding))):
             return "not applied"
         if self.phase == Phase.READY:
-            return "drifted" if self.drift else "ready"
+            is_ready = readiness.passed if (readiness := self.readiness) else True
+            if is_ready is False:
+                return "not ready"
+            return "drifted" if self.drift else "ready" if is_ready else "checking"
         if self.phase == Phase.DISABLED:
             return "disabled" if self.enabled is False else "queued"
         if not operation or operation.is_finished:

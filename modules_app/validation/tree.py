@@ -72,7 +72,7 @@ class _Validation:
             with report.catching(module.path / "crds"):
                 definitions.check_crds(report, module.path, self._options.skipped_crd_prefixes)
             with report.catching(module.path / "hooks"):
-                hooks.check_module(report, module.path)
+                hooks.check_module(report, module.path, module.name, section)
             with report.catching(module.path):
                 # Hooks keep their values there by convention, so a template may count on the mapping.
                 from_hooks: Tree = {"internal": {}} if files.module_hooks(module.path) else {}

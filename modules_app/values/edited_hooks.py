@@ -64,5 +64,10 @@ def _may_be_generated(entry: Tree, layers: Layers, source: bytes) -> bool:
     beneath = lookup({layers.key: layers.unpatched}, entry["path"])
     hides = beneath not in (ABSENT, None, "", {}, [])
     is_flag = len(entry["path"]) == 1
-    is_named = re.search(rb"(?<!\w)" + re.escape(entry["path"][-1].encode()) + rb"(?!\w)", source)
-    return "set" in entry and not hides and not is_flag and bool(is_named)
+    return "set" in entry and not hides and not is_flag and _names(source, entry["path"][-1].encode())
+
+
+def _names(source: bytes, key: bytes) -> bool:
+    if b"\0" in source:  # Go stores a program's strings with nothing between them
+        return key in source
+    return bool(re.search(rb"(?<!\w)" + re.escape(key) + rb"(?!\w)", source))

@@ -22,7 +22,12 @@ _EFFECT_TITLES = {
     "unreadable": "What could not be read",
     "too_large_to_keep": "Too large to keep",
 }
-_INPUT_TITLES = {"context": "Binding context", "values": "Values", "config_values": "Config values"}
+_INPUT_TITLES = {
+    "context": "Binding context",
+    "values": "Values",
+    "config_values": "Config values",
+    "settings": "Settings",
+}
 
 
 @require_safe

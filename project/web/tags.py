@@ -65,6 +65,7 @@ _TONES = {
         "rolled back",
         "held",
         "not applied",
+        "not ready",
         "in maintenance",
         "restarts",
         "drifted",
@@ -83,6 +84,7 @@ _TONES = {
     "busy": (
         "running",
         "converging",
+        "checking",
         "removing",
         "cancelling",
         "connecting",

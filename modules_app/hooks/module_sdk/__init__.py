@@ -1,0 +1,1 @@
+"""Executables that follow the protocol of deckhouse/module-sdk. Each holds several hooks."""
