@@ -20,7 +20,8 @@ RECENT_OPERATIONS = 8
 @require_safe
 @filtered_by(
     "q",
-    statuses="ready,failing,converging,queued,retrying,needs approval,not applied,would change,waiting,paused,stopped,"
+    statuses="ready,not ready,checking,"
+    "failing,converging,queued,retrying,needs approval,not applied,would change,waiting,paused,stopped,"
     "rolled back,held,drifted,removing,disabled,orphan",
 )
 def module_list(request: PageRequest) -> HttpResponse:

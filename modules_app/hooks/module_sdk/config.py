@@ -45,7 +45,7 @@ class Declared:
 def parse(printed: bytes, executable: str, place: Place) -> list[Declared]:
     """A name leaves the hook's number out, so that its values and history survive a build that adds another hook."""
     source = f"The answer of {executable} to `hook config`"
-    answer, found = _versioned(printed, source), []
+    answer, found = _versioned(printed, source), list[tuple[str, Tree, tuple[str, ...]]]()
     if (readiness := answer.get("readiness")) is not None:
         config = _translated(readiness, f"{source}, readiness", place, is_readiness=True)
         found.append(("readiness", config, READY))
