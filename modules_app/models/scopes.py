@@ -272,7 +272,7 @@ class Module(Scope):
                 way_on = "run the module again" if self.enabled else "disable or enable the module"
                 return f"Operation {self.operation_id} was cancelled. Retry that, or {way_on}.{failure}"
             case "not ready" if self.readiness:
-                return f"It is installed, but not ready. {self.readiness.remark}".strip()
+                return f"Its readiness hook does not find it ready. {self.readiness.remark}".strip()
             case "drifted":
                 return ", ".join(f"{each['kind']} {each['name']} is {each['state']}" for each in self.drift[:5]) + "."
             case "would change":

@@ -137,7 +137,9 @@ def test_the_readiness_hook_and_the_settings_check_speak_for_their_module(platfo
 
     request.addfinalizer(lambda: cluster.api.delete(f"{CRDS}/modules.deckhouse.io"))
     platform.write({"modules/web/crds/module.yaml": crd})
-    platform.module("web", "not ready", attention="It is installed, but not ready. 0 of 2 pods answer", hook_errors={})
+    platform.module(
+        "web", "not ready", attention="Its readiness hook does not find it ready. 0 of 2 pods answer", hook_errors={}
+    )
 
     platform.write({"trouble": ""})
     assert platform.module("web", "ready", attention="")["readiness"]["ready"] is True
