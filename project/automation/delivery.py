@@ -14,6 +14,7 @@ from django.db import connection
 
 from project.automation import idempotency, outbox
 from project.automation.models import Delivery, DeliveryState, Endpoint
+from project.common import trust
 from project.common.errors import root_cause
 from project.live import feed
 from project.storage import bells
@@ -98,8 +99,9 @@ def _post(delivery: Delivery) -> _Failure | None:
         "Quarterdeck-Timestamp": timestamp,
         "Quarterdeck-Signature": signature(endpoint.key, timestamp, body),
     }
+    trust.apply(session := requests.Session())
     try:
-        response = requests.post(
+        response = session.post(
             endpoint.url,
             body,
             headers=headers,
@@ -111,6 +113,8 @@ def _post(delivery: Delivery) -> _Failure | None:
         )
     except (OSError, urllib3.exceptions.HTTPError, ValueError) as error:
         return _Failure(f"It cannot be reached: {_without_address(root_cause(error), endpoint.url)}.")
+    finally:
+        session.close()
     status, wait = response.status_code, response.headers.get("Retry-After", "")
     if 200 <= status < 300:
         return None

@@ -3,21 +3,19 @@
 import base64
 import io
 import re
-import tempfile
 import time
 from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
-from pathlib import Path
 from typing import IO
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 
 import requests
 import urllib3
 from cryptography import x509
 from cryptography.hazmat.primitives.serialization import Encoding
-from requests.utils import DEFAULT_CA_BUNDLE_PATH
 
+from project.common import refusals, trust
 from project.common.errors import Invalid, Problem, TooLarge, Unavailable, root_cause
 
 CONNECT_SECONDS = 5
@@ -35,9 +33,9 @@ class Refused(Problem):
     code = "server-refused"
     title = "A server refused a request"
 
-    def __init__(self, url: str, answer: "Answer") -> None:
-        hint = " Check the credentials." if answer.status in (401, 403) else ""
-        super().__init__(f"{shown(url)} answered {answer.status}.{hint}")
+    def __init__(self, url: str, answer: "Answer", cause: str = "") -> None:
+        hint = " Check the credentials." if answer.status == 401 or (answer.status == 403 and not cause) else ""
+        super().__init__(f"{shown(url)} answered {answer.status}{f': {cause}' if cause else ''}.{hint}")
         self.answer = answer
         self.transient = answer.status == 429 or answer.status >= 500
 
@@ -91,8 +89,9 @@ def certificates(text: str, field: str) -> str:
 class _Session(requests.Session):
     """Sends only the credentials that it was given, where requests would add those in ~/.netrc."""
 
-    def __init__(self) -> None:
+    def __init__(self, ca: str) -> None:
         super().__init__()
+        trust.apply(self, besides=ca)
         self.auth = lambda request: request
         self.max_redirects = 10
         # requests would read the body of a redirect, however long.
@@ -112,43 +111,52 @@ def fetch(
     form: Mapping[str, str] | None = None,
     ca: str = "",
     verbatim: bool = False,
+    head: bool = False,
     into: IO[bytes] | None = None,
     seconds: float | None = None,
 ) -> Answer:
-    """A GET, or with `form` a POST. Credentials do not follow a redirect to another host.
+    """A GET, a HEAD, or with `form` a POST. Credentials do not follow a redirect to another host.
 
-    `ca` is PEM text, trusted besides the public authorities. `verbatim` is for an archive, which some servers label
+    `ca` is PEM text, trusted besides the system's authorities. `verbatim` is for an archive, which some servers label
     as compressed in transit. With `into`, the body goes there instead of into the answer.
     """
     seconds = seconds or DEADLINE_SECONDS
     deadline, body, size = time.monotonic() + seconds, io.BytesIO(), 0
+    sent = _credentials(url, login, {**(headers or {}), **(form or {})})
     with ExitStack() as stack:
-        if ca:
-            trusted = stack.enter_context(tempfile.NamedTemporaryFile("w", buffering=1, encoding="utf-8"))
-            print(ca, Path(DEFAULT_CA_BUNDLE_PATH).read_text("utf-8"), sep="\n", file=trusted)
         try:
-            response = stack.enter_context(_Session()).request(
-                "GET" if form is None else "POST",
+            response = stack.enter_context(_Session(ca)).request(
+                "HEAD" if head else "GET" if form is None else "POST",
                 url,
                 data=form,
                 headers={**({"Accept-Encoding": "identity"} if verbatim else {}), **(headers or {})},
                 auth=(login[0].encode(), login[1].encode()) if login else None,  # type: ignore[arg-type]
-                verify=trusted.name if ca else True,
                 timeout=(CONNECT_SECONDS, SILENCE_SECONDS),
                 allow_redirects=form is None,
                 stream=True,
             )
             stack.enter_context(response)
+            sink = into if into is not None and response.status_code < 300 else body
             while chunk := response.raw.read1(1 << 16, decode_content=not verbatim):
                 if (size := size + len(chunk)) > limit:
                     raise TooLarge(f"{shown(url)} is larger than the limit of {limit / (1 << 20):g} MiB.")
                 if time.monotonic() > deadline:
                     raise Unavailable(f"{shown(url)} did not finish answering within {seconds:g} s.")
-                (body if into is None else into).write(chunk)
+                sink.write(chunk)
         # A malformed redirect is a ValueError.
         except (requests.RequestException, urllib3.exceptions.HTTPError, ValueError) as error:
-            raise Unavailable(f"Cannot reach {shown(url)}: {root_cause(error)}.") from None
+            raise Unavailable(f"Cannot reach {shown(url)}: {refusals.without(root_cause(error), sent)}.") from None
     answer = Answer(response.status_code, response.headers, body.getvalue(), response.url)
     if answer.status >= 300:
-        raise Refused(url, answer)
+        raise Refused(url, answer, refusals.cause(answer.body, [*sent, *_credentials(answer.url, None, {})]))
     return answer
+
+
+def _credentials(url: str, login: tuple[str, str] | None, fields: Mapping[str, str]) -> list[str]:
+    """In each spelling in which an answer or an error may quote them."""
+    query = url.partition("?")[2]
+    found = [query, *(pair.partition("=")[2] or pair for pair in query.split("&"))]
+    found += [value.removeprefix("Bearer ") for name, value in fields.items() if name not in ("Accept", "grant_type")]
+    if login:
+        found += [login[1], base64.b64encode(":".join(login).encode()).decode()]
+    return [*found, *map(unquote, found)]

@@ -8,6 +8,7 @@ from typing import Any
 import requests
 import urllib3
 
+from project.common import trust
 from project.common.errors import root_cause
 from project.common.trees import Tree
 from project.ctl import terminal
@@ -26,8 +27,9 @@ class _NoAnswer(Exception):
 
 class Client:
     def __init__(self, access: Access, retry_for: float) -> None:
-        self.url, self._access, self._retry_for = access.url, access, retry_for
+        self.url, self._retry_for = access.url, retry_for
         self._session = requests.Session()
+        trust.apply(self._session, instead=access.ca_file)
         self._session.auth = lambda request: request  # or ~/.netrc would replace the token
         self._session.headers.update({"Authorization": f"Bearer {access.token}", "User-Agent": "quarterdeck-ctl"})
 
@@ -75,7 +77,6 @@ class Client:
             response = self._session.request(
                 method,
                 f"{self.url}/api/v1{path}",
-                verify=self._access.ca_file or True,
                 timeout=TIMEOUT_SECONDS,
                 allow_redirects=False,
                 **options,

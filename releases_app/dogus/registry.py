@@ -73,5 +73,5 @@ def _fetch(url: str, what: str) -> bytes:
         if refusal.answer.status == 404:
             raise NotFound(f"The dogu registry has no {what}: {refusal}") from None
         if refusal.answer.status in (401, 403):
-            refusal.args = (f"{refusal} They are DOGU_REGISTRY_USERNAME and DOGU_REGISTRY_PASSWORD.",)
+            refusal.args = (f"{refusal} The login is DOGU_REGISTRY_USERNAME and DOGU_REGISTRY_PASSWORD.",)
         raise
