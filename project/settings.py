@@ -173,10 +173,9 @@ if _url := env.text("DATABASE_URL"):
         DATABASES = {"default": dj_database_url.parse(_url, conn_health_checks=True)}
     except ValueError:
         raise Invalid("DATABASE_URL is not a valid URL. Percent-encode special characters in it.") from None
+    DATABASES["default"]["ENGINE"] = "project.storage.postgresql"
     DATABASES["default"]["OPTIONS"] = {
         "connect_timeout": 5,
-        # A frozen process must not keep the write lock for so long that others lose their leases.
-        "options": "-c idle_in_transaction_session_timeout=5s",
         # A server that has failed over closes no connection.
         "keepalives_idle": 10,
         "keepalives_interval": 2,
@@ -192,6 +191,7 @@ else:
             "TEST": {"NAME": DATA_DIR / "test.sqlite3"},
         }
     }
+WEB_CONNECTIONS = env.integer("QUARTERDECK_WEB_CONNECTIONS", default=10, minimum=1)
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 
 # Web
@@ -293,7 +293,7 @@ AUTH_PASSWORD_VALIDATORS = [
 OIDC_ISSUER = env.text("QUARTERDECK_OIDC_ISSUER")
 OIDC_CLIENT_ID = env.text("QUARTERDECK_OIDC_CLIENT_ID")
 OIDC_CLIENT_SECRET = env.text("QUARTERDECK_OIDC_CLIENT_SECRET")
-OIDC_SCOPES = env.text("QUARTERDECK_OIDC_SCOPES", default="openid profile email groups")
+OIDC_SCOPES = env.text("QUARTERDECK_OIDC_SCOPES")
 OIDC_GROUPS_CLAIM = env.text("QUARTERDECK_OIDC_GROUPS_CLAIM", default="groups")
 OIDC_GROUPS = env.text("QUARTERDECK_OIDC_GROUPS")
 OIDC_SESSION_SECONDS = env.seconds("QUARTERDECK_OIDC_SESSION", "1h")

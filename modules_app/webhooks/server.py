@@ -23,7 +23,7 @@ from modules_app.webhooks.models import Announcement
 from project.common.errors import Problem, Unavailable
 from project.common.trees import Tree
 from project.live import notices
-from project.storage import bells
+from project.storage import bells, lending
 from project.storage.transactions import writing
 
 log = logging.getLogger(__name__)
@@ -36,6 +36,7 @@ KEEP_ALIVE_SECONDS = 120
 
 def serve() -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    lending.begin()
     ports = [_Port(catalog.ADMISSION_PORT), _Port(catalog.CONVERSION_PORT)]
     try:
         with closing(bells.listen(shell_hooks.LOADED_BELL)) as bell:

@@ -17,10 +17,12 @@ if TYPE_CHECKING:
 _USE_LOCK = 0x51D1A
 _LINGER_SECONDS = 3  # a session outlasts its program by a moment
 # A `serve` loses its lock when PostgreSQL restarts, but its workers and its controller connect again.
+# PgBouncer keeps sessions that no client holds: those it has reset, and those it has opened in advance.
 _TAKE_IF_ALONE = """
     SELECT pg_try_advisory_lock(%s) AND NOT EXISTS (
         SELECT FROM pg_stat_activity WHERE datname = current_database() AND usename = current_user
         AND backend_type = 'client backend' AND pid <> pg_backend_pid()
+        AND NOT (state = 'idle' AND upper(query) IN ('DISCARD ALL', 'DISCARD ALL;', ''))
     )
 """
 _IN_USE = "The database is in use. Stop every Quarterdeck that uses it, and try again."
@@ -79,8 +81,11 @@ def _own_session() -> "psycopg.Connection[Any]":
     """Django's is closed before every fork, and would take the lock with it."""
     import psycopg  # slow to import, and of no use with SQLite
 
+    from project.storage.postgresql import sessions
+
+    sessions.require_own()
     try:
-        session = psycopg.connect(**connection.get_connection_params(), autocommit=True)
+        session = sessions.apart()
         session.execute("SET statement_timeout = 0; SET lock_timeout = 0")
     except psycopg.Error as error:
         raise Unavailable(f"The database {connection.settings_dict['NAME']} cannot be used: {error}") from error

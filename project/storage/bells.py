@@ -102,6 +102,7 @@ class _Notifications:
 
     def _connect(self) -> None:
         self._database = connections.create_connection("default")
+        self._database.keeps_session = True
         self._database.inc_thread_sharing()
         with self._database.cursor() as cursor:
             cursor.execute(f'LISTEN "quarterdeck_{self._bell}"')

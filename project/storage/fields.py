@@ -40,7 +40,10 @@ class EncryptedField(_Field):
     def get_internal_type(self) -> str:
         return "TextField"
 
-    def get_prep_value(self, value: Any) -> str:
+    def get_prep_value(self, value: Any) -> str | None:
+        # What a migration gives existing rows. It runs before the key is checked, so it must encrypt nothing.
+        if value is None and self.null:
+            return None
         text = json.dumps(value)
         return _token_of_empty(text) if text in _EMPTY else _cipher().encrypt(text.encode()).decode()
 

@@ -26,6 +26,9 @@ def setting_up() -> Iterator[None]:
         with (settings.DATA_DIR / "setup.lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             if connection.vendor == "postgresql":
+                from project.storage.postgresql import sessions  # slow to import, and of no use with SQLite
+
+                sessions.require_own()
                 with connection.cursor() as cursor:
                     cursor.execute("SELECT pg_advisory_lock(%s)", [_SETUP_LOCK])
             yield

@@ -1,5 +1,6 @@
 """What holds for every request: limits on the way in, the security policy on the way out."""
 
+import logging
 from collections.abc import Callable
 from typing import Any
 
@@ -14,7 +15,10 @@ from django.urls import reverse
 from project.accounts import scopes_gate
 from project.accounts.models import User
 from project.common.errors import BadRequest, Problem, Unavailable, WrongMethod
+from project.storage import lending
 from project.web import errors
+
+log = logging.getLogger(__name__)
 
 CONTENT_SECURITY_POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; font-src 'self'; "
@@ -39,9 +43,16 @@ class PolicyMiddleware:
 
     def process_exception(self, request: HttpRequest, exception: Exception) -> HttpResponse | None:
         if isinstance(exception, OperationalError | InterfaceError):
-            vars(request).pop("user", None)  # so that the error page does not ask the database who this is
-            exception = Unavailable("The database cannot be reached.")
+            return _without_database(request, exception)
         return errors.respond(request, exception) if isinstance(exception, Problem) else None
+
+
+def _without_database(request: HttpRequest, error: Exception) -> HttpResponse:
+    vars(request).pop("user", None)  # so that the error page does not ask the database who this is
+    if isinstance(error, lending.Busy):
+        return errors.respond(request, Unavailable(str(error)))
+    log.warning("The database cannot be used: %s", error)  # its words name hosts and users, and anyone can ask
+    return errors.respond(request, Unavailable("The database cannot be reached."))
 
 
 def _refusal(request: HttpRequest) -> Problem | None:
@@ -57,12 +68,14 @@ def _refusal(request: HttpRequest) -> Problem | None:
 class LoginRequiredMiddleware(auth.LoginRequiredMiddleware):
     def process_view(self, request: HttpRequest, view_func: Any, view_args: Any, view_kwargs: Any) -> Any:
         """Also holds limited people to their scopes. Views that need no login check for themselves."""
-        if not getattr(view_func, "login_required", True) or not isinstance(request.user, User):
-            return super().process_view(request, view_func, view_args, view_kwargs)
         try:
+            if not getattr(view_func, "login_required", True) or not isinstance(request.user, User):
+                return super().process_view(request, view_func, view_args, view_kwargs)
             scopes_gate.admit(request.user.actor, view_func, view_kwargs)
         except Problem as problem:
             return errors.respond(request, problem)
+        except (OperationalError, InterfaceError) as error:  # Django gives `process_exception` only a view's errors
+            return _without_database(request, error)
         return None
 
     def handle_no_permission(self, request: HttpRequest, view_func: Callable[..., object]) -> HttpResponseRedirect:

@@ -8,7 +8,7 @@ from django.db.backends.signals import connection_created
 
 from tests.settings import *  # noqa: F403
 
-DATABASES = {"default": dj_database_url.parse(os.environ["TEST_POSTGRES_URL"])}
+DATABASES = {"default": dj_database_url.parse(os.environ["TEST_POSTGRES_URL"], engine="project.storage.postgresql")}
 
 
 @connection_created.connect
