@@ -14,6 +14,8 @@ from project.storage.transactions import storable, writing
 
 MAX_SUBJECT = 255
 
+_NAMES = ("preferred_username", "email", "name")
+
 
 def admit(claims: Mapping[str, Any]) -> User:
     """The account, with the access that its groups grant now."""
@@ -33,9 +35,16 @@ def admit(claims: Mapping[str, Any]) -> User:
             user.lacks_group = not granted
             user.save(update_fields=["password", "lacks_group"])
         audit.record_refusal(audit.REFUSED_LOGIN, user.username)
+    if theirs is None:
+        raise Forbidden(f"The provider named no groups for you in `{settings.OIDC_GROUPS_CLAIM}`. Ask an admin.")
     if not granted:
         raise Forbidden("None of your groups has access to Quarterdeck. Ask an admin.")
     raise Forbidden("An admin has deactivated your account.")
+
+
+def without_groups(claims: Mapping[str, Any]) -> dict[str, Any]:
+    """Enough for `admit` to know whom it refuses."""
+    return {name: claims[name] for name in ("sub", *_NAMES) if name in claims}
 
 
 def _follow(user: User, role: str, scopes: list[str]) -> None:
@@ -50,7 +59,7 @@ def _follow(user: User, role: str, scopes: list[str]) -> None:
 
 def _free_name(claims: Mapping[str, Any]) -> str:
     """It never changes afterwards, since the audit log and approvals know people by it."""
-    wanted = claims.get("preferred_username") or claims.get("email") or claims.get("name") or claims["sub"]
+    wanted = next(filter(None, map(claims.get, _NAMES)), claims["sub"])
     name = stem = re.sub(r"[^\w.@+-]", "-", User.normalize_username(str(wanted)))[:100]
     while User.objects.filter(username__iexact=name).exists():
         name = f"{stem}-{secrets.token_hex(2)}"

@@ -19,6 +19,7 @@ from project.common.errors import Problem
 TEMPLATE = "accounts/login.html"
 AT_PROVIDER_FOR = timedelta(minutes=15)
 _NEXT = "after_login"
+_WITHOUT_GROUPS = "claims_without_groups"
 
 
 class LoginForm(AuthenticationForm):
@@ -76,6 +77,7 @@ def oidc_start(request: HttpRequest) -> HttpResponse:
     except Problem as problem:
         return _refused(request, problem, after)
     request.session[_NEXT] = after
+    request.session.pop(_WITHOUT_GROUPS, None)
     if not request.user.is_authenticated:
         request.session.set_expiry(AT_PROVIDER_FOR)
     return response
@@ -85,9 +87,16 @@ def oidc_start(request: HttpRequest) -> HttpResponse:
 @require_GET
 @scopes.aware
 def oidc_callback(request: HttpRequest) -> HttpResponse:
-    after = request.session.pop(_NEXT, "")
+    after, earlier = request.session.pop(_NEXT, ""), request.session.pop(_WITHOUT_GROUPS, None)
     try:
-        user = identities.admit(_claims(request))
+        # A provider that refuses the scope `groups` has withheld nothing, so its first answer stands.
+        is_refused = earlier and request.GET.get("error", "").startswith("invalid_")
+        claims = earlier if is_refused else _claims(request)
+        if not earlier and oidc.may_have_withheld_groups(request, claims):
+            response = oidc.redirect_to_provider(request, insist_on_groups=True)
+            request.session.update({_NEXT: after, _WITHOUT_GROUPS: identities.without_groups(claims)})
+            return response
+        user = identities.admit(claims)
     except Problem as problem:
         return _refused(request, problem, after)
     login(request, user)

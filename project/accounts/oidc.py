@@ -13,12 +13,16 @@ from django.http import HttpRequest, HttpResponse
 from django.urls import reverse
 
 from project.accounts import groups
+from project.common import trust
 from project.common.errors import Forbidden, Invalid, NotFound, Unavailable, root_cause
 from project.web.proxying import public_address
 
 log = logging.getLogger(__name__)
 
 TIMEOUT_SECONDS = 10
+WANTED_SCOPES = ("openid", "profile", "email", "groups")
+
+_ASKED = "oidc_scopes"
 
 
 def check_settings() -> None:
@@ -28,17 +32,34 @@ def check_settings() -> None:
         raise Invalid("QUARTERDECK_OIDC_ISSUER must be an https:// address, or an http:// one on loopback.")
     if not settings.OIDC_CLIENT_ID:
         raise Invalid("QUARTERDECK_OIDC_ISSUER needs QUARTERDECK_OIDC_CLIENT_ID.")
-    if "openid" not in _scope().split():
+    if settings.OIDC_SCOPES and "openid" not in _named_scopes():
         raise Invalid("QUARTERDECK_OIDC_SCOPES must include openid.")
     if not groups.parse(settings.OIDC_GROUPS):
         raise Invalid("Nobody could log in through the provider. Set QUARTERDECK_OIDC_GROUPS, such as ops=admin.")
 
 
-def redirect_to_provider(request: HttpRequest) -> HttpResponse:
+def redirect_to_provider(request: HttpRequest, *, insist_on_groups: bool = False) -> HttpResponse:
     callback = request.build_absolute_uri(public_address(reverse("oidc-callback")))
     with _provider() as provider:
-        response: HttpResponse = provider.authorize_redirect(request, callback)
+        scopes = _named_scopes() or offered_scopes(provider.load_server_metadata().get("scopes_supported"))
+        if insist_on_groups and "groups" not in scopes:
+            scopes.append("groups")
+        response: HttpResponse = provider.authorize_redirect(request, callback, scope=" ".join(scopes))
+    request.session[_ASKED] = scopes
     return response
+
+
+def offered_scopes(supported: object) -> list[str]:
+    """Many providers refuse a whole login for one scope that they do not know."""
+    if not (isinstance(supported, list) and supported):
+        return list(WANTED_SCOPES)
+    return [scope for scope in WANTED_SCOPES if scope == "openid" or scope in supported]
+
+
+def may_have_withheld_groups(request: HttpRequest, claims: dict[str, Any]) -> bool:
+    """A provider need not list every scope that it has, and may name groups only when that scope is asked for."""
+    was_left_out = "groups" not in request.session.get(_ASKED, WANTED_SCOPES) and not settings.OIDC_SCOPES
+    return was_left_out and settings.OIDC_GROUPS_CLAIM not in claims
 
 
 def verified_claims(request: HttpRequest) -> dict[str, Any]:
@@ -67,17 +88,25 @@ def _provider() -> Iterator[Any]:
     from authlib.common.errors import AuthlibBaseError
     from authlib.integrations.base_client import MismatchingStateError
     from authlib.integrations.django_client import OAuth
+    from authlib.integrations.requests_client import OAuth2Session
     from joserfc.errors import JoseError
 
+    class Session(OAuth2Session):
+        def __init__(self, **options: Any) -> None:
+            super().__init__(**options)
+            trust.apply(self)
+
     try:
-        yield OAuth().register(
+        provider = OAuth().register(
             "oidc",
             issuer=settings.OIDC_ISSUER,
             server_metadata_url=f"{settings.OIDC_ISSUER.rstrip('/')}/.well-known/openid-configuration",
             client_id=settings.OIDC_CLIENT_ID,
             client_secret=settings.OIDC_CLIENT_SECRET or None,
-            client_kwargs={"scope": _scope(), "code_challenge_method": "S256", "default_timeout": TIMEOUT_SECONDS},
+            client_kwargs={"code_challenge_method": "S256", "default_timeout": TIMEOUT_SECONDS},
         )
+        provider.client_cls = Session
+        yield provider
     except MismatchingStateError:
         raise Forbidden("That login was not started in this browser, or took too long. Try again.") from None
     except (AuthlibBaseError, JoseError) as error:
@@ -86,11 +115,13 @@ def _provider() -> Iterator[Any]:
         raise Forbidden("The provider refused the login, or its answer was not valid. The log has the cause.") from None
     except (requests.RequestException, ValueError, LookupError, RuntimeError) as error:
         log.warning("The login provider failed: %.300r", root_cause(error))
-        raise Unavailable("The login provider does not answer as it should. A local account still works.") from None
+        raise Unavailable(
+            "The login provider does not answer as it should. The log has the cause. A local account still works."
+        ) from None
 
 
-def _scope() -> str:
-    return str(settings.OIDC_SCOPES).replace(",", " ")
+def _named_scopes() -> list[str]:
+    return str(settings.OIDC_SCOPES).replace(",", " ").split()
 
 
 def _is_protected(issuer: str) -> bool:

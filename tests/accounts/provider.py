@@ -1,16 +1,20 @@
 """An OpenID provider on loopback: django-oauth-toolkit, which insists on PKCE. It prints its issuer when it is ready.
 
-`POST /sign-in` logs a browser in as a subject with the given claims.
+`POST /sign-in` logs a browser in as a subject with the given claims. `POST /behave` says which scopes it has, which of
+them its discovery lists, and whether it names groups without being asked.
 """
 
 import json
 import sys
+from pathlib import Path
 from wsgiref.simple_server import make_server
 
 import django
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 from django.conf import settings
+
+from tests.support.authorities import Company
 
 key = rsa.generate_private_key(65537, 2048).private_bytes(
     serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
@@ -31,7 +35,7 @@ settings.configure(
         "OIDC_ENABLED": True,
         "OIDC_RSA_PRIVATE_KEY": key.decode(),
         "PKCE_REQUIRED": True,
-        "SCOPES": {scope: scope for scope in ("openid", "profile", "email", "groups")},
+        "SCOPES_BACKEND_CLASS": f"{__name__}.Scopes",
         "OAUTH2_VALIDATOR_CLASS": f"{__name__}.Validator",
     },
 )
@@ -44,15 +48,33 @@ from django.http import HttpResponse  # noqa: E402
 from django.urls import include, path  # noqa: E402
 from oauth2_provider.models import Application  # noqa: E402
 from oauth2_provider.oauth2_validators import OAuth2Validator  # noqa: E402
+from oauth2_provider.scopes import BaseScopes  # noqa: E402
 
-claims = {}
+claims, behaviour = {}, {}
+
+
+class Scopes(BaseScopes):
+    def get_all_scopes(self):
+        return {scope: scope for scope in behaviour["has"]}
+
+    def get_available_scopes(self, application=None, *_, **__):
+        return behaviour["has" if application else "lists"]
+
+    def get_default_scopes(self, *_, **__):
+        return ["openid"]
 
 
 class Validator(OAuth2Validator):
     oidc_claim_scope = None
 
     def get_additional_claims(self, request):
-        return claims[request.user.username]
+        may_tell = behaviour["volunteers"] or "groups" in request.scopes
+        return {name: value for name, value in claims[request.user.username].items() if name != "groups" or may_tell}
+
+
+def behave(request):
+    behaviour.update(json.loads(request.body))
+    return HttpResponse()
 
 
 def sign_in(request):
@@ -62,7 +84,7 @@ def sign_in(request):
     return HttpResponse()
 
 
-urlpatterns = [path("sign-in", sign_in), path("o/", include("oauth2_provider.urls"))]
+urlpatterns = [path("sign-in", sign_in), path("behave", behave), path("o/", include("oauth2_provider.urls"))]
 
 if __name__ == "__main__":
     call_command("migrate", run_syncdb=True, verbosity=0)
@@ -76,5 +98,7 @@ if __name__ == "__main__":
         algorithm="RS256",
     )
     with make_server("127.0.0.1", 0, get_wsgi_application()) as server:
-        print(f"http://127.0.0.1:{server.server_port}/o", flush=True)
+        Company(Path(sys.argv[2])).secure(server)
+        server.base_environ["HTTPS"] = "on"
+        print(f"https://127.0.0.1:{server.server_port}/o", flush=True)
         server.serve_forever()

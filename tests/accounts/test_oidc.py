@@ -1,6 +1,7 @@
-"""Logging in through a real OpenID provider on loopback."""
+"""Logging in through a real OpenID provider on loopback, whose certificate is from a company's own authority."""
 
 import socket
+import ssl
 import subprocess
 import sys
 
@@ -16,10 +17,19 @@ from tests.support.server import REPOSITORY
 
 pytestmark = pytest.mark.slow
 
+STANDARD = ["openid", "profile", "email"]
+EVERY = [*STANDARD, "groups"]
+CALLBACK = "http://testserver/login/oidc/callback"
+
 
 @pytest.fixture(scope="module")
-def issuer():
-    command = [sys.executable, "-m", "tests.accounts.provider", "http://testserver/login/oidc/callback"]
+def certificates(tmp_path_factory):
+    return tmp_path_factory.mktemp("provider")
+
+
+@pytest.fixture(scope="module")
+def issuer(certificates):
+    command = [sys.executable, "-m", "tests.accounts.provider", CALLBACK, certificates]
     with subprocess.Popen(command, cwd=REPOSITORY, stdout=subprocess.PIPE, text=True) as provider:
         try:
             address = provider.stdout.readline().strip()
@@ -30,15 +40,41 @@ def issuer():
 
 
 @pytest.fixture(autouse=True)
-def configured(transactional_db, settings, issuer):
+def configured(transactional_db, settings, issuer, certificates, monkeypatch):
+    monkeypatch.setenv("SSL_CERT_FILE", str(certificates / "root.crt"))
+    behave(issuer, has=EVERY, lists=EVERY, volunteers=False)
     settings.OIDC_ISSUER, settings.OIDC_CLIENT_ID, settings.OIDC_CLIENT_SECRET = issuer, "quarterdeck", "s3cret"
     settings.OIDC_GROUPS = "platform=admin, shop=operator default/shop, staff=viewer"
+
+
+def visitor():
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    tls.load_default_certs()
+    return httpx.Client(trust_env=False, timeout=60, verify=tls)
+
+
+def behave(issuer, **behaviour):
+    with visitor() as http:
+        http.post(httpx.URL(issuer).join("/behave"), json=behaviour).raise_for_status()
+
+
+def follow(subject, **claims):
+    """A login, for as many visits to the provider as it takes. Returns the last answer and each visit's scopes."""
+    browser, asked = Client(), []
+    answer = browser.get("/login/oidc?next=/releases")
+    with visitor() as http:
+        while answer.get("Location", "").startswith("https://"):
+            assert len(asked) < 3
+            asked.append((there := httpx.URL(answer["Location"])).params["scope"].split())
+            http.post(there.join("/sign-in"), json={"sub": subject, **claims}).raise_for_status()
+            answer = browser.get(http.get(there).headers["Location"])
+    return answer, asked
 
 
 def at_provider(browser, subject, start="/login/oidc", tamper=None, **claims):
     """The address that the provider sends the browser back to."""
     there = httpx.URL(browser.get(start)["Location"]).copy_merge_params(tamper or {})
-    with httpx.Client(trust_env=False, timeout=60) as http:
+    with visitor() as http:
         http.post(there.join("/sign-in"), json={"sub": subject, **claims}).raise_for_status()
         return http.get(there).headers["Location"]
 
@@ -62,6 +98,46 @@ def test_groups_decide_the_role_and_scopes_at_each_login():
     assert list(User.objects.values_list("username", "role", "scopes")) == [("zoe@example.org", "admin", [])]
     actions = list(AuditEntry.objects.order_by("id").values_list("action", flat=True))
     assert actions == ["user.create", "user.login", "user.change", "user.login"]
+
+
+@pytest.mark.parametrize(
+    ("has", "lists", "volunteers", "setting", "asked"),
+    [
+        (EVERY, EVERY, False, "", [EVERY]),
+        (STANDARD, STANDARD, True, "", [STANDARD]),
+        (["openid"], ["openid"], True, "", [["openid"]]),
+        (EVERY, STANDARD, False, "", [STANDARD, EVERY]),
+        (EVERY, [], False, "", [EVERY]),
+        (EVERY, STANDARD, False, "openid,groups", [["openid", "groups"]]),
+    ],
+    ids=["needs-groups", "refuses-groups", "only-openid", "needs-unlisted-groups", "lists-nothing", "named"],
+)
+def test_scopes_follow_the_discovery(issuer, settings, has, lists, volunteers, setting, asked):
+    behave(issuer, has=has, lists=lists, volunteers=volunteers)
+    settings.OIDC_SCOPES = setting
+
+    answer, visits = follow("7", groups=["platform"])
+
+    assert (answer["Location"], visits, User.objects.get().role) == ("/releases", asked, "admin")
+    assert not AuditEntry.objects.filter(action__in=["user.login-refused", "user.login-failed"]).exists()
+
+
+@pytest.mark.parametrize("has", [STANDARD, EVERY])
+def test_someone_whose_claim_went_with_their_last_group_loses_access(issuer, has):
+    behave(issuer, has=has, lists=STANDARD, volunteers=True)
+    earlier, _ = log_in("8", groups=["staff"])
+
+    answer, visits = follow("8")
+
+    assert (answer.status_code, "named no groups" in answer.text, visits) == (403, True, [STANDARD, EVERY])
+    assert (earlier.get("/releases").status_code, User.objects.get().lacks_group) == (302, True)
+
+
+def test_a_provider_from_an_unknown_authority_is_not_asked(client, monkeypatch, caplog):
+    monkeypatch.delenv("SSL_CERT_FILE")
+
+    assert client.get("/login/oidc").status_code == 503
+    assert "unable to get local issuer certificate" in caplog.text
 
 
 def test_no_mapped_group_means_no_access_and_ends_earlier_sessions():
