@@ -14,6 +14,11 @@ class Endpoint:
     ca: str = ""
     plain_http: bool | None = None  # for oci://; None where nobody chose
     pass_credentials: bool = False
+    query: str = field(default="", repr=False)  # a credential too, such as Azure's shared access signature
+
+    @property
+    def signed_url(self) -> str:
+        return f"{self.url.partition('#')[0].partition('?')[0]}?{self.query}" if self.query else self.url
 
     @property
     def origin(self) -> tuple[str, str, int]:
@@ -33,9 +38,11 @@ class Endpoint:
         is_below = f"{theirs.path}/".startswith(f"{mine.path}/") and ".." not in theirs.path.split("/")
         return is_below and downloads.origin(self.url) == downloads.origin(address)
 
-    def at(self, address: str) -> "Endpoint":
-        """These settings for an address that its index names, with the login only where that may go."""
+    def at(self, address: str, *, is_relative: bool = False) -> "Endpoint":
+        """These settings for an address that its index names, with the credentials only where they may go."""
         here = replace(self, url=address, plain_http=self.origin[0] == "http")
-        if here.origin == self.origin:
-            return here
-        return replace(self, url=address, plain_http=None, login=self.login if self.pass_credentials else None)
+        if here.origin != self.origin:
+            login = self.login if self.pass_credentials else None
+            return replace(self, url=address, plain_http=None, login=login, query="")
+        # As in Helm, the query replaces that of a relative address.
+        return here if is_relative or (self.covers(address) and "?" not in address) else replace(here, query="")

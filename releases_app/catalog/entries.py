@@ -20,6 +20,7 @@ class Entry(TypedDict, total=False):
     description: str
     keywords: str
     deprecated: bool
+    unlisted: bool  # a registry has it, but does not say so in its list of tags
 
 
 Entries = dict[str, Entry]  # by version, newest first
@@ -44,6 +45,11 @@ def described(metadata: Mapping[str, Any]) -> Entry:
 
 def ordered(entries: Entries) -> Entries:
     return {version: entries[version] for version in ordering.newest_first(entries)[:MAX_VERSIONS]}
+
+
+def listed(entries: Entries) -> list[str]:
+    """Only among these can one be called the newest."""
+    return [version for version, entry in entries.items() if not entry.get("unlisted")]
 
 
 def leading(entries: Entries) -> str:

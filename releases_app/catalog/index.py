@@ -34,13 +34,13 @@ class Reading:
 
 
 def read(endpoint: Endpoint) -> Reading:
-    url = f"{endpoint.url}/index.yaml"
+    url = endpoint.at(f"{endpoint.url}/index.yaml", is_relative=True).signed_url
     with scratch.folder() as folder:
         with (path := folder / "index.yaml").open("wb") as file:
             downloads.fetch(
                 url, limit=MAX_INDEX_BYTES, login=endpoint.login, ca=endpoint.ca, into=file, seconds=DOWNLOAD_SECONDS
             )
-        return read_file(path, url)
+        return read_file(path, downloads.shown(url))
 
 
 def read_file(path: Path, source: str) -> Reading:

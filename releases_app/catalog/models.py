@@ -1,3 +1,5 @@
+from urllib.parse import urlsplit
+
 from django.db import models
 from django.urls import reverse
 
@@ -15,6 +17,7 @@ class Repository(models.Model):
 
     name = models.CharField(max_length=63, primary_key=True)
     url = models.TextField(blank=True)
+    query = EncryptedField(null=True)  # of the address. It is kept apart, since it is often a signature
     username = EncryptedField(default=str)
     password = EncryptedField(default=str)
     ca = models.TextField(blank=True)
@@ -23,6 +26,8 @@ class Repository(models.Model):
     chart_names = models.JSONField(default=list)  # for a registry that cannot list them
     tried_at = models.DateTimeField(null=True)
     refreshed_at = models.DateTimeField(null=True)
+    failures = models.PositiveIntegerField(default=0)  # refreshes in a row that have not succeeded
+    retry_at = models.DateTimeField(null=True)
     # A reading that began before this is out of date: the settings changed, or a later reading overtook it.
     valid_from = models.DateTimeField(null=True)
     error = models.TextField(blank=True)
@@ -34,6 +39,10 @@ class Repository(models.Model):
     def get_absolute_url(self) -> str:
         return reverse("repository", args=[self.name])
 
+    def path_of(self, chart: str) -> str:
+        """In an OCI registry."""
+        return f"{urlsplit(self.url).path}/{chart}".lstrip("/")
+
     @property
     def is_oci(self) -> bool:
         return self.url.startswith("oci://")
@@ -41,7 +50,7 @@ class Repository(models.Model):
     @property
     def endpoint(self) -> Endpoint:
         login = (self.username, self.password) if self.username or self.password else None
-        return Endpoint(self.url, login, self.ca, self.plain_http, self.pass_credentials)
+        return Endpoint(self.url, login, self.ca, self.plain_http, self.pass_credentials, self.query or "")
 
     @property
     def status(self) -> str:
@@ -78,6 +87,18 @@ class Listing(models.Model):
 
     def find(self, version: str) -> str | None:
         return ordering.choose(self.versions, version)
+
+
+class KnownManifest(models.Model):
+    """One that was read from an OCI registry, which may count reading it again as a pull."""
+
+    repository = models.ForeignKey(Repository, models.CASCADE, related_name="+")
+    chart = models.CharField(max_length=250)
+    digest = models.CharField(max_length=71)
+    fields = models.JSONField(default=dict)  # of an `oci.Manifest`; empty for what is not a chart
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["repository", "chart", "digest"], name="one_row_per_manifest")]
 
 
 class Copy(models.Model):

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urlencode, urlsplit
@@ -85,6 +85,16 @@ class Registry:
         """A tag cannot hold `+`, so Helm writes `_`."""
         return ordering.newest_first(tag.replace("_", "+") for tag in self._pages(f"{path}/tags/list", "tags"))
 
+    def digest(self, path: str, version: str) -> str:
+        """Of a tag's manifest, without a pull. Empty if only a GET can tell that, or the cause of a refusal."""
+        try:
+            answer = self._get(f"{path}/manifests/{version.replace('+', '_')}", accept=_MANIFEST, head=True)
+        except downloads.Refused as refusal:
+            if refusal.answer.status in (404, 500, 502, 503, 504):
+                raise
+            return ""
+        return digest if _DIGEST.fullmatch(digest := answer.headers.get("Docker-Content-Digest", "")) else ""
+
     def manifest(self, path: str, version: str, digest: str = "") -> Manifest:
         answer = self._get(f"{path}/manifests/{digest or version.replace('+', '_')}", accept=_MANIFEST)
         what = f"oci://{self._host}/{path} {version or digest}"
@@ -135,14 +145,16 @@ class Registry:
             raise Invalid(f"{self._host} does not answer as an OCI registry does.")
         return document
 
-    def _get(self, route: str, limit: int = MAX_DOCUMENT_BYTES, accept: str = "application/json") -> downloads.Answer:
+    def _get(
+        self, route: str, limit: int = MAX_DOCUMENT_BYTES, accept: str = "application/json", *, head: bool = False
+    ) -> downloads.Answer:
         try:
             try:
-                return self._send(route, limit, accept)
+                return self._send(route, limit, accept, head)
             except downloads.Refused as refusal:
                 if refusal.answer.status != 401 or not self._meet(refusal.answer):
                     raise
-            return self._send(route, limit, accept)
+            return self._send(route, limit, accept, head)
         except downloads.Refused as refusal:
             if self._withheld_from and refusal.answer.status in (401, 403):
                 raise Problem(
@@ -151,18 +163,20 @@ class Registry:
                 ) from None
             raise
 
-    def _send(self, route: str, limit: int, accept: str) -> downloads.Answer:
+    def _send(self, route: str, limit: int, accept: str, head: bool) -> downloads.Answer:
         headers = {"Accept": accept, **({"Authorization": f"Bearer {self._token}"} if self._token else {})}
         url, ca = f"{self._scheme}://{self._host}/v2/{route}", self._endpoint.ca
         try:
-            return downloads.fetch(url, limit=limit, login=self._login, headers=headers, ca=ca, verbatim=True)
+            return downloads.fetch(
+                url, limit=limit, login=self._login, headers=headers, ca=ca, verbatim=True, head=head
+            )
         except Unavailable as problem:
             if self._scheme == "http" or "[SSL" not in str(problem) or "CERTIFICATE" in str(problem):
                 raise
             if self._endpoint.plain_http is not None or not self._endpoint.is_loopback:
                 raise Unavailable(f"{problem} A registry without TLS needs a repository with `plain_http`.") from None
         self._scheme = "http"
-        return self._send(route, limit, accept)
+        return self._send(route, limit, accept, head)
 
     def _meet(self, refusal: downloads.Answer) -> bool:
         """Answers a challenge, and says whether there is anything new to try."""
@@ -196,6 +210,17 @@ class Registry:
         scheme, host, _ = downloads.origin(realm)
         is_own = host == self._endpoint.origin[1] or (self._host, host) == (_HUB, _HUB_TOKENS)
         return self._endpoint.pass_credentials or (is_own and scheme in ("https", self._scheme))
+
+
+def find_tag(version: str, manifest_of: Callable[[str], Manifest]) -> tuple[str, Manifest] | None:
+    """An exact version as the registry spells it, with or without a leading `v`. It needs no list of tags."""
+    for spelling in (version, version[1:] if version.startswith("v") else f"v{version}"):
+        try:
+            return spelling, manifest_of(spelling)
+        except downloads.Refused as refusal:
+            if refusal.answer.status != 404:
+                raise
+    return None
 
 
 def require_digest(content: bytes, digest: str, what: str) -> None:

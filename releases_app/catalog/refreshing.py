@@ -3,10 +3,12 @@
 import hashlib
 import json
 from collections.abc import Iterable, Iterator
-from datetime import datetime
+from datetime import datetime, timedelta
 
+from django.conf import settings
 from django.db.models import Q, QuerySet
 
+from project.common import downloads
 from project.common.errors import Problem
 from project.live import feed
 from project.storage.transactions import storable, writing
@@ -16,6 +18,8 @@ from releases_app.catalog.models import TOPIC, Listing, Repository
 
 VERSIONS_PER_TRANSACTION = 1000
 CHARTS_PER_TRANSACTION = 100
+FIRST_RETRY_SECONDS = 300
+LONGEST_RETRY_AFTER_SECONDS = 6 * 3600  # the period of Docker Hub's quota
 
 _CONTENT = ["version", "app_version", "description", "keywords", "deprecated", "versions", "entries", "fingerprint"]
 
@@ -23,15 +27,16 @@ _CONTENT = ["version", "app_version", "description", "keywords", "deprecated", "
 def refresh(name: str) -> None:
     """If that fails, the last listings stay, and the cause is both recorded and raised."""
     with writing() as began:
-        Repository.objects.filter(name=name).update(tried_at=began)
-        repository = Repository.objects.filter(name=name).exclude(url="").first()
-    if not repository:
-        return
+        if not (repository := Repository.objects.filter(name=name).exclude(url="").first()):
+            return
+        # It counts as failed until it has succeeded, so that one which a crash ends is made again too.
+        failures = repository.failures + 1
+        Repository.objects.filter(name=name).update(tried_at=began, failures=failures, retry_at=began + pause(failures))
     try:
         reading = oci_listing.read(repository) if repository.is_oci else index.read(repository.endpoint)
     except Problem as problem:
-        with writing():
-            _unless_overtaken(name, began).update(error=storable(str(problem)))
+        with writing() as now:
+            _unless_overtaken(name, began).update(error=storable(str(problem)), retry_at=now + pause(failures, problem))
             feed.publish(TOPIC)
         raise
     before = dict(repository.listings.values_list("name", "fingerprint"))
@@ -44,22 +49,34 @@ def refresh(name: str) -> None:
                 return
             store(changed.values())
     with writing() as now:
-        outcome = {"refreshed_at": now, "error": "", "warning": storable(reading.warning)}
-        if _unless_overtaken(name, began).update(valid_from=began, **outcome):
+        outcome = {"refreshed_at": now, "error": "", "warning": storable(reading.warning), "failures": 0}
+        if _unless_overtaken(name, began).update(valid_from=began, retry_at=None, **outcome):
             repository.listings.filter(name__in=gone).delete()
             feed.publish(TOPIC)
 
 
-def look_for(repository: Repository, chart: str) -> None:
-    """The least refresh that would find a new version of this chart."""
+def pause(failures: int, problem: Problem | None = None) -> timedelta:
+    """Doubles up to the usual interval. Only the server itself can ask for more."""
+    seconds = min(FIRST_RETRY_SECONDS * 2 ** min(failures - 1, 20), settings.REPOSITORY_INTERVAL)
+    asked = problem.answer.headers.get("Retry-After", "") if isinstance(problem, downloads.Refused) else ""
+    if asked.isdecimal() and len(asked) < 9:
+        seconds = max(seconds, min(int(asked), LONGEST_RETRY_AFTER_SECONDS))
+    return timedelta(seconds=seconds)
+
+
+def look_for(repository: Repository, chart: str, version: str) -> Problem | None:
+    """The least refresh that would find this version, or the newest. Returns why a registry listed no versions."""
     if not repository.is_oci:
         refresh(repository.name)
-    elif oci_listing.is_name(chart) and chart in (repository.chart_names or [chart]):
-        found = oci_listing.read_chart(repository, oci.Registry(repository.endpoint), chart)
-        with writing():
-            if found and Repository.objects.filter(name=repository.name, url=repository.url).exists():
-                store([listing_of(repository.name, chart, found)])
-                feed.publish(TOPIC)
+        return None
+    if not (oci_listing.is_name(chart) and chart in (repository.chart_names or [chart])):
+        return None
+    found = oci_listing.read_chart(repository, oci.Registry(repository.endpoint), chart, version)
+    with writing():
+        if found.versions and Repository.objects.filter(name=repository.name, url=repository.url).exists():
+            store([listing_of(repository.name, chart, found.versions)])
+            feed.publish(TOPIC)
+    return found.no_tags
 
 
 def listing_of(repository: str, name: str, versions: Entries) -> Listing:

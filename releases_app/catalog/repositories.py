@@ -22,7 +22,7 @@ MAX_CREDENTIAL_LENGTH = 20_000  # some registries take a whole key file as the p
 # It is written into a label of Helm's record.
 _NAME = re.compile(r"[a-z0-9]([a-z0-9._-]{0,61}[a-z0-9])?")
 _RESERVED = (UPLOADS, "none")
-_SETTINGS = ("url", "username", "password", "ca", "plain_http", "pass_credentials", "chart_names")
+_SETTINGS = ("url", "query", "username", "password", "ca", "plain_http", "pass_credentials", "chart_names")
 
 
 def listed(actor: Actor) -> QuerySet[Repository]:
@@ -72,6 +72,7 @@ def save(actor: Actor, name: str, settings: Mapping[str, Any]) -> None:
             repository.listings.all().delete()
             Copy.objects.filter(repository=repository).delete()
             repository.refreshed_at, repository.warning = None, ""
+        repository.failures, repository.retry_at = 0, None
         repository.tried_at = repository.valid_from = now
         repository.save()
         changed = [field for field in _SETTINGS if getattr(repository, field) != getattr(before, field)]
@@ -102,11 +103,14 @@ def after_reading(actor: Actor, name: str) -> Repository:
 
 
 def _configured(repository: Repository, settings: Mapping[str, Any]) -> Repository:
+    stored_url = repository.url
     for field, value in settings.items():
         setattr(repository, field, value.strip("\ufeff \t\r\n\xa0") if isinstance(value, str) else value)
     if settings.get("username") == "" and "password" not in settings:
         repository.password = ""
-    repository.url = _address(repository.url)
+    repository.url, query = _address(repository.url)
+    if query is not None or repository.url != stored_url:  # it is never shown, so the same address keeps it
+        repository.query = query or None
     repository.ca = downloads.certificates(repository.ca, "`ca`")
     _require_login(repository.username, repository.password)
     repository.chart_names = sorted({name.strip() for name in repository.chart_names} - {""})
@@ -119,15 +123,18 @@ def _configured(repository: Repository, settings: Mapping[str, Any]) -> Reposito
     return repository
 
 
-def _address(url: str) -> str:
+def _address(url: str) -> tuple[str, str | None]:
+    """And its query, if it has a `?`."""
     downloads.require_address(url, "`url`", ("https", "http", "oci"))
-    if "?" in url or "#" in url:
-        raise Invalid("`url` must not hold a query or a fragment. Credentials have fields of their own.")
     parts = urlsplit(url)
+    if "#" in url:
+        raise Invalid("`url` must not hold a fragment. In a query, write `#` as `%23`.")
+    if parts.scheme == "oci" and "?" in url:
+        raise Invalid("An oci:// address must not hold a query. Credentials have fields of their own.")
     path = parts.path.removesuffix("/index.yaml").rstrip("/")
     if parts.scheme == "oci" and path and not oci.PATH.fullmatch(path[1:]):
         raise Invalid("`url` must be what `helm push` takes, such as oci://host/charts: in lower case, without a tag.")
-    return f"{parts.scheme}://{parts.netloc.lower()}{path}"
+    return f"{parts.scheme}://{parts.netloc.lower()}{path}", parts.query if "?" in url else None
 
 
 def _require_login(username: str, password: str) -> None:

@@ -13,10 +13,10 @@ router = Router(tags=["repositories"])
 
 
 class RepositoryChange(Strict):
-    url: str | None = Field(None, description="https://, http:// or oci://")
+    url: str | None = Field(None, description="The same address keeps its stored query, unless it ends in `?`")
     username: str | None = Field(None, description="Empty removes the login")
     password: str | None = None
-    ca: str | None = Field(None, description="PEM certificates to trust besides the public authorities")
+    ca: str | None = Field(None, description="PEM certificates to trust besides the system's authorities")
     plain_http: bool | None = Field(None, description="For an OCI registry without TLS")
     pass_credentials: bool | None = Field(None, description="Send the login to other hosts that the repository names")
     charts: list[str] | None = Field(None, description="For an OCI registry that cannot list its charts")
@@ -28,13 +28,14 @@ class RepositoryChange(Strict):
 
 class RepositoryIn(RepositoryChange):
     name: str
-    url: str = Field(description="https://, http:// or oci://")
+    url: str = Field(description="https://, http:// or oci://. A query is kept as a credential, and never returned")
 
 
 class RepositoryOut(Schema):
     name: str
     url: str
     has_credentials: bool
+    has_query: bool
     ca: str
     plain_http: bool
     pass_credentials: bool
@@ -48,6 +49,10 @@ class RepositoryOut(Schema):
     @staticmethod
     def resolve_has_credentials(repository: Repository) -> bool:
         return bool(repository.username)
+
+    @staticmethod
+    def resolve_has_query(repository: Repository) -> bool:
+        return bool(repository.query)
 
 
 @router.get("", response=list[RepositoryOut])

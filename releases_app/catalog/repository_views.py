@@ -51,6 +51,7 @@ def repository_page(request: PageRequest, name: str) -> HttpResponse:
 def _state(repository: Repository) -> newer_edits.State:
     fields = {
         "url": Text("Address", repository.url),
+        "query": Credential("Query of the address", repository.query),
         "username": Text("User name", repository.username),
         "password": Credential("Password or token", repository.password),
         "pass_credentials": Checkbox("Send the credentials to other hosts", repository.pass_credentials),

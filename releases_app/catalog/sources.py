@@ -2,17 +2,19 @@
 
 import hashlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from urllib.parse import urljoin
+from functools import partial
+from urllib.parse import urljoin, urlsplit
 
 from project.accounts.roles import Actor, Role
 from project.common import downloads
-from project.common.errors import Invalid, Problem
+from project.common.errors import Invalid, Problem, TooLarge
 from project.storage.transactions import writing
 from releases_app.catalog import entries, oci, oci_listing, ordering, refreshing
 from releases_app.catalog.endpoints import Endpoint
 from releases_app.catalog.models import Copy, Listing, Repository
+from releases_app.catalog.oci_manifests import Manifests
 from releases_app.helm import charts, commands
 from releases_app.releases import archives
 
@@ -64,8 +66,7 @@ def archive_of(listing: Listing, version: str) -> str:
         return kept
     source = f"The archive of {listing.chart} {version}"
     if repository.is_oci:
-        registry, path = oci.Registry(repository.endpoint), oci_listing.path_of(repository, listing.name)
-        archive = registry.archive(path, registry.manifest(path, version))
+        archive = Manifests(repository, oci.Registry(repository.endpoint), listing.name).archive(version)
     elif (endpoint := _listed_endpoint(repository, entry.get("url", ""), source)).url.startswith("oci://"):
         archive, _ = _pull(endpoint, oci.Reference.of(endpoint.url).version or version)
     else:
@@ -92,23 +93,32 @@ def _fetch_named(repository_name: str, name: str, version: str) -> str:
         raise Invalid(f"There is no repository named {repository_name}. An admin can add it under Repositories.")
     listings = repository.listings.filter(name=name)
     listing = listings.first()
-    if not (listing and listing.find(version)):
+    if not _meant(listing, version):
         if version and repository.url and (kept := _copy(repository, name, version)):
             return kept  # the repository has dropped it since
-        refreshing.look_for(repository, name)
+        no_tags = refreshing.look_for(repository, name, version)
         listing = listings.first()
+        if no_tags and not _meant(listing, version):
+            lack = f"The registry has no version {version} of {repository_name}/{name}."
+            raise Invalid(lack if version else oci_listing.without_tags(name, no_tags))
     if not listing:
         raise Invalid(f"The repository {repository_name} has no chart named {name}.")
-    if not (found := listing.find(version)):
+    if not (found := _meant(listing, version)):
         lack = f"version {version}" if version else "stable version, so name one"
         raise Invalid(f"{listing.chart} has no {lack}. Its newest: {', '.join(listing.versions[:5])}.")
     try:
         return archive_of(listing, found)
     except oci.WrongDigest:
-        refreshing.look_for(repository, name)  # it may have been published again since the last refresh
+        refreshing.look_for(repository, name, found)  # it may have been published again since the last refresh
         if not (listing := listings.first()) or found not in listing.entries:
             raise
         return archive_of(listing, found)
+
+
+def _meant(listing: Listing | None, version: str) -> str | None:
+    if not listing:
+        return None
+    return listing.find(version) if version else ordering.choose(entries.listed(listing.entries), "")
 
 
 def _fetch_address(address: str, version: str) -> Fetched:
@@ -127,7 +137,8 @@ def _fetch_address(address: str, version: str) -> Fetched:
         # Asked first, because nothing else would notice that an address now holds another archive.
         if problem.transient and version and (kept := _copy(None, key, version)):
             return Fetched(kept, origin)
-        if repository or not (isinstance(problem, downloads.Refused) and problem.answer.status in (401, 403)):
+        wants_login = isinstance(problem, downloads.Refused) and problem.answer.status in (401, 403)
+        if repository or not wants_login or "?" in address:  # a signature must not reach Helm's command line
             raise
         archive = _pull_as_logged_in(address, version, problem)
     is_version = ordering.parse(version) is not None  # a tag may be any word
@@ -154,7 +165,7 @@ def _listed_endpoint(repository: Repository, url: str, source: str) -> Endpoint:
     except ValueError:
         address = url
     downloads.require_address(address, f"{source} has an address that", _SCHEMES)
-    endpoint = repository.endpoint.at(address)
+    endpoint = repository.endpoint.at(address, is_relative=not urlsplit(url).scheme)
     if endpoint.origin != repository.endpoint.origin and (owner := _covering(address)):
         return owner.endpoint.at(address)
     return endpoint
@@ -163,7 +174,7 @@ def _listed_endpoint(repository: Repository, url: str, source: str) -> Endpoint:
 def _download(endpoint: Endpoint, listed_by: Repository | None = None) -> bytes:
     try:
         return downloads.fetch(
-            endpoint.url, limit=charts.MAX_ARCHIVE_BYTES, login=endpoint.login, ca=endpoint.ca, verbatim=True
+            endpoint.signed_url, limit=charts.MAX_ARCHIVE_BYTES, login=endpoint.login, ca=endpoint.ca, verbatim=True
         ).body
     except downloads.Refused as refusal:
         if refusal.answer.status in (401, 403) and listed_by and listed_by.endpoint.login and not endpoint.login:
@@ -177,13 +188,21 @@ def _download(endpoint: Endpoint, listed_by: Repository | None = None) -> bytes:
 
 def _pull(endpoint: Endpoint, version: str) -> tuple[bytes, str]:
     registry, reference = oci.Registry(endpoint), oci.Reference.of(endpoint.url)
-    if not (reference.version or reference.digest):
+    manifest_of = partial(registry.manifest, reference.path)
+    if reference.version or reference.digest:
+        manifest = manifest_of(reference.version or version, reference.digest)
+    elif not version:
         tags = registry.versions(reference.path)
-        if not (found := ordering.choose(tags, version)):
-            lack = f"version {version}" if version else "stable version"
-            raise Invalid(f"{endpoint.url} has no {lack}. Its newest: {', '.join(tags[:5]) or 'none'}.")
-        version = found
-    manifest = registry.manifest(reference.path, reference.version or version, reference.digest)
+        if not (version := ordering.choose(tags, "") or ""):
+            raise Invalid(f"{endpoint.url} has no stable version. Its newest: {', '.join(tags[:5]) or 'none'}.")
+        manifest = manifest_of(version)
+    elif tag := oci.find_tag(version, manifest_of):
+        version, manifest = tag
+    else:
+        newest = ""
+        with suppress(downloads.Refused, TooLarge):
+            newest = f" Its newest: {', '.join(registry.versions(reference.path)[:5]) or 'none'}."
+        raise Invalid(f"{endpoint.url} has no version {version}.{newest}")
     return registry.archive(reference.path, manifest), version
 
 

@@ -18,7 +18,6 @@ from releases_app.releases import archives
 log = logging.getLogger(__name__)
 
 LOOK_SECONDS = 10
-RETRY_SECONDS = 300
 PRUNE_SECONDS = 3600
 
 
@@ -40,8 +39,8 @@ def keep_fresh() -> None:
 def due() -> set[str]:
     now = timezone.now()
     is_old = Q(tried_at=None) | Q(tried_at__lt=now - timedelta(seconds=settings.REPOSITORY_INTERVAL))
-    is_to_retry = (~Q(error="") | Q(refreshed_at=None)) & Q(tried_at__lt=now - timedelta(seconds=RETRY_SECONDS))
-    return set(Repository.objects.exclude(url="").filter(is_old | is_to_retry).values_list("name", flat=True))
+    is_due = Q(retry_at__lte=now) | (Q(retry_at=None) & is_old)
+    return set(Repository.objects.exclude(url="").filter(is_due).values_list("name", flat=True))
 
 
 def _refresh(name: str) -> None:

@@ -28,7 +28,13 @@ def chart(name="shop", version="1.0.0", files=(), **metadata):
 def offer(site, archive, name="shop", version="1.0.0", **entry):
     """Makes this the only chart in the site's index, whatever it holds."""
     (site.folder / "chart.tgz").write_bytes(archive)
-    entry = {"version": version, "urls": ["chart.tgz"], "digest": hashlib.sha256(archive).hexdigest(), **entry}
+    entry = {
+        "name": name,
+        "version": version,
+        "urls": ["chart.tgz"],
+        "digest": hashlib.sha256(archive).hexdigest(),
+        **entry,
+    }
     (site.folder / "index.yaml").write_text(json.dumps({"apiVersion": "v1", "entries": {name: [entry]}}))
 
 

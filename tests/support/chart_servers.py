@@ -109,11 +109,11 @@ class ChartRepository:
 class OciRegistry:
     """Debian's docker-registry over plain HTTP while it is entered. `auth` replaces the need for LOGIN."""
 
-    def __init__(self, folder, auth="htpasswd", major=4):
+    def __init__(self, folder, auth="htpasswd", major=4, **configuration):
         if not shutil.which("docker-registry"):
             pytest.skip("docker-registry is not installed.")
         folder.mkdir(parents=True, exist_ok=True)
-        self.folder, self.major, self._auth = folder, major, auth
+        self.folder, self.major, self._auth, self._configuration = folder, major, auth, configuration
         self.host = "127.0.0.1:0"
 
     def __enter__(self):
@@ -126,6 +126,7 @@ class OciRegistry:
             "storage": {"filesystem": {"rootdirectory": str(self.folder / "storage")}},
             "http": {"addr": self.host, "secret": "test"},
             **({"auth": auth} if auth else {}),
+            **self._configuration,
         }
         (path := self.folder / "registry.yaml").write_text(json.dumps(configuration))
         with log.open("w") as output:
