@@ -2,16 +2,16 @@
 
 import base64
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import yaml as plain_yaml
 
 from project.common import yaml
 from project.common.errors import Invalid
-from project.common.trees import Tree, at, mapping_at
+from project.common.trees import Tree, at, mapping_at, mappings_at
 from project.kube.client import KubeClient, resource_path
 from project.kube.errors import ApiError
-from releases_app.dogus import objects
+from releases_app.dogus import ecosystem, objects, support
 
 FILE = "config.yaml"
 WRITE_ATTEMPTS = 5
@@ -79,6 +79,19 @@ class Store:
         annotations = mapping_at(secret, "metadata", "annotations")
         started = {key.removeprefix(_STARTED): when for key, when in annotations.items() if key.startswith(_STARTED)}
         return Config(_entries(base64.b64decode(at(secret, "data", FILE) or ""), f"the Secret {self.name}"), started)
+
+
+def platform(client: KubeClient, namespace: str, deployment: Tree | None) -> ecosystem.Ecosystem:
+    """A dogu keeps the time zone of its Deployment if the operator's ConfigMap names none, or is gone."""
+    shared, manager = (
+        client.find(resource_path("v1", "configmaps", namespace, name))
+        for name in (ecosystem.GLOBAL_CONFIG, ecosystem.MANAGER_CONFIG)
+    )
+    entries = shared and _entries(at(shared, "data", FILE) or "", f"the ConfigMap {ecosystem.GLOBAL_CONFIG}")
+    found = ecosystem.of(entries, mapping_at(manager, "data"))
+    variables = (each for container in support.containers(deployment)[:1] for each in mappings_at(container, "env"))
+    present = next((each.get("value", "") for each in variables if each["name"] == "TZ"), "")
+    return replace(found, time_zone=found.time_zone or present)
 
 
 def _entries(text: str | bytes, holder: str) -> Tree:

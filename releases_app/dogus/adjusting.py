@@ -7,7 +7,7 @@ from project.common.errors import Conflict
 from project.common.trees import at, mappings_at, merge
 from project.operations import losses
 from project.operations.kinds import Done, Outcome, Skipped, Wait
-from releases_app.dogus import applying, deciding, objects, planning, support, unapplied
+from releases_app.dogus import accounts_config, applying, deciding, image, objects, planning, support, unapplied
 from releases_app.dogus.attempt import FIRST_STEP, Attempt, register, step
 
 VOLUME_STEP = "volume"
@@ -37,7 +37,9 @@ def _set_mode(attempt: Attempt) -> Outcome:
     elif support.is_on(live) and not spec.support_mode:
         containers = mappings_at(record.progress, "normal")
         if not containers and (running := record.applied or record.installed):  # Cloudogu's operator turned it on
-            deployment = objects.desired(spec.resource, running, objects.ImageFacts())[-1]
+            facts = image.facts_from_cluster(client, spec.resource, running)
+            platform = accounts_config.platform(client, spec.namespace, live)
+            deployment = objects.desired(spec.resource, running, facts, platform=platform)[-1]
             applying.put(client, spec, deployment)
             return Done("The Deployment is made anew from the descriptor.")
     replicas = 0 if spec.stopped else live["spec"]["replicas"] or 1

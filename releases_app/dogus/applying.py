@@ -1,16 +1,17 @@
 """Writing a dogu's objects to the cluster."""
 
 from project.common.errors import Conflict
-from project.common.trees import Tree, at, mappings_at, merge
+from project.common.trees import Tree, at, mapping_at, mappings_at, merge
 from project.kube import discovery
 from project.kube.client import APPLY_PATCH, KubeClient, resource_path
 from project.kube.errors import ApiError
-from releases_app.dogus import objects
+from releases_app.dogus import objects, routes, support
 from releases_app.dogus.spec import Spec
 
 CLAIM, SERVICE, DEPLOYMENT = "PersistentVolumeClaim", "Service", "Deployment"
 CHANGE = "quarterdeck.io/change"  # on its pods
 
+_LOCAL_TIME = "/etc/localtime"
 _API_VERSIONS = {CLAIM: "v1", SERVICE: "v1", DEPLOYMENT: "apps/v1"}
 
 
@@ -40,7 +41,8 @@ def snapshot(client: KubeClient, spec: Spec) -> list[Tree]:
     found = filter(None, (find(client, spec, kind) for kind in (SERVICE, DEPLOYMENT)))
     metadata = {"name": spec.name, "labels": objects.labels(spec.resource)}
     return [
-        {"apiVersion": each["apiVersion"], "kind": each["kind"], "metadata": metadata, "spec": each["spec"]}
+        {key: each[key] for key in ("apiVersion", "kind", "spec")}
+        | {"metadata": metadata | ({"annotations": routes.of(each)} if each["kind"] == SERVICE else {})}
         for each in found
     ]
 
@@ -49,16 +51,17 @@ def put(client: KubeClient, spec: Spec, wanted: Tree) -> None:
     """Replaces the whole spec, so that nothing of another version stays. A claim that exists is left alone."""
     kind = wanted["kind"]
     if not (live := find(client, spec, kind)):
-        client.create(path(kind, spec.namespace), wanted)
+        client.create(path(kind, spec.namespace), _without_removed(wanted))
     elif kind != CLAIM:
         client.replace(path(kind, spec.namespace, spec.name), replacement(live, wanted))
 
 
 def replacement(live: Tree, wanted: Tree) -> Tree:
-    body = {**wanted, "metadata": merge(live["metadata"], wanted["metadata"])}
+    body = _without_removed({**wanted, "metadata": merge(live["metadata"], wanted["metadata"])})
     if wanted["kind"] == DEPLOYMENT:
         del body["metadata"]["resourceVersion"]  # its status changes all the time while pods come and go
         body = merge(body, {"spec": _inherited(live, wanted)})
+        _keep_local_time(live, body)
     return body
 
 
@@ -98,6 +101,25 @@ def delete(client: KubeClient, address: str, uid: str) -> None:
     except ApiError as error:
         if error.http_status not in (404, 409):
             raise
+
+
+def _without_removed(body: Tree) -> Tree:
+    """An annotation that is None is to go."""
+    kept = {key: text for key, text in mapping_at(body, "metadata", "annotations").items() if text is not None}
+    return {**body, "metadata": {**body["metadata"], "annotations": kept}}
+
+
+def _keep_local_time(live: Tree, body: Tree) -> None:
+    """The operator's 3.20 and 3.21 mount the node's time zone. That stays until a zone is named."""
+    was, pod = (each["spec"]["template"]["spec"] for each in (live, body))
+    own = support.containers(body)[0]
+    if any(each["mountPath"] in (_LOCAL_TIME, "/etc/timezone") for each in mappings_at(own, "volumeMounts")):
+        return
+    volumes = {each["name"]: each for each in mappings_at(was, "volumes")}
+    for mount in mappings_at(support.containers(live)[0], "volumeMounts"):
+        if mount["mountPath"] == at(volumes.get(mount["name"]), "hostPath", "path") == _LOCAL_TIME:
+            own.setdefault("volumeMounts", []).append(mount)
+            pod.setdefault("volumes", []).append(volumes[mount["name"]])
 
 
 def _inherited(live: Tree, wanted: Tree) -> Tree:

@@ -12,9 +12,20 @@ from project.kube.client import resource_path
 from project.operations import losses
 from project.operations.kinds import Done, Outcome, Repeat, Skipped, Wait, ask
 from project.operations.questions import Choice, Question, Type
-from releases_app.dogus import accounts, applying, image, objects, planning, preparing
+from releases_app.dogus import (
+    accounts,
+    accounts_config,
+    applying,
+    image,
+    network,
+    network_policies,
+    objects,
+    planning,
+    preparing,
+)
 from releases_app.dogus.applying import CHANGE
 from releases_app.dogus.attempt import FIRST_STEP, Attempt, register, step
+from releases_app.dogus.ecosystem import Ecosystem
 from releases_app.dogus.preparing import target_of
 from releases_app.dogus.record import pin
 from releases_app.dogus.spec import GATE_STABLE_FOR, GATE_TIMEOUT, HOLD, ROLLBACK
@@ -84,13 +95,16 @@ def _apply(attempt: Attempt) -> Outcome:
         return Done("The Service and the Deployment are as they were before the upgrade.")
     found, target = run.memo["image"], target_of(attempt)
     facts = objects.ImageFacts(**{**found["facts"], "ports": tuple(map(tuple, found["facts"]["ports"]))})
-    *others, deployment = objects.desired(spec.resource, target, facts, applying.find(client, spec, applying.CLAIM))
+    platform = accounts_config.platform(client, spec.namespace, applying.find(client, spec, applying.DEPLOYMENT))
+    claim = applying.find(client, spec, applying.CLAIM)
+    *others, deployment = objects.desired(spec.resource, target, facts, claim, platform)
     deployment = merge(deployment, {"spec": {"template": {"metadata": {"annotations": {CHANGE: _change(attempt)}}}}})
     pin(deployment, target.version)
     run.masker.learn_objects(found["manifests"])
     for manifest in found["manifests"]:
         run.check()
         applying.apply_manifest(client, spec, manifest)
+    policies = _open_network(attempt, platform, has_routes=bool(facts.web_routes or target.exposed_ports))
     before = record.progress.get("before") or (applying.snapshot(client, spec) if run.memo["installed"] else None)
     run.remember(has_applied=True)
     record = record.claim(client, target)
@@ -98,8 +112,20 @@ def _apply(attempt: Attempt) -> Outcome:
     for wanted in [*others, deployment]:
         run.check()
         applying.put(client, spec, wanted)
-    written = (*found["manifests"], *others, deployment)
-    return Done(f"{', '.join(each['kind'] + ' ' + each['metadata']['name'] for each in written)}.")
+    written = (*found["manifests"], *policies.made, *others, deployment)
+    listed = ", ".join(f"{each['kind']} {each['metadata']['name']}" for each in written)
+    return Done(" ".join([f"{listed}.", *policies.notes]))
+
+
+def _open_network(attempt: Attempt, platform: Ecosystem, *, has_routes: bool) -> network.Changes:
+    """Before the pod starts, since it calls other dogus at once."""
+    client, spec, target = attempt.client, attempt.spec, target_of(attempt)
+    policies = network_policies.planned(client, spec, attempt.scene(), target, platform, has_routes=has_routes)
+    for policy in policies.made:
+        attempt.run.check()
+        network_policies.write(client, policy)
+    attempt.run.remember(spent_policies=policies.spent)  # a rollback would need them, so they last until the commit
+    return policies
 
 
 def _run_post_upgrade(attempt: Attempt) -> Outcome:
@@ -125,6 +151,8 @@ def _watch(attempt: Attempt) -> Done | Wait:
 def _commit(attempt: Attempt) -> Outcome:
     run, target, record = attempt.run, target_of(attempt), attempt.record()
     run.check()
+    for policy in run.memo.get("spent_policies") or ():
+        network_policies.delete(attempt.client, policy)
     if record.commits == run.memo["commits"]:
         record.commit(attempt.client, target, forced=attempt.spec.forces)
     note = f"{target.name} {target.version} is installed."

@@ -10,7 +10,7 @@ from project.operations.models import Operation
 from project.operations.planning import DELETE, Loss, ObjectChange, Plan
 from project.operations.questions import Choice, Question, Type
 from project.operations.run import Run
-from releases_app.dogus import accounts, applying, deciding, image, planning, resources, stakes, submitting
+from releases_app.dogus import accounts, applying, deciding, health_map, image, planning, resources, stakes, submitting
 from releases_app.dogus.attempt import FIRST_STEP, Attempt, register, step
 from releases_app.dogus.scene import Scene
 from releases_app.dogus.spec import Spec
@@ -122,6 +122,7 @@ def _delete_objects(attempt: Attempt) -> Outcome:
         applying.delete(client, applying.path(kind, spec.namespace, spec.name), each["metadata"]["uid"])
     if (record := seen.record(spec.name)).stored:
         applying.delete(client, record.path, record.stored["metadata"]["uid"])
+    health_map.remove(client, spec)
     attempt.journal.delete()
     return Done(f"Deleted {', '.join(f'the {kind} {spec.name}' for kind in doomed)}." if doomed else "")
 

@@ -14,11 +14,11 @@ from releases_app.upgrades.premises import Need
 
 MAX_BYTES = 512 << 10  # two of them fit into one ConfigMap
 # The release of k8s-dogu-operator whose pods Quarterdeck makes, for descriptors that ask for one.
-OPERATOR_VERSION = "3.2.0"
+OPERATOR_VERSION = "3.22.0"
 SHOWN_FAULTS = 5
 
-# Under Kubernetes nothing does the registrator's work, and nginx is two dogus with versions of their own.
-_REPLACED = {"registrator": (), "nginx": ("nginx-ingress", "nginx-static")}
+# Under Kubernetes the platform's gateway and service discovery do their work.
+_NOT_NEEDED = ("nginx", "registrator")
 _FAULTS = {
     "missing": "it is missing",
     "model_type": "it must be an object",
@@ -72,6 +72,13 @@ class Descriptor(fields.Part):
         """Other dogus, by simple name."""
         found = (*_needs(self.dependencies, optional=False), *_needs(self.optional_dependencies, optional=True))
         return tuple(need for need in dict.fromkeys(found) if need.name != self.simple_name)
+
+    @property
+    def components(self) -> tuple[str, ...]:
+        """The parts of the Cloudogu platform that it talks to."""
+        return tuple(
+            each.name for each in (*self.dependencies, *self.optional_dependencies) if each.type == "component"
+        )
 
     @property
     def checks(self) -> tuple[fields.HealthCheck, ...]:
@@ -133,9 +140,7 @@ def load_json(data: bytes, source: str) -> Any:
 
 def _needs(dependencies: fields.Dependencies, *, optional: bool) -> Iterator[Need]:
     for each in dependencies:
-        if each.type == "dogu" and each.name in _REPLACED:
-            yield from (Need(name, "", optional) for name in _REPLACED[each.name])
-        elif each.type == "dogu":
+        if each.type == "dogu" and each.name not in _NOT_NEEDED:
             yield Need(each.name, each.version, optional)
 
 

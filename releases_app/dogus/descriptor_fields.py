@@ -4,7 +4,16 @@ import re
 from collections.abc import Callable
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 from pydantic.alias_generators import to_pascal
 
 from project.common.errors import Invalid
@@ -74,12 +83,22 @@ class Part(BaseModel):
 
 
 class Dependency(Part):
-    type: Annotated[Literal["dogu", "client", "package"], BeforeValidator(lambda kind: _lower(kind) or "dogu")] = "dogu"
+    type: Annotated[
+        Literal["dogu", "client", "package", "component"], BeforeValidator(lambda kind: _lower(kind) or "dogu")
+    ] = "dogu"
     name: Annotated[str, Field(min_length=1)]
     version: Annotated[str, _read_by(versions.parse_constraint)] = ""
 
+    @field_validator("version", mode="before")
+    @classmethod
+    def _only_if_read(cls, version: Any, info: ValidationInfo) -> Any:
+        """A component's is in SemVer, and nothing checks it."""
+        return "" if info.data.get("type") == "component" else version
+
     @model_validator(mode="after")
     def _names_a_dogu(self) -> Self:
+        if self.type == "component" and not re.fullmatch(SIMPLE_NAME, self.name):
+            raise ValueError(f"{self.name[:80]!r} is not a component's name, such as k8s-prometheus")
         if self.type == "dogu" and not re.fullmatch(SIMPLE_NAME, self.name):
             raise ValueError(f"{self.name[:80]!r} is not a dogu's name without its namespace, such as ldap")
         return self
@@ -117,6 +136,7 @@ class HealthCheck(Part):
 class ExposedPort(Part):
     type: Annotated[Literal["tcp", "udp", "sctp"], BeforeValidator(lambda kind: _lower(kind) or "tcp")] = "tcp"
     container: Port
+    host: Annotated[int, Field(strict=True, ge=0, le=65535)] = 0
 
 
 class _MapContent(Part):

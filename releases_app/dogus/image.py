@@ -15,7 +15,7 @@ from project.kube.errors import ApiError
 from project.operations.kinds import Wait
 from project.operations.run import Run
 from project.sandbox.containerd import BUSYBOX_IMAGE
-from releases_app.dogus import image_config, objects, objects_limits, objects_pod
+from releases_app.dogus import image_config, objects, objects_limits, objects_pod, routes
 from releases_app.dogus.accounts_config import Store
 from releases_app.dogus.descriptor import Descriptor
 from releases_app.dogus.objects import ImageFacts as ImageFacts
@@ -48,7 +48,8 @@ def facts(descriptor: Descriptor, client: KubeClient, resource: Tree) -> ImageFa
     """Only reads, so a preview may call it."""
     namespace, name = resource["metadata"]["namespace"], resource["metadata"]["name"]
     registry = _registry_of(descriptor, namespace)
-    known = facts_from_cluster(client, resource, descriptor)
+    service = client.find(resource_path("v1", "services", namespace, name))
+    known = replace(facts_from_cluster(client, resource, descriptor), web_routes=routes.of(service)[routes.WEB] or "")
     if descriptor.image.startswith(f"{_SANDBOX_HOST}/"):
         reason = "The sandbox's images are in no registry."
     else:
@@ -59,21 +60,24 @@ def facts(descriptor: Descriptor, client: KubeClient, resource: Tree) -> ImageFa
             platform = client.find(resource_path("v1", "secrets", namespace, objects.PLATFORM_PULL_SECRET))
             login = image_config.login_in(platform, descriptor.image)
         try:
-            ports = image_config.exposed_ports(descriptor.image, descriptor.version, login)
-            return replace(known, ports=tuple(sorted(ports)))
+            config = image_config.read(descriptor.image, descriptor.version, login)
         except Problem as problem:
             reason = str(problem)
+        else:
+            ports = image_config.exposed_ports(config)
+            web_routes = routes.web(name, ports, config) or known.web_routes
+            return replace(known, ports=tuple(sorted(ports)), web_routes=web_routes)
     # A registry that is down for a moment must not cost a running dogu its ports.
-    service = client.find(resource_path("v1", "services", namespace, name))
     ports = {(each["port"], each["protocol"]) for each in mappings_at(service, "spec", "ports")}
     ports |= {(each.container, each.type.upper()) for each in descriptor.exposed_ports}
     ports |= {(check.port, "TCP") for check in descriptor.checks if check.port}
-    note = f"The ports of {descriptor.tagged_image} are taken from its descriptor, not from the image. {reason}"
+    note = f"The ports of {descriptor.tagged_image} are taken from its descriptor, not from the image, "
+    note += f"and its web routes stay as they are. {reason}"
     return replace(known, ports=tuple(sorted(ports)), note=note)
 
 
 def facts_from_cluster(client: KubeClient, resource: Tree, descriptor: Descriptor) -> ImageFacts:
-    """All but the ports, which take a look at the image."""
+    """All but the ports and the routes, which take a look at the image."""
     secrets = _pull_secrets(_registry_of(descriptor, resource["metadata"]["namespace"]))
     return ImageFacts((), secrets, objects_limits.requirements(descriptor, Store(client, resource).settings()))
 

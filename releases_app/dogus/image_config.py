@@ -39,10 +39,13 @@ class _ImageRegistry(oci.Registry):
         return self._document(self._get(f"{path}/manifests/{reference}", accept=_MANIFESTS).body)
 
 
-def exposed_ports(image: str, tag: str, login: Login | None) -> set[tuple[int, str]]:
+def read(image: str, tag: str, login: Login | None) -> Tree:
     host, _, path = postrender_images.repository(image).partition("/")
-    configuration = _ImageRegistry(Endpoint(f"oci://{host}", login)).configuration(path, tag)
-    found = filter(None, map(_PORT.fullmatch, mapping_at(configuration, "config", "ExposedPorts")))
+    return mapping_at(_ImageRegistry(Endpoint(f"oci://{host}", login)).configuration(path, tag), "config")
+
+
+def exposed_ports(config: Tree) -> set[tuple[int, str]]:
+    found = filter(None, map(_PORT.fullmatch, mapping_at(config, "ExposedPorts")))
     return {(int(each[1]), (each[2] or "tcp").upper()) for each in found if 0 < int(each[1]) < 65536}
 
 

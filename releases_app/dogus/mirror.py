@@ -10,7 +10,7 @@ from project.live import feed
 from project.operations.models import Operation
 from project.operations.models import State as OperationState
 from project.storage.transactions import storable
-from releases_app.dogus import deciding, objects, support, unapplied
+from releases_app.dogus import conditions, deciding, objects, objects_mounts, support, unapplied
 from releases_app.dogus.attempt import edition_of
 from releases_app.dogus.models import TOPIC, Dogu, State, target_of
 from releases_app.dogus.scene import Scene
@@ -34,7 +34,9 @@ def fields(spec: Spec, scene: Scene, latest: Operation | None) -> Tree:
         "health_reason": storable(found.reason) if has_deployment else "",
         "needs": [asdict(need) for need in installed.needs] if installed else [],
         "notification": storable(latest.memo.get("notification") or "") if latest and is_current else "",
-        "warnings": [storable(each) for each in (*spec.warnings, *_about_volume(spec, scene))],
+        "warnings": [
+            storable(each) for each in (*spec.warnings, *_about_volume(spec, scene), *_about_mounts(spec, scene))
+        ],
         "operation_id": latest and latest.id,
     }
 
@@ -49,6 +51,7 @@ def status(spec: Spec, scene: Scene, row: Tree) -> Tree:
         "installedVersion": row["installed_version"],
         "health": row["health"] and ("available" if row["health"] == health.HEALTHY else "unavailable"),
         "stopped": at(scene.deployments.get(spec.name), "spec", "replicas") == 0,
+        "conditions": conditions.of(spec, scene, row),
         # Cloudogu's CRD drops unknown fields, and has no other one for free text.
         "requeuePhase": row["reason"][:1000] if row["state"] in (State.FAILED, State.BLOCKED) else "",
     }
@@ -103,6 +106,17 @@ def _last_wait(spec: Spec, operation: Operation) -> str:
         return ""
     shown = Dogu.objects.filter(namespace=spec.namespace, name=spec.name, operation=operation)
     return shown.values_list("reason", flat=True).first() or ""
+
+
+def _about_mounts(spec: Spec, scene: Scene) -> list[str]:
+    installed, deployment = scene.installed(spec.name), scene.deployments.get(spec.name)
+    if not (installed and deployment and deciding.names(spec, installed)):
+        return []
+    try:
+        is_pending = objects_mounts.is_pending(spec.resource, installed, deployment)
+    except Invalid as problem:
+        return [str(problem)]
+    return ["spec.additionalMounts takes effect at the next upgrade. Force one to have it now."] * is_pending
 
 
 def _about_volume(spec: Spec, scene: Scene) -> list[str]:

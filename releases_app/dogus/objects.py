@@ -5,15 +5,14 @@ from fractions import Fraction
 
 from project.common import quantities
 from project.common.errors import Invalid
-from project.common.trees import Tree, at, mapping_at
-from releases_app.dogus import objects_pod
+from project.common.trees import Tree, at, mapping_at, merge
+from releases_app.dogus import objects_pod, routes
 from releases_app.dogus.descriptor import Descriptor
+from releases_app.dogus.ecosystem import Ecosystem
 
 NAME_LABEL, VERSION_LABEL = "dogu.name", "dogu.version"
 PLATFORM_PULL_SECRET = "ces-container-registries"
 DEFAULT_VOLUME_SIZE = "2Gi"
-
-_IGNORED_FIELDS = ("exportMode", "additionalMounts", "additionalIngressAnnotations")
 
 
 @dataclass(frozen=True)
@@ -24,24 +23,23 @@ class ImageFacts:
     pull_secrets: tuple[str, ...] = (PLATFORM_PULL_SECRET,)
     limits: Tree = field(default_factory=dict)  # the container's `resources`
     note: str = ""  # why the ports are not the image's own
+    web_routes: str = ""  # as the Service's annotation has them
 
 
-def desired(resource: Tree, descriptor: Descriptor, image: ImageFacts, claim: Tree | None = None) -> list[Tree]:
+def desired(
+    resource: Tree,
+    descriptor: Descriptor,
+    image: ImageFacts,
+    claim: Tree | None = None,
+    platform: Ecosystem | None = None,
+) -> list[Tree]:
     """In the order to apply them. `claim` is the PersistentVolumeClaim that is there, which never shrinks."""
     descriptor.require_supported()
     return [
         *([_claim(resource, claim)] if objects_pod.keeps_data(descriptor) else []),
-        *([_service(resource, image)] if image.ports else []),
-        _deployment(resource, descriptor, image),
+        *([_service(resource, descriptor, image)] if image.ports else []),
+        _deployment(resource, descriptor, image, platform or Ecosystem()),
     ]
-
-
-def ignored(resource: Tree, descriptor: Descriptor) -> list[str]:
-    """What they ask of parts of the Cloudogu platform that Quarterdeck does not replace."""
-    notes = [f"spec.{key} has no effect." for key in _IGNORED_FIELDS if at(resource, "spec", key)]
-    if descriptor.exposed_ports:
-        notes.append("ExposedPorts are not opened to the outside of the cluster.")
-    return notes
 
 
 def labels(resource: Tree) -> dict[str, str]:
@@ -72,7 +70,7 @@ def size_in_bytes(quantity: str, what: str = "The size") -> Fraction:
     return size
 
 
-def _object(resource: Tree, api_version: str, kind: str, spec: Tree, *, is_owned: bool = True) -> Tree:
+def made_for(resource: Tree, api_version: str, kind: str, spec: Tree, *, is_owned: bool = True) -> Tree:
     metadata = {key: resource["metadata"][key] for key in ("name", "namespace")}
     metadata["labels"] = labels(resource)
     if is_owned and owners(resource):
@@ -88,27 +86,30 @@ def _claim(resource: Tree, live: Tree | None) -> Tree:
         "resources": {"requests": {"storage": volume_size(resource, live)}},
         **({"storageClassName": name} if (name := fixed.get("storageClassName")) is not None else {}),
     }
-    return _object(resource, "v1", "PersistentVolumeClaim", spec, is_owned=False)
+    return made_for(resource, "v1", "PersistentVolumeClaim", spec, is_owned=False)
 
 
-def _service(resource: Tree, image: ImageFacts) -> Tree:
+def _service(resource: Tree, descriptor: Descriptor, image: ImageFacts) -> Tree:
     ports: dict[str, Tree] = {}
     for port, protocol in sorted(set(image.ports), key=lambda each: (each[0], each[1] != "TCP", each[1])):
         name = f"{port}-{protocol.lower()}" if str(port) in ports else str(port)
         ports[name] = {"name": name, "port": port, "protocol": protocol, "targetPort": port}
     selector = {NAME_LABEL: resource["metadata"]["name"]}
-    return _object(resource, "v1", "Service", {"type": "ClusterIP", "selector": selector, "ports": [*ports.values()]})
+    spec = {"type": "ClusterIP", "selector": selector, "ports": [*ports.values()]}
+    annotations = {routes.WEB: image.web_routes or None, routes.PORTS: routes.exposed_ports(descriptor) or None}
+    return merge(made_for(resource, "v1", "Service", spec), {"metadata": {"annotations": annotations}})
 
 
-def _deployment(resource: Tree, descriptor: Descriptor, image: ImageFacts) -> Tree:
+def _deployment(resource: Tree, descriptor: Descriptor, image: ImageFacts, platform: Ecosystem) -> Tree:
+    zone = {"annotations": {objects_pod.TIME_ZONE: platform.time_zone}} if platform.time_zone else {}
     spec = {
         "replicas": 0 if at(resource, "spec", "stopped") else 1,
         "selector": {"matchLabels": {NAME_LABEL: resource["metadata"]["name"]}},
         "strategy": {"type": "Recreate"},
         "progressDeadlineSeconds": objects_pod.STARTUP_SECONDS,
         "template": {
-            "metadata": {"labels": {**labels(resource), VERSION_LABEL: descriptor.version}},
-            "spec": objects_pod.spec(resource, descriptor, image.pull_secrets, image.limits),
+            "metadata": {"labels": {**labels(resource), VERSION_LABEL: descriptor.version}, **zone},
+            "spec": objects_pod.spec(resource, descriptor, image.pull_secrets, image.limits, platform),
         },
     }
-    return _object(resource, "apps/v1", "Deployment", spec)
+    return made_for(resource, "apps/v1", "Deployment", spec)

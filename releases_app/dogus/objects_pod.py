@@ -4,21 +4,29 @@ import shlex
 from collections.abc import Iterable, Iterator
 
 from project.common.trees import Tree, at, mapping_at
+from releases_app.dogus import objects_mounts
 from releases_app.dogus.descriptor import Descriptor
 from releases_app.dogus.descriptor_fields import OPERATOR, Volume
+from releases_app.dogus.ecosystem import GLOBAL_CONFIG, HEALTH_MAP, Ecosystem
 
 # A migration may take this long. The allowance always holds, because lowering it afterwards would restart the pod.
 STARTUP_SECONDS = 3 * 3600
 STARTUP_PERIOD = 2
+TIME_ZONE = "quarterdeck.io/time-zone"
 
 _CAPABILITIES = ("CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "KILL", "NET_BIND_SERVICE", "SETGID", "SETPCAP", "SETUID")
 _PROFILES = ("seLinuxOptions", "seccompProfile", "appArmorProfile")
 _IDLE = ["sh", "-c", "trap exit TERM; while true; do sleep 3600 & wait; done"]
+_COPY = (
+    'mkdir -p "$1" && for file in /source/* /source/.[!.]*; do [ ! -f "$file" ] || cp -Lf "$file" "$1" || exit; done'
+)
 
 
-def spec(resource: Tree, descriptor: Descriptor, pull_secrets: Iterable[str], limits: Tree) -> Tree:
+def spec(
+    resource: Tree, descriptor: Descriptor, pull_secrets: Iterable[str], limits: Tree, platform: Ecosystem
+) -> Tree:
     name = resource["metadata"]["name"]
-    mounted = list(_mounted(name, descriptor))
+    mounted = [*_mounted(name, descriptor), *([_zone_file()] if platform.time_zone else [])]
     is_supported = bool(at(resource, "spec", "supportMode"))
     container = {
         "name": name,
@@ -28,6 +36,7 @@ def spec(resource: Tree, descriptor: Descriptor, pull_secrets: Iterable[str], li
             {"name": "POD_NAMESPACE", "value": resource["metadata"]["namespace"]},
             {"name": "POD_NAME", "valueFrom": {"fieldRef": {"apiVersion": "v1", "fieldPath": "metadata.name"}}},
             {"name": "ECOSYSTEM_MULTINODE", "value": "true"},
+            *([{"name": "TZ", "value": platform.time_zone}] if platform.time_zone else []),
             *([{"name": "SUPPORT_MODE", "value": "true"}] if is_supported else []),
         ],
         "resources": limits,
@@ -38,17 +47,20 @@ def spec(resource: Tree, descriptor: Descriptor, pull_secrets: Iterable[str], li
     # The Kubernetes account of this name comes with the manifests in the image.
     uses_api = any((each.kind, each.type) == ("k8s", OPERATOR) for each in descriptor.service_accounts)
     group = next((volume.group for volume in descriptor.volumes if volume.group is not None), None)
-    handover = _handover(name, descriptor)
+    copied = list(objects_mounts.asked(resource, descriptor))
+    first = [*filter(None, [_handover(name, descriptor)]), *(_copier(name, container, each) for each in copied)]
+    aliases = [{"ip": address, "hostnames": [host]} for host, address in platform.host_aliases]
     return {
         "hostname": name,
+        **({"hostAliases": aliases} if aliases else {}),
         "enableServiceLinks": False,  # variables such as LDAP_PORT would replace the dogu's own
         "automountServiceAccountToken": uses_api,
         **({"serviceAccountName": name} if uses_api else {}),
         **({"securityContext": {"fsGroup": group, "fsGroupChangePolicy": "OnRootMismatch"}} if group else {}),
         "imagePullSecrets": [{"name": secret} for secret in pull_secrets],
-        **({"initContainers": [{**handover, "resources": limits}]} if handover else {}),
+        **({"initContainers": [{**each, "resources": limits} for each in first]} if first else {}),
         "containers": [container],
-        "volumes": [*{volume["name"]: volume for volume, _ in mounted}.values()],
+        "volumes": [*{volume["name"]: volume for volume, _ in mounted}.values(), *(each.source for each in copied)],
     }
 
 
@@ -93,8 +105,8 @@ def _mounted(name: str, descriptor: Descriptor) -> Iterator[tuple[Tree, Tree]]:
     """Volumes with their mounts. The platform's are optional, so that a dogu also starts without it."""
     described = dict.fromkeys([*(need.name for need in descriptor.needs), name])
     platform = {
-        "/etc/ces/health": _config_map("dogu-health", f"{OPERATOR}-dogu-health"),
-        "/etc/ces/config/global": _config_map("global-config", "global-config"),
+        "/etc/ces/health": _config_map("dogu-health", HEALTH_MAP),
+        "/etc/ces/config/global": _config_map("global-config", GLOBAL_CONFIG),
         "/etc/ces/config/normal": _config_map("normal-config", f"{name}-config"),
         "/etc/ces/config/sensitive": {
             "name": "sensitive-config",
@@ -109,6 +121,13 @@ def _mounted(name: str, descriptor: Descriptor) -> Iterator[tuple[Tree, Tree]]:
     if "/var/ces/state" not in taken:
         yield _own(name, Volume.model_validate({"Name": "state", "Path": "/var/ces/state", "NeedsBackup": False}))
     yield from (_own(name, volume) for volume in descriptor.volumes)
+
+
+def _zone_file() -> tuple[Tree, Tree]:
+    """From the pod's own annotation, so that it still starts once the operator's ConfigMap is uninstalled."""
+    field = {"apiVersion": "v1", "fieldPath": f"metadata.annotations['{TIME_ZONE}']"}
+    source = {"name": "timezone-volume", "downwardAPI": {"items": [{"path": "timezone", "fieldRef": field}]}}
+    return source, {"name": source["name"], "mountPath": "/etc/timezone", "subPath": "timezone", "readOnly": True}
 
 
 def _config_map(volume: str, name: str) -> Tree:
@@ -147,6 +166,23 @@ def _handover(name: str, descriptor: Descriptor) -> Tree | None:
             "runAsUser": 0,
             "runAsNonRoot": False,
             "capabilities": {"drop": ["ALL"], "add": ["CHOWN", "DAC_OVERRIDE"]},
+        },
+    }
+
+
+def _copier(name: str, container: Tree, mount: objects_mounts.Mount) -> Tree:
+    """It runs as the volume's owner, to whom the files then belong."""
+    ids = {"runAsUser": mount.volume.owner, "runAsGroup": mount.volume.group}
+    return {
+        "name": mount.source["name"],
+        "image": container["image"],
+        "imagePullPolicy": "IfNotPresent",
+        "command": ["sh", "-c", _COPY, "sh"],
+        "args": [mount.folder.replace("$", "$$")],
+        "volumeMounts": [{"name": mount.source["name"], "mountPath": "/source"}, _own(name, mount.volume)[1]],
+        "securityContext": {
+            **container["securityContext"],
+            **{key: value for key, value in ids.items() if value is not None},
         },
     }
 

@@ -10,12 +10,22 @@ from project.common.trees import Tree, at, digest
 from project.kube.client import KubeClient, resource_path
 from project.operations.planning import Loss, Plan
 from project.storage import keys
-from releases_app.dogus import deciding, descriptor, objects, registry, rehearsal, stakes, support, versions
+from releases_app.dogus import (
+    accounts_config,
+    awaited,
+    deciding,
+    descriptor,
+    network_policies,
+    registry,
+    rehearsal,
+    stakes,
+    support,
+    versions,
+)
 from releases_app.dogus.descriptor import Descriptor
 from releases_app.dogus.scene import Scene, app_of
 from releases_app.dogus.spec import GATE_STABLE_FOR, GATE_TIMEOUT, Spec
 from releases_app.helm import plans
-from releases_app.helm.manifests import Rendered
 from releases_app.upgrades import checklist, premises, unblocking
 from releases_app.upgrades.premises import App, Premise
 
@@ -68,34 +78,29 @@ def inputs(scene: Scene, name: str, target: Descriptor | None) -> dict[str, str]
     }
 
 
+def inputs_of_change(client: KubeClient, spec: Spec, scene: Scene, target: Descriptor) -> dict[str, str]:
+    if not _makes_objects(spec, scene):
+        return inputs(scene, spec.name, target)
+    platform = accounts_config.platform(client, spec.namespace, scene.deployments.get(spec.name))
+    return inputs(scene, spec.name, target) | {"the platform's settings": digest(asdict(platform))}
+
+
 def change(client: KubeClient, spec: Spec, scene: Scene, target: Descriptor, overrides: Mapping[str, str]) -> Tree:
     """An install or an upgrade."""
-    record = scene.record(spec.name)
-    is_upgrade = deciding.is_upgrade(spec, scene)
-    running = (record.applied or record.installed) if spec.name in scene.deployments else None
-    notes = [*spec.warnings, *objects.ignored({}, target)]
-    if goes_back := deciding.goes_back(spec, record):
-        notes.append("This puts the installed version back. No script runs, so migrated data stays as it is.")
+    is_upgrade, notes = deciding.is_upgrade(spec, scene), [*spec.warnings]
+    if _makes_objects(spec, scene):
+        before, after, about_objects = rehearsal.of_change(client, spec, scene, target)
+        notes += [*about_objects, *(_about_scripts(target) if is_upgrade else ())]
+    elif deciding.is_unrecorded(spec, scene):
+        before = after = plans.Side()
+        notes.append("It runs already, and is taken over as it is.")
     else:
-        notes.append("The Service's ports and the manifests in the image are known only once the image is read.")
-    scripts = [phase for phase in SCRIPTS if target.command(phase)] if is_upgrade and not goes_back else []
-    notes += [f"The {phase} script {target.command(phase)} runs." for phase in scripts]
-    if is_upgrade and not goes_back and target.command("upgrade-notification"):
-        notes.append("If this version prints a notification, the upgrade waits until someone approves it.")
-    before, after = _side(spec, scene, running, grown=False), _side(spec, scene, target, grown=True)
-    kept = [item for item in before.objects if item.kind not in {each.kind for each in after.objects}]
-    after = replace(after, objects=[*after.objects, *kept])
-    if is_upgrade and not goes_back and (live := scene.deployments.get(spec.name)):
-        try:
-            before, after = rehearsal.with_live_deployment(client, spec, target, live, (before, after))
-        except Problem as problem:
-            if problem.transient:
-                raise
-            notes.append(f"The diff is between the descriptors, as the dry run of the Deployment failed. {problem}")
+        before, after = rehearsal.of_going_back(spec, scene, target)
+        notes.append("This puts the installed version back. No script runs, so migrated data stays as it is.")
     return {
         **plans.compare(before, after, keys.new_masker(), notes=notes),
         "chart": f"{target.name} {target.version}",
-        **_checklist(spec, scene, target, overrides, is_upgrade=is_upgrade),
+        **_checklist(client, spec, scene, target, overrides),
         "losses": [asdict(each) for each in losses_of_change(spec, scene)],
     }
 
@@ -110,14 +115,11 @@ def deletion(client: KubeClient, spec: Spec, scene: Scene, overrides: Mapping[st
     staying = {name: app for name, app in scene.apps(spec.name).items() if name not in leaving}
     found = [scene.deployments.get(spec.name), scene.claims.get(spec.name) if with_volume else None]
     doomed = [
-        Rendered(
-            {key: each[key] for key in ("apiVersion", "kind", "spec")} | {"metadata": {"name": spec.name}},
-            spec.namespace,
-            "",
-        )
-        for each in filter(None, found)
+        rehearsal.leaving(each) for each in (*filter(None, found), *network_policies.going_with(client, spec, scene))
     ]
-    notes = ["Its Service, its service accounts at other dogus and the objects from its image go too."]
+    notes = [
+        "Its Service, its health entry, its service accounts at other dogus and the objects from its image go too."
+    ]
     volume = stakes.of_volume(spec, scene)
     if volume and not with_volume:
         notes.append("Its data volume is kept. A second operation then asks whether to delete it.")
@@ -156,10 +158,10 @@ def only_awaits_others(plan: Tree, scene: Scene, target: Descriptor) -> bool:
     for name in scene.specs.keys() - others.keys():
         if not (spec := scene.specs[name]).failure and not spec.is_deleted:
             others[name] = App(name, name, "", spec.version)
-    awaited = {
+    hoped = {
         name: replace(app, healthy=True) if not scene.record(name).version else app for name, app in others.items()
     }
-    later = premises.evaluate(None, app_of(target), awaited, versions.DOGU)
+    later = premises.evaluate(None, app_of(target), hoped, versions.DOGU)
     return not failed_premises(plan) & {each.name for each in later if each.state == premises.FAILED}
 
 
@@ -174,19 +176,31 @@ def _from_development_map(spec: Spec, config_map: Tree) -> Target:
     return Target(found, config_map["metadata"]["uid"])
 
 
-def _side(spec: Spec, scene: Scene, described: Descriptor | None, *, grown: bool) -> plans.Side:
-    claim = scene.claims.get(spec.name)
-    resource = spec.resource if grown else {**spec.resource, "spec": {**spec.resource["spec"], "resources": {}}}
-    bodies = objects.desired(resource, described, objects.ImageFacts(), claim) if described else []
-    return plans.Side([Rendered(body, spec.namespace, "") for body in bodies])
+def _makes_objects(spec: Spec, scene: Scene) -> bool:
+    return not (deciding.goes_back(spec, scene.record(spec.name)) or deciding.is_unrecorded(spec, scene))
 
 
-def _checklist(spec: Spec, scene: Scene, target: Descriptor, overrides: Mapping[str, str], *, is_upgrade: bool) -> Tree:
+def _about_scripts(target: Descriptor) -> Iterator[str]:
+    yield from (f"The {phase} script {target.command(phase)} runs." for phase in SCRIPTS if target.command(phase))
+    if target.command("upgrade-notification"):
+        yield "If this version prints a notification, the upgrade waits until someone approves it."
+
+
+def _needs_of(client: KubeClient, scene: Scene, spec: Spec) -> tuple[premises.Need, ...]:
+    try:
+        return resolve(client, spec, scene).descriptor.needs
+    except Problem:  # its own install meets that too, and is no longer waited for once it has failed
+        return ()
+
+
+def _checklist(client: KubeClient, spec: Spec, scene: Scene, target: Descriptor, overrides: Mapping[str, str]) -> Tree:
     record = scene.record(spec.name)
-    if deciding.goes_back(spec, record) or deciding.is_unrecorded(spec, scene):
+    if not _makes_objects(spec, scene):
         return checklist.shown([], overrides={})
-    installed = scene.app(spec.name) if is_upgrade else None
+    installed = scene.app(spec.name) if deciding.is_upgrade(spec, scene) else None
     others, wanted = scene.apps(spec.name), replace(app_of(target), name=spec.name)
+    if not record.version:
+        others |= awaited.producers(scene, target, partial(_needs_of, client, scene))
     found = [_as_configured(each, spec) for each in premises.evaluate(installed, wanted, others, versions.DOGU)]
     failed = {each.name for each in found if each.state == premises.FAILED} - overrides.keys()
     steps = []

@@ -48,7 +48,7 @@ def resolve(attempt: Attempt) -> Outcome:
         commits=record.commits,
         goes_back=deciding.goes_back(spec, record),
         is_resumed=deciding.is_resumed(spec, record),
-        **dict.fromkeys(("image", "is_claimed", "has_applied", "blocked")),
+        **dict.fromkeys(("image", "is_claimed", "has_applied", "blocked", "spent_policies")),
     )
     if deciding.is_unrecorded(spec, seen):
         return Done(f"{found.name} {found.version} runs already, and is taken over.", (*_FORWARD_ONLY, "apply", "gate"))
@@ -129,7 +129,8 @@ def _edit(attempt: Attempt, seen: Scene) -> tuple[Spec, planning.Target]:
     target = _resolved(attempt, spec, seen)
     is_written = bool(current) and spec == current
     if not (is_written and run.memo.get("is_editing")):  # or this step's own write would make the plan stale
-        plans.require_fresh(run.request["planned_inputs"], planning.inputs(seen, attempt.name, target.descriptor))
+        current_inputs = planning.inputs_of_change(attempt.client, spec, seen, target.descriptor)
+        plans.require_fresh(run.request["planned_inputs"], current_inputs)
     run.remember(is_editing=True)
     if not is_written:
         run.check()

@@ -11,7 +11,8 @@ from project.kube import events
 from project.kube.client import KubeClient
 from project.operations import service as operations
 from project.operations.models import Operation, State
-from releases_app.dogus import applying, deciding, mirror, resources, scene, submitting
+from project.storage.transactions import storable
+from releases_app.dogus import applying, deciding, health_map, mirror, resources, scene, submitting
 from releases_app.dogus.attempt import OVERTAKEN, cause_of, edition_of
 from releases_app.dogus.models import Dogu, target_of
 from releases_app.dogus.scene import Scene
@@ -25,6 +26,11 @@ def reconcile(term: Term, client: KubeClient, namespace: str) -> None:
     latest = _latest(namespace)
     seen = scene.read(client, namespace)
     warned = dict(Dogu.objects.filter(namespace=namespace).values_list("name", "warnings"))
+    try:
+        unwritten = health_map.keep(client, seen, latest)
+    except Problem as problem:  # the next look tries again
+        unwritten = {}
+        log.warning("The health of the dogus in %s was not written. %s", namespace, problem)
     rows = {}
     for name, spec in seen.specs.items():
         operation = latest.get(name)
@@ -42,6 +48,8 @@ def reconcile(term: Term, client: KubeClient, namespace: str) -> None:
                     {} if problem.transient else {"reason": str(problem)}
                 )
             log.debug("The dogu %s/%s was not reconciled. %s", namespace, name, problem)
+    for name, warning in unwritten.items():
+        rows[name]["warnings"].append(storable(warning))
     with term.writing():
         mirror.store(namespace, rows)
 

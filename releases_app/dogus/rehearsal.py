@@ -1,21 +1,87 @@
-"""What an upgrade makes of a dogu's live Deployment, by a dry run. Edits that were made to it show as undone."""
+"""A dogu's objects before and after a change. An upgrade is tried on the live Deployment: edits show as undone."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
+from project.common.errors import Problem
 from project.common.trees import Tree, merge
 from project.kube.client import JSON, KubeClient
-from releases_app.dogus import applying, image, objects
+from releases_app.dogus import accounts_config, applying, deciding, ecosystem, image, network, network_policies, objects
 from releases_app.dogus.descriptor import Descriptor
 from releases_app.dogus.record import pin
+from releases_app.dogus.scene import Scene
 from releases_app.dogus.spec import Spec
 from releases_app.helm import differences, plans
 from releases_app.helm.manifests import Rendered
 
 
-def with_live_deployment(
+def of_change(
+    client: KubeClient, spec: Spec, scene: Scene, target: Descriptor
+) -> tuple[plans.Side, plans.Side, list[str]]:
+    """With notes on what the two sides cannot show."""
+    live, claim = scene.deployments.get(spec.name), scene.claims.get(spec.name)
+    platform = accounts_config.platform(client, spec.namespace, live)
+    facts = image.facts_from_cluster(client, spec.resource, target)
+    before, after = _sides(spec, scene, objects.desired(spec.resource, target, facts, claim, platform))
+    policies, with_routes = (
+        network_policies.planned(client, spec, scene, target, platform, has_routes=has_routes)
+        for has_routes in (bool(target.exposed_ports), True)
+    )
+    notes = [*_notes(target, platform), *policies.notes]
+    notes += (
+        f"If the image serves web pages, the {network.KIND} {each['metadata']['name']} is made, to let the gateway in."
+        for each in with_routes.made
+        if each not in policies.made
+    )
+    before = replace(before, objects=[*before.objects, *map(leaving, policies.spent)])
+    after = replace(after, objects=[*after.objects, *(Rendered(each, spec.namespace, "") for each in policies.made)])
+    if live and deciding.is_upgrade(spec, scene):
+        try:
+            before, after = _with_live_deployment(client, spec, target, live, (before, after))
+        except Problem as problem:
+            if problem.transient:
+                raise
+            notes.append(f"The diff is between the descriptors, as the dry run of the Deployment failed. {problem}")
+    return before, after, notes
+
+
+def of_going_back(spec: Spec, scene: Scene, installed: Descriptor) -> tuple[plans.Side, plans.Side]:
+    return _sides(spec, scene, _plainly(spec, scene, installed))
+
+
+def leaving(live: Tree) -> Rendered:
+    body = {key: live[key] for key in ("apiVersion", "kind", "spec")} | {"metadata": {"name": live["metadata"]["name"]}}
+    return Rendered(body, live["metadata"]["namespace"], "")
+
+
+def _notes(target: Descriptor, platform: ecosystem.Ecosystem) -> Iterator[str]:
+    yield "The Service's ports and web routes, and the manifests in the image, are known only once the image is read."
+    yield f"Its state is written to the ConfigMap {ecosystem.HEALTH_MAP}, which is made if it is absent."
+    if ports := ", ".join(f"{each.container}/{each.type}" for each in target.exposed_ports):
+        yield f"Its Service asks Cloudogu's service discovery, if that runs, to open {ports} to the outside."
+    if not platform.has_global_config:
+        yield f"There is no ConfigMap {ecosystem.GLOBAL_CONFIG}, from which dogus read settings such as fqdn."
+
+
+def _plainly(spec: Spec, scene: Scene, described: Descriptor) -> list[Tree]:
+    """What is there now need not have what the resource asks for by now."""
+    resource = merge(spec.resource, {"spec": {"resources": None, "additionalMounts": None}})
+    return objects.desired(resource, described, objects.ImageFacts(), scene.claims.get(spec.name))
+
+
+def _sides(spec: Spec, scene: Scene, wanted: list[Tree]) -> tuple[plans.Side, plans.Side]:
+    record = scene.record(spec.name)
+    running = (record.applied or record.installed) if spec.name in scene.deployments else None
+    present = _plainly(spec, scene, running) if running else []
+    kept = [body for body in present if body["kind"] not in {each["kind"] for each in wanted}]
+    before, after = ([Rendered(body, spec.namespace, "") for body in side] for side in (present, [*wanted, *kept]))
+    return plans.Side(before), plans.Side(after)
+
+
+def _with_live_deployment(
     client: KubeClient, spec: Spec, target: Descriptor, live: Tree, sides: tuple[plans.Side, plans.Side]
 ) -> list[plans.Side]:
-    wanted = objects.desired(spec.resource, target, image.facts_from_cluster(client, spec.resource, target))[-1]
+    wanted = next(item.body for item in sides[1].objects if item.kind == applying.DEPLOYMENT)
     wanted = merge(wanted, {"spec": {"template": {"metadata": {"annotations": {applying.CHANGE: "(a new mark)"}}}}})
     pin(wanted, target.version)
     address = applying.path(applying.DEPLOYMENT, spec.namespace, spec.name)

@@ -183,6 +183,5 @@ def _changing(actor: Actor, client: KubeClient, seen: Scene, name: str, request:
     request = {**submitting.address(spec), **request, "overrides": checked}
     may_wait = not record.version and planning.only_awaits_others(plan, seen, target)
     action = UPGRADE if deciding.is_upgrade(spec, seen) else INSTALL
-    return Change(
-        actor, action, submitting.title(action, spec), request, planning.inputs(seen, name, target), plan, may_wait
-    )
+    inputs = planning.inputs_of_change(client, spec, seen, target)
+    return Change(actor, action, submitting.title(action, spec), request, inputs, plan, may_wait)

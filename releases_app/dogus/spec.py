@@ -18,7 +18,17 @@ ROLLBACK, HOLD = "rollback", "hold"
 
 _SIZES = ("dataVolumeSize", "minDataVolumeSize")
 _ACTED_ON = {
-    "": {"name", "version", "resources", "supportMode", "stopped", "pauseReconciliation", "upgradeConfig", "security"},
+    "": {
+        "name",
+        "version",
+        "resources",
+        "supportMode",
+        "stopped",
+        "pauseReconciliation",
+        "upgradeConfig",
+        "security",
+        "additionalMounts",
+    },
     "resources": {*_SIZES, "storageClassName"},
     "upgradeConfig": {"allowNamespaceSwitch", "forceUpgrade"},
 }

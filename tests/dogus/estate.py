@@ -9,7 +9,11 @@ from tests.support.waiting import eventually
 
 V1, V2, V3 = "1.0.0-1", "2.0.0-1", "3.0.0-1"
 CRASHING = {"startup.sh": "#!/bin/sh\necho 'the schema is too old'\nexit 1\n"}
-KINDS = {"deployments": "apis/apps/v1", "dogus": "apis/k8s.cloudogu.com/v2"}
+KINDS = {
+    "deployments": "apis/apps/v1",
+    "dogus": "apis/k8s.cloudogu.com/v2",
+    "networkpolicies": "apis/networking.k8s.io/v1",
+}
 
 
 def needs(name, version=""):

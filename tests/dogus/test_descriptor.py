@@ -80,11 +80,13 @@ def test_needs_are_dogus_as_they_are_named_under_kubernetes():
             {"type": "dogu", "name": "nginx", "version": ">=1.17.10-6"},
             {"type": "dogu", "name": "nginx-static"},
             {"type": "client", "name": "cesapp", "version": "<0.0.0"},
+            {"type": "component", "name": "k8s-loki", "version": ">=3.0.0-0 <4"},
             {"type": "package", "name": "ces-commons", "version": ">=1"},
         ]
     )
 
-    assert found.needs == (Need("nginx-ingress", ""), Need("nginx-static", ""))
+    assert found.needs == (Need("nginx-static", ""),)
+    assert found.components == ("k8s-loki",)
     found.require_supported()
 
 
@@ -112,7 +114,7 @@ def ours(params):
         ({"Image": "example.test:5000/shop:1"}, "Image: 'example.test:5000/shop:1' is not an image's name without"),
         ({"Dependencies": "cas"}, "Dependencies: it must be a list."),
         ({"Dependencies": ["cas", {"name": "ldap", "version": "^2"}]}, "Dependencies[1].Version: '^2' is not a dogu"),
-        ({"Dependencies": [{"type": "dog", "name": "ldap"}]}, "Dependencies[0].Type: it must be 'dogu', 'client' or"),
+        ({"Dependencies": [{"type": "dog", "name": "ldap"}]}, "Dependencies[0].Type: it must be 'dogu', 'client', "),
         ({"OptionalDependencies": ["official/ldap"]}, "OptionalDependencies[0]: 'official/ldap' is not a dogu's name"),
         ({"ExposedCommands": [{"Name": "pre-upgrade"}]}, "ExposedCommands[0].Command: it is missing."),
         ({"ExposedCommands": [{"Name": "pre-upgrade", "Command": " "}]}, "ExposedCommands[0].Command: it is empty."),

@@ -6,7 +6,7 @@ import requests
 
 from project.common.errors import Invalid, NotFound, TooLarge
 from project.operations import service
-from releases_app.dogus import image
+from releases_app.dogus import image, routes
 from releases_app.registries.models import Registry
 from tests.dogus.parts import parsed
 from tests.dogus.parts import steps as steps
@@ -39,7 +39,8 @@ def images(tmp_path_factory):
 
         def push(tag, ports):
             upload = requests.post(f"{base}/blobs/uploads/", auth=LOGIN).headers["Location"]
-            config = put(upload, "application/octet-stream", {"config": {"ExposedPorts": {port: {} for port in ports}}})
+            settings = {"ExposedPorts": {port: {} for port in ports}, "Env": ["SERVICE_636_TAGS=webapp"]}
+            config = put(upload, "application/octet-stream", {"config": settings})
             return manifest(
                 tag, f"{OCI}.manifest.v1+json", config={**config, "mediaType": f"{OCI}.config.v1+json"}, layers=[]
             )
@@ -69,6 +70,7 @@ def test_ports_are_read_with_the_matching_registrys_credentials(facts, images, v
 
     found = facts(version=version)
     assert (found.ports, found.note) == (PORTS, "")
+    assert json.loads(found.web_routes) == [{"name": "shop", "port": 636, "location": "/shop", "pass": "/shop"}]
     assert found.pull_secrets == ("ces-container-registries", "quarterdeck-registry-official")
 
 
@@ -81,13 +83,13 @@ def test_ports_are_read_with_the_platforms_pull_secret(facts, images, cluster, n
 
 
 def test_without_the_registry_the_descriptor_gives_the_ports_and_none_is_lost(facts, cluster, namespace):
-    running = {"metadata": {"name": "shop"}, "spec": {"ports": [{"port": 636}]}}
+    running = {"metadata": {"name": "shop", "annotations": {routes.WEB: "[1]"}}, "spec": {"ports": [{"port": 636}]}}
     cluster.api.create(f"/api/v1/namespaces/{namespace}/services", running)
 
     found = facts(
         HealthChecks=[{"Type": "tcp", "Port": 389}, {"Type": "state"}], ExposedPorts=[{"Type": "udp", "Container": 53}]
     )
-    assert found.ports == PORTS
+    assert (found.ports, found.web_routes) == (PORTS, "[1]")
     assert "taken from its descriptor" in found.note and "answered 401" in found.note
 
 

@@ -4,6 +4,7 @@ from project.common.errors import Invalid
 from project.kube import exec
 from releases_app.dogus import objects, objects_limits
 from releases_app.dogus.objects import ImageFacts
+from releases_app.dogus.spec import Spec
 from tests.dogus.parts import create, parsed, ready_pod
 from tests.support import dogus
 
@@ -142,8 +143,8 @@ def test_settings_replace_the_descriptors_requests_and_limits():
 
 
 def test_what_has_no_effect_is_named():
-    resource = dogus.resource(dogus.descriptor(), "ecosystem", exportMode=True, additionalMounts=[])
-    assert objects.ignored(resource, parsed()) == ["spec.exportMode has no effect."]
+    resource = dogus.resource(dogus.descriptor(), "ecosystem", exportMode=True, additionalIngressAnnotations={})
+    assert Spec(resource).warnings == ["Quarterdeck does not act on spec.exportMode."]
 
 
 def test_the_objects_run_a_dogu_with_its_volumes_and_ports(real_cluster, real_namespace, tmp_path):

@@ -15,13 +15,14 @@ from tests.support.files import write_files
 COMMANDS = ("pre-upgrade", "post-upgrade", "upgrade-notification", "service-account-create", "service-account-remove")
 DATA = {"Name": "data", "Path": "/data", "Owner": "1000", "Group": "1000"}
 
-# `doguctl state [NEW]`, and `doguctl config -e sa-PRODUCER/KEY`.
+# `doguctl state [NEW]`, `doguctl config -e sa-PRODUCER/KEY`, and `doguctl healthy --wait --timeout SECONDS DOGU`.
 DOGUCTL = """
     #!/bin/sh
     case "$1 $2" in
       "state ") cat /var/ces/state/state 2>/dev/null ;;
       state*) echo "$2" > /var/ces/state/state ;;
       "config -e") sed -n "/^${3%/*}:/,/^[^ ]/s/^ *${3#*/}: //p" /etc/ces/config/sensitive/config.yaml | grep . ;;
+      "healthy --wait") timeout "$4" sh -c "until grep -qsx ready /etc/ces/health/$5; do sleep 0.2; done" ;;
       *) echo "doguctl cannot $*" >&2; exit 2 ;;
     esac
 """

@@ -1,0 +1,85 @@
+"""Reading and writing the network policies of a namespace's dogus."""
+
+from contextlib import suppress
+
+from project.common.errors import Invalid
+from project.common.trees import Tree, mapping_at
+from project.kube.client import KubeClient, resource_path
+from project.kube.errors import ApiError
+from releases_app.dogus import applying, network, objects
+from releases_app.dogus.descriptor import Descriptor
+from releases_app.dogus.ecosystem import Ecosystem
+from releases_app.dogus.scene import Scene
+from releases_app.dogus.spec import Spec
+
+
+def planned(
+    client: KubeClient, spec: Spec, scene: Scene, target: Descriptor, platform: Ecosystem, *, has_routes: bool
+) -> network.Changes:
+    policies, refusal = _read(client, scene)
+    if refusal:
+        return network.Changes(notes=[refusal])
+    if not policies and not platform.closes_dogus:
+        return network.Changes()
+    now = network.Network(policies, _pods(client, scene), _dogus(scene), platform.closes_dogus)
+    return network.changes(spec.resource, target, now, has_routes=has_routes)
+
+
+def going_with(client: KubeClient, spec: Spec, scene: Scene) -> list[Tree]:
+    return [] if "orphan" in spec.finalizers else network.owned_by(spec.resource, _read(client, scene)[0])
+
+
+def write(client: KubeClient, policy: Tree) -> None:
+    """One of that name can only be what Kubernetes has yet to collect of an earlier Dogu."""
+    if left := client.find(_path(policy["metadata"]["namespace"], policy["metadata"]["name"])):
+        if network.dogu_owners(left) == network.dogu_owners(policy):
+            return  # the operation of the dogu at its other end has just made it
+        delete(client, left)
+    client.create(_path(policy["metadata"]["namespace"]), policy)
+
+
+def delete(client: KubeClient, policy: Tree) -> None:
+    metadata = policy["metadata"]
+    applying.delete(client, _path(metadata["namespace"], metadata["name"]), metadata["uid"])
+
+
+def _path(namespace: str, name: str = "") -> str:
+    return resource_path(network.API_VERSION, "networkpolicies", namespace, name)
+
+
+def _read(client: KubeClient, scene: Scene) -> tuple[list[Tree], str]:
+    """Those that are there to stay, or else why they are unknown."""
+    try:
+        found = client.items(_path(scene.namespace))
+    except ApiError as error:
+        if error.http_status != 403:
+            raise
+        return [], f"No network policy is made or deleted, as they cannot be read. {error}"
+    alive = {spec.uid for spec in scene.specs.values()}
+    staying = (each for each in found if not (owners := network.dogu_owners(each)) or owners & alive)
+    return [{"apiVersion": network.API_VERSION, "kind": network.KIND, **each} for each in staying], ""
+
+
+def _pods(client: KubeClient, scene: Scene) -> list[Tree]:
+    running = [
+        pod
+        for label in (objects.NAME_LABEL, network.COMPONENT_LABEL)
+        for pod in client.items(resource_path("v1", "pods", scene.namespace), {"labelSelector": label})
+        if not pod["metadata"].get("deletionTimestamp")
+    ]
+    templates = [each["spec"]["template"] for each in scene.deployments.values()]
+    lost = [
+        {"app": "ces", objects.NAME_LABEL: name, objects.VERSION_LABEL: record.version}
+        for name, record in scene.records.items()
+        if record.version and name not in scene.deployments
+    ]
+    return [*(mapping_at(each, "metadata", "labels") for each in (*running, *templates)), *lost]
+
+
+def _dogus(scene: Scene) -> list[tuple[Tree, Descriptor]]:
+    found: list[tuple[Tree, Descriptor]] = []
+    for name, spec in scene.specs.items():
+        record = scene.record(name)
+        with suppress(Invalid):  # a damaged record fails its own dogu only
+            found += ((spec.resource, each) for each in (record.installed, record.applied, record.target) if each)
+    return found
