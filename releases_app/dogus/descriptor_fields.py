@@ -136,7 +136,8 @@ class HealthCheck(Part):
 class ExposedPort(Part):
     type: Annotated[Literal["tcp", "udp", "sctp"], BeforeValidator(lambda kind: _lower(kind) or "tcp")] = "tcp"
     container: Port
-    host: Annotated[int, Field(strict=True, ge=0, le=65535)] = 0
+    # Never refused, since installed descriptors may hold anything here.
+    host: Annotated[int, BeforeValidator(lambda port: port if type(port) is int and 0 < port < 65536 else 0)] = 0
 
 
 class _MapContent(Part):

@@ -28,8 +28,8 @@ def web(name: str, ports: Iterable[tuple[int, str]], config: Tree) -> str:
 
 
 def exposed_ports(descriptor: Descriptor) -> str:
-    ports = descriptor.exposed_ports
-    return _text([{"protocol": each.type, "port": each.container, "targetPort": each.host} for each in ports])
+    ports = ((each.type, each.container, each.host or each.container) for each in descriptor.exposed_ports)
+    return _text([{"protocol": protocol, "port": port, "targetPort": outside} for protocol, port, outside in ports])
 
 
 def of(service: Tree | None) -> dict[str, str | None]:

@@ -79,6 +79,12 @@ def test_an_images_variables_and_labels_give_its_routes(variables, labels, expec
     assert json.loads(found or "[]") == expected
 
 
+@pytest.mark.parametrize(("host", "outside"), [(22, 22), (None, 2222), ("ssh", 2222)])
+def test_an_exposed_port_without_a_usable_host_port_keeps_its_number(host, outside):
+    found = routes.exposed_ports(parsed(ExposedPorts=[{"Container": 2222, "Host": host}]))
+    assert json.loads(found) == [{"protocol": "tcp", "port": 2222, "targetPort": outside}]
+
+
 @pytest.mark.parametrize("text", ["[", "{}", "[1]"])
 def test_bad_additional_routes_are_refused(text):
     with pytest.raises(Invalid, match="SERVICE_ADDITIONAL_SERVICES in the image"):
