@@ -31,7 +31,7 @@ _INPUT_TITLES = {
 
 
 @require_safe
-@filtered_by("q", statuses="failing,warning,succeeded,not run")
+@filtered_by("q", statuses="failing,warning,not ready,succeeded,not run")
 def hook_list(request: PageRequest) -> HttpResponse:
     found = matching(request, inspection.hooks(), lambda hook: " ".join([hook.name, *hook.bound_to]))
     return render(request, "hooks/list.html", {"all_hooks": found})
