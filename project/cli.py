@@ -35,6 +35,15 @@ def version() -> str:
         return str(tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_text())["project"]["version"])
 
 
+def _require_system_calls() -> None:
+    """Helm, hooks and credentials all go through these. A Python built for an old C library lacks them."""
+    if missing := [f"os.{name}" for name in ("memfd_create", "pidfd_open") if not hasattr(os, name)]:
+        sys.exit(
+            f"Error: This Python ({sys.executable}) was built without {' and '.join(missing)}, which Quarterdeck "
+            "needs to run Helm and hooks. conda-forge's builds are like that. Use your Linux distribution's Python."
+        )
+
+
 def main() -> None:
     arguments = sys.argv[1:]
     if arguments in ([], ["help"], ["--help"], ["-h"]):
@@ -47,6 +56,8 @@ def main() -> None:
     if arguments == ["version"] or "--version" in arguments:
         print(f"Quarterdeck {version()}")
         return
+    if arguments[0] in ("serve", "validate"):
+        _require_system_calls()
     gc.set_threshold(20_000)  # at the default of 700, collecting takes a sixth of the time to start
     os.environ["DJANGO_SETTINGS_MODULE"] = "project.settings"
     # Without this, setting a process title overwrites the environment that `ps` and /proc show.

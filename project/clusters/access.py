@@ -18,7 +18,7 @@ from project.clusters import confinement, deployer, handover, reachability
 from project.clusters.models import DEFAULT, Cluster, Credentials
 from project.common.errors import Forbidden, NotFound
 from project.common.trees import Tree
-from project.kube import credentials
+from project.kube import credentials, logins
 from project.kube.client import KubeClient
 from project.storage.transactions import storable
 
@@ -89,7 +89,7 @@ def keep_clients_of(names: Container[str]) -> None:
 
 def forget_removed() -> None:
     """Wipes this process's copies of the credentials of clusters that were removed, by it or by another."""
-    if held := handover.held():
+    if held := (handover.held() | _clients.copy().keys()) - {DEFAULT}:
         for name in held - set(Cluster.objects.filter(name__in=held).values_list("name", flat=True)):
             _clients.pop(name, None)
             handover.wipe(name)
@@ -120,7 +120,7 @@ def require_namespace(name: str, namespace: str) -> None:
 
 def home_namespaces(name: str) -> list[str]:
     cluster = get(name)
-    return credentials.home_namespaces(_kubeconfig(cluster), _context(cluster))
+    return logins.home_namespaces(credentials.load(_kubeconfig(cluster), _context(cluster)))
 
 
 def child_environment(name: str) -> dict[str, str]:
@@ -128,9 +128,12 @@ def child_environment(name: str) -> dict[str, str]:
     cluster = get(name)
     if not (held := confinement.current()):
         return _environment(cluster)
-    # Helm gives up the pod's service account once anything is overridden, so it needs that as a kubeconfig.
-    environment = _environment(cluster) or handover.environment(name, credentials.of_pod())
-    return {**environment, "HELM_KUBEASUSER": _deployer(cluster, held), "HELM_KUBEASGROUPS": ""}
+    user, own = _deployer(cluster, held), credentials.load(_kubeconfig(cluster), _context(cluster))
+    if own.files and not own.impersonates:
+        return {**_environment(cluster), "HELM_KUBEASUSER": user}
+    # Helm would keep a kubeconfig's `as-groups` beside the user, and gives up a pod's account for any override.
+    kubeconfig = own.without_impersonation().as_kubeconfig()
+    return {**handover.environment(name, kubeconfig, is_limited=True), "HELM_KUBEASUSER": user}
 
 
 def _deployer(cluster: Cluster, held: confinement.Confinement) -> str:
@@ -148,7 +151,7 @@ def _environment(cluster: Cluster) -> dict[str, str]:
         return handover.environment(name, _stored_kubeconfig(name))
     pinned = _context(cluster)
     if not pinned:
-        return {}
+        return dict(handover.NO_OVERRIDES)
     files = credentials.location(settings.KUBECONFIG)
     if credentials.current_context(settings.KUBECONFIG) != pinned:
         # Of several kubeconfig files, the first to name a context wins.
@@ -156,7 +159,7 @@ def _environment(cluster: Cluster) -> dict[str, str]:
         draft = choice.with_suffix(f".{os.getpid()}-{time.monotonic_ns()}")
         draft.write_text(json.dumps({"apiVersion": "v1", "kind": "Config", "current-context": pinned}))
         files = f"{draft.replace(choice)}{os.pathsep}{files}"
-    return {"KUBECONFIG": files, "HELM_KUBECONTEXT": pinned}
+    return {**handover.NO_OVERRIDES, "KUBECONFIG": files, "HELM_KUBECONTEXT": pinned}
 
 
 def _unknown(name: str) -> NotFound:
@@ -178,11 +181,7 @@ def _stored_kubeconfig(name: str) -> Tree:
 
 
 def _kubeconfig(cluster: Cluster) -> str | Tree | None:
-    return (
-        settings.KUBECONFIG
-        if cluster.is_default
-        else handover.for_client(cluster.name, _stored_kubeconfig(cluster.name))
-    )
+    return settings.KUBECONFIG if cluster.is_default else _stored_kubeconfig(cluster.name)
 
 
 def _client(cluster: Cluster, *, fresh: bool) -> KubeClient:

@@ -1,5 +1,6 @@
 """Keeping in contact with one cluster: whether it answers, which namespaces can be read, and what that makes it."""
 
+import re
 import time
 from collections.abc import Callable, Sequence
 
@@ -36,7 +37,8 @@ class Coverage:
     def failed(self, namespace: str, problem: Problem) -> None:
         if _is_refusal(problem):
             self.is_refused = True
-            if namespace == ALL:
+            # Not when impersonating was refused, or the server took us for nobody.
+            if namespace == ALL and not re.search(r'cannot impersonate|"system:anonymous"', str(problem)):
                 problem = Problem(f"{problem}. If the credentials are limited to some namespaces, name those.")
         if str(self._outcomes.get(namespace)) != str(problem):
             # Only its words are kept: its traceback would hold the watch's client, and so a connection.

@@ -5,8 +5,8 @@ import time
 from project.accounts import audit
 from project.accounts.roles import Actor
 from project.common.errors import Forbidden, OnlyObserving
-from project.common.trees import Tree
-from project.kube.client import METADATA_LIST, KubeClient, resource_path
+from project.common.trees import Tree, at
+from project.kube.client import JSON, METADATA_LIST, KubeClient, resource_path
 from project.kube.errors import ApiError
 
 NAME = "quarterdeck-deployer"
@@ -36,6 +36,8 @@ def user(namespace: str) -> str:
 
 def provide(client: KubeClient, actor: Actor, cluster: str, namespace: str) -> None:
     """Makes the account and its binding unless it works already. What exists is never changed."""
+    if client.impersonates and not _may_impersonate(client, namespace):
+        raise NoDeployer(namespace, "The user that the kubeconfig names in `as` may not impersonate it.")
     if not (refusal := _refusal(client, namespace)):
         return
     try:
@@ -57,6 +59,14 @@ def provide(client: KubeClient, actor: Actor, cluster: str, namespace: str) -> N
         if time.monotonic() > give_up_at:
             raise NoDeployer(namespace, refusal)
         time.sleep(0.1)
+
+
+def _may_impersonate(client: KubeClient, namespace: str) -> bool:
+    """Impersonation does not nest, so the server would only ask this of the credentials behind `as`."""
+    wish = {"verb": "impersonate", "resource": "serviceaccounts", "namespace": namespace, "name": NAME}
+    path = resource_path("authorization.k8s.io/v1", "selfsubjectaccessreviews")
+    review = client.send("POST", path, {"spec": {"resourceAttributes": wish}}, JSON, {"dryRun": "All"})
+    return bool(at(review, "status", "allowed"))
 
 
 def _refusal(client: KubeClient, namespace: str) -> str:

@@ -1,23 +1,19 @@
-"""Handing a registered cluster's credentials to Helm and the Python client without putting them on disk."""
+"""Handing a cluster's credentials to Helm without putting them on disk."""
 
-import base64
-import copy
 import json
 import os
 import threading
-from collections.abc import Mapping
 
 from project.common.trees import Tree
 
-# Each of these would override the kubeconfig, or stand in for it. Helm takes an empty one for unset.
-_AMBIENT = (
-    *("HELM_KUBEAPISERVER", "HELM_KUBEASGROUPS", "HELM_KUBEASUSER", "HELM_KUBECAFILE", "HELM_KUBETOKEN"),
-    *("HELM_KUBETLS_SERVER_NAME", "HELM_NAMESPACE"),
-    *("KUBERNETES_MASTER", "KUBERNETES_SERVICE_HOST", "KUBERNETES_SERVICE_PORT"),
-)
-_KUBECONFIG = "kubeconfig"
-# The Python client takes these only as files.
-_AS_FILES = {"cluster": ("certificate-authority",), "user": ("client-certificate", "client-key")}
+# With one of these, Helm would go elsewhere than our client, or as someone else. It takes an empty one for unset.
+NO_OVERRIDES = {
+    **dict.fromkeys(("HELM_KUBEAPISERVER", "HELM_KUBEASGROUPS", "HELM_KUBEASUSER", "HELM_KUBECAFILE"), ""),
+    **dict.fromkeys(("HELM_KUBECONTEXT", "HELM_KUBETLS_SERVER_NAME", "HELM_KUBETOKEN"), ""),
+    "HELM_KUBEINSECURE_SKIP_TLS_VERIFY": "false",
+}
+# These would stand in for what a kubeconfig leaves out.
+_AMBIENT = ("HELM_NAMESPACE", "KUBERNETES_MASTER", "KUBERNETES_SERVICE_HOST", "KUBERNETES_SERVICE_PORT")
 
 
 class _Files:
@@ -28,47 +24,46 @@ class _Files:
 
     def forget(self) -> None:
         self._lock = threading.Lock()
-        self._descriptors: dict[str, dict[str, int]] = {}
+        self._descriptors: dict[str, dict[bool, int]] = {}
         self.filled: frozenset[str] = frozenset()
 
-    def fill(self, cluster: str, contents: Mapping[str, bytes]) -> dict[str, str]:
-        """Returns their paths. The cluster's other files are emptied."""
+    def fill(self, cluster: str, is_limited: bool, content: bytes) -> str:
+        """Returns the path. Limited people's runs have their own, since another's Helm may be about to read."""
         with self._lock:
-            descriptors = self._descriptors.setdefault(cluster, {})
-            for name in descriptors.keys() | contents.keys():
-                with os.fdopen(os.memfd_create(name), "wb") as draft:
-                    os.fchmod(draft.fileno(), 0o600)
-                    draft.write(contents.get(name, b""))
-                    draft.flush()
-                    if name in descriptors:
-                        os.dup2(draft.fileno(), descriptors[name], inheritable=False)
-                    else:
-                        descriptors[name] = os.dup(draft.fileno())
-            self.filled = self.filled | {cluster} if contents else self.filled - {cluster}
-            return {name: f"/proc/{os.getpid()}/fd/{descriptors[name]}" for name in contents}
+            self.filled |= {cluster}
+            return f"/proc/{os.getpid()}/fd/{self._write(cluster, is_limited, content)}"
+
+    def wipe(self, cluster: str) -> None:
+        with self._lock:
+            for is_limited in self._descriptors.get(cluster, {}):
+                self._write(cluster, is_limited, b"")
+            self.filled -= {cluster}
+
+    def _write(self, cluster: str, is_limited: bool, content: bytes) -> int:
+        descriptors = self._descriptors.setdefault(cluster, {})
+        with os.fdopen(os.memfd_create("kubeconfig"), "wb") as draft:
+            os.fchmod(draft.fileno(), 0o600)
+            draft.write(content)
+            draft.flush()
+            if is_limited in descriptors:
+                os.dup2(draft.fileno(), descriptors[is_limited], inheritable=False)
+            else:
+                descriptors[is_limited] = os.dup(draft.fileno())
+        return descriptors[is_limited]
 
 
 _files = _Files()
 os.register_at_fork(after_in_child=_files.forget)
 
 
-def environment(cluster: str, kubeconfig: Tree) -> dict[str, str]:
+def environment(cluster: str, kubeconfig: Tree, *, is_limited: bool = False) -> dict[str, str]:
     """Good until the cluster is removed, or this process ends."""
     return {
+        **NO_OVERRIDES,
         **dict.fromkeys(_AMBIENT, ""),
-        "HELM_KUBEINSECURE_SKIP_TLS_VERIFY": "false",
         "HELM_KUBECONTEXT": kubeconfig["current-context"],
-        "KUBECONFIG": _fill(cluster, kubeconfig)[_KUBECONFIG],
+        "KUBECONFIG": _files.fill(cluster, is_limited, json.dumps(kubeconfig).encode()),
     }
-
-
-def for_client(cluster: str, kubeconfig: Tree) -> Tree:
-    """With paths for its certificates and key. The client would make files of its own, and keep them for ever."""
-    paths, result = _fill(cluster, kubeconfig), copy.deepcopy(kubeconfig)
-    for fields, name in _inline(result):
-        del fields[f"{name}-data"]
-        fields[name] = paths[name]
-    return result
 
 
 def held() -> frozenset[str]:
@@ -77,15 +72,4 @@ def held() -> frozenset[str]:
 
 
 def wipe(cluster: str) -> None:
-    _files.fill(cluster, {})
-
-
-def _fill(cluster: str, kubeconfig: Tree) -> dict[str, str]:
-    parts = {name: base64.b64decode(fields[f"{name}-data"]) for fields, name in _inline(kubeconfig)}
-    return _files.fill(cluster, {_KUBECONFIG: json.dumps(kubeconfig).encode(), **parts})
-
-
-def _inline(kubeconfig: Tree) -> list[tuple[Tree, str]]:
-    """A registered kubeconfig has one cluster and one user."""
-    sections = [(kubeconfig[f"{kind}s"][0][kind], names) for kind, names in _AS_FILES.items()]
-    return [(fields, name) for fields, names in sections for name in names if f"{name}-data" in fields]
+    _files.wipe(cluster)

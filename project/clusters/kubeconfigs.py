@@ -19,6 +19,7 @@ from project.clusters import names
 from project.common import yaml
 from project.common.errors import Invalid
 from project.common.trees import Tree, mapping_at, mappings_at
+from project.kube.credentials import IMPERSONATION
 from project.storage.transactions import storable
 
 _ENTRY = "registered"
@@ -31,7 +32,7 @@ _FORBIDDEN = {
 }
 _FIELDS = {
     "cluster": ("server", "certificate-authority-data", "insecure-skip-tls-verify", "tls-server-name", "proxy-url"),
-    "user": ("token", "client-certificate-data", "client-key-data", "username", "password"),
+    "user": ("token", "client-certificate-data", "client-key-data", "username", "password", *IMPERSONATION),
     "context": ("cluster", "user", "namespace"),
 }
 _IGNORED = ("extensions", "disable-compression")
@@ -52,8 +53,11 @@ def rebuild(text: str, context: str = "") -> Rebuilt:
     context = context.strip() or _current_context(upload)
     chosen = _entry(upload, "context", context)
     cluster = _cluster(_entry(upload, "cluster", _name(chosen.get("cluster"))))
+    is_secure = cluster["server"].startswith("https:")
+    has_user = is_secure or _name(chosen.get("user")) in _names(upload, "user")
+    given = _entry(upload, "user", _name(chosen.get("user"))) if has_user else {}
     # kubectl and Helm send no credentials without TLS, so neither do we.
-    user = _user(_entry(upload, "user", _name(chosen.get("user")))) if cluster["server"].startswith("https:") else {}
+    user = (_user(given) if is_secure else {}) | _impersonation(given)
     where = {"cluster": _ENTRY, "user": _ENTRY}
     if "namespace" in chosen:
         where["namespace"] = names.label(_name(chosen["namespace"]), "The context's namespace")
@@ -105,7 +109,7 @@ def _entry(upload: Tree, kind: str, name: str) -> Tree:
             f"The kubeconfig has {count} {kind} named {name[:100]!r}. It has: {_listed(_names(upload, kind))}."
         )
     fields = {key: value for key, value in _given(mapping_at(found[0], kind)).items() if key not in _IGNORED}
-    # Dropping a field such as `as` would give Quarterdeck other rights than the kubeconfig has in kubectl.
+    # Dropping a field could give Quarterdeck other rights than the kubeconfig has in kubectl.
     if unknown := [key for key in fields if key not in _FIELDS[kind]]:
         shown = f"`{unknown[0]}`" if re.fullmatch(r"[A-Za-z_-]{1,30}", unknown[0]) else "a field"
         raise Invalid(f"The {kind} {name[:100]!r} has {shown}, but may only have {', '.join(_FIELDS[kind])}.")
@@ -117,7 +121,7 @@ def _cluster(fields: Tree) -> Tree:
     if "@" in urlsplit(cluster["server"]).netloc:
         raise Invalid("The kubeconfig's `server` is shown to everyone, so it may hold no user name or password.")
     if "proxy-url" in fields:
-        cluster["proxy-url"] = _url(fields, "proxy-url")
+        cluster["proxy-url"] = _url(fields, "proxy-url", ("http", "https", "socks5"))
     if "tls-server-name" in fields:
         cluster["tls-server-name"] = _word(fields, "tls-server-name")
         if not _HOST.fullmatch(cluster["tls-server-name"]):
@@ -144,6 +148,21 @@ def _user(fields: Tree) -> Tree:
     return user
 
 
+def _impersonation(fields: Tree) -> Tree:
+    given = {key: fields[key] for key in IMPERSONATION if fields.get(key) not in (None, [], {})}
+    if given and "as" not in given:
+        raise Invalid("The kubeconfig's `as-uid`, `as-groups` and `as-user-extra` need `as`.")
+    extra = given.get("as-user-extra", {})
+    lists = [[given[key] for key in ("as", "as-uid") if key in given], given.get("as-groups", [])]
+    for names_given in [*lists, *(extra.values() if isinstance(extra, dict) else [None])]:
+        if not (isinstance(names_given, list) and all(isinstance(n, str) and n.isprintable() for n in names_given)):
+            raise Invalid(
+                "The kubeconfig's `as` and `as-uid` must be text on one line, `as-groups` a list of such texts, "
+                "and `as-user-extra` a mapping of such lists."
+            )
+    return given
+
+
 def _text(fields: Tree, key: str) -> str:
     if key not in fields:
         raise Invalid(f"The kubeconfig lacks `{key}`.")
@@ -160,11 +179,11 @@ def _word(fields: Tree, key: str) -> str:
     return value
 
 
-def _url(fields: Tree, key: str) -> str:
+def _url(fields: Tree, key: str, schemes: tuple[str, ...] = ("http", "https")) -> str:
     text = _word(fields, key)
     try:
         url = urlsplit(text)
-        is_sound = url.scheme in ("http", "https") and _HOST.fullmatch(url.hostname or "") and url.port != 0
+        is_sound = url.scheme in schemes and _HOST.fullmatch(url.hostname or "") and url.port != 0
     except ValueError:
         is_sound = False
     if not is_sound or url.query or url.fragment or len(text) > 2000:

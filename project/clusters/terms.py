@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 LOOK_AGAIN_SECONDS = 5.0
 
 _connections = threading.BoundedSemaphore(4)
-# Loading the kubeconfig of `default` may run its exec plugin, and other clusters must not wait for that.
+# Finding the home namespaces of `default` may run its credential plugin, and other clusters must not wait for that.
 _default_logins = threading.BoundedSemaphore(4)
 
 

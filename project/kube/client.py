@@ -1,12 +1,11 @@
 """Plain JSON calls to one API server.
 
 The library's typed models are ten times slower than `json.loads` and fail a whole list on one odd object, so only its
-transport and credential handling are used.
+requests are used.
 """
 
 import copy
 import json
-import ssl
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
@@ -14,15 +13,15 @@ from typing import Any
 from urllib.parse import quote, urlencode
 
 import urllib3
-from kubernetes.client import ApiClient
 from kubernetes.client.exceptions import ApiException
 from websockets.exceptions import InvalidStatus, WebSocketException
 from websockets.typing import Subprotocol
 
 from project.common import yaml
-from project.common.errors import OnlyObserving, root_cause
+from project.common.errors import OnlyObserving, Problem, root_cause
 from project.common.masking import Masker, boundary
 from project.kube import credentials, sockets
+from project.kube.connection import Answer, Connection, Route
 from project.kube.errors import ApiError, Unreachable
 
 Object = dict[str, Any]
@@ -56,25 +55,26 @@ def _note_secrets(document: Object) -> None:
                 boundary.note(version, partial(Masker.learn_objects, objects=[{**secret, "kind": "Secret"}]))
 
 
+def _answer(response: urllib3.HTTPResponse) -> Answer[urllib3.HTTPResponse]:
+    return Answer(response.status, response.headers.get("Retry-After", ""), response, response.drain_conn)
+
+
 class KubeClient:
     """Safe to share between threads, but not across a fork. `None` means the ambient credentials."""
 
     def __init__(self, kubeconfig: str | Object | None, context: str = "", *, read_only: bool = False) -> None:
-        configuration = credentials.load(kubeconfig, context)
-        configuration.retries = False  # callers retry with back-off; the default repeats a timed-out request 4 times
-        configuration.keep_alive = True
-        self.server: str = configuration.host
-        self._api = ApiClient(configuration)
+        chosen = credentials.load(kubeconfig, context)
+        self.server, self.impersonates = chosen.server, chosen.impersonates
+        self._connection = Connection(chosen)
         self._read_only = read_only
-        self._identity: dict[str, str] = {}
+        self._as_user = ""
         self._allows: Callable[[str, str], bool] | None = None
         self._origin: KubeClient | None = None
 
     def restricted(self, *, as_user: str = "", allows: Callable[[str, str], bool] | None = None) -> "KubeClient":
         """A client on the same connections that impersonates a user, and sends only the methods and paths allowed."""
         narrower = copy.copy(self)
-        narrower._identity = {"Impersonate-User": as_user} if as_user else {}
-        narrower._allows, narrower._origin = allows, self.unrestricted
+        narrower._as_user, narrower._allows, narrower._origin = as_user, allows, self.unrestricted
         return narrower
 
     @property
@@ -84,10 +84,11 @@ class KubeClient:
     def get(self, path: str, query: Query | None = None, accept: str = JSON) -> Object:
         return self._json("GET", path, query=query, accept=accept)
 
-    def version(self, timeout: float = CONNECT_TIMEOUT) -> str:
+    def version(self, patience: float | None = None) -> str:
         """The cheapest sign of life. Empty from a server that answers, but not to these credentials."""
         try:
-            return str(self._json("GET", "/version", read_timeout=timeout).get("gitVersion", ""))
+            answer = self._json("GET", "/version", read_timeout=patience or CONNECT_TIMEOUT, login_timeout=patience)
+            return str(answer.get("gitVersion", ""))
         except ApiError as error:
             if error.http_status in (403, 429):
                 return ""
@@ -119,8 +120,8 @@ class KubeClient:
         return self._json("DELETE", path, body=options)
 
     def pages(self, path: str, query: Query | None = None, *, size: int = 500, accept: str = JSON) -> Iterator[Object]:
-        """One consistent list, a page at a time."""
-        paging: dict[str, str | int] = {"limit": size}
+        """One consistent list, a page at a time. It fails with 410 if that takes minutes; size 0 gives one page."""
+        paging: dict[str, str | int] = {"limit": size} if size else {}
         while True:
             page = self.get(path, {**(query or {}), **paging}, accept)
             page["items"] = page.get("items") or []
@@ -130,7 +131,12 @@ class KubeClient:
             paging["continue"] = token
 
     def items(self, path: str, query: Query | None = None, accept: str = JSON) -> list[Object]:
-        return [item for page in self.pages(path, query, accept=accept) for item in page["items"]]
+        try:
+            return [item for page in self.pages(path, query, accept=accept) for item in page["items"]]
+        except ApiError as error:
+            if error.http_status != 410:
+                raise
+        return list(next(self.pages(path, query, size=0, accept=accept))["items"])
 
     def open(
         self,
@@ -142,23 +148,31 @@ class KubeClient:
         accept: str = JSON,
         content_type: str = JSON,
         read_timeout: float = READ_TIMEOUT,
+        login_timeout: float | None = None,
     ) -> urllib3.HTTPResponse:
         """A successful response whose body has not been read yet."""
         if self._read_only and method != "GET" and (query or {}).get("dryRun") != "All":
             raise OnlyObserving
         self._require_allowed(method, path)
-        with self.translating_errors():
-            request = self._api.param_serialize(
-                method,
-                path,
-                query_params=list((query or {}).items()),
-                header_params={"Accept": accept, "Content-Type": content_type, **self._identity},
-                body=yaml.as_json(body).encode() if content_type == APPLY_PATCH else body,
-                auth_settings=["BearerToken"],
+        content = yaml.as_json(body).encode() if content_type == APPLY_PATCH else body
+
+        def attempt(route: Route, headers: urllib3.HTTPHeaderDict) -> Answer[urllib3.HTTPResponse]:
+            _, url, own_headers, payload, _ = route.api.param_serialize(
+                method, path, query_params=list((query or {}).items()), body=content
             )
+            headers.update(own_headers)
             timeouts = (min(CONNECT_TIMEOUT, read_timeout), read_timeout)
-            answer = self._api.call_api(*request, _request_timeout=timeouts)
-            response: urllib3.HTTPResponse = answer.response
+            return _answer(route.api.call_api(method, url, headers, payload, _request_timeout=timeouts).response)
+
+        with self.translating_errors():
+            response = self._connection.exchange(
+                attempt,
+                headers={"Accept": accept, "Content-Type": content_type},
+                as_user=self._as_user,
+                is_read=method == "GET",
+                timeout=min(read_timeout, READ_TIMEOUT),
+                login_timeout=login_timeout,
+            )
             if response.status >= 300:
                 raise self._refusal(path, response.status, response.data)
         return response
@@ -169,21 +183,25 @@ class KubeClient:
         """A pod's unread answer, whatever its status. With a body it is a POST, which counts as a write."""
         if body is not None:
             self.require_writable()
-        self._require_allowed("GET" if body is None else "POST", path)
-        with self.translating_errors():
-            method, url, own_headers, *_ = self._api.param_serialize(
-                "GET" if body is None else "POST", path, auth_settings=["BearerToken"]
-            )
-            response: urllib3.HTTPResponse = self._api.rest_client.pool_manager.request(
+        method = "GET" if body is None else "POST"
+        self._require_allowed(method, path)
+
+        def attempt(route: Route, sent: urllib3.HTTPHeaderDict) -> Answer[urllib3.HTTPResponse]:
+            response: Any = route.pool.request(
                 method,
-                f"{url}?{urlencode(query)}",
+                f"{self.server}{path}?{urlencode(query)}",
                 body=body,
-                headers={**headers, **own_headers, **self._identity},
+                headers=sent,
                 timeout=urllib3.Timeout(connect=min(CONNECT_TIMEOUT, timeout), read=timeout),
                 preload_content=False,
                 redirect=False,
             )
-        return response
+            return _answer(response)
+
+        with self.translating_errors():
+            return self._connection.exchange(
+                attempt, headers=headers, as_user=self._as_user, is_read=False, timeout=min(timeout, READ_TIMEOUT)
+            )
 
     def require_writable(self) -> None:
         if self._read_only:
@@ -197,29 +215,30 @@ class KubeClient:
         if self._read_only:
             raise OnlyObserving
         self._require_allowed("POST", path)
-        configuration, is_secure = self._api.configuration, self.server.startswith("https")
-        is_proxied = isinstance(self._api.rest_client.pool_manager, urllib3.ProxyManager)
+
+        def attempt(route: Route, headers: urllib3.HTTPHeaderDict) -> Answer[sockets.Socket | Problem]:
+            opening = sockets.opened(
+                f"ws{self.server[len('http') :]}{path}?{urlencode(query)}",
+                subprotocols=[Subprotocol(each) for each in protocols],
+                additional_headers=list(headers.items()),
+                compression=None,
+                open_timeout=READ_TIMEOUT,  # the API server first has to reach the node
+                **route.socket_options(),
+            )
+            try:
+                return Answer(101, "", stack.enter_context(opening))
+            except InvalidStatus as error:
+                status, pauses = error.response.status_code, error.response.headers.get_all("Retry-After")
+                return Answer(status, "".join(pauses[:1]), self._refusal(path, status, bytes(error.response.body)))
+
         with ExitStack() as stack:
             with self.translating_errors():
-                _, url, headers, *_ = self._api.param_serialize("GET", path, auth_settings=["BearerToken"])
-                tls: dict[str, Any] = {"ssl": self._tls()} if is_secure else {}
-                if is_secure and configuration.tls_server_name:
-                    tls["server_hostname"] = configuration.tls_server_name
-                opening = sockets.opened(
-                    f"ws{url.removeprefix('http')}?{urlencode(query)}",
-                    subprotocols=[Subprotocol(each) for each in protocols],
-                    additional_headers={**headers, **self._identity},
-                    user_agent_header=None,
-                    proxy=configuration.proxy if is_proxied else None,
-                    compression=None,
-                    open_timeout=READ_TIMEOUT,  # the API server first has to reach the node
-                    **tls,
+                opened = self._connection.exchange(
+                    attempt, headers={}, as_user=self._as_user, is_read=False, timeout=READ_TIMEOUT
                 )
-                try:
-                    connection = stack.enter_context(opening)
-                except InvalidStatus as refused:
-                    raise self._refusal(path, refused.response.status_code, bytes(refused.response.body)) from None
-            yield connection
+            if isinstance(opened, Problem):
+                raise opened
+            yield opened
 
     @contextmanager
     def translating_errors(self) -> Iterator[None]:
@@ -228,7 +247,8 @@ class KubeClient:
         except (urllib3.exceptions.HTTPError, ApiException, WebSocketException, OSError) as error:
             cause = root_cause(error).rstrip(".")
             cause = "The request timed out" if cause.endswith("timed out") else cause  # in any of four wordings
-            raise Unreachable(f"Cannot reach the cluster at {self.server}: {cause}.") from error
+            through = f" through the proxy {proxy.address}" if (proxy := self._connection.proxy) else ""
+            raise Unreachable(f"Cannot reach the cluster at {self.server}{through}: {cause}.") from error
         except (json.JSONDecodeError, UnicodeDecodeError) as error:
             raise self._not_kubernetes() from error
 
@@ -244,15 +264,6 @@ class KubeClient:
             raise self._not_kubernetes()
         _note_secrets(document)
         return document
-
-    def _tls(self) -> ssl.SSLContext:
-        configuration = self._api.configuration
-        context = ssl.create_default_context(cafile=configuration.ssl_ca_cert)
-        if not configuration.verify_ssl:
-            context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
-        if configuration.cert_file:
-            context.load_cert_chain(configuration.cert_file, configuration.key_file)
-        return context
 
     def _not_kubernetes(self) -> Unreachable:
         return Unreachable(f"{self.server} did not answer like a Kubernetes API server.")

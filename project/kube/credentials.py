@@ -1,32 +1,81 @@
-"""Finding the kubeconfig or the pod's service account. A kubeconfig of `None` means the usual places."""
+"""Reads a kubeconfig as kubectl does, or finds the pod's service account. `None` means the usual places.
+
+The library's loader is not used for this: it drops `as`, and carries on without credentials when a login fails.
+"""
 
 import base64
-import json
+import copy
 import os
 from contextlib import suppress
-from functools import cache
+from dataclasses import dataclass, replace
 from pathlib import Path
-
-from kubernetes import config
-from kubernetes.client import Configuration
 
 from project.common import yaml
 from project.common.errors import Invalid
-from project.common.trees import Tree, at, mappings_at
+from project.common.trees import Tree, mapping_at, mappings_at, merge
 from project.kube.errors import Unreachable
 
 POD_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
+IMPERSONATION = ("as", "as-uid", "as-groups", "as-user-extra")
+
+_MAX_BYTES = 32 << 20  # one file may hold hundreds of clusters
+_PATHS = ("certificate-authority", "client-certificate", "client-key", "tokenFile")
+_ENTRY = "quarterdeck"
 
 
-@cache
-def _in_memory(content: bytes | str) -> str:
-    descriptor = os.memfd_create("credential")
-    os.write(descriptor, content.encode() if isinstance(content, str) else content)
-    return f"/proc/self/fd/{descriptor}"
+@dataclass(frozen=True, repr=False)
+class Context:
+    """A context with its cluster and user. Their paths are absolute, and empty fields are left out."""
 
+    source: str  # for messages
+    cluster: Tree
+    user: Tree
+    namespace: str = ""
+    name: str = _ENTRY
+    files: str = ""
 
-# The library puts a kubeconfig's keys into /tmp and removes them at exit, which a fork or a killed process skips.
-config.kube_config._create_temp_file_with_content = lambda content, *_, **__: _in_memory(content)
+    @property
+    def server(self) -> str:
+        server = str(self.cluster["server"]).rstrip("/")
+        return server if "://" in server else f"http://{server}"
+
+    @property
+    def is_secure(self) -> bool:
+        return self.server.lower().startswith("https:")
+
+    @property
+    def impersonates(self) -> bool:
+        return any(key in self.user for key in IMPERSONATION)
+
+    def without_impersonation(self) -> "Context":
+        return replace(self, user={key: value for key, value in self.user.items() if key not in IMPERSONATION})
+
+    def as_kubeconfig(self) -> Tree:
+        parts = {"cluster": self.cluster, "user": self.user, "context": {"cluster": _ENTRY, "user": _ENTRY}}
+        lists = {f"{kind}s": [{"name": _ENTRY, kind: fields}] for kind, fields in parts.items()}
+        return {"apiVersion": "v1", "kind": "Config", "current-context": _ENTRY, **lists}
+
+    def pem(self, key: str) -> bytes:
+        """A certificate or key, whether it is inline or in a file. Empty if there is none."""
+        fields = self.cluster if key == "certificate-authority" else self.user
+        if f"{key}-data" not in fields:
+            return self.read(fields[key]) if key in fields else b""
+        try:
+            return base64.b64decode("".join(str(fields[f"{key}-data"]).split()), validate=True)
+        except ValueError:
+            raise self.unusable(f"`{key}-data` is not base64") from None
+
+    def read(self, path: str) -> bytes:
+        try:
+            content = Path(path).read_bytes()
+        except OSError as error:
+            raise self.unusable(f"{path}: {error.strerror}") from None
+        if not content.strip():
+            raise self.unusable(f"{path} is empty")
+        return content
+
+    def unusable(self, reason: str) -> Unreachable:
+        return _unusable(self.source, reason)
 
 
 def location(kubeconfig: str | None) -> str:
@@ -36,80 +85,88 @@ def location(kubeconfig: str | None) -> str:
 
 
 def current_context(kubeconfig: str | None) -> str:
-    """Empty inside a pod that has no kubeconfig. As for kubectl, the first file to name a context wins."""
+    """Empty inside a pod that has no kubeconfig."""
+    return _current(documents, kubeconfig) if (documents := _documents(kubeconfig)) else ""
+
+
+def load(kubeconfig: str | Tree | None, context: str = "") -> Context:
+    """`kubeconfig` is a location, or a document that `project.clusters.kubeconfigs` has rebuilt."""
+    if isinstance(kubeconfig, dict):
+        return _chosen([(Path(), kubeconfig)], kubeconfig["current-context"], "The stored kubeconfig")
+    if not (documents := _documents(kubeconfig)):
+        return _of_pod()
+    files = location(kubeconfig)
+    chosen = _chosen(documents, context or _current(documents, kubeconfig), f"The kubeconfig {files}")
+    return replace(chosen, files=files)
+
+
+def _unusable(source: str, reason: str) -> Unreachable:
+    return Unreachable(f"{source} cannot be used: {reason.rstrip('.')}.")
+
+
+def _documents(kubeconfig: str | None) -> list[tuple[Path, Tree]]:
+    """Each with its folder. There are none only inside a pod."""
     files = [path for part in location(kubeconfig).split(os.pathsep) if (path := Path(part)).is_file()]
-    if not files and not kubeconfig and "KUBERNETES_SERVICE_HOST" in os.environ:
-        return ""
-    if not files:
+    if not files and (kubeconfig or not os.environ.get("KUBERNETES_SERVICE_HOST")):
         raise Unreachable(
             f"No cluster is configured: there is no kubeconfig at {location(kubeconfig)}. "
             "Set KUBECONFIG, or start with --sandbox for a local cluster."
         )
     try:
-        named = [yaml.load_mapping(path.read_bytes(), str(path)).get("current-context") for path in files]
+        loaded = [(path, yaml.load_all(path.read_bytes(), str(path), _MAX_BYTES)) for path in files]
     except (Invalid, OSError) as error:
         raise Unreachable(f"The kubeconfig cannot be read: {error}") from None
-    if not any(named):
-        raise Unreachable(f"The kubeconfig {location(kubeconfig)} has no current context.")
-    return str(next(filter(None, named)))
+    for path, documents in loaded:
+        if not all(isinstance(document, dict) for document in documents):
+            raise Unreachable(f"The kubeconfig cannot be read: {path} is not a mapping of `key: value` lines.")
+    return [(path.parent, merge(*documents)) for path, documents in loaded]
 
 
-def of_pod() -> Tree:
-    """The pod's service account as a kubeconfig. It names the token's file, which the kubelet renews."""
+def _current(documents: list[tuple[Path, Tree]], kubeconfig: str | None) -> str:
+    """Here and in `_entry`, the first file to say it wins."""
+    for _, document in documents:
+        if name := document.get("current-context"):
+            return str(name)
+    raise Unreachable(f"The kubeconfig {location(kubeconfig)} has no current context.")
+
+
+def _entry(documents: list[tuple[Path, Tree]], kind: str, name: object, source: str) -> Tree:
+    for folder, document in documents:
+        for entry in mappings_at(document, f"{kind}s"):
+            if str(entry.get("name")) == str(name):
+                return _anchored(mapping_at(entry, kind), folder)
+    raise _unusable(source, f"it has no {kind} named {str(name or '')!r}")
+
+
+def _anchored(given: Tree, folder: Path) -> Tree:
+    """A relative path starts at the file that holds it."""
+    fields = {key: copy.deepcopy(value) for key, value in given.items() if value not in (None, "", [], {})}
+    fields |= {key: str(folder / str(fields[key])) for key in _PATHS if key in fields}
+    if "/" in (command := str(mapping_at(fields, "exec").get("command"))):
+        fields["exec"]["command"] = str(folder / command)
+    return fields
+
+
+def _chosen(documents: list[tuple[Path, Tree]], name: str, source: str) -> Context:
+    context = _entry(documents, "context", name, source)
+    cluster = _entry(documents, "cluster", context.get("cluster"), source)
+    if "server" not in cluster:
+        raise _unusable(source, f"the cluster {context['cluster']!r} has no `server`")
+    chosen = Context(source, cluster, {}, str(context.get("namespace", "")), name)
+    try:
+        return replace(chosen, user=_entry(documents, "user", context.get("user"), source))
+    except Unreachable:
+        if "user" in context and chosen.is_secure:
+            raise
+        return chosen  # as for `kubectl proxy`, which brings the credentials
+
+
+def _of_pod() -> Context:
+    """It names the token's file, which the kubelet renews."""
     host, port = os.environ["KUBERNETES_SERVICE_HOST"], os.environ.get("KUBERNETES_SERVICE_PORT", "443")
     server = f"https://[{host}]:{port}" if ":" in host else f"https://{host}:{port}"
-    parts = {
-        "cluster": {"server": server, "certificate-authority": str(POD_ACCOUNT / "ca.crt")},
-        "user": {"tokenFile": str(POD_ACCOUNT / "token")},
-        "context": {"cluster": "pod", "user": "pod"},
-    }
-    lists = {f"{kind}s": [{"name": "pod", kind: fields}] for kind, fields in parts.items()}
-    return {"apiVersion": "v1", "kind": "Config", "current-context": "pod", **lists}
-
-
-def load(kubeconfig: str | Tree | None, context: str = "") -> Configuration:
-    """`kubeconfig` is a location, or a document that `project.clusters.kubeconfigs` has rebuilt."""
-    configuration = Configuration()
-    if isinstance(kubeconfig, dict):
-        config.load_kube_config_from_dict(kubeconfig, client_configuration=configuration, persist_config=False)
-        return configuration
-    current = current_context(kubeconfig)
-    try:
-        if current:
-            config.load_kube_config(location(kubeconfig), context or current, configuration, persist_config=False)
-        else:
-            config.load_incluster_config(client_configuration=configuration)
-    except Exception as error:  # the loader lets type, decoding and OS errors through
-        source = f"The kubeconfig {location(kubeconfig)}" if current else "The pod's service account"
-        reason = str(error).partition("\n")[0] or type(error).__name__
-        raise Unreachable(f"{source} cannot be used: {reason}") from None
-    return configuration
-
-
-def home_namespaces(kubeconfig: str | Tree | None, context: str = "") -> list[str]:
-    """Where credentials that are refused elsewhere are likely to work, best guess first."""
-    token = load(kubeconfig, context).api_key.get("BearerToken", "")
-    found = [_context_namespace(kubeconfig, context), _account_namespace(token), "default"]
-    return list(dict.fromkeys(filter(None, found)))
-
-
-def _context_namespace(kubeconfig: str | Tree | None, context: str) -> str:
-    if isinstance(kubeconfig, dict):
-        return str(at(mappings_at(kubeconfig, "contexts")[0], "context", "namespace") or "")
-    with suppress(OSError, config.ConfigException):
-        if not context:
-            return (POD_ACCOUNT / "namespace").read_text().strip()
-        for entry in config.list_kube_config_contexts(location(kubeconfig))[0]:
-            if entry.get("name") == context:
-                return str(at(entry, "context", "namespace") or "")
-    return ""
-
-
-def _account_namespace(token: str) -> str:
-    """A service account's token is a JWT whose subject is `system:serviceaccount:NAMESPACE:NAME`."""
-    with suppress(ValueError, IndexError):
-        claims = json.loads(base64.urlsafe_b64decode(token.split(".")[1] + "=="))
-        match str(at(claims, "sub")).split(":"):
-            case ["system", "serviceaccount", namespace, _]:
-                return namespace
-    return ""
+    cluster = {"server": server, "certificate-authority": str(POD_ACCOUNT / "ca.crt")}
+    namespace = ""
+    with suppress(OSError):
+        namespace = (POD_ACCOUNT / "namespace").read_text().strip()
+    return Context("The pod's service account", cluster, {"tokenFile": str(POD_ACCOUNT / "token")}, namespace)

@@ -8,6 +8,12 @@ class Unreachable(Unavailable):
     title = "The cluster cannot be reached"
 
 
+class LoginFailed(Unreachable):
+    """A credential plugin gave no credentials, so nothing was sent."""
+
+    title = "The login to the cluster failed"
+
+
 class ApiError(Problem):
     """The API server answered with a failure."""
 

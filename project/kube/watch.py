@@ -1,7 +1,8 @@
 """List and watch one collection, for as long as it takes.
 
 A listener sees a full listing first and then every later change in order. Where that cannot be kept up (an expired
-version, a server that went away, a listener that raised), it gets a new full listing.
+version, a server that went away, a listener that raised), it gets a new full listing. A server that only asks
+us to slow down gets no such listing: the watch goes on at its version.
 """
 
 import json
@@ -28,12 +29,18 @@ WATCH_SECONDS = (45, 60)
 SILENCE_MARGIN_SECONDS = 10
 FIRST_PAUSE_SECONDS = 0.2
 LONGEST_PAUSE_SECONDS = 5.0
+# Throttled for longer than this, a listener is told that what it holds is stale.
+THROTTLED_SECONDS = 120.0
 
 
 @dataclass(frozen=True)
 class Event:
     type: str  # ADDED, MODIFIED or DELETED
     object: Object
+
+
+class _Throttled(ApiError):
+    """A 429 to the watch itself. After one to a listener's own request, the listener has missed events."""
 
 
 class Listener(Protocol):
@@ -56,6 +63,8 @@ class Watch:
         self._listener = listener
         self._page_size = page_size
         self._version = ""
+        self._may_page = True
+        self._heard_at = 0.0
         self._pause = FIRST_PAUSE_SECONDS
         self._stopped = threading.Event()
         self._response: urllib3.HTTPResponse | None = None
@@ -66,8 +75,7 @@ class Watch:
             try:
                 client = self._connect()
                 self._listener.listed(self._pages(client))
-                while not self._stopped.is_set():
-                    self._follow(client)
+                self._keep_following(client)
             except Exception as error:
                 # Resuming is not enough after an outage: a restored server may not know our version, and never say so.
                 if not (isinstance(error, ApiError) and error.http_status == 410):
@@ -82,28 +90,52 @@ class Watch:
 
     def _pages(self, client: KubeClient) -> Iterator[list[Object]]:
         """The server works on the next page while the listener works on this one."""
-        pages, reader = client.pages(self._path, self._query, size=self._page_size), ThreadPoolExecutor(1, "listing")
+        size, reader = self._page_size, ThreadPoolExecutor(1, "listing")
+        pages = client.pages(self._path, self._query, size=size if self._may_page else 0)
         try:
             page: Object | None = next(pages)
             while page:
                 upcoming = reader.submit(next, pages) if page["metadata"].get("continue") else None
                 self._version = page["metadata"]["resourceVersion"]
-                yield page["items"]
+                for start in range(0, len(page["items"]) or 1, size):
+                    yield page["items"][start : start + size]
                 page = upcoming.result() if upcoming else None
+            self._may_page = True
+        except ApiError as error:
+            if error.http_status == 410:  # the pages took longer than the server keeps a version, and would again
+                self._may_page = False
+            raise
         finally:
             reader.shutdown(wait=False)
+
+    def _keep_following(self, client: KubeClient) -> None:
+        self._heard_at = time.monotonic()
+        while not self._stopped.is_set():
+            try:
+                self._follow(client)
+            except _Throttled:
+                if time.monotonic() - self._heard_at > THROTTLED_SECONDS:
+                    raise
+                self._back_off()
+            else:
+                self._heard_at = time.monotonic()
 
     def _follow(self, client: KubeClient) -> None:
         """Reads one watch connection to its end."""
         seconds = random.randint(*WATCH_SECONDS)
         query: Query = {"watch": "true", "allowWatchBookmarks": "true", "timeoutSeconds": seconds}
         started, version_before = time.monotonic(), self._version
-        self._response = response = client.open(
-            "GET",
-            self._path,
-            query={**self._query, **query, "resourceVersion": self._version},
-            read_timeout=seconds + SILENCE_MARGIN_SECONDS,
-        )
+        try:
+            self._response = response = client.open(
+                "GET",
+                self._path,
+                query={**self._query, **query, "resourceVersion": self._version},
+                read_timeout=seconds + SILENCE_MARGIN_SECONDS,
+            )
+        except ApiError as error:
+            if error.http_status == 429:
+                raise _Throttled(429, str(error)) from None
+            raise
         try:
             if not self._stopped.is_set():
                 for messages in _batches(client, response):
@@ -122,9 +154,11 @@ class Watch:
             self._listener.changed(events)
         if sound:
             self._version = sound[-1]["object"]["metadata"]["resourceVersion"]
+            self._heard_at = time.monotonic()
         if messages[-1]["type"] == "ERROR":
             status = messages[-1]["object"]
-            raise ApiError(status.get("code", 500), f"The cluster ended a watch: {status.get('message')}")
+            kind = _Throttled if status.get("code") == 429 else ApiError
+            raise kind(status.get("code", 500), f"The cluster ended a watch: {status.get('message')}")
 
     def _report(self, error: Exception) -> None:
         if not isinstance(error, Problem):

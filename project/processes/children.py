@@ -103,6 +103,7 @@ def run(
     stdin: bytes = b"",
     cwd: Path | None = None,
     on_line: Callable[[str], None] | None = None,
+    on_error_line: Callable[[str], None] | None = None,
     max_output: int = MAX_OUTPUT_BYTES,
 ) -> Finished:
     """However this ends, the child and its descendants are gone by then. `name` stands for it in messages."""
@@ -130,14 +131,31 @@ def run(
         their_report.close()
         assert process.stdout and process.stderr
         guarded = Guarded(process.pid, lifeline, report, process.stdout, process.stderr)
-        return supervise(guarded, name=name, permit=permit, timeout=timeout, on_line=on_line, max_output=max_output)
+        return supervise(
+            guarded,
+            name=name,
+            permit=permit,
+            timeout=timeout,
+            on_line=on_line,
+            on_error_line=on_error_line,
+            max_output=max_output,
+        )
 
 
 def supervise(
-    child: Guarded, *, name: str, permit: Permit, timeout: float, on_line: Callable[[str], None] | None, max_output: int
+    child: Guarded,
+    *,
+    name: str,
+    permit: Permit,
+    timeout: float,
+    on_line: Callable[[str], None] | None,
+    max_output: int,
+    on_error_line: Callable[[str], None] | None = None,
 ) -> Finished:
     """Lets the watchdog start its program, and collects the output until that has ended."""
-    with closing(_Output({child.stdout: on_line, child.stderr: on_line, child.report: None})) as output:
+    with closing(
+        _Output({child.stdout: on_line, child.stderr: on_error_line or on_line, child.report: None})
+    ) as output:
         deadline = time.monotonic() + timeout
         try:
             renewed_until = 0.0

@@ -31,6 +31,7 @@ TOOLSETS = {
     "valkey": ("valkey-server==9.1.0",),
     "prometheus": ("prometheus==2.34.0",),
     "helmfile": ("helmfile==1.5.2",),
+    "python": ("python==3.13.16",),  # the first that judges certificates more strictly than Go
 }
 FETCH_TIMEOUT_SECONDS = 1800
 SHARED_CACHE = Path("/var/cache/quarterdeck/tools")

@@ -21,6 +21,7 @@ from project.clusters import access, deployer
 from project.common import scratch, yaml
 from project.common.errors import OnlyObserving, Problem, TooLarge
 from project.common.trees import Tree
+from project.kube import plugins
 from project.processes import children
 from releases_app.helm import binary, charts, manifests, openapi_check, postrender, postrenderer, records
 
@@ -44,6 +45,9 @@ _PASSING_TROUBLE = re.compile(
     rf"|^{UNDELETED}",
     re.IGNORECASE,
 )
+_FAILED_LOGIN = re.compile(
+    r"^Error: (.*getting credentials: exec: executable .* failed with exit code \d+)", re.MULTILINE
+)
 # Whatever words these quote. An unclosed `if` is an "unexpected EOF" too, and a webhook may be the chart's own.
 _LASTING_TROUBLE = re.compile(
     r"(parse|execution) error (at|in) \(|YAML parse error|values don't meet the specifications"
@@ -58,6 +62,8 @@ class HelmFailed(Problem):
     def __init__(self, finished: children.Finished) -> None:
         stderr = finished.stderr.decode(errors="replace").strip()
         message = re.split(r"(?m)^Error: ", stderr, maxsplit=1)[-1]
+        if login := _FAILED_LOGIN.search(stderr):  # the plugin has written its reason above Helm's line
+            message = f"{login[1]}.{plugins.last_words(stderr[: login.start()])}"
         message = re.sub(r"^(UPGRADE|INSTALLATION) FAILED: ", "", message)
         message = re.sub(r"(?s)(Object '\w+' is missing) in '.*", r"\1", message)  # it may quote a whole Secret
         message = message.replace("Use --debug flag to render out invalid YAML", "").strip()

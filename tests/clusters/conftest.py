@@ -20,7 +20,7 @@ def other(cluster, tmp_path_factory):
 
 @pytest.fixture(scope="package")
 def server(cluster, tmp_path_factory, migrated_data):
-    """With one Helm worker, and with Helm variables that are meant for `default` alone."""
+    """With one Helm worker, and with Helm variables that no cluster may obey."""
     folder = tmp_path_factory.mktemp("server")
     shutil.copytree(migrated_data, folder / "data")
     environment = {"KUBECONFIG": cluster.kubeconfig, "QUARTERDECK_HELM_WORKERS": 1, "QUARTERDECK_STUCK_AFTER": "2s"}

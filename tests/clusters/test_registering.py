@@ -1,7 +1,5 @@
-import base64
 import json
 import os
-import re
 import subprocess
 import weakref
 from contextlib import suppress
@@ -62,8 +60,8 @@ def test_a_removed_cluster_is_forgotten_and_left_alone(server, other, new_namesp
         server.api.wait_for(shop.path, revision=1)
         assert open_connections(server, proxy)
         server.api.get(f"{shop.path}/values")
-        authority = base64.b64decode(re.search(r'authority-data"?: "?([^"\s]+)', kubeconfig(other))[1])
-        assert credential_files(server).count(authority) == 2
+        release_in(edge, other, server.api, shop.namespace, tmp_path, "blog").install().preview()
+        assert any(proxy.url.encode() in each for each in credential_files(server))
 
         assert server.api.http.delete(edge).status_code == 204
 
@@ -71,9 +69,7 @@ def test_a_removed_cluster_is_forgotten_and_left_alone(server, other, new_namesp
         assert server.api.get("/releases", namespace=shop.namespace)["count"] == 0
         assert shop.payload(1)["info"]["status"] == "deployed"
         eventually(lambda: not open_connections(server, proxy), 20)
-        eventually(
-            lambda: not any(each == authority or proxy.url.encode() in each for each in credential_files(server))
-        )
+        eventually(lambda: not any(proxy.url.encode() in each for each in credential_files(server)))
 
 
 def test_a_process_wipes_the_credentials_of_a_cluster_that_another_one_removed(db, other):

@@ -18,6 +18,9 @@ class FaultyApi:
         self._upstream = urlsplit(cluster.api.server).netloc
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), self._handler())
         self.kubeconfig = write_kubeconfig(folder / "faulty", cluster, f"http://127.0.0.1:{self._server.server_port}")
+        # No client sends credentials without TLS, so they are added here, as `kubectl proxy` does.
+        token = json.loads(self.kubeconfig.read_text())["users"][0]["user"]["token"]
+        self._login = {"Authorization": f"Bearer {token}"}
 
     def __enter__(self):
         threading.Thread(target=self._server.serve_forever, daemon=True).start()
@@ -48,7 +51,7 @@ class FaultyApi:
                     return self.answer(500, [json.dumps({"message": "injected failure"}).encode()])
                 if self.command != "GET" and "dryRun" not in self.path:
                     api.writes.append((self.command, self.path))
-                self.upstream.request(self.command, self.path, body, dict(self.headers))
+                self.upstream.request(self.command, self.path, body, dict(self.headers) | api._login)
                 response = self.upstream.getresponse()
                 self.answer(response.status, iter(response.read1, b""))
                 return response.close()

@@ -1,0 +1,46 @@
+"""Judges an API server's certificate as Go does, on every version of Python."""
+
+import os
+import re
+import ssl
+
+# Level 2, the default, refuses the 1024-bit keys of old authorities. The suites are those that Go offers.
+_CIPHERS = "@SECLEVEL=1:ECDHE+AESGCM:ECDHE+CHACHA20:ECDHE+AES"
+_CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----[ -~\s]+?-----END CERTIFICATE-----", re.ASCII)
+
+
+def context(authority: bytes, *, is_insecure: bool = False, client: bytes = b"") -> ssl.SSLContext:
+    """Without an `authority`, the system's are trusted. `client` is a certificate and its key. Raises `ValueError`."""
+    # Not `create_default_context`: since Python 3.13 it demands extensions that older clusters' certificates lack.
+    result = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    result.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN  # the authority need not be a root
+    result.minimum_version, result.hostname_checks_common_name = ssl.TLSVersion.TLSv1_2, False
+    result.set_ciphers(_CIPHERS)
+    if is_insecure and authority:
+        raise ValueError("it has both a certificate authority and `insecure-skip-tls-verify`")
+    if is_insecure:
+        result.check_hostname, result.verify_mode = False, ssl.CERT_NONE
+    elif authority:
+        _trust(result, authority)
+    else:
+        result.load_default_certs()
+    if client:
+        _present(result, client)
+    return result
+
+
+def _trust(result: ssl.SSLContext, authority: bytes) -> None:
+    try:  # bundles have comments between the certificates, and `ssl` takes only ASCII
+        result.load_verify_locations(cadata="\n".join(_CERTIFICATE.findall(authority.decode(errors="replace"))))
+    except (ssl.SSLError, ValueError):
+        raise ValueError("the certificate authority is not a PEM certificate") from None
+
+
+def _present(result: ssl.SSLContext, client: bytes) -> None:
+    with os.fdopen(os.memfd_create("client-key"), "wb", 0) as file:  # `ssl` takes only paths
+        file.write(client)
+        try:
+            result.load_cert_chain(f"/proc/self/fd/{file.fileno()}", password=b"")  # or it would ask the terminal
+        except ssl.SSLError as error:
+            reason = f" ({error.reason})" if error.reason else ""
+            raise ValueError(f"the client certificate and key are not an unencrypted PEM pair{reason}") from None
