@@ -3,6 +3,8 @@ ARG PYTHON_IMAGE=python:3.11-slim-bookworm
 
 FROM ${PYTHON_IMAGE} AS build
 WORKDIR /source
+# pip would pass over the authorities that a company's base image has added.
+ENV PIP_CERT=${PIP_CERT:-/etc/ssl/certs/ca-certificates.crt}
 COPY requirements.txt .
 RUN python -m venv /opt/quarterdeck \
  && /opt/quarterdeck/bin/pip install --no-cache-dir --requirement requirements.txt
@@ -10,16 +12,21 @@ COPY . .
 RUN /opt/quarterdeck/bin/pip install --no-cache-dir --no-deps . \
  && /opt/quarterdeck/bin/quarterdeck shell_lib > /shell_lib.sh
 # The versions that the tests run, from conda-forge.
-RUN QUARTERDECK_TOOLS_DIR=/tools /opt/quarterdeck/bin/python -m project.processes.tools helm kubernetes \
- && install -D --target-directory /programs /tools/helm-*/bin/helm /tools/kubernetes-*/bin/kubectl
+ARG CONDA_CHANNEL_ALIAS
+RUN XDG_CACHE_HOME=/fetched /opt/quarterdeck/bin/python -m project.processes.tools helm kubectl \
+ && install -D --target-directory /programs /fetched/quarterdeck/tools/*/bin/helm /fetched/quarterdeck/tools/*/bin/kubectl \
+ && rm -r /fetched
 
 FROM ${PYTHON_IMAGE}
 RUN apt-get update \
  && apt-get install --yes --no-install-recommends bash ca-certificates jq tini \
+ && apt-get clean \
  && rm -rf /var/lib/apt/lists/* \
  && groupadd --gid 10001 quarterdeck \
  && useradd --uid 10001 --gid 10001 --home-dir /tmp --no-create-home quarterdeck \
  && install -d -o 10001 -g 10001 /data
+# The base has no compiled standard library, and under a read-only root every Python process would compile it again.
+RUN python -m compileall -q -x '/(tests?|site-packages)/' "$(python -c 'import sysconfig; print(sysconfig.get_path("stdlib"))')"
 COPY --from=build /opt/quarterdeck /opt/quarterdeck
 COPY --from=build /programs/ /usr/local/bin/
 COPY --from=build /shell_lib.sh /shell_lib.sh

@@ -6,7 +6,7 @@ JOBS ?= 3
 BIN := .venv/bin
 LOCK := $(BIN)/pip-compile --quiet --strip-extras --no-header --no-annotate --no-emit-options
 
-.PHONY: demo setup tools test quick bench chaos lint lock vendor
+.PHONY: demo setup tools test quick bench chaos image lint lock vendor
 
 # The demo keeps to its own folder and to SQLite, whatever the shell has set for a real installation.
 demo: setup
@@ -30,6 +30,10 @@ bench: setup .venv/.benchmarks
 
 chaos: setup .venv/.development
 	$(BIN)/python -m tests.chaos $(ARGS)
+
+image: tools .venv/.development
+	$(BIN)/python -m tests.image.build build/image.tar
+	CI=true BUILT_IMAGE=build/image.tar $(BIN)/pytest tests/deploy/test_installation.py tests/image/roles.py $(ARGS)
 
 lint: .venv/.development
 	$(BIN)/ruff check .

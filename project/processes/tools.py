@@ -26,6 +26,7 @@ TOOLSETS = {
         "etcd==3.4.16",
         "coredns==1.8.4",
     ),
+    "kubectl": (f"kubernetes-client=={KUBERNETES_VERSION}",),  # for the image
     # For the tests and benchmarks.
     "postgres": ("postgresql==18.6",),
     "valkey": ("valkey-server==9.1.0",),
@@ -80,7 +81,9 @@ async def _fetch(toolset: str, prefix: Path) -> None:
     import rattler
 
     print(f"Fetching {toolset} from conda-forge into {prefix}", flush=True)
-    records = await rattler.solve(["conda-forge"], TOOLSETS[toolset], virtual_packages=rattler.VirtualPackage.detect())
+    mirror = os.environ.get("CONDA_CHANNEL_ALIAS")  # conda's own setting
+    channel = rattler.Channel("conda-forge", rattler.ChannelConfig(f"{mirror.rstrip('/')}/") if mirror else None)
+    records = await rattler.solve([channel], TOOLSETS[toolset], virtual_packages=rattler.VirtualPackage.detect())
     for record in records:
         print(f"  {record.name.normalized} {record.version} ({(record.size or 0) / 1e6:.0f} MB)", flush=True)
     install = asyncio.ensure_future(rattler.install(records, prefix, show_progress=sys.stderr.isatty()))
