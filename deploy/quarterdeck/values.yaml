@@ -74,6 +74,16 @@ observe: false # plans everything and writes nothing
 controllers: [] # installations, dogus
 publicMetrics: false
 
+serviceMonitor: # for the Prometheus operator; docs/monitoring.md has the rest
+  enabled: false
+  tokenSecret: "" # with a viewer's token in the entry `token`. Needed unless `publicMetrics` is on
+  labels: {} # those by which your Prometheus selects it
+  interval: "" # Prometheus's own
+  clickhouse: # as the Altinity operator is scraped, so that its alerts and dashboards still match
+    targetLabels: {app: clickhouse-operator}
+    honorLabels: false # an installation's namespace then arrives as `exported_namespace`
+    metricRelabelings: []
+
 # Each `volume` is a volume source, such as {persistentVolumeClaim: {claimName: modules}}.
 modules:
   namespace: "" # of the ConfigMap and the modules' releases. Without it no module runs
