@@ -1,5 +1,7 @@
 """The routes that machines poll. The figures are read from the database, so every web process reports the same."""
 
+import gzip
+import io
 from collections import Counter
 from collections.abc import Callable, Iterator
 from datetime import timedelta
@@ -19,11 +21,16 @@ from modules_app import service as modules
 from modules_app.lifecycle import steps
 from modules_app.metrics import report
 from modules_app.models import Global
+from project.accounts import scopes
 from project.clusters.models import Cluster
+from project.common.errors import Unavailable
+from project.common.masking import boundary
 from project.operations.models import UNFINISHED, Operation, State
 from project.runtime.models import Instance
+from project.web import errors
 from project.web.api import authenticated
 from releases_app.hosts import metrics as installations
+from releases_app.hosts.server_metrics import exposition
 from releases_app.releases import queries
 from releases_app.releases.models import Release
 
@@ -84,6 +91,22 @@ def metrics(request: HttpRequest) -> HttpResponse:
 @_scraped
 def hook_metrics(request: HttpRequest) -> HttpResponse:
     return HttpResponse(report.written_by_hooks(), content_type=CONTENT_TYPE_PLAIN_0_0_4)
+
+
+@_scraped
+@scopes.aware
+def clickhouse_metrics(request: HttpRequest) -> HttpResponse:
+    """A hundred hosts make some 30 MB, which pack to 1 MB."""
+    boundary.open_up()  # the labels were masked when they were read, and searching so much text would take seconds
+    try:
+        parts = (family.encode(errors="replace") for family in exposition.families(getattr(request, "auth", None)))
+    except Unavailable as problem:
+        return errors.document(request, problem)
+    if "gzip" not in request.headers.get("Accept-Encoding", ""):
+        return HttpResponse(parts, content_type=CONTENT_TYPE_PLAIN_0_0_4)
+    with gzip.open(packed := io.BytesIO(), "wb", compresslevel=1) as file:
+        file.writelines(parts)
+    return HttpResponse(packed.getvalue(), content_type=CONTENT_TYPE_PLAIN_0_0_4, headers={"Content-Encoding": "gzip"})
 
 
 @_scraped

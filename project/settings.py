@@ -147,6 +147,7 @@ CONTROLLER_TASKS = [
     "releases_app.dogus.controller.watch_dogus",
     "releases_app.dogus.controller.keep_versions_fresh",
     "releases_app.hosts.controller.watch_installations",
+    "releases_app.hosts.server_metrics.reader.keep_reading",
     "modules_app.lifecycle.controller.watch_config_map",
     "modules_app.lifecycle.controller.watch_folders",
     "modules_app.lifecycle.controller.keep_ticking",

@@ -81,6 +81,7 @@ urlpatterns = [
     path("audit", accounts.audit_page, name="audit"),
     path("metrics", metrics.metrics, name="metrics"),
     path("metrics/hooks", metrics.hook_metrics, name="hook-metrics"),
+    path("metrics/clickhouse", metrics.clickhouse_metrics, name="clickhouse-metrics"),
     path("status/converge", metrics.converge_status, name="converge-status"),
     path("api/v1/", api_urls),
     re_path("^api/", csrf_exempt(login_not_required(lambda request: errors.not_found(request)))),

@@ -16,8 +16,11 @@ from project.maintenance import archive, rotation, sole_use, tables
 from project.storage import keys
 from project.storage.files import publish
 
-# Logins, and work that was about to be done: none of it may come back at a later time.
-LEFT_OUT = ("django_q.", "sessions.", "live.change", "operations.plan", "modules.task", "webhooks.announcement")
+# Logins, work that was about to be done, and servers' metrics: none of it may come back at a later time.
+LEFT_OUT = (
+    *("django_q.", "sessions.", "live.change", "operations.plan", "modules.task", "webhooks.announcement"),
+    *("hosts.hostmetrics", "hosts.hostpoint"),
+)
 
 
 def save(path: Path) -> archive.Header:

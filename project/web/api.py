@@ -96,6 +96,7 @@ def authenticated(view: Callable[..., HttpResponse]) -> Callable[..., HttpRespon
     def guarded(request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
         if actor := next(filter(None, (method(request) for method in AUTHENTICATION)), None):
             scopes_gate.admit(actor, view, kwargs)
+            request.auth = actor  # type: ignore[attr-defined]
             return view(request, *args, **kwargs)
         if "text/html" in request.headers.get("Accept", ""):
             return redirect_to_login(request.get_full_path())

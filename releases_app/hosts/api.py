@@ -15,6 +15,7 @@ from releases_app.hosts import queries, requests
 from releases_app.hosts.api_schemas import CHANGE_RESPONSES, InstallationChangeIn
 from releases_app.hosts.models import Host, Installation
 from releases_app.hosts.queries_live import LiveHost
+from releases_app.hosts.server_metrics import history
 from releases_app.inspection import pods
 from releases_app.inspection.schemas import PodLogOut
 
@@ -72,6 +73,15 @@ def get_host(request: ApiRequest, namespace: str, name: str, stateful_set: str) 
     """With its objects and their events, as the cluster has them now."""
     host = queries.host(namespace, name, stateful_set)
     return {**schemas.HostOut.from_orm(host).model_dump(), **LiveHost(host).describe()}
+
+
+@router.get(f"{ONE}/hosts/{{stateful_set}}/metrics", response=schemas.HostMetricsOut)
+@scopes.aware
+def get_host_metrics(
+    request: ApiRequest, namespace: str, name: str, stateful_set: str, span: str = history.DEFAULT_SPAN
+) -> history.History:
+    """What the host's page draws. `span` is 15m, 1h or 6h. All of a server's series are at `/metrics/clickhouse`."""
+    return history.of(queries.host(namespace, name, stateful_set), span)
 
 
 @router.get(f"{ONE}/hosts/{{stateful_set}}/logs", response=PodLogOut)

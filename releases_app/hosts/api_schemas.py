@@ -1,4 +1,5 @@
 import uuid
+from datetime import datetime
 from typing import Any
 
 from ninja import Field, Schema
@@ -7,6 +8,7 @@ from project.operations.schemas import OperationOut, PlanOut
 from project.web.api import Strict
 from releases_app.hosts import requests
 from releases_app.hosts.models import Installation, State
+from releases_app.hosts.server_metrics import history
 from releases_app.inspection.schemas import NamedOut, ObjectEventOut
 
 _ACTIONS = "add, reload, restart, rebuild, stop, start, remove or keep"
@@ -44,6 +46,33 @@ class HostDetailOut(HostOut):
     objects: list[HostObjectOut]
     events: list[ObjectEventOut] = Field(description="Of all its objects, newest first.")
     unread: list[str] = Field(description="Why its events are not known, if they are not.")
+
+
+class HostPointOut(Schema):
+    """A figure that was not read is null. Where nothing was read for a time, one point of nulls marks the gap."""
+
+    at: datetime
+    queries: int | None = Field(description="Those that were running, without Quarterdeck's and the server's own.")
+    parts: int | None = Field(description="Active parts of all tables.")
+    lag: int | None = Field(description="The replication delay in seconds.")
+    memory_bytes: int | None = Field(description="The server's `MemoryTracking`.")
+    data_bytes: int | None = Field(description="The size of all parts.")
+    free_bytes: int | None = Field(description="On the local disk that has the least.")
+
+
+class FetchErrorOut(Schema):
+    fetch_types: list[str] = Field(description="As in `chi_clickhouse_metric_fetch_errors`.")
+    message: str
+
+
+class HostMetricsOut(Schema):
+    state: str = Field(description="Of the latest reading.", json_schema_extra={"enum": [*history.STATES]})
+    reason: str = Field(description="Why the state is not `current`.")
+    read_at: datetime | None
+    errors: list[FetchErrorOut] = Field(description="Of the latest reading, while the state is `failing`.")
+    since: datetime
+    until: datetime
+    points: list[HostPointOut] = Field(description="Oldest first.")
 
 
 class InstallationOut(Schema):

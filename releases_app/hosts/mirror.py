@@ -35,7 +35,7 @@ class Report:
     def __init__(self, now: Situation, readings: Mapping[str, Reading], trouble: str) -> None:
         self.now, self.seen, self._readings, self._trouble = now, now.seen, readings, trouble
         self._aim = (now.asked if not now.is_accepted and not now.fault else None) or now.in_force or now.asked
-        self._masker = masking.teach(keys.new_masker(), now.resource, *now.templates)
+        self.masker = masking.teach(keys.new_masker(), now.resource, *now.templates)
         self._memo = now.running.memo if now.running else {}
         self.hosts = self._hosts()
         self.row = self._row()
@@ -225,7 +225,7 @@ class Report:
         return [*filter(None, (self.seen.get(*each) for each in named)), *claims]
 
     def _text(self, text: str) -> str:
-        return storable(self._masker.text(text))
+        return storable(self.masker.text(text))
 
 
 def store(report: Report, counts: Mapping[str, int]) -> None:

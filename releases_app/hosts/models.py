@@ -89,3 +89,30 @@ class Host(models.Model):
     @property
     def pod(self) -> str:
         return f"{self.stateful_set}-0"
+
+
+class HostMetrics(models.Model):
+    """The latest reading of a host's server. A host that is not meant to be up has none."""
+
+    host = models.OneToOneField(Host, models.CASCADE, primary_key=True, related_name="+")
+    read_at = models.DateTimeField(null=True)  # null while its first reading is awaited
+    current_until = models.DateTimeField()
+    labels = models.JSONField(default=dict)  # those of all its series
+    errors = models.JSONField(default=dict)  # by fetch type; empty text where it went well
+    series = models.BinaryField(default=b"")  # compressed JSON
+
+
+class HostPoint(models.Model):
+    """What a host's page draws of one reading. A figure that could not be read is null."""
+
+    host = models.ForeignKey(Host, models.CASCADE, related_name="points", db_index=False)
+    at = models.DateTimeField(db_index=True)
+    queries = models.BigIntegerField(null=True)
+    parts = models.BigIntegerField(null=True)
+    lag = models.BigIntegerField(null=True)
+    memory_bytes = models.BigIntegerField(null=True)
+    data_bytes = models.BigIntegerField(null=True)
+    free_bytes = models.BigIntegerField(null=True)
+
+    class Meta:
+        indexes = [models.Index(fields=["host", "at"], name="points_of_a_host")]

@@ -24,6 +24,8 @@ from releases_app.hosts.rollout import attempt, ledger, leftovers, membership, s
 from releases_app.hosts.rollout.scene import CLAIM, CONFIG_MAP, POD, STATEFUL_SET, Scene
 from releases_app.hosts.rollout.wanted import listed
 from releases_app.hosts.rollout.writing import Writer
+from releases_app.hosts.server_metrics import targets
+from releases_app.hosts.server_metrics.reader import READER
 from releases_app.hosts.situation import Situation
 from releases_app.hosts.watched import Watched
 
@@ -44,6 +46,7 @@ def reconcile(
         now = _read(term, client, place, latest)
     if not now:
         monitor.forget(place)
+        READER.forget(place)
         with term.writing():
             mirror.forget(namespace, name)
         return None
@@ -56,6 +59,7 @@ def reconcile(
     report = mirror.Report(now, monitor.readings(seen, list(seen.objects[STATEFUL_SET])), trouble)
     with term.writing():
         mirror.store(report, counts)
+    READER.follow(place, targets.of(now, report.masker))
     if not (settings.OBSERVE or scene.is_going(seen.resource)):
         writer.set_status(report.status())
     return pause

@@ -15,6 +15,7 @@ from releases_app.hosts.mirror import NEW_TEMPLATES
 from releases_app.hosts.models import Host, State
 from releases_app.hosts.queries_live import LiveHost
 from releases_app.hosts.rollout.steps import STEPS
+from releases_app.hosts.server_metrics import history, plots
 from releases_app.inspection import pods
 from releases_app.inspection.views import TAILS, TERMINAL_CODE
 
@@ -66,9 +67,11 @@ def manifest_page(request: PageRequest, namespace: str, name: str) -> HttpRespon
     return render(request, "installations/manifest.html", context)
 
 
-def _host_page(request: PageRequest, template: str, host: Host, read: Callable[[LiveHost], Tree]) -> HttpResponse:
+def _host_page(
+    request: PageRequest, template: str, host: Host, read: Callable[[LiveHost], Tree], **known: object
+) -> HttpResponse:
     """A failure is shown inside the page, which still has what the mirror knows, and recovers as it refreshes."""
-    context: Tree = {"installation": host.installation, "host": host, "steps": STEPS}
+    context: Tree = {"installation": host.installation, "host": host, "steps": STEPS, **known}
     try:
         context |= read(LiveHost(host))
     except Problem as problem:
@@ -79,7 +82,10 @@ def _host_page(request: PageRequest, template: str, host: Host, read: Callable[[
 @require_safe
 @scopes.aware
 def host_page(request: PageRequest, **where: str) -> HttpResponse:
-    return _host_page(request, "host", queries.host(**where), LiveHost.describe)
+    host = queries.host(**where)
+    past = history.of(host, request.GET.get("span", ""))
+    drawn = {"history": past, "plots": plots.of(past), "spans": history.SPAN_WORDS}
+    return _host_page(request, "host", host, LiveHost.describe, **drawn)
 
 
 @require_safe

@@ -34,7 +34,7 @@ WHO_MAY = {
 
         installations installation installation-templates installation-manifest installation-host
         installation-host-logs list_installations list_installation_templates get_installation list_hosts get_host
-        get_host_log
+        get_host_log get_host_metrics clickhouse-metrics
     """,
     (OPERATOR, OPERATOR, LIMITED_TOO): """
         release-install release-upgrade release-rollback release-uninstall release-recover release-test

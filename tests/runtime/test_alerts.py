@@ -1,14 +1,7 @@
 """deploy/alerts.yaml in a real Prometheus, on what /metrics serves for a sound and for a troubled installation."""
 
-import socket
-import subprocess
-import threading
-from contextlib import contextmanager
 from datetime import timedelta
-from functools import partial
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
-import httpx
 import pytest
 import yaml
 from django.utils import timezone
@@ -16,10 +9,10 @@ from django.utils import timezone
 from modules_app.models import Module
 from project.clusters.models import Cluster
 from project.operations.models import Operation
-from project.processes import tools
 from project.runtime.models import Instance
 from releases_app.hosts.models import Installation
 from releases_app.releases.models import Release
+from tests.support import prometheus
 from tests.support.server import REPOSITORY
 from tests.support.waiting import eventually
 
@@ -27,37 +20,6 @@ pytestmark = pytest.mark.slow
 
 RULES = REPOSITORY / "deploy" / "alerts.yaml"
 DOWN = "QuarterdeckDown"
-
-
-@contextmanager
-def prometheus(folder):
-    """Scrapes the files `sound` and `troubled` in the folder, each as a job. Yields a client of its API."""
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        address = f"127.0.0.1:{probe.getsockname()[1]}"
-    with ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=folder)) as files:
-        threading.Thread(target=files.serve_forever, args=[0.05], daemon=True).start()
-        target = [{"targets": [f"127.0.0.1:{files.server_port}"]}]
-        jobs = [{"job_name": job, "metrics_path": f"/{job}", "static_configs": target} for job in ("sound", "troubled")]
-        every = {"scrape_interval": "1s", "evaluation_interval": "200ms"}
-        config = {"global": every, "rule_files": [str(RULES)], "scrape_configs": jobs}
-        (folder / "prometheus.yml").write_text(yaml.safe_dump(config))
-        command = [tools.ensure("prometheus") / "prometheus", f"--web.listen-address={address}"]
-
-        def ask(path, **query):
-            assert process.poll() is None
-            try:
-                response = httpx.get(f"http://{address}/api/v1/{path}", params=query, trust_env=False, timeout=60)
-            except httpx.TransportError as error:
-                raise AssertionError from error
-            assert response.status_code == 200
-            return response.json()["data"]
-
-        with subprocess.Popen(command, cwd=folder) as process:
-            try:
-                yield ask
-            finally:
-                process.kill()
-                files.shutdown()
 
 
 def test_each_alert_is_raised_by_its_trouble_and_none_without(client, db, settings, tmp_path):
@@ -82,7 +44,7 @@ def test_each_alert_is_raised_by_its_trouble_and_none_without(client, db, settin
     troubled = client.get("/metrics").content
 
     (group,) = yaml.safe_load(RULES.read_text())["groups"]
-    with prometheus(tmp_path) as ask:
+    with prometheus.scraping_files(tmp_path, RULES, ["sound", "troubled"]) as ask:
 
         def raised(expected):
             alerts = ask("alerts")["alerts"]
@@ -91,8 +53,7 @@ def test_each_alert_is_raised_by_its_trouble_and_none_without(client, db, settin
 
         eventually(lambda: raised({(None, DOWN)}))
         for job, text in (("sound", sound), ("troubled", troubled)):
-            (tmp_path / "draft").write_bytes(text)
-            (tmp_path / "draft").rename(tmp_path / job)
+            prometheus.offer(tmp_path / job, text)
             eventually(lambda job=job: ask("query", query=f'up{{job="{job}"}} == 1')["result"])
         expected = {("troubled", rule["alert"]) for rule in group["rules"] if rule["alert"] != DOWN}
         summaries = [alert["annotations"]["summary"] for alert in eventually(lambda: raised(expected))]

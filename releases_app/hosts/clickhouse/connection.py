@@ -1,7 +1,10 @@
 """Queries to one server, and what that server offers. Its version number decides nothing."""
 
 from collections.abc import Mapping
-from functools import cached_property, partial
+from functools import partial
+
+# Until Python 3.12, functools' holds one lock for all instances, so a server that hangs would hold up every other.
+from django.utils.functional import cached_property
 
 from project.common.trees import Tree
 from project.kube.client import KubeClient
@@ -14,7 +17,10 @@ SYNTAX_ERROR = 62
 SYSTEM_DATABASES = ddl.literals(["system", "information_schema", "INFORMATION_SCHEMA"])
 SCRATCH_PREFIX = "_quarterdeck_drop_"
 
-_SYSTEM_TABLES = ["databases", "detached_tables", "distribution_queue", "functions", "replicas", "tables"]
+_SYSTEM_TABLES = [
+    *("asynchronous_metrics", "custom_metrics", "databases", "detached_parts", "detached_tables", "disks"),
+    *("distribution_queue", "errors", "functions", "processes", "replicas", "tables"),
+]
 
 
 def of_users(column: str) -> str:
@@ -30,8 +36,8 @@ class Connection:
         self._transport = Transport(client, pod, password, direct=direct)
         self.name = self._transport.name
 
-    def rows(self, query: str, settings: Mapping[str, int] | None = None) -> list[Tree]:
-        return self._transport.read(query, self._offered(settings), READ_SECONDS)
+    def rows(self, query: str, settings: Mapping[str, int] | None = None, timeout: float = READ_SECONDS) -> list[Tree]:
+        return self._transport.read(query, self._offered(settings), timeout)
 
     def column(self, query: str) -> list[str]:
         return [str(value) for row in self.rows(query) for value in row.values()]

@@ -11,7 +11,7 @@ __all__ = ["Server", "SqlFailed", "Vitals"]
 
 MARKER_MACRO = "quarterdeck_config"
 # Until a replica has read the log once, it reports the seconds since 1970.
-_DELAY = "if(absolute_delay > 1000000000, toUInt64(uptime()), absolute_delay)"
+DELAY = "if(absolute_delay > 1000000000, toUInt64(uptime()), absolute_delay)"
 _RESOLVES_LAZILY_SINCE = 20
 _UNCOUNTABLE = ("Join", "Set")
 _ON_DISK_WITHOUT_PARTS = ("Log", "TinyLog", "StripeLog", "File", "EmbeddedRocksDB", *_UNCOUNTABLE)
@@ -29,7 +29,7 @@ class Server(Connection):
     def vitals(self) -> Vitals:
         marker = f"SELECT max(substitution) FROM system.macros WHERE macro = {ddl.literal(MARKER_MACRO)}"
         found = self.rows(
-            f"SELECT version() AS version, max({_DELAY}) AS lag, countIf(is_readonly) AS read_only, "
+            f"SELECT version() AS version, max({DELAY}) AS lag, countIf(is_readonly) AS read_only, "
             f"({marker}) AS marker FROM system.replicas WHERE {of_users('database')}"
         )
         if len(found) != 1:
@@ -57,7 +57,7 @@ class Server(Connection):
     def is_caught_up(self, max_lag: int) -> str:
         """Empty, or what it still waits for."""
         states = self.rows(
-            f"SELECT database, table, is_readonly OR is_session_expired AS is_cut_off, {_DELAY} AS lag, "
+            f"SELECT database, table, is_readonly OR is_session_expired AS is_cut_off, {DELAY} AS lag, "
             "absolute_delay > 1000000000 OR (log_pointer = 0 AND log_max_index > 0) AS is_new "
             f"FROM system.replicas WHERE {of_users('database')} ORDER BY lag DESC"
         )

@@ -11,8 +11,13 @@ from project.common.trees import at
 from project.processes import tools
 from project.sandbox import layout
 from releases_app.hosts.objects import volume_check
+from tests.deploy.monitoring import job_of, service_monitor
 from tests.hosts.rollout.site import Site, actions, always_served, manifest, pod_name, restarts
+from tests.hosts.server_metrics.support import RULES, raised
+from tests.support import prometheus
 from tests.support.clickhouse import IMAGE
+from tests.support.fleet import Fleet
+from tests.support.postgres import Postgres
 from tests.support.waiting import eventually
 
 NAMESPACE, PASSWORD, PATIENCE = "real-hosts", "correct-horse", 240
@@ -219,3 +224,46 @@ def test_replicas_that_come_up_empty_while_quarterdeck_is_down_stay_out_of_traff
         assert site.ids(f"{shard}-0") == rows[shard] and site.pod(f"{shard}-0")["metadata"]["uid"] not in old
     site.settles()
     site.shows(health="healthy")
+
+
+def test_copies_on_postgresql_export_each_series_once_and_only_a_dead_host_raises_an_alert(site, tmp_path):
+    """They only observe, beside the server that manages the hosts. The chart's ServiceMonitor says how to scrape."""
+    hostnames = {f"chi-db-main-{host}.{NAMESPACE}.svc.cluster.local" for host in ("0-0", "0-1", "1-0", "1-1")}
+    ours = ("KUBECONFIG", "QUARTERDECK_CONTROLLERS", "QUARTERDECK_NAMESPACES", "QUARTERDECK_CLICKHOUSE_NETWORKS")
+    environment = {name: site.server.environment[name] for name in ours}
+    environment |= {"QUARTERDECK_OBSERVE": "true", "QUARTERDECK_HOST_CHECK_INTERVAL": "2s"}
+    site.sql("0-0", "CREATE TABLE stuck ENGINE = MergeTree ORDER BY number AS SELECT number FROM numbers(9)")
+    site.sql("0-0", "ALTER TABLE stuck DELETE WHERE throwIf(number = 5)")
+    pods, doomed = site.uids("Pod"), site.at("Pod", pod_name("1-1"))
+    with Postgres() as postgres, Fleet(tmp_path, postgres, **environment) as fleet:
+        webs = fleet.copies["web"]
+        printed = webs[0].command("token", "prometheus", "--role", "viewer", "--scope", f"default/{NAMESPACE}")
+        job = job_of(service_monitor()["clickhouse"], [web.url for web in webs], printed.splitlines()[-1])
+        with prometheus.running(tmp_path, RULES, [job]) as ask:
+
+            def hosts_with(expression):
+                return sorted(each["metric"]["hostname"] for each in ask("query", query=expression)["result"])
+
+            version = f'chi_clickhouse_metric_VersionInteger{{exported_namespace="{NAMESPACE}",chi="db"}} == 18016001'
+            eventually(lambda: hosts_with(version) == sorted(hostnames), PATIENCE)
+            eventually(lambda: hosts_with("chi_clickhouse_metric_Uptime > 0"), PATIENCE)  # made once a minute
+            assert hosts_with('chi_clickhouse_system_replicas_is_session_expired{table="here"} == 0')
+            assert hosts_with('chi_clickhouse_table_parts_rows{table="stuck",active="1"} == 9') == [min(hostnames)]
+            assert hosts_with('chi_clickhouse_table_mutations_parts_to_do{table="stuck"} == 1') == [min(hostnames)]
+            (up,) = ask("query", query="up")["result"]
+            assert (up["metric"]["app"], up["metric"]["namespace"]) == ("clickhouse-operator", "ops")
+
+            fleet.holder("controller", fleet.controller_lease)[0].stop()
+            site.cluster.api.patch(doomed, {"metadata": {"finalizers": ["test/stays-down"]}})
+            site.cluster.api.delete(doomed)
+            try:
+                alert = ("NoServer", f"{NAMESPACE} db {max(hostnames)}")
+                eventually(lambda: {each for each in raised(ask) if each[0] != "ManyRows"} == {alert}, PATIENCE)
+                assert hosts_with(version) == sorted(hostnames)[:-1]
+                assert set(hosts_with("max_over_time(chi_clickhouse_metric_fetch_errors[1h]) > 0")) == {max(hostnames)}
+                past = webs[1].api.get(f"{site.path}/hosts/chi-db-main-1-1/metrics")
+                assert (past["state"], past["points"][0]["lag"], past["points"][-1]["lag"]) == ("failing", 0, None)
+                assert site.uids("Pod") == pods
+            finally:
+                site.cluster.api.patch(doomed, {"metadata": {"finalizers": None}})
+        assert not [server.output for server in fleet.servers if "Traceback" in server.output]
