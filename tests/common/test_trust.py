@@ -1,7 +1,7 @@
 """Helm and each of our clients get the same authorities, and must come to the same verdict."""
 
-import ssl
 import subprocess
+import sysconfig
 from contextlib import contextmanager
 from types import SimpleNamespace
 
@@ -14,12 +14,25 @@ from project.common.errors import Unavailable
 from project.ctl.access import Access
 from project.ctl.client import Client
 from project.ctl.exits import Stop
+from project.processes import tools
 from tests.automation.support import Receiver
 from tests.support.authorities import TRUST_VARIABLES, Company
 from tests.support.cluster import helm_binary
+from tests.support.server import REPOSITORY
 
 INDEX = b'{"apiVersion": "v1", "entries": {}}'
 DAMAGED = "-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----\n"
+# That Python has none of our compiled libraries, so it runs only the part that all the clients share.
+ON_3_13 = """
+import sys
+sys.path.append(sys.argv[1])
+import requests
+from project.common import trust
+
+trust.apply(ours := requests.Session())
+print(ours.get(sys.argv[2]).status_code)
+requests.get(sys.argv[2], verify=sys.argv[3])
+"""
 
 
 @pytest.fixture(autouse=True)
@@ -117,6 +130,18 @@ def test_we_trust_what_helm_trusts(tmp_path, monkeypatch, given, issued, cause):
     assert all(cause in each and bool(each) == bool(cause) for each in ours), ours
 
 
+@pytest.mark.slow
+def test_python_3_13_accepts_an_authority_that_it_would_refuse_by_itself(tmp_path, monkeypatch):
+    python, company = tools.ensure("python") / "python", Company(tmp_path)
+    monkeypatch.setenv("SSL_CERT_FILE", str(company.root))
+    with serving(company) as url:
+        command = [python, "-B", "-c", ON_3_13, sysconfig.get_path("purelib"), url, company.root]
+        ran = subprocess.run(command, cwd=REPOSITORY, capture_output=True, text=True, timeout=120)
+
+    assert ran.stdout == "200\n", ran.stderr
+    assert "Missing Authority Key Identifier" in ran.stderr
+
+
 def test_the_systems_store_counts_as_it_is_now(tmp_path, monkeypatch):
     company, store = Company(tmp_path), written(tmp_path / "ca-certificates.crt", "")
     monkeypatch.setattr(trust, "BUNDLES", (str(tmp_path / "absent"), str(store)))
@@ -131,7 +156,6 @@ def test_public_authorities_stay_trusted_beside_a_companys(tmp_path, monkeypatch
     monkeypatch.setenv("SSL_CERT_FILE", str(Company(tmp_path).root))
 
     assert trust.context().cert_store_stats()["x509"] == public + 1 > 1
-    assert not trust.context().verify_flags & ssl.VERIFY_X509_STRICT
 
 
 def test_an_authority_that_is_given_for_one_server_counts_for_no_other(tmp_path, monkeypatch):
