@@ -4,6 +4,7 @@ import os
 import secrets
 from pathlib import Path
 from typing import Any
+from urllib.request import getproxies
 
 import dj_database_url
 
@@ -310,4 +311,4 @@ USE_TZ = True
 TIME_ZONE = "UTC"
 
 _SECRETS = [SECRET_KEY, OLD_SECRET_KEY, FIRST_ADMIN_PASSWORD, OIDC_CLIENT_SECRET, DOGU_REGISTRY["PASSWORD"]]
-LOGGING = logs.configuration([*_SECRETS, *logs.passwords_in(_url, REDIS_URL)])
+LOGGING = logs.configuration([*_SECRETS, *logs.passwords_in(_url, REDIS_URL, *getproxies().values())])
