@@ -44,6 +44,13 @@ groups:
         annotations:
           summary: The module {{ $labels.module }} does not converge.
           description: Its last good state stays in force. Its page gives the error.
+      - alert: QuarterdeckModuleNotReady
+        expr: max by (job, module) (quarterdeck_module_status{status="not ready"}) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The module {{ $labels.module }} is installed, but not ready.
+          description: Its page gives what its readiness hook said.
       - alert: QuarterdeckReleaseStuck
         expr: max by (job, cluster) (quarterdeck_releases_stuck) > 0
         for: 5m

@@ -6,7 +6,7 @@ import pytest
 import yaml
 from django.utils import timezone
 
-from modules_app.models import Module
+from modules_app.models import Hook, Module, Phase
 from project.clusters.models import Cluster
 from project.operations.models import Operation
 from project.runtime.models import Instance
@@ -28,6 +28,8 @@ def test_each_alert_is_raised_by_its_trouble_and_none_without(client, db, settin
     Instance.objects.create(controller_until=now + timedelta(hours=1))
     Cluster.objects.update_or_create(name="default", defaults={"listed_at": now})
     Module.objects.create(name="gateway", path="/modules/gateway", order=1)
+    web = Module.objects.create(name="web", path="/modules/web", order=2, enabled=True, phase=Phase.READY)
+    Hook.objects.create(owner=web.target, module=web, name="ready", arguments=["hook", "ready"], passed=True)
     Installation.objects.create(namespace="data", name="events", health="healthy")
     where = {"cluster_id": "default", "namespace": "shop", "name": "cart"}
     Release.objects.create(**where, revision=1, status="deployed", health="healthy", updated_at=now)
@@ -36,7 +38,8 @@ def test_each_alert_is_raised_by_its_trouble_and_none_without(client, db, settin
 
     Instance.objects.update(controller_until=None)
     Cluster.objects.update(error="Connection refused.")
-    Module.objects.update(script_error="The `enabled` script failed.")
+    Module.objects.filter(name="gateway").update(script_error="The `enabled` script failed.")
+    Hook.objects.update(passed=False)
     Installation.objects.update(health="degraded")
     Release.objects.update(status="pending-upgrade", health="unhealthy", updated_at=now - timedelta(days=1))
     Operation.objects.update(finished_at=now)
