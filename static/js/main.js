@@ -1,6 +1,7 @@
 import "./finder.js";
 import "./forms.js";
 import "./newer_edits.js";
+import "./polling.js";
 import "./typed_forms.js";
 import { connect } from "./socket.js";
 import { showTimes } from "./times.js";

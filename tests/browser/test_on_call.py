@@ -3,7 +3,8 @@
 import json
 import re
 import shutil
-from contextlib import contextmanager
+import sqlite3
+from contextlib import closing, contextmanager
 
 import pytest
 from playwright.sync_api import expect
@@ -126,6 +127,17 @@ def test_a_rollout_is_followed(demo, rollout, visit):
         link(page, "installation default/db").click()
         expect(page.locator("#state")).to_have_text("rolling out")
         expect(page.locator(".host").first).to_contain_text("Wait for the server")
+
+
+def test_a_hosts_page_draws_a_new_reading_by_itself(demo, rollout, visit):
+    page, host = visit(demo), rollout.host_shows("0-0")["stateful_set"]
+    page.route_web_socket("**/ws/live", lambda socket: None)  # nothing announces a reading
+    page.goto(f"{rollout.path}/hosts/{host}")
+    expect(page.locator("#metrics")).to_contain_text("sends no SQL")
+    point = "INSERT INTO hosts_hostpoint (host_id, at, parts) SELECT id, datetime(), 37 FROM hosts_host"
+    with closing(sqlite3.connect(demo.folder / "data/quarterdeck.sqlite3", 60)) as database, database:
+        database.execute(point)
+    expect(page.get_by_role("img", name="Active parts in the last 1 h: at most 37")).to_be_visible()
 
 
 def test_search_and_filters_work_from_the_keyboard(demo, rollout, visit):

@@ -43,7 +43,7 @@ def of(host: Host, span: str = "") -> History:
         by_message[message].append(fetch_type)
     errors = [{"fetch_types": types, "message": message} for message, types in by_message.items() if message]
     since = now - SPANS[span]
-    points: list[Tree] = [*host.points.filter(at__gte=since, at__lte=now).order_by("at").values("at", *FIGURES)]  # type: ignore[list-item]
+    points: list[Tree] = [*host.points.filter(at__gte=since, at__lte=now).order_by("at").values("at", *FIGURES)]
     return History(state, reason, latest.read_at if latest else None, errors, span, since, now, _with_gaps(points))
 
 
