@@ -19,7 +19,7 @@ SCRATCH_PREFIX = "_quarterdeck_drop_"
 
 _SYSTEM_TABLES = [
     *("asynchronous_metrics", "custom_metrics", "databases", "detached_parts", "detached_tables", "disks"),
-    *("distribution_queue", "errors", "functions", "processes", "replicas", "tables"),
+    *("distribution_queue", "errors", "functions", "processes", "replicas", "tables", "view_refreshes"),
 ]
 
 

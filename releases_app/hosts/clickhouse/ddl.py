@@ -7,6 +7,9 @@ from itertools import pairwise
 
 _QUOTED = re.compile(r"""'(?:[^'\\]|\\.)*'|`(?:[^`\\]|\\.)*`|"(?:[^"\\]|\\.)*\"""", re.DOTALL)
 _ESCAPES = {"b": "\b", "f": "\f", "n": "\n", "r": "\r", "t": "\t", "0": "\0"}
+_REFRESHING = r"\w+ MATERIALIZED VIEW (?:IF NOT EXISTS )?\S+ (?:UUID _+ )?(?:TO INNER UUID _+ )?REFRESH\b"
+_BEFORE_THE_QUERY = r"(?= DEFINER = | SQL SECURITY | COMMENT _| *$)"
+_WITH_COLLECTIONS = "AzureBlobStorage|AzureQueue|Kafka|MongoDB|MySQL|NATS|PostgreSQL|RabbitMQ|Redis|S3|S3Queue|URL"
 _MACRO = re.compile(r"\{([^{}]+)\}")
 
 
@@ -75,10 +78,48 @@ def with_arguments(statement: str, *leading: str) -> str:
     return statement[: engine.span[0]] + ", ".join(arguments) + statement[engine.span[1] :]
 
 
+def _head(statement: str) -> str:
+    """The outline of a view's statement, up to its query. It is slow, so a plan looks for its words first."""
+    return _outline(statement, 0).partition(" AS ")[0]
+
+
+def refreshes(statement: str) -> bool:
+    return bool(re.match(_REFRESHING, _head(statement)))
+
+
+def appends(statement: str) -> bool:
+    return bool(re.match(rf"{_REFRESHING}.* APPEND\b", _head(statement)))
+
+
+def definer_of(statement: str) -> str:
+    """Empty where it names none."""
+    found = " DEFINER = " in statement and re.search(r" DEFINER = (\S+)", _head(statement))
+    return unquote(statement[slice(*found.span(1))]) if found else ""
+
+
+def skips_access_checks(statement: str) -> bool:
+    return " SQL SECURITY NONE" in statement and " SQL SECURITY NONE" in _head(statement)
+
+
+def collection_of(statement: str) -> str:
+    """The named collection that a table or dictionary takes its address from, or empty."""
+    found = re.search(rf"(?:ENGINE =|\) AS) (?i:{_WITH_COLLECTIONS})\((\w+)[,)]|SOURCE\(\w+\(NAME (\w+)", statement)
+    return found[1] or found[2] if found else ""
+
+
+def reads(statement: str, table: str) -> bool:
+    """Whether its query names a table of that name, in whichever database."""
+    name = r"(?:\w+|`(?:[^`\\]|\\.)*`)"
+    return table in map(unquote, re.findall(rf"\b(?:FROM|JOIN) (?:{name}\.)?({name})", statement))
+
+
 def repeatable(statement: str) -> str:
-    """Safe to run twice, and without the POPULATE that would insert a view's rows once more."""
-    if found := re.search(r" POPULATE(?= +AS )", _outline(statement, 0)):
+    """Safe to run twice, and without the POPULATE or the first refresh that would insert a view's rows once more."""
+    head = _head(statement)
+    if found := re.search(rf" POPULATE{_BEFORE_THE_QUERY}", head):
         statement = statement[: found.start()] + statement[found.end() :]
+    elif appends(statement) and (found := re.search(rf"(?: EMPTY)?{_BEFORE_THE_QUERY}", head)):
+        statement = f"{statement[: found.start()]} EMPTY{statement[found.end() :]}"
     kinds = r"DATABASE|TABLE|DICTIONARY|FUNCTION|(?:\w+ )?VIEW"
     return re.sub(rf"^(?:CREATE|ATTACH) ({kinds}) (?:IF NOT EXISTS )?", r"CREATE \1 IF NOT EXISTS ", statement)
 

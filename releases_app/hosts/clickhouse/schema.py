@@ -2,26 +2,24 @@
 
 import re
 import time
-from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 
 from project.common.errors import Conflict
-from releases_app.hosts.clickhouse import catalogue, ddl, placement, replicas
+from releases_app.hosts.clickhouse import catalogue, creation_order, ddl, placement, replicas, sources
 from releases_app.hosts.clickhouse.catalogue import Definition, Key
 from releases_app.hosts.clickhouse.connection import Connection
+from releases_app.hosts.clickhouse.creation_order import Stage
 from releases_app.hosts.clickhouse.placement import Place
 from releases_app.hosts.clickhouse.replicas import TURN_SECONDS, Log
+from releases_app.hosts.clickhouse.sources import Versions
 from releases_app.hosts.clickhouse.transport import USER, SqlFailed
 
-READERS = 8
 NAMED_FAILURES = 5
 REPLICA_EXISTS = 253
-_QUEUES = ("Kafka", "RabbitMQ", "NATS", "S3Queue", "AzureQueue", "FileLog")
 # A definition that a server shows has been through these already.
 _AS_WRITTEN = {"flatten_nested": 0, "data_type_default_nullable": 0}
 
-Versions = dict[Key, list[Definition]]  # each object on every host that has it, siblings first
+Failures = list[tuple[Definition, str]]  # each with the server's reason
 
 
 def copy(
@@ -36,11 +34,13 @@ def copy(
     drops_stale: bool,
     log: Log,
     check: Callable[[], object],
+    require_rows: Callable[[], object],
 ) -> str:
-    """One turn of the work. Empty when the target has everything, else what it waits for."""
-    if shard_policy == "None":
-        siblings, others = [] if replica_policy == "None" else siblings, []
-    if not siblings and not others:
+    """One turn of the work. Empty when the target has everything, else what it waits for.
+
+    `require_rows` raises for as long as the target's replicated tables have not caught up.
+    """
+    if not (donors := sources.allowed(siblings, others, replica_policy, shard_policy)):
         return ""
     if not {"replica", "shard"} <= target.macros.keys():  # its own values count, since settings can override ours
         return f"{target.name} has not loaded the macros of replica {replica_name} in shard {shard_name}."
@@ -49,49 +49,17 @@ def copy(
     if target.number(f"SELECT count() FROM system.processes WHERE {ours}"):
         return f"{target.name} is still creating a table."
 
-    versions = _read(siblings, others, log)
-    whole = [*siblings, *others] if shard_policy == "All" else [] if replica_policy == "None" else siblings
+    versions = donors.read(log)
     existing = catalogue.read(target)
     present = existing.keys() | catalogue.detached(target)
-    missing = {key: versions[key] for key in _wanted(versions, whole) if key not in present}
-    turn = _Turn(target, siblings, log, check)
+    missing = {key: versions[key] for key in donors.wanted(versions) if key not in present}
+    turn = _Turn(target, donors.siblings, log, check)
     turn.place(missing, existing)
     # The tables of a Replicated database that the target has are its own business.
     unclaimed = [key for key, found in missing.items() if not (found[0].follows_database and (key[0], "") in present)]
     if waiting := turn.clear_stale(unclaimed, replica_name, drops_stale):
         return waiting
-    return turn.create([found[0] for found in missing.values()], versions)
-
-
-def _read(siblings: Sequence[Connection], others: Sequence[Connection], log: Log) -> Versions:
-    """A host that does not answer is done without only if one that is as close has tables to show."""
-    sources = [*siblings, *others]
-    with ThreadPoolExecutor(READERS) as pool:
-        readings = [pool.submit(catalogue.read, source) for source in sources]
-    versions: Versions = defaultdict(list)
-    for group in (readings[: len(siblings)], readings[len(siblings) :]):
-        failures = []
-        for reading in group:
-            try:
-                for key, definition in reading.result().items():
-                    versions[key].append(definition)
-            except SqlFailed as failure:
-                failures.append(failure)
-        for each in failures:
-            if not any(database and name for database, name in versions):
-                raise each
-            log(f"The schema is read from the other hosts, since {each}")
-    return dict(versions)
-
-
-def _wanted(versions: Versions, whole: Sequence[Connection]) -> list[Key]:
-    """Everything from the hosts in `whole`; from the rest, functions and Distributed tables with what they need."""
-    wanted = {key for key, found in versions.items() if found[0].server in whole or not key[0]}
-    for key, (first, *_) in versions.items():
-        if first.engine == "Distributed" and first.name:
-            _, database, table, *_ = first.arguments
-            wanted |= {key, (key[0], ""), (database or key[0], table), (database, "")}
-    return [key for key in versions if key in wanted]
+    return turn.create([found[0] for found in missing.values()], versions, require_rows)
 
 
 class _Turn:
@@ -143,26 +111,52 @@ class _Turn:
                 waits.append(replicas.drop_from_database(holder, name, self._log))
         return next(filter(None, waits), "")
 
-    def create(self, missing: Sequence[Definition], versions: Versions) -> str:
-        """In rounds, since an object may need any other, for as long as a round creates something."""
-        queues = [name for (_, name), found in versions.items() if found[0].engine in _QUEUES]
-        pending = sorted((each for each in missing if not each.follows_database), key=lambda each: _rank(each, queues))
-        while True:
-            failed: list[tuple[Definition, str]] = []
-            for done, each in enumerate(pending):
-                if self._is_over():
-                    return f"{len(pending) - done + len(failed)} more objects are to be created."
-                if reason := self._refused.get(each.key) or self._create(each):
-                    failed.append((each, reason))
-            if len(failed) in (0, len(pending)):
+    def create(self, missing: Sequence[Definition], versions: Versions, require_rows: Callable[[], object]) -> str:
+        own = [each for each in missing if not each.follows_database]
+        failed: Failures = []
+        for stage, due in creation_order.stages(own, (found[0] for found in versions.values())).items():
+            if stage == Stage.APPENDING and (waiting := self._first_refreshes()):
+                return waiting
+            if stage == Stage.CONSUMING and creation_order.would_miss_rows([each for each, _ in failed], due):
                 break
-            pending = [each for each, _ in failed]
+            if not due:
+                continue
+            if stage in (Stage.REPLACING, Stage.CONSUMING):
+                require_rows()
+            # A queue's views are created in one go: the first starts it, and the others miss what it gives till then.
+            left, failed = self._in_rounds([*due, *(each for each, _ in failed)], may_pause=stage != Stage.CONSUMING)
+            if left:
+                return f"{left} more objects are to be created."
         awaited = [each for each in missing if each.follows_database]
         if awaited and not any(each.is_replicated_database for each, _ in failed):
             return f"{awaited[0]} has not arrived through its Replicated database yet."
         if failed:
             raise self._failure(failed)
         return ""
+
+    def _in_rounds(self, pending: Sequence[Definition], *, may_pause: bool) -> tuple[int, Failures]:
+        """An object may need any other, so rounds go on while they gain. Also tells how many a pause leaves."""
+        while True:
+            failed: Failures = []
+            for done, each in enumerate(pending):
+                if self._is_over() and may_pause:
+                    return len(pending) - done + len(failed), []
+                if reason := self._refused.get(each.key) or self._create(each):
+                    failed.append((each, reason))
+            if len(failed) in (0, len(pending)):
+                return 0, failed
+            pending = [each for each, _ in failed]
+
+    def _first_refreshes(self) -> str:
+        """Until then such a view is empty. One that fails, or waits for another, holds nothing up."""
+        if not self._target.has("view_refreshes", "last_success_time"):
+            return ""
+        running = self._target.column(
+            "SELECT concat(database, '.', view) FROM system.view_refreshes WHERE last_success_time IS NULL "
+            "AND exception = '' AND (toString(status) IN ('Scheduling', 'Running') "
+            "OR (toString(status) = 'Scheduled' AND next_refresh_time <= now()))"
+        )
+        return f"{running[0]} is being filled for the first time." if running else ""
 
     def _create(self, definition: Definition) -> str:
         """Empty, or why the server refused."""
@@ -196,17 +190,8 @@ class _Turn:
         self._deadline = self._deadline or time.monotonic() + TURN_SECONDS
         return time.monotonic() > self._deadline
 
-    def _failure(self, failed: Sequence[tuple[Definition, str]]) -> SqlFailed:
+    def _failure(self, failed: Failures) -> SqlFailed:
         lines = [f"Cannot create {each}: {reason}" for each, reason in failed[:NAMED_FAILURES]]
         if rest := failed[NAMED_FAILURES:]:
             lines.append(f"Nor {len(rest)} more, such as {rest[0][0]}.")
         return SqlFailed("\n".join([*lines, f"What is created on {self._target.name} by hand is left as it is."]))
-
-
-def _rank(definition: Definition, queues: Sequence[str]) -> int:
-    """Saves rounds. A view on a queue starts to consume it, so it comes after the views that its rows must reach."""
-    if not definition.name or not definition.database:
-        return 0
-    if definition.engine.endswith("View"):
-        return 4 if any(queue in definition.statement for queue in queues) else 3
-    return 2 if definition.engine in ("Dictionary", "Distributed", "Buffer", "Merge") else 1

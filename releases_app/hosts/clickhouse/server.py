@@ -37,7 +37,9 @@ class Server(Connection):
         return Vitals(found[0]["version"], int(found[0]["lag"]), int(found[0]["read_only"]), found[0]["marker"] or "")
 
     def running_queries(self) -> int:
-        return self.number(f"SELECT count() FROM system.processes WHERE user != {ddl.literal(USER)}")
+        """Those of clients. The server starts its own, such as a view's refresh, also while it is out of traffic."""
+        of_clients = " AND NOT is_internal" if self.has("processes", "is_internal") else ""
+        return self.number(f"SELECT count() FROM system.processes WHERE user != {ddl.literal(USER)}{of_clients}")
 
     def refresh(self, *, all_resolve: bool = True) -> None:
         """An old server looks up every host at this, and forgets a cluster in which one has no address."""

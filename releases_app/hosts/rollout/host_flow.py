@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import dataclass, replace
+from functools import partial
 
 from django.conf import settings
 
@@ -9,10 +10,20 @@ from project.common.errors import Problem
 from project.common.trees import Tree, at, digest
 from project.kube import health
 from releases_app.hosts.clickhouse import schema
-from releases_app.hosts.clickhouse.server import SqlFailed
+from releases_app.hosts.clickhouse.server import Server, SqlFailed
 from releases_app.hosts.manifest.model import Host
 from releases_app.hosts.objects import volume_check
-from releases_app.hosts.rollout import gates, ledger, membership, planning, propagation, scene, servers, verdicts
+from releases_app.hosts.rollout import (
+    donors,
+    gates,
+    ledger,
+    membership,
+    planning,
+    propagation,
+    scene,
+    servers,
+    verdicts,
+)
 from releases_app.hosts.rollout.scene import CLAIM, STATEFUL_SET
 from releases_app.hosts.rollout.verdicts import KEEP, RELOAD, Verdict
 from releases_app.hosts.rollout.wanted import Wanted
@@ -20,7 +31,6 @@ from releases_app.hosts.rollout.writing import Writer
 
 # How much longer than the pause an excluded host waits for the others to hear of it. They fail over anyway.
 HEARING_SECONDS = 30
-DONORS_IN_OTHER_SHARDS = 3
 _AFTER_WRITING = ("start", "schema", "replicate")
 
 
@@ -219,19 +229,10 @@ class HostFlow:
         if not (target := servers.of(self.seen, self.name)):
             return
         cluster = self.wanted.installation.cluster_of(self.host)
-        is_founder = membership.record_of(self.seen, self.name).is_founder
-        elsewhere = [name for name in self.seen.members(cluster.name) if name not in (self.name, *self.siblings)]
-        holders = [name for name in (*self.siblings, *elsewhere) if membership.is_member(self.seen, name)]
-        if is_founder:
-            holders = [name for name in holders if membership.has_data(self.seen, name)]
-        near = [name for name in self.siblings if name in holders]
-        if (needed := near or holders) and not is_founder and not servers.among(self.seen, needed):
-            raise Waiting(f"No host that has the schema is ready, such as {needed[0]}.")
-        # Restored claims look like replaced ones, so without a better source any sibling may have the tables.
-        siblings = servers.among(self.seen, near or ([] if is_founder else self.siblings))
-        ready = (name for name in holders if name in elsewhere and scene.is_ready(self.seen.pod(name)))
-        by_shard = {scene.label_of(self.seen.get(STATEFUL_SET, name), "shard"): name for name in ready}
-        others = servers.among(self.seen, list(by_shard.values())[:DONORS_IN_OTHER_SHARDS])
+        found = donors.of(self.seen, self.host, self.siblings)
+        if found.awaited:
+            raise Waiting(f"No host that has the schema is ready, such as {found.awaited}.")
+        siblings, others = (servers.among(self.seen, names) for names in (found.siblings, found.others))
         if missing := (siblings or others) and schema.copy(
             target,
             self.host.service.service,
@@ -243,8 +244,13 @@ class HostFlow:
             drops_stale=self.drops_stale,
             log=self.writer.log,
             check=self.writer.check,
+            require_rows=partial(self._require_rows, target),
         ):
             raise Waiting(missing, is_patient=True)
+
+    def _require_rows(self, server: Server) -> None:
+        if lag := server.is_caught_up(self.policy.max_lag_seconds):
+            raise Waiting(lag, is_patient=not server.vitals().read_only_tables)
 
     def _route(self) -> None:
         self.writer.route(self.name, in_traffic=membership.may_serve(self.seen, self.name))

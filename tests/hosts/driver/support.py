@@ -14,6 +14,7 @@ def replicated(path="/tables/{shard}/NAME", replica="{replica}"):
 
 def copy_once(target, siblings=(), others=(), **options):
     defaults = {"replica_policy": "All", "shard_policy": "All", "drops_stale": True, "log": print, "check": lambda: 0}
+    defaults["require_rows"] = lambda: 0
     names = target.macros["replica"], target.macros["shard"]
     return schema.copy(target, *names, siblings, others, **{**defaults, **options})
 

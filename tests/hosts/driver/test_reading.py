@@ -25,6 +25,40 @@ def test_a_view_is_not_populated_again():
     assert ddl.repeatable(view.format("", " POPULATE")) == view.format("IF NOT EXISTS ", "")
 
 
+@pytest.mark.parametrize(
+    ("shown", "written"),
+    [
+        ("v REFRESH EVERY 1 DAY APPEND TO t (a UInt8)^ DEFINER = ann SQL SECURITY DEFINER", " EMPTY"),
+        ("v UUID 'u' REFRESH AFTER 1 DAY APPEND INCREMENTAL (a UInt8) ENGINE = Log^ COMMENT ' AS '", " EMPTY"),
+        ("`a AS b` REFRESH EVERY 1 DAY APPEND TO t^", " EMPTY"),
+        ("v REFRESH EVERY 1 DAY TO t^ COMMENT ' APPEND '", ""),
+        ("`v REFRESH APPEND` TO t^", ""),
+    ],
+)
+def test_only_a_view_that_appends_skips_its_first_refresh(shown, written):
+    query = " AS SELECT a AS APPEND FROM s"
+    once = ddl.repeatable(f"CREATE MATERIALIZED VIEW {shown.replace('^', '')}{query}")
+    assert (
+        once == ddl.repeatable(once) == f"CREATE MATERIALIZED VIEW IF NOT EXISTS {shown.replace('^', written)}{query}"
+    )
+
+
+@pytest.mark.parametrize(
+    ("rest", "definer", "collection"),
+    [
+        ("DEFINER = `ann b` SQL SECURITY DEFINER AS SELECT 1", "ann b", ""),
+        ("AS SELECT ' DEFINER = ann '", "", ""),
+        ("ENGINE = S3(lake, format = 'CSV')", "", "lake"),
+        ("AS url(lake)", "", "lake"),
+        ("ENGINE = S3('https://lake.test/a', 'CSV')", "", ""),
+        ("ENGINE = ReplacingMergeTree(version) ORDER BY a", "", ""),
+    ],
+)
+def test_what_a_definition_needs_on_its_host(rest, definer, collection):
+    statement = f"CREATE TABLE db.t (a UInt8) {rest}"
+    assert (ddl.definer_of(statement), ddl.collection_of(statement)) == (definer, collection)
+
+
 def test_a_part_of_a_secret_is_hidden_too():
     statement = "CREATE TABLE t (a String) ENGINE = URL('https://reader:hunter2@files.test/a', 'CSV')"
     assert ddl.without_secrets("Bad user reader:hunter2", statement) == "Bad user …:…"
