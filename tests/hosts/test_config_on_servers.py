@@ -1,5 +1,6 @@
 """The generated files, read by Debian's ClickHouse 18.16 on loopback and by the current engine as a library."""
 
+import json
 import os
 import socket
 import subprocess
@@ -11,7 +12,8 @@ from xml.etree.ElementTree import parse
 import pytest
 import urllib3
 
-from releases_app.hosts.clickhouse import config
+from releases_app.hosts.clickhouse import config, misplaced
+from scripts.setting_names import QUERIES, TARGET
 from tests.hosts.building import from_secret, installation, shared
 from tests.support.waiting import eventually
 
@@ -155,6 +157,24 @@ def test_the_current_engine_accepts_the_files(tmp_path):
     ]
 
 
+def test_the_names_of_settings_are_those_of_the_current_engine(tmp_path):
+    """If not, run scripts/setting_names.py."""
+    chi = one_local_host("server:26.3", {})
+    queries = [f"SELECT arrayStringConcat(arraySort(groupArray(*)), ' ') FROM ({each})" for each in QUERIES.values()]
+    found = dict(zip(QUERIES, map(str.split, answers(tmp_path, chi, shared(chi), queries)), strict=True))
+    assert found == json.loads(TARGET.read_text())
+
+
+def test_a_misplaced_setting_has_no_effect_and_the_likely_path_has(tmp_path):
+    def limit(profiles):
+        chi = installation("server:26.3", profiles=profiles)
+        return answers(tmp_path, chi, shared(chi), ["SELECT getSetting('max_result_rows')"]), misplaced.warnings(chi)
+
+    unchanged, (warning,) = limit({"max_result_rows": 77})
+    changed, warnings = limit({warning.rpartition(".profiles.")[2].removesuffix("."): 77})
+    assert (unchanged, changed, list(warnings)) == (["0"], ["77"], [])
+
+
 def test_our_user_has_only_the_rights_that_its_sql_needs(tmp_path):
     """tests/hosts/driver/test_current_version.py runs that SQL with these rights."""
     chi = one_local_host("server:latest", {"default/access_management": 1})
@@ -168,7 +188,7 @@ def test_our_user_has_only_the_rights_that_its_sql_needs(tmp_path):
     assert answers(tmp_path, chi, shared(chi), [query]) == [
         *("CHECK", "CREATE DATABASE", "CREATE DICTIONARY", "CREATE FUNCTION", "CREATE TABLE", "CREATE VIEW"),
         *("DROP DATABASE", "DROP DICTIONARY", "DROP TABLE", "DROP VIEW", "INSERT", "NAMED COLLECTION", "SELECT"),
-        *("SET DEFINER", "SHOW", "SHOW CONNECTIONS", "SHOW HANDLERS"),
+        *("SET DEFINER", "SHOW", "SHOW CONNECTIONS", "SHOW HANDLERS", "SHOW USERS"),
         *("SYSTEM DROP DNS CACHE", "SYSTEM DROP REPLICA", "SYSTEM RELOAD CONFIG", "TABLE ENGINE"),
         *("dictGet", "displaySecretsInShowAndSelect"),
     ]

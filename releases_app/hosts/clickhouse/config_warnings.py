@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from releases_app.hosts.clickhouse import config, config_defaults, config_secrets, users
+from releases_app.hosts.clickhouse import config, config_defaults, config_secrets, misplaced, users
 from releases_app.hosts.manifest.model import Installation, SecretKey, Settings
 
 _PATH = "spec.configuration"
@@ -12,6 +12,7 @@ _MARKUP = re.compile(r"</[\w.-]+>|/>|<!\[CDATA\[|&(lt|gt|amp|quot|apos|#\d+|#x[0
 
 def about(installation: Installation) -> Iterator[str]:
     yield from users.warnings(installation)
+    yield from misplaced.warnings(installation)
     unhashed = {path: value for path, value in installation.users.items() if not path.endswith("/password")}
     yield from _markup(unhashed, f"{_PATH}.users")
     yield from _markup(installation.profiles, f"{_PATH}.profiles")

@@ -45,14 +45,19 @@ _NEEDED = (
     *("CREATE DATABASE", "CREATE DICTIONARY", "CREATE FUNCTION", "CREATE TABLE", "CREATE VIEW"),
     *("DROP DATABASE", "DROP DICTIONARY", "DROP TABLE", "DROP VIEW"),
     *("SYSTEM DROP DNS CACHE", "SYSTEM DROP REPLICA", "SYSTEM RELOAD CONFIG"),
+    "SHOW USERS",  # a plan asks where a view's definer is kept
 )
+
+
+def allows_security_none(version: Version) -> bool:
+    return _SQL_SECURITY_SINCE <= version < CURRENT
 
 
 def of_operator(version: Version) -> dict[str, Setting]:
     """An older server takes no list of rights. There a user has all but those that manage access."""
     if version < _GRANTS_SINCE:
         return {}
-    needed = (*_NEEDED, *["ALLOW SQL SECURITY NONE"] * (_SQL_SECURITY_SINCE <= version < CURRENT))
+    needed = (*_NEEDED, *["ALLOW SQL SECURITY NONE"] * allows_security_none(version))
     return {
         GRANTS: (
             "GRANT ALL ON *.*",

@@ -19,9 +19,9 @@ DEFAULT = "default"
 
 _PATH = "spec.configuration.users"
 _PLAIN, _SHA256, _DOUBLE_SHA1 = "password", "password_sha256_hex", "password_double_sha1_hex"
-_PASSWORDS = (_DOUBLE_SHA1, _SHA256, _PLAIN)  # the first that is given wins
+PASSWORDS = (_DOUBLE_SHA1, _SHA256, _PLAIN)  # the first that is given wins
 _DIGITS = {_SHA256: 64, _DOUBLE_SHA1: 40}
-_OTHER_LOGINS = {
+OTHER_LOGINS = {
     "auth_methods",
     "http_authentication",
     "jwt",
@@ -56,7 +56,7 @@ def section(
         "quota": OPERATOR,
         "networks/ip": tuple(sorted(filter(addresses.is_network, set(networks)))),
         "networks/host": tuple(sorted(each for each in set(networks) if not addresses.is_network(each))),
-        **({} if _has_rights_in_files(installation) else rights.of_operator(version)),
+        **({} if has_rights_in_files(installation) else rights.of_operator(version)),
     }
     settings = {f"{name}/{field}": value for name, fields in users.items() for field, value in fields.items()}
     element = config_xml.section("users", settings)
@@ -69,7 +69,7 @@ def section(
 def warnings(installation: Installation) -> Iterator[str]:
     if any(path.partition("/")[0] == OPERATOR for path in installation.users):
         yield f"{_PATH}.{OPERATOR}: Quarterdeck logs in as this user and defines it, so these fields are ignored."
-    if _has_rights_in_files(installation):
+    if has_rights_in_files(installation):
         yield f"spec.configuration.files: a file gives {OPERATOR} its rights, so Quarterdeck does not limit them."
     in_files = _with_login_in_files(installation)
     for name, fields in _declared(installation).items():
@@ -79,6 +79,15 @@ def warnings(installation: Installation) -> Iterator[str]:
             yield f"{_PATH}.{name}: this user has no password, and cannot log in until it gets one."
         elif fields[given[1]] == "":
             yield f"{_PATH}.{name}/{given[1]}: it is empty, so this user logs in without a password."
+
+
+def names_in(files: Mapping[str, str]) -> set[str]:
+    """The users that these files of `users.d` leave standing."""
+    roots = (config_xml.parsed(files[name]) for name in sorted(files) if name.endswith(".xml"))
+    found = {
+        user.tag: "remove" not in user.attrib for root in roots if root is not None for user in root.iterfind("users/*")
+    }
+    return {name for name, stands in found.items() if stands}
 
 
 def _declared(installation: Installation) -> dict[str, Fields]:
@@ -102,22 +111,22 @@ def _with_login_in_files(installation: Installation) -> set[str]:
     return {
         user.tag
         for user in _in_files(installation)
-        if any(field.tag in {*_PASSWORDS, *_OTHER_LOGINS} and "remove" not in field.attrib for field in user)
+        if any(field.tag in {*PASSWORDS, *OTHER_LOGINS} and "remove" not in field.attrib for field in user)
     }
 
 
-def _has_rights_in_files(installation: Installation) -> bool:
+def has_rights_in_files(installation: Installation) -> bool:
     own = (field.tag for user in _in_files(installation) if user.tag == OPERATOR for field in user)
     return not {"grants", *rights.INSTEAD_OF_GRANTS}.isdisjoint(own)
 
 
 def _has_other_login(fields: Fields) -> bool:
-    return any(field.partition("/")[0] in _OTHER_LOGINS and not is_removed(value) for field, value in fields.items())
+    return any(field.partition("/")[0] in OTHER_LOGINS and not is_removed(value) for field, value in fields.items())
 
 
 def _given_password(fields: Fields) -> tuple[str, str] | None:
     """The kind of password that counts, and the field that gives it. An empty hash is no password."""
-    for kind in _PASSWORDS:
+    for kind in PASSWORDS:
         for field in (READ_BY_THE_POD + kind, READ_BY_US + kind, kind):
             if field in fields and not is_removed(fields[field]) and (fields[field] or field == _PLAIN):
                 return kind, field
@@ -134,7 +143,7 @@ def _settle_password(name: str, fields: Fields, secrets: Mapping[SecretKey, str]
     elif not (has_other or has_login or name == DEFAULT):
         chosen = {_SHA256: _HASH_OF_NO_PASSWORD}
     for field in list(fields):
-        if field.startswith(READ_BY_US) or (field in _PASSWORDS and not is_removed(fields[field])):
+        if field.startswith(READ_BY_US) or (field in PASSWORDS and not is_removed(fields[field])):
             del fields[field]
     if name == DEFAULT and (chosen or has_other):
         fields[_PLAIN] = REMOVED  # the empty one in an image's own users.xml

@@ -3,7 +3,7 @@
 from typing import Any
 
 from releases_app.hosts.manifest import names
-from releases_app.hosts.manifest.checking import Check, ListOf, Node, Place, Record, anything, require, whole
+from releases_app.hosts.manifest.checking import Check, Ignored, ListOf, Node, Place, Record, anything, require, whole
 
 _PORT = whole(1, 65535)
 
@@ -15,6 +15,11 @@ def _passed_on(others: str = "", **fields: Check) -> Record:
 
 def _open(**fields: Check) -> Record:
     return Record(fields, keeps_unknown=True, warns=False)
+
+
+def _astray(fields: str, home: str) -> dict[str, Check]:
+    """Altinity's operator drops these, so running installations have them. The API server would refuse the pod."""
+    return dict.fromkeys(fields.split(), Ignored(f"it belongs in {home}"))
 
 
 def _string(value: Any, place: Place) -> str:
@@ -64,7 +69,10 @@ _CONTAINER = _passed_on(
     readinessProbe=_open(),
     startupProbe=_open(),
     lifecycle=_open(),
-    securityContext=_open(),
+    securityContext=_open(
+        **_astray("fsGroup fsGroupChangePolicy supplementalGroups sysctls", "the pod's securityContext")
+    ),
+    **_astray("affinity imagePullSecrets nodeSelector tolerations volumes", "the pod's spec, beside containers"),
 )
 _SELECTOR = _passed_on(matchLabels=names.labels, matchExpressions=ListOf(_open()))
 _POD_TERM = _open(labelSelector=_SELECTOR)
@@ -93,7 +101,12 @@ POD_SPEC = _passed_on(
     hostAliases=ListOf(_open()),
     tolerations=ListOf(_open()),
     topologySpreadConstraints=ListOf(_POD_TERM),
-    securityContext=_open(),
+    securityContext=_open(
+        **_astray(
+            "allowPrivilegeEscalation capabilities privileged procMount readOnlyRootFilesystem",
+            "a container's securityContext",
+        )
+    ),
     terminationGracePeriodSeconds=whole(),
 )
 CLAIM_SPEC = _passed_on(
