@@ -114,7 +114,7 @@ class RefusalOut(Schema):
     kind: str
     namespace: str
     name: str
-    reason: str = Field(description="conflict, invalid, forbidden, ownership or helm.")
+    reason: str = Field(description="conflict, invalid, forbidden, ownership, helm or unmet.")
     message: str
 
 

@@ -19,6 +19,8 @@
 {{- end }}
 {{- if has "installations" .Values.controllers }}
 - {apiGroups: [clickhouse.altinity.com], resources: ["*"], verbs: {{ $write }}}
+# Only to name, at a takeover, the Keepers that are left unmanaged
+- {apiGroups: [clickhouse-keeper.altinity.com], resources: [clickhousekeeperinstallations], verbs: [list]}
 - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: {{ $write }}}
 - {apiGroups: [""], resources: [pods/proxy], verbs: [get, create]}
 {{- end }}

@@ -46,7 +46,8 @@ class Builder:
         if name in _GENERATED_CLUSTERS:
             given.place_of("name").warn(f"every installation also gets a generated cluster named {name}")
         rows = layout.rows(given.part("layout"))
-        _require_distinct("shard", [(row.name, row.given.place_of("name")) for row in rows])
+        named_last = sorted(rows, key=lambda row: "name" in row.given)  # so that a clash points at a field that exists
+        _require_distinct("shard", [(row.name, row.given.place_of("name")) for row in named_last])
         starts = [0, *itertools.accumulate(len(row.cells) for row in rows)]
         shards = tuple(
             self._shard(given, row, index, macros.of_shard(own, row.name, index), starts[index])

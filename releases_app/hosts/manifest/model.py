@@ -10,6 +10,7 @@ API_VERSION = f"{GROUP}/v1"
 KIND, TEMPLATE_KIND = "ClickHouseInstallation", "ClickHouseInstallationTemplate"
 FINALIZER = "finalizer.clickhouseinstallation.altinity.com"
 LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+SERVICE_NAME = "clickhouse-{chi}"
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,7 @@ class Host:
     pod_template: Tree  # the whole entry of `podTemplates`, or empty
     data_claim: str  # the name of a claim template, or empty
     log_claim: str
+    own_claims: frozenset[str] = frozenset()  # placeholders that turn out to name a claim of the user's making
 
     @property
     def pod(self) -> str:
@@ -120,7 +122,7 @@ class Installation:
     labels: Mapping[str, str]  # its own and its templates', to be copied down
     annotations: Mapping[str, str]
     clusters: tuple[Cluster, ...]
-    services: tuple[ServiceTemplate, ...]
+    services: tuple[ServiceTemplate, ...]  # empty if that of a cluster, shard or host has taken SERVICE_NAME
     claim_templates: Mapping[str, ClaimTemplate]
     settings: Settings
     files: Settings

@@ -75,6 +75,9 @@ class Registry:
     def __init__(self) -> None:
         self._owners: dict[tuple[str, str], str] = {}
 
+    def has(self, kind: str, name: str) -> bool:
+        return (kind, name) in self._owners
+
     def take(self, kind: str, name: str, owner: str, place: Place) -> str:
         """A ConfigMap is held to the rules for a volume, since the pod names one after it."""
         limit = MAX_STATEFUL_SET_NAME if kind == "StatefulSet" else MAX_NAME

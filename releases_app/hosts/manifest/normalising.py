@@ -8,7 +8,7 @@ from releases_app.hosts.manifest.catalogue import Catalogue
 from releases_app.hosts.manifest.checking import Node, Place, require
 from releases_app.hosts.manifest.clusters import Builder
 from releases_app.hosts.manifest.macros import Macros, expand
-from releases_app.hosts.manifest.model import LAST_APPLIED, Installation, ServiceTemplate
+from releases_app.hosts.manifest.model import LAST_APPLIED, SERVICE_NAME, Installation, ServiceTemplate
 
 
 def normalise(resource: Tree, templates: Sequence[Tree]) -> Installation:
@@ -28,6 +28,9 @@ def normalise(resource: Tree, templates: Sequence[Tree]) -> Installation:
     catalogue = Catalogue(spec["templates"], registry)
     services = _services(catalogue, defaults, own_macros)
     clusters = Builder(name, spec, catalogue, registry).clusters(own_macros)
+    # The default Service gives way to one that a template names like it, as in PostHog's chart.
+    if not services and not registry.has("Service", expand(SERVICE_NAME, own_macros)):
+        services = (_service(catalogue, Node(Place() / "metadata" / "name"), own_macros),)
     claims = catalogue.claims(defaults.part("storageManagement"))
     rollout = policy.policy_of(policy.block_of(spec))
     for section in shape.SECTIONS:
@@ -81,7 +84,8 @@ def _services(catalogue: Catalogue, defaults: Node, own: Macros) -> tuple[Servic
     references = catalogue.references(defaults)
     listed = filter(None, [references.get("serviceTemplate"), *references.get("serviceTemplates", [])])
     templates = [catalogue.named("serviceTemplates", name) for name in dict.fromkeys(listed)]
-    return tuple(
-        catalogue.service(template, "clickhouse-{chi}", own, "the installation", template.place)
-        for template in templates or [Node(Place() / "metadata" / "name")]
-    )
+    return tuple(_service(catalogue, template, own) for template in templates)
+
+
+def _service(catalogue: Catalogue, template: Node, own: Macros) -> ServiceTemplate:
+    return catalogue.service(template, SERVICE_NAME, own, "the installation", template.place)

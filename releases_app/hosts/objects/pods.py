@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from project.common.errors import Invalid
-from project.common.trees import Tree, mapping_at, mappings_at
+from project.common.trees import Tree, at, mapping_at, mappings_at
 from releases_app.hosts.clickhouse import config_secrets
 from releases_app.hosts.manifest.macros import expand
 from releases_app.hosts.manifest.model import ClaimTemplate, Host, Installation
@@ -26,6 +26,17 @@ def shared_config_map_names(installation: Installation) -> list[str]:
 
 def claim_name(claim: ClaimTemplate, host: Host) -> str:
     return f"{claim.name}-{host.pod}"
+
+
+def placeholders(installation: Installation, host: Host) -> list[str]:
+    """Volumes that only repeat a claim template's name, also as their `claimName`. The template takes their place."""
+    return [
+        name
+        for volume in mappings_at(host.pod_template, "spec", "volumes")
+        if (name := volume.get("name", "")) in installation.claim_templates
+        and at(volume, "persistentVolumeClaim", "claimName") == name
+        and name not in host.own_claims
+    ]
 
 
 def carried_labels(host: Host, live: Tree) -> labels.Labels:
@@ -148,14 +159,13 @@ def _add_claims(spec: Tree, installation: Installation, host: Host) -> list[Clai
             _mount(spec, name, folder)
     containers = spec["containers"] + spec.get("initContainers", [])
     mounted = dict.fromkeys(mount.get("name") for each in containers for mount in each.get("volumeMounts", []))
-    volumes = {volume.get("name") for volume in spec["volumes"]}
+    volumes = {volume.get("name") for volume in spec["volumes"]} - set(placeholders(installation, host))
     known = installation.claim_templates
     claims = [known[name] for name in mounted if name in known and name not in volumes]
-    spec["volumes"] += [
-        {"name": claim.name, "persistentVolumeClaim": {"claimName": claim_name(claim, host)}}
-        for claim in claims
-        if claim.is_ours_to_create
-    ]
+    # Kubernetes itself replaces the other placeholders, and pods that run with them would restart without.
+    ours = {claim.name: claim_name(claim, host) for claim in claims if claim.is_ours_to_create}
+    spec["volumes"] = [volume for volume in spec["volumes"] if volume.get("name") not in ours]
+    spec["volumes"] += [{"name": name, "persistentVolumeClaim": {"claimName": claim}} for name, claim in ours.items()]
     return claims
 
 

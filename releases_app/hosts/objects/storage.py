@@ -47,6 +47,13 @@ def warnings(installation: Installation) -> Iterator[str]:
             f"spec.defaults.templates.dataVolumeClaimTemplate: there is no durable storage for {which}. "
             "Such a host loses its data whenever its pod is replaced."
         )
+    for host in installation.hosts:
+        listed = {volume.get("name") for volume in mappings_at(host.pod_template, "spec", "volumes")}
+        for name in sorted((installation.claim_templates.keys() & listed) - set(pods.placeholders(installation, host))):
+            yield (
+                f"spec.templates.podTemplates[{host.pod_template['name']}].spec.volumes[{name}]: this volume is used, "
+                "and the claim template of the same name makes no claim. Remove the volume to use the template."
+            )
 
 
 def _claim(installation: Installation, host: Host, claim: ClaimTemplate) -> Tree:

@@ -11,7 +11,17 @@ from project.kube.errors import ApiError
 from project.operations.planning import Loss
 from releases_app.helm import manifests
 from releases_app.hosts import masking, resources
-from releases_app.hosts.rollout import differences, leftovers, membership, scene, servers, verdicts, waves
+from releases_app.hosts.rollout import (
+    differences,
+    leftovers,
+    membership,
+    obstacles,
+    scene,
+    servers,
+    takeover,
+    verdicts,
+    waves,
+)
 from releases_app.hosts.rollout.differences import RECREATE, Difference
 from releases_app.hosts.rollout.leftovers import Leftovers, Stake
 from releases_app.hosts.rollout.scene import CLAIM, CONFIG_MAP, SECRET, SERVICE, STATEFUL_SET, Scene
@@ -21,7 +31,7 @@ from releases_app.hosts.rollout.wanted import Wanted
 _BEGUN, _DOWN, _EMPTY, _SERVING = range(4)
 
 NO_SQL = "SQL is off: nothing is drained, copied or awaited, and what a host without a volume holds is unknown."
-ADOPTION = "These hosts were made by another operator. Stop it first, or the two will undo each other's work."
+UNMET = "unmet"  # as the reason of a refusal: the cluster would accept the object, but its host could not join
 
 
 @dataclass(frozen=True)
@@ -33,6 +43,7 @@ class Plan:
     left: Leftovers
     losses: list[Stake]
     refusals: list[Tree]
+    doubts: list[str]  # what may stop it half-way
 
     @property
     def is_adoption(self) -> bool:
@@ -109,7 +120,8 @@ class Plan:
         return hosts + [removal(each, "The manifest no longer has it.", last) for each in gone]
 
     def _notes(self) -> list[str]:
-        notes = [*self.wanted.warnings, *[ADOPTION] * self.is_adoption, *[NO_SQL] * (not servers.has_sql())]
+        notes = [*self.doubts, *self.wanted.warnings, *(takeover.notes(self.seen) if self.is_adoption else ())]
+        notes += [NO_SQL] * (not servers.has_sql())
         if self.wanted.installation.is_suspended:
             notes.append("spec.suspend is set, so nothing is rolled out until it is removed.")
         for claim in (claim for each in self.verdicts for claim in each.objects.claims):
@@ -127,7 +139,7 @@ class Plan:
 
 
 def make(wanted: Wanted, seen: Scene, *, removes: bool = True) -> Plan:
-    """A repair `removes` nothing."""
+    """A repair `removes` nothing, and does what it can in spite of obstacles."""
     found = servers.side_by_side(partial(verdicts.judge, wanted, seen), wanted.installation.hosts)
     shared = [each for obj in wanted.shared_objects(seen) if (each := differences.find(seen, obj)).action]
     host_objects = [obj for each in found for obj in each.objects.all]
@@ -138,12 +150,21 @@ def make(wanted: Wanted, seen: Scene, *, removes: bool = True) -> Plan:
         new_pods = [each.objects.stateful_set for each in found if each.action not in (KEEP, RELOAD, STOP)]
         errors = servers.side_by_side(partial(differences.pod_refusal, seen), new_pods)
         refusals = [_refusal(obj, error) for obj, error in zip(new_pods, errors, strict=True) if error]
-    return Plan(wanted, seen, found, shared, left, leftovers.losses(wanted, seen, left, found), refusals)
+    doubts = []
+    for obstacle in obstacles.find(wanted, seen, found, partial(siblings, wanted, seen)):
+        if obstacle.refuses and removes:
+            refusals.append({**address(obstacle.stateful_set), "reason": UNMET, "message": obstacle.message})
+        else:
+            doubts.append(obstacle.message)
+    return Plan(wanted, seen, found, shared, left, leftovers.losses(wanted, seen, left, found), refusals, doubts)
 
 
 def require_accepted(refusals: list[Tree]) -> None:
     if refusals:
         first, more = refusals[0], len(refusals) - 1
+        if first["reason"] == UNMET:
+            rest = f" The plan shows {more} more." if more else ""
+            raise Invalid(f"The host {first['name']} could not join. {first['message']}{rest}")
         rest = f" It refuses {more} more." if more else ""
         raise Invalid(f"A dry run of the {first['kind']} {first['name']} failed. {first['message']}{rest}")
 

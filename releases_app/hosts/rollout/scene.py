@@ -109,7 +109,11 @@ class Scene:
         """Whether its pod was made from an earlier template. That is known only once Kubernetes has seen the latest."""
         live, pod = self.get(STATEFUL_SET, stateful_set), self.pod(stateful_set)
         revision = at(pod, "metadata", "labels", "controller-revision-hash")
-        return bool(pod) and self.is_observed(stateful_set) and revision != at(live, "status", "updateRevision")
+        # The revision leaves out the claim templates, and one may have taken the place of a volume since.
+        claims = {at(each, "persistentVolumeClaim", "claimName") for each in mappings_at(pod, "spec", "volumes")}
+        due = {f"{name_of(each)}-{stateful_set}-0" for each in mappings_at(live, "spec", "volumeClaimTemplates")}
+        differs = revision != at(live, "status", "updateRevision") or not due <= claims
+        return bool(pod) and self.is_observed(stateful_set) and differs
 
     def is_observed(self, stateful_set: str) -> bool:
         live = self.get(STATEFUL_SET, stateful_set)

@@ -3,6 +3,8 @@
 from importlib import metadata
 
 from project.common.trees import Tree
+from releases_app.hosts.manifest.macros import expand
+from releases_app.hosts.manifest.model import SERVICE_NAME
 from releases_app.hosts.rollout import membership
 from releases_app.hosts.rollout.scene import Scene
 from releases_app.hosts.rollout.wanted import Wanted
@@ -50,7 +52,8 @@ def aborted(seen: Scene, edition: str, error: str) -> Tree:
 def layout(wanted: Wanted, seen: Scene) -> Tree:
     installation, hosts = wanted.installation, wanted.installation.hosts
     domain = hosts[0].fqdn.partition(".")[2]
-    endpoints = [f"{each.service}.{domain}" for each in installation.services]
+    services = [each.service for each in installation.services] or [expand(SERVICE_NAME, installation.macros)]
+    endpoints = [f"{name}.{domain}" for name in services]
     joined = [host.fqdn for host in hosts if membership.has_data(seen, host.stateful_set)]
     fields = {
         "clusters": len(installation.clusters),

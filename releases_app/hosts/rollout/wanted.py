@@ -17,8 +17,9 @@ from releases_app.hosts.manifest import secrets
 from releases_app.hosts.manifest.model import Host, Installation, SecretKey
 from releases_app.hosts.manifest.normalising import normalise
 from releases_app.hosts.objects import building, volume_check
-from releases_app.hosts.rollout import differences, membership, scene, servers, topology
+from releases_app.hosts.rollout import differences, membership, own_claims, scene, servers, topology
 from releases_app.hosts.rollout.ledger import FACTS, Snapshot
+from releases_app.hosts.rollout.own_claims import OwnClaims
 from releases_app.hosts.rollout.scene import CONFIG_MAP, POD, SECRET, STATEFUL_SET, Scene
 
 # A restart is a change of the pod template. So it is one restart with any other change, and cannot happen twice.
@@ -168,7 +169,9 @@ def listed(items: Sequence[str], most: int = 5) -> str:
 def resolve(snapshot: Snapshot, seen: Scene) -> Wanted:
     """Raises `Invalid`, with the field's path, for whatever would keep the rollout from finishing."""
     resource = merge(snapshot.manifest, {"metadata": {"uid": seen.uid}})
-    installation, warnings = _normalised(json.dumps([resource, snapshot.templates]))
+    installation, warnings = _normalised(written := json.dumps([resource, snapshot.templates]))
+    if found := own_claims.find(installation, seen):
+        installation, warnings = _normalised(written, found)
     password = seen.ledger.password or "not made yet"
     networks = servers.own_networks(config_defaults.oldest_version(installation))
     wanted = Wanted(snapshot, installation, _read_secrets(installation, seen), password, networks, warnings)
@@ -177,8 +180,8 @@ def resolve(snapshot: Snapshot, seen: Scene) -> Wanted:
 
 
 @lru_cache(maxsize=16)  # a rollout asks many times a second
-def _normalised(resource_and_templates: str) -> tuple[Installation, tuple[str, ...]]:
-    installation = normalise(*json.loads(resource_and_templates))
+def _normalised(resource_and_templates: str, found: OwnClaims = ()) -> tuple[Installation, tuple[str, ...]]:
+    installation = own_claims.applied(normalise(*json.loads(resource_and_templates)), found)
     return installation, tuple(dict.fromkeys([*installation.warnings, *building.warnings(installation)]))
 
 

@@ -5,6 +5,7 @@ import socket
 import subprocess
 import sys
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from importlib.metadata import version
 from uuid import uuid4
 
@@ -17,6 +18,9 @@ from project.sandbox import package_images
 from releases_app.hosts.clickhouse import ddl, keeper, placement, replicas, rights
 from releases_app.hosts.clickhouse.catalogue import Definition
 from releases_app.hosts.clickhouse.server import Server
+from releases_app.hosts.rollout import obstacles, scene, wanted
+from releases_app.hosts.rollout.ledger import Snapshot
+from releases_app.hosts.rollout.verdicts import ADD, REBUILD, Verdict
 from tests.hosts.driver.support import PASSWORD, client, copy, copy_once, place, pod_at, refusal, replicated, tables
 from tests.support.server import REPOSITORY
 from tests.support.waiting import eventually
@@ -30,6 +34,7 @@ CONFIG = """<clickhouse>
 <interserver_http_host>127.0.0.1</interserver_http_host>
 <remote_servers><main><shard><replica><host>127.0.0.1</host><port>{port}</port></replica></shard></main></remote_servers>
 <users_config>{folder}/users.xml</users_config>
+<user_files_path>{folder.parent}</user_files_path>
 </clickhouse>"""
 # The library logs in as `default`, so that user gets the rights of ours, and one that only a test needs.
 GRANTS = (*rights.of_operator((26, 3))[rights.GRANTS], "GRANT SYSTEM DISTRIBUTED SENDS ON *.*")
@@ -37,6 +42,7 @@ USERS = f"""<clickhouse>
 <profiles><default/></profiles>
 <users><default><password/><grants><query>{"</query><query>".join(GRANTS)}</query></grants></default></users>
 </clickhouse>"""
+NO_SCHEMA = {"replica": "None", "shard": "None"}
 _numbers = itertools.count()
 
 
@@ -75,7 +81,8 @@ def ports(zookeeper, tmp_path_factory):
             (folder / "config.xml").write_text(
                 CONFIG.format(name=name, shard=shard, folder=folder, **zookeeper["nodes"][0])
             )
-            (folder / "users.xml").write_text(USERS)
+            only_here = "<author><password/></author>" if name == "first" else ""
+            (folder / "users.xml").write_text(USERS.replace("</users>", f"{only_here}</users>"))
             command = [sys.executable, "-P", REPOSITORY / "tests/support/clickhouse_library.py", folder, address]
             processes[name] = stack.enter_context(running(command))
         yield {name: int(process.stdout.readline()) for name, process in processes.items()}
@@ -136,6 +143,151 @@ def test_a_sibling_gets_every_kind_of_object_with_the_same_uuids(servers, own):
 )
 def test_our_rights_are_in_force(servers, statement):
     assert "Not enough privileges" in refusal(servers[0].run, statement)
+
+
+def refreshes(server, database):
+    """For each refreshable view that is not at work, whether it has ever run."""
+    settled = f"database = '{database}' AND toString(status) NOT IN ('Scheduling', 'Running')"
+    found = server.rows(f"SELECT view, last_success_time FROM system.view_refreshes WHERE {settled}")
+    return {row["view"]: bool(row["last_success_time"]) for row in found}
+
+
+def test_a_view_that_appends_adds_no_rows_for_being_copied(servers, own):
+    first, second, _ = servers
+    first.run(f"CREATE DATABASE {own}")
+    first.run(f"CREATE TABLE {own}.history (id UInt64) ENGINE = MergeTree ORDER BY id")
+    for view in [
+        "latest REFRESH AFTER 1 YEAR ENGINE = Memory EMPTY AS SELECT 1 + sleep(0.5) AS id",
+        f"yearly REFRESH AFTER 1 YEAR APPEND TO {own}.history AS SELECT 2 AS id COMMENT 'APPEND AS it''s due'",
+        "inner REFRESH AFTER 1 YEAR APPEND ENGINE = MergeTree ORDER BY id SQL SECURITY NONE AS SELECT 3 AS id",
+        f"following REFRESH DEPENDS ON {own}.latest APPEND TO {own}.history AS SELECT 4 AS id",
+    ]:
+        first.run(f"CREATE MATERIALIZED VIEW {own}.{view}")
+    first.run(f"CREATE VIEW {own}.above AS SELECT id FROM {own}.inner")
+
+    copy(second, [first])
+    assert second.column(f"SELECT id FROM {own}.latest") == ["1"]
+    eventually(lambda: len(refreshes(second, own)) == 4)
+    assert refreshes(second, own) == {"latest": True, "yearly": False, "inner": False, "following": False}
+    assert second.column(f"SELECT id FROM {own}.history UNION ALL SELECT id FROM {own}.above") == []
+
+
+def test_a_view_that_fills_itself_waits_for_the_rows_of_its_tables(servers, own):
+    first, second, _ = servers
+    first.run(f"CREATE DATABASE {own}")
+    first.run(f"CREATE TABLE {own}.events (id UInt64) ENGINE = MergeTree ORDER BY id")
+    first.run(
+        f"CREATE MATERIALIZED VIEW {own}.total REFRESH AFTER 1 YEAR ENGINE = Memory "
+        f"AS SELECT count() AS events FROM {own}.events"
+    )
+    first.run(f"CREATE VIEW {own}.above AS SELECT events FROM {own}.total")
+    copy(second, [first], require_rows=lambda: second.run(f"INSERT INTO {own}.events VALUES (1), (2)"))
+    assert second.column(f"SELECT events FROM {own}.above") == ["2"]
+
+
+def test_a_queue_is_not_consumed_while_a_view_that_its_rows_must_reach_is_missing(servers, own, tmp_path):
+    first, second, _ = servers
+    for server, column in [(first, "id"), (second, "another")]:
+        server.run(f"CREATE DATABASE {own}")
+        server.run(f"CREATE TABLE {own}.events ({column} UInt64) ENGINE = Log")
+    for statement in [
+        f"TABLE {own}.queue (id UInt64) ENGINE = FileLog('{tmp_path}', 'CSV')",
+        f"MATERIALIZED VIEW {own}.consumer ENGINE = Log AS SELECT id FROM {own}.queue",
+        f"MATERIALIZED VIEW {own}.cascade TO {own}.events AS SELECT id FROM {own}.consumer",
+        f"MATERIALIZED VIEW {own}.totals ENGINE = Log AS SELECT id FROM {own}.events",
+    ]:
+        first.run(f"CREATE {statement}")
+    assert f"Cannot create {own}.totals" in refusal(copy_once, second, [first])
+    assert "consumer" not in tables(second, own)
+    second.run(f"DROP TABLE {own}.events")
+    copy(second, [first])
+    assert {"consumer", "cascade", "totals"} <= set(tables(second, own))
+
+
+def test_draining_does_not_wait_for_the_servers_own_queries(servers, own):
+    first = servers[0]
+    first.run(f"CREATE DATABASE {own}")
+    first.run(
+        f"CREATE MATERIALIZED VIEW {own}.slow REFRESH AFTER 1 YEAR ENGINE = Memory "
+        "AS SELECT sleepEachRow(0.1) AS id FROM numbers(6000) SETTINGS max_block_size = 1"
+    )
+    eventually(lambda: first.number("SELECT count() FROM system.processes") == 2)
+    assert first.running_queries() == 1  # the library has no users, so the question counts itself
+
+
+class WithSqlUsers(Server):
+    """The library cannot keep users made with SQL, so this one reports its own as such."""
+
+    def column(self, query):
+        return [each.replace("users_xml", "local_directory") for each in super().column(query)]
+
+
+def foreseen(donor, monkeypatch, *, image="server:26.3", action=ADD, had_users=(), **configuration):
+    """What the plan says of a second replica for the donor, as whether it refuses and why."""
+    pod = {"name": "pod", "spec": {"containers": [{"name": "clickhouse", "image": image}]}}
+    spec = {
+        "defaults": {"templates": {"podTemplate": "pod"}},
+        "configuration": {"clusters": [{"name": "main", "layout": {"replicasCount": 2}}], **configuration},
+        "templates": {"podTemplates": [pod]},
+    }
+    users = f"<yandex><users>{''.join(f'<{name}/>' for name in had_users)}</users></yandex>"
+    ready = {"conditions": [{"type": "Ready", "status": "True"}]}
+    listed = {kind: [] for kind in scene.KINDS} | {
+        "StatefulSet": [{"metadata": {"name": "chi-db-main-0-0"}}],
+        "Pod": [{"metadata": {"name": "chi-db-main-0-0-0"}, "status": ready}],
+        "ConfigMap": [{"metadata": {"name": "chi-db-common-usersd"}, "data": {"users.xml": users}}],
+    }
+    seen = scene.of(client(), "data", "db", None, listed)
+    aim = wanted.resolve(Snapshot("", {"metadata": {"name": "db", "namespace": "data"}, "spec": spec}, []), seen)
+    monkeypatch.setattr(obstacles.servers, "of", lambda seen, name: donor if name == "chi-db-main-0-0" else None)
+    new = aim.installation.hosts[1]
+    found = obstacles.find(aim, seen, [Verdict(new, aim.of(new, seen), action)], lambda name: ["chi-db-main-0-0"])
+    return [(each.refuses, each.message) for each in found]
+
+
+def test_the_plan_knows_that_a_new_host_would_lack_a_views_definer(servers, ports, own, monkeypatch):
+    first, second, _ = servers
+    first.run(f"CREATE DATABASE {own}")
+    first.run(
+        f"CREATE MATERIALIZED VIEW {own}.yearly REFRESH AFTER 1 YEAR APPEND ENGINE = Memory EMPTY "
+        "DEFINER = author AS SELECT 1 AS id"
+    )
+    assert f"Cannot create {own}.yearly: second answered with error 192" in refusal(copy_once, second, [first])
+
+    plan = partial(
+        foreseen, WithSqlUsers(client(), pod_at("first", ports["first"]), PASSWORD, direct=True), monkeypatch
+    )
+    ((refuses, message),) = plan()
+    assert refuses and f"The definer of {own}.yearly is the user author, who was made with SQL" in message
+    assert plan(users={"author/password": "secret"}) == []
+    assert plan(clusters=[{"name": "main", "layout": {"replicasCount": 2}, "schemaPolicy": NO_SCHEMA}]) == []
+    assert plan(action=REBUILD) == plan(settings={"startup_scripts/scripts/query": "…"}) == [(False, message)]
+
+    assert foreseen(first, monkeypatch) == []  # it is in a file of the image
+    ((refuses, message),) = foreseen(first, monkeypatch, had_users=["author"])
+    assert refuses and message.endswith("whom this manifest no longer has.")
+
+
+def test_the_plan_knows_of_a_right_and_a_collection_that_a_new_host_would_lack(servers, own, monkeypatch):
+    first = servers[0]
+    first.run(f"CREATE DATABASE {own}")
+    first.run(f"CREATE VIEW {own}.unchecked SQL SECURITY NONE AS SELECT 1")
+    first.run(
+        f"CREATE DICTIONARY {own}.rates (id UInt64, rate UInt8) PRIMARY KEY id "
+        "SOURCE(CLICKHOUSE(NAME bank)) LAYOUT(FLAT()) LIFETIME(0)"
+    )
+    assert foreseen(first, monkeypatch, settings={"named_collections/bank/table": "rates"}) == []
+    right, collection = foreseen(first, monkeypatch, image="server:latest")
+    assert right[0] and f"{own}.unchecked has SQL SECURITY NONE" in right[1]
+    assert not collection[0] and f"{own}.rates uses the named collection bank" in collection[1]
+
+
+def test_the_plan_says_when_it_cannot_read_the_schema(monkeypatch):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        silent = Server(client(), pod_at("silent", closed.getsockname()[1]), PASSWORD, direct=True)
+        ((refuses, message),) = foreseen(silent, monkeypatch)
+    assert not refuses and "is unknown. silent gave no answer to SQL" in message
 
 
 def test_an_ordinary_database_stays_ordinary(servers, own):

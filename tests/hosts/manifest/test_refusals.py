@@ -51,7 +51,7 @@ def test_an_undefined_template_is_refused(key):
         ("configuration: {clusters: [{name: 1st}]}", f"{CLUSTER}.name", "letter"),
         ("configuration: {clusters: [{name: Main}]}", CLUSTER, "lower-case"),
         ("configuration: {clusters: [{name: a}, {name: a}]}", "clusters[1].name", "name of its own"),
-        (cluster("layout: {shards: [{name: '1'}, {}]}"), "layout.shards[1].name", "name of its own"),
+        (cluster("layout: {shards: [{name: '1'}, {}]}"), "layout.shards[0].name", "name of its own"),
         (cluster("layout: {shardsCount: -1}"), "layout.shardsCount", "whole number"),
         (cluster("layout: {replicasCount: 1.5}"), "layout.replicasCount", "whole number"),
         (cluster("layout: {shardsCount: 1000000000}"), "layout.shardsCount", "1,000"),
