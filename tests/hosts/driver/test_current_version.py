@@ -34,7 +34,6 @@ CONFIG = """<clickhouse>
 <interserver_http_host>127.0.0.1</interserver_http_host>
 <remote_servers><main><shard><replica><host>127.0.0.1</host><port>{port}</port></replica></shard></main></remote_servers>
 <users_config>{folder}/users.xml</users_config>
-<user_files_path>{folder.parent}</user_files_path>
 </clickhouse>"""
 # The library logs in as `default`, so that user gets the rights of ours, and one that only a test needs.
 GRANTS = (*rights.of_operator((26, 3))[rights.GRANTS], "GRANT SYSTEM DISTRIBUTED SENDS ON *.*")
@@ -47,8 +46,8 @@ _numbers = itertools.count()
 
 
 @contextmanager
-def running(command):
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
+def running(command, folder=None):
+    with subprocess.Popen(command, cwd=folder, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
         try:
             yield process
         finally:
@@ -81,10 +80,11 @@ def ports(zookeeper, tmp_path_factory):
             (folder / "config.xml").write_text(
                 CONFIG.format(name=name, shard=shard, folder=folder, **zookeeper["nodes"][0])
             )
+            (folder / "queue").mkdir()  # a FileLog table must lie below the working folder
             only_here = "<author><password/></author>" if name == "first" else ""
             (folder / "users.xml").write_text(USERS.replace("</users>", f"{only_here}</users>"))
             command = [sys.executable, "-P", REPOSITORY / "tests/support/clickhouse_library.py", folder, address]
-            processes[name] = stack.enter_context(running(command))
+            processes[name] = stack.enter_context(running(command, folder))
         yield {name: int(process.stdout.readline()) for name, process in processes.items()}
 
 
@@ -185,13 +185,13 @@ def test_a_view_that_fills_itself_waits_for_the_rows_of_its_tables(servers, own)
     assert second.column(f"SELECT events FROM {own}.above") == ["2"]
 
 
-def test_a_queue_is_not_consumed_while_a_view_that_its_rows_must_reach_is_missing(servers, own, tmp_path):
+def test_a_queue_is_not_consumed_while_a_view_that_its_rows_must_reach_is_missing(servers, own):
     first, second, _ = servers
     for server, column in [(first, "id"), (second, "another")]:
         server.run(f"CREATE DATABASE {own}")
         server.run(f"CREATE TABLE {own}.events ({column} UInt64) ENGINE = Log")
     for statement in [
-        f"TABLE {own}.queue (id UInt64) ENGINE = FileLog('{tmp_path}', 'CSV')",
+        f"TABLE {own}.queue (id UInt64) ENGINE = FileLog('queue', 'CSV')",
         f"MATERIALIZED VIEW {own}.consumer ENGINE = Log AS SELECT id FROM {own}.queue",
         f"MATERIALIZED VIEW {own}.cascade TO {own}.events AS SELECT id FROM {own}.consumer",
         f"MATERIALIZED VIEW {own}.totals ENGINE = Log AS SELECT id FROM {own}.events",
