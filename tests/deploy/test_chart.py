@@ -137,6 +137,7 @@ def test_limited_rights_end_at_the_named_namespaces(helm, cluster, namespace):
             eventually(lambda need=need: may(*need.split(), "default"))
             assert not may(*need.split(), namespace)
         eventually(lambda: may("create", "validatingwebhookconfigurations", "", "admissionregistration.k8s.io"))
+        assert may("create", "networkpolicies", "default", "networking.k8s.io")
         assert not may("create", "rolebindings", "default", "rbac.authorization.k8s.io")
     finally:
         cluster.kubectl("delete", "-f", "-", input=manifest)

@@ -26,6 +26,7 @@
 {{- end }}
 {{- if has "dogus" .Values.controllers }}
 - {apiGroups: [k8s.cloudogu.com], resources: ["*"], verbs: {{ $write }}}
+- {apiGroups: [networking.k8s.io], resources: [networkpolicies], verbs: [get, list, create, delete]}
 {{- end }}
 {{- with .Values.rbac.rules }}
 {{ toYaml . }}
