@@ -105,4 +105,5 @@ def _goes_on(operation: Operation, urgent_targets: set[str]) -> bool:
     if Operation.objects.filter(children=operation, target__in=urgent_targets).exists():
         return True  # an emergency converge waits for the runs that an earlier one requested
     # It has begun to write, and only lent its lanes out while it waited for the cluster.
-    return operation.needs_cleanup and operation.steps.filter(state=StepState.WAITING).exists()
+    waiting = operation.steps.filter(state=StepState.WAITING).values_list("name", flat=True)
+    return operation.needs_cleanup and any(not kind.step(name).is_before_the_change for name in waiting)

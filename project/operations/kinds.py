@@ -73,6 +73,7 @@ class StepKind:
     timeout: float = 120
     retry_from: str = ""  # an earlier step that has to run again after this one fails
     is_brief: bool = False  # so a worker of any pool runs it, rather than hand the operation over
+    is_before_the_change: bool = False  # so a freeze holds an operation that waits here without its lanes
 
 
 @dataclass(frozen=True)

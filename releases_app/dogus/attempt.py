@@ -97,7 +97,14 @@ def cause_of(operation: Operation) -> str:
     return str(operation.error or f"Cancelled by {operation.cancelled_by}.")
 
 
-def step(name: str, title: str, work: Callable[[Attempt], Outcome], timeout: float = 120) -> kinds.StepKind:
+def step(
+    name: str,
+    title: str,
+    work: Callable[[Attempt], Outcome],
+    timeout: float = 120,
+    *,
+    is_before_the_change: bool = False,
+) -> kinds.StepKind:
     def run_step(run: Run) -> Outcome:
         if run.memo.get("has_ended"):
             # The clean-up has undone some of what the earlier steps did, and what they saw is old.
@@ -109,7 +116,7 @@ def step(name: str, title: str, work: Callable[[Attempt], Outcome], timeout: flo
         return work(Attempt(run))
 
     # Scripts can run for long, and must not keep hooks waiting.
-    return kinds.StepKind(name, title, run_step, kinds.HELM_POOL, timeout)
+    return kinds.StepKind(name, title, run_step, kinds.HELM_POOL, timeout, is_before_the_change=is_before_the_change)
 
 
 def register(

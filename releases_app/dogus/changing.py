@@ -252,9 +252,9 @@ def _limits(attempt: Attempt) -> gate.Limits:
 
 _STEPS = (
     step(FIRST_STEP, "Resolve the versions", preparing.resolve),
-    step("premises", "Check the premises", preparing.check_premises, 300),
+    step("premises", "Check the premises", preparing.check_premises, 300, is_before_the_change=True),
     step("image", "Read the image", _unless_deleted(preparing.read_image), 300),
-    step(preparing.NOTIFICATION, "Have the notification read", preparing.await_reading),
+    step(preparing.NOTIFICATION, "Have the notification read", preparing.await_reading, is_before_the_change=True),
     step("accounts", "Create service accounts", _unless_deleted(_create_accounts), accounts.STEP_TIMEOUT),
     step("pre-upgrade", "Run the pre-upgrade script", _unless_deleted(_run_pre_upgrade), scripts.STEP_TIMEOUT),
     step("apply", "Apply the objects", _unless_deleted(_apply)),

@@ -170,7 +170,7 @@ KIND = register(
     deciding.DELETE,
     (
         step(FIRST_STEP, "Mark the resource as deleted", _resolve),
-        step("premises", "Check what depends on it", _check_dependants),
+        step("premises", "Check what depends on it", _check_dependants, is_before_the_change=True),
         step("accounts", "Remove its service accounts", _remove_accounts, accounts.STEP_TIMEOUT),
         step("objects", "Delete its objects", _delete_objects),
         step("release", "Let the resource go", _release),

@@ -1,18 +1,15 @@
 """The ConfigMap in which `doguctl healthy` looks up another dogu. Dogus wait on it as they start."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 from django.conf import settings
 
 from project.common.errors import Invalid, Problem
 from project.common.trees import Tree, mapping_at
-from project.controls import coverage
-from project.controls.models import Freeze
 from project.kube import health
 from project.kube.client import KubeClient, resource_path
 from project.operations.models import Operation, State
 from releases_app.dogus.ecosystem import HEALTH_MAP
-from releases_app.dogus.models import target_of
 from releases_app.dogus.scene import Scene
 from releases_app.dogus.spec import Spec
 
@@ -30,8 +27,7 @@ def keep(client: KubeClient, scene: Scene, latest: Mapping[str, Operation]) -> d
             for name, state in wanted.items()
             if present.get(name) != state and (name in present or not scene.specs[name].is_deleted)
         }
-        freezes = list(Freeze.objects.in_force()) if due else []
-        held = {name: why for name in due if (why := holder(scene.specs[name], latest.get(name), freezes))}
+        held = {name: why for name in due if (why := holder(scene.specs[name], latest.get(name)))}
         _write(client, scene.namespace, stored, {name: state for name, state in due.items() if name not in held})
     except Problem as problem:
         if problem.transient:
@@ -59,28 +55,17 @@ def entries(scene: Scene) -> dict[str, str]:
     return found
 
 
-def holder(spec: Spec, latest: Operation | None, freezes: Sequence[Freeze]) -> str:
-    """What forbids writing the dogu's entry. Empty if nothing does."""
+def holder(spec: Spec, latest: Operation | None) -> str:
+    """What forbids writing the dogu's entry, if anything. A freeze does not: restarted dogus would stay down."""
     if spec.paused:
         return "spec.pauseReconciliation"
-    if latest and latest.state == State.PAUSED:
-        return "Its paused operation"
-    target = target_of(spec.namespace, spec.name)
-    is_frozen = any(coverage.covers(each.scope, target) and not _ran_during(latest, each) for each in freezes)
-    return "A freeze" if is_frozen else ""
+    return "Its paused operation" if latest and latest.state == State.PAUSED else ""
 
 
 def remove(client: KubeClient, spec: Spec) -> None:
     stored = client.find(_path(spec.namespace, HEALTH_MAP))
     if spec.name in mapping_at(stored, "data"):
         client.patch(_path(spec.namespace, HEALTH_MAP), {"data": {spec.name: None}})
-
-
-def _ran_during(operation: Operation | None, freeze: Freeze) -> bool:
-    """A change that was under way, or an emergency, has not reached its end until others can see the dogu."""
-    if not (operation and operation.started_at) or operation.state == State.QUEUED:
-        return False
-    return not operation.finished_at or operation.finished_at >= freeze.created_at
 
 
 def _write(client: KubeClient, namespace: str, stored: Tree | None, data: dict[str, str]) -> None:

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from datetime import timedelta
 
 import pytest
@@ -10,7 +11,7 @@ from project.clusters import access
 from project.common.errors import Forbidden, Frozen, Problem
 from project.controls import coverage, freezes
 from project.controls.models import Emergency, Freeze
-from project.operations import service
+from project.operations import kinds, service
 from project.operations.kinds import Done, Wait
 from project.operations.models import Operation
 from releases_app.registries import service as registries
@@ -89,6 +90,20 @@ def test_what_is_under_way_reaches_its_end_and_cleans_up(engine):
     operation = engine.after_timers(engine.settled(submit(engine.kind(begins_to_write, gate, cleanup=done), ADA)))
 
     assert (operation.state, engine.calls) == ("failed", ["a", "b", "b", "cleanup"])
+
+
+def test_one_that_waits_for_a_premise_is_held(engine):
+    premise = replace(engine.step("b", scripted(Wait("db is not healthy.", 1), Done())), is_before_the_change=True)
+    operation = engine.after_timers(engine.settled(submit(engine.kind(begins_to_write, premise, cleanup=done))))
+    assert (operation.state, "Incident" in operation.reason, engine.calls) == ("queued", True, ["a", "b"])
+
+    freezes.lift(ROOT, Freeze.objects.get().id)
+    assert engine.settled(operation).state == "succeeded"
+
+
+@pytest.mark.parametrize("kind", ["dogu.install", "dogu.upgrade", "dogu.delete"])
+def test_a_dogus_premises_come_before_its_change(kind):
+    assert kinds.of(Operation(kind=kind)).step("premises").is_before_the_change
 
 
 def test_one_that_converges_makes_no_new_attempt_but_is_cleaned_up(engine):

@@ -1,8 +1,6 @@
 import json
-from datetime import timedelta
 
 import pytest
-from django.utils import timezone
 
 from project.controls.models import Freeze
 from project.operations.models import Operation
@@ -14,7 +12,6 @@ from releases_app.dogus.spec import Spec
 from tests.support import dogus
 
 SUPPORT = [{"name": "SUPPORT_MODE", "value": "true"}]
-HOUR = timedelta(hours=1)
 
 
 def seen(namespace="ces", checks=({"Type": "state"},), replicas=1, ready=1, env=(), **spec):
@@ -53,24 +50,19 @@ def stored(db, cluster, namespace):
 
 
 @pytest.mark.parametrize(
-    ("spec", "frozen", "state", "finished", "holder"),
+    ("spec", "is_frozen", "state", "holder"),
     [
-        ({}, None, None, None, ""),
-        ({}, "default/another", None, None, ""),
-        ({"pauseReconciliation": True}, None, None, None, "spec.pauseReconciliation"),
-        ({}, None, "paused", None, "Its paused operation"),
-        ({}, "default/*", None, None, "A freeze"),
-        ({}, "", "queued", None, "A freeze"),
-        ({}, "", "succeeded", -HOUR, "A freeze"),
-        ({}, "", "waiting", None, ""),
-        ({}, "", "succeeded", HOUR, ""),
+        ({}, False, None, ""),
+        ({}, True, None, ""),
+        ({}, True, "queued", ""),
+        ({"pauseReconciliation": True}, False, None, "spec.pauseReconciliation"),
+        ({}, False, "paused", "Its paused operation"),
     ],
 )
-def test_pauses_and_freezes_hold_an_entry_and_say_so(cluster, namespace, stored, spec, frozen, state, finished, holder):
-    if frozen is not None:
-        Freeze.objects.create(scope=frozen, reason="Year end")
-    now = timezone.now()
-    latest = Operation(state=state, started_at=now - 2 * HOUR, finished_at=finished and now + finished)
+def test_only_a_pause_holds_an_entry_and_it_says_so(cluster, namespace, stored, spec, is_frozen, state, holder):
+    if is_frozen:
+        Freeze.objects.create(scope="", reason="Year end")
+    latest = Operation(state=state)
 
     warnings = health_map.keep(cluster.api, seen(namespace, **spec), {"db": latest} if state else {})
 
