@@ -1,7 +1,6 @@
 """The first screen, and the part of every page that says whether anything is wrong."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 from django.conf import settings
@@ -11,7 +10,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.urls import reverse
 from django.utils import timezone
-from django.utils.functional import SimpleLazyObject
+from django.utils.functional import SimpleLazyObject, cached_property
 from django.views.decorators.http import require_safe
 
 from modules_app import service as modules

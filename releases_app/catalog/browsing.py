@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from functools import cached_property
 
 from django.db.models import Case, Q, QuerySet, When
+from django.utils.functional import cached_property
 
 from project.accounts import audit
 from project.accounts.roles import Actor, Role

@@ -1,9 +1,9 @@
 """How an installation and its hosts are doing, for the database and for the resource's conditions."""
 
 from collections.abc import Mapping
-from functools import cached_property
 
 from django.utils import timezone
+from django.utils.functional import cached_property
 
 from project.common.errors import Problem
 from project.common.trees import Tree, at, mappings_at

@@ -1,6 +1,6 @@
 """A host's live objects, events and logs as a person may see them. Only what the mirror names can be read."""
 
-from functools import cached_property
+from django.utils.functional import cached_property
 
 from project.clusters.models import DEFAULT
 from project.common import yaml

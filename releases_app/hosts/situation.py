@@ -2,7 +2,8 @@
 
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
+
+from django.utils.functional import cached_property
 
 from project.common.errors import Invalid
 from project.common.trees import Tree, at, mapping_at

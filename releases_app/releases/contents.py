@@ -1,7 +1,8 @@
 """What a revision holds, masked unless an admin asks."""
 
 from dataclasses import dataclass
-from functools import cached_property
+
+from django.utils.functional import cached_property
 
 from project.accounts import audit
 from project.accounts.roles import Actor, Role

@@ -1,7 +1,9 @@
 """What every step of an installation's operation starts from."""
 
 from collections.abc import Callable, Mapping
-from functools import cached_property, wraps
+from functools import wraps
+
+from django.utils.functional import cached_property
 
 from project.clusters import access
 from project.clusters.models import DEFAULT
