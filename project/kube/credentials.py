@@ -6,12 +6,15 @@ The library's loader is not used for this: it drops `as`, and carries on without
 import base64
 import copy
 import os
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from pathlib import Path
 
 from project.common import yaml
 from project.common.errors import Invalid
+from project.common.masking import boundary, names, spotting
 from project.common.trees import Tree, mapping_at, mappings_at, merge
 from project.kube.errors import Unreachable
 
@@ -119,7 +122,19 @@ def _documents(kubeconfig: str | None) -> list[tuple[Path, Tree]]:
     for path, documents in loaded:
         if not all(isinstance(document, dict) for document in documents):
             raise Unreachable(f"The kubeconfig cannot be read: {path} is not a mapping of `key: value` lines.")
+        boundary.hand_over(secret for document in documents for secret in _plugins_secrets(document))
     return [(path.parent, merge(*documents)) for path, documents in loaded]
+
+
+def _plugins_secrets(document: Tree) -> Iterator[str]:
+    """Helm and a hook's kubectl run the plugin too, and pass on what it says."""
+    for entry in mappings_at(document, "users"):
+        plugin = mapping_at(entry, "user", "exec")
+        words = [str(word) for word in plugin["args"]] if isinstance(plugin.get("args"), list) else []
+        yield from (word for previous, word in pairwise(words) if spotting.follows_a_secret_flag(previous, word))
+        named = [word.lstrip("-").partition("=")[::2] for word in words]
+        named += [(str(each.get("name")), str(each.get("value") or "")) for each in mappings_at(plugin, "env")]
+        yield from (value for name, value in named if names.is_secret((name,), value))
 
 
 def _current(documents: list[tuple[Path, Tree]], kubeconfig: str | None) -> str:

@@ -18,6 +18,8 @@ from project.kube.plugins import Login
 
 # Every watch keeps trying, and a plugin that fails, or whose tokens are all refused, must not run for each try.
 REST_SECONDS = 5.0
+# For this long, a failure also explains the next run to whoever cannot wait for it.
+FRESH_SECONDS = 15.0
 
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x1f\x7f]")
 
@@ -35,6 +37,8 @@ class _Plugin:
     def login(self, patience: float | None) -> Login:
         with self._lock:
             if not self._run or self._is_spent(self._run):
+                if time.monotonic() - self._failed_at > FRESH_SECONDS:
+                    self._failure = ""
                 self._run, self._started_at = Future(), time.monotonic()
                 # In a thread of its own, so that a caller in a hurry can leave, and the next one find the result.
                 threading.Thread(target=self._work, args=[self._run], name="login", daemon=True).start()

@@ -3,6 +3,7 @@
 import base64
 import json
 import math
+import re
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
@@ -25,6 +26,7 @@ _VERSIONS = ("client.authentication.k8s.io/v1", "client.authentication.k8s.io/v1
 _CLUSTER_FIELDS = ("server", "tls-server-name", "insecure-skip-tls-verify", "proxy-url", "disable-compression")
 _MAX_OUTPUT_BYTES = 1 << 20
 _SHOWN_CHARACTERS = 1000
+_TERMINAL_CODE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|[\x00-\x08\x0e-\x1f\x7f]")
 
 
 @dataclass(frozen=True, repr=False)
@@ -47,7 +49,7 @@ def run(context: Context) -> Login:
 
 def last_words(printed: str) -> str:
     """What a plugin wrote to standard error, for a message that everyone may read."""
-    lines = dict.fromkeys(filter(None, map(str.strip, printed.splitlines())))
+    lines = dict.fromkeys(filter(None, map(str.strip, _TERMINAL_CODE.sub("", printed).splitlines())))
     words = boundary.hide_output(" ".join(lines)[-20 * _SHOWN_CHARACTERS :])[-_SHOWN_CHARACTERS:]
     return f" It said: {words.removesuffix('.')}." if words else ""
 

@@ -11,7 +11,9 @@ from urllib.parse import parse_qs
 import pytest
 import yaml
 
-from project.kube import logins
+from modules_app.hooks import last_lines
+from project.common.masking import boundary
+from project.kube import credentials, logins
 from project.kube.client import KubeClient
 from project.kube.errors import ApiError, LoginFailed
 from tests.kube import authorities, gateways
@@ -95,6 +97,31 @@ def test_a_caller_in_a_hurry_leaves_a_slow_plugin_to_finish_for_the_next(site, k
         KubeClient(kubeconfig).version(0.1)
     site.file("go", "")
     assert KubeClient(kubeconfig).version() and len(site.runs) == 1
+
+
+def test_an_old_failure_is_not_given_as_the_reason_for_a_slow_run(site, kubeconfig, clock):
+    site.file("script", "echo Log in again >&2; exit 1")
+    with pytest.raises(LoginFailed, match="Log in again"):
+        KubeClient(kubeconfig).version()
+    site.file("script", f"until [ -e go ]; do sleep 0.05; done; {site.prints(token=site.token)}")
+    clock.ahead = 3600
+    with pytest.raises(LoginFailed, match="has not answered within"):
+        KubeClient(kubeconfig).version(0.1)
+    site.file("go", "")
+    assert KubeClient(kubeconfig).version()
+
+
+def test_a_plugin_is_quoted_without_its_colours_and_the_secrets_that_the_kubeconfig_gives_it(site, monkeypatch):
+    monkeypatch.setattr(boundary, "_handed_over", set())
+    env = [{"name": "CORP_PASS", "value": "open-sesame"}, {"name": "PROFILE", "value": "production"}]
+    script = r"""printf '\033[31mRefused\033[0m %s in %s, %s and %s' $CORP_PASS $PROFILE $2 ${3#*=} >&2; exit 1"""
+    args = ["--client-secret", "blue-heron", "--password=green-finch"]
+    kubeconfig = site.open().write(site.plugin(script, env=env, args=args))
+
+    credentials.current_context(kubeconfig)  # all that a worker reads before it starts a hook
+    assert last_lines.of("Refused open-sesame") == "Refused <secret>"
+    with pytest.raises(LoginFailed, match=r"It said: Refused <secret> in production, <secret> and <secret>\.$"):
+        KubeClient(kubeconfig).version()
 
 
 def test_a_token_file_is_followed_as_it_is_renewed(site):

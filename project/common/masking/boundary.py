@@ -4,7 +4,8 @@ A request or a step is `guarded`. What may hold secrets is noted where it is rea
 records, and all that a masker learns. The response, the Events and the lines of the server's log are then searched.
 """
 
-from collections.abc import Callable, Hashable, Iterator
+import re
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import cache
@@ -42,6 +43,7 @@ class _Memory:
 
 
 _memory = _Memory()
+_handed_over: set[str] = set()
 
 
 class Guard:
@@ -108,6 +110,11 @@ def open_up() -> None:
         guard.is_open = True
 
 
+def hand_over(secrets: Iterable[str]) -> None:
+    """For those that any program which this process starts may get, and may quote when it fails."""
+    _handed_over.update(secret for secret in secrets if len(secret) >= _SHORTEST)
+
+
 def hide(text: str) -> str:
     """A message for an Event, a notification or the server's log."""
     if guard := _guard.get():
@@ -118,7 +125,8 @@ def hide(text: str) -> str:
 
 def hide_output(text: str) -> str:
     """A few lines that a hook or a script printed, for a message that everyone may read."""
-    return _without(text, [*spotting.in_prose(text), *spotting.random_words(text)])
+    known = [found.span() for secret in _handed_over.copy() for found in re.finditer(re.escape(secret), text)]
+    return _without(text, [*known, *spotting.in_prose(text), *spotting.random_words(text)])
 
 
 def _without(text: str, spans: list[Span]) -> str:
