@@ -1,5 +1,6 @@
 """The accounts of people who log in through the provider. Each is found by issuer and subject, never by name."""
 
+import logging
 import re
 import secrets
 from collections.abc import Mapping
@@ -11,6 +12,8 @@ from project.accounts import audit, groups
 from project.accounts.models import User
 from project.common.errors import Forbidden
 from project.storage.transactions import storable, writing
+
+log = logging.getLogger(__name__)
 
 MAX_SUBJECT = 255
 
@@ -38,6 +41,7 @@ def admit(claims: Mapping[str, Any]) -> User:
     if theirs is None:
         raise Forbidden(f"The provider named no groups for you in `{settings.OIDC_GROUPS_CLAIM}`. Ask an admin.")
     if not granted:
+        log.warning("QUARTERDECK_OIDC_GROUPS names none of the groups of %s: %.1000r", user.username, theirs)
         raise Forbidden("None of your groups has access to Quarterdeck. Ask an admin.")
     raise Forbidden("An admin has deactivated your account.")
 

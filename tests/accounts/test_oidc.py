@@ -140,8 +140,9 @@ def test_a_provider_from_an_unknown_authority_is_not_asked(client, monkeypatch, 
     assert "unable to get local issuer certificate" in caplog.text
 
 
-def test_no_mapped_group_means_no_access_and_ends_earlier_sessions():
-    assert log_in("stranger", groups=["other"])[1].status_code == 403
+def test_no_mapped_group_means_no_access_and_ends_earlier_sessions(caplog):
+    assert log_in("stranger", groups=["/staff"])[1].status_code == 403
+    assert "names none of the groups of stranger: ['/staff']" in caplog.text
     assert not User.objects.exists()
 
     earlier, _ = log_in("2", groups=["staff"])
