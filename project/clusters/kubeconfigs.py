@@ -16,7 +16,7 @@ from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives.serialization import load_pem_private_key
 
 from project.clusters import names
-from project.common import yaml
+from project.common import proxy_addresses, yaml
 from project.common.errors import Invalid
 from project.common.trees import Tree, mapping_at, mappings_at
 from project.kube.credentials import IMPERSONATION
@@ -121,7 +121,7 @@ def _cluster(fields: Tree) -> Tree:
     if "@" in urlsplit(cluster["server"]).netloc:
         raise Invalid("The kubeconfig's `server` is shown to everyone, so it may hold no user name or password.")
     if "proxy-url" in fields:
-        cluster["proxy-url"] = _url(fields, "proxy-url", ("http", "https", "socks5"))
+        cluster["proxy-url"] = _proxy_url(fields)
     if "tls-server-name" in fields:
         cluster["tls-server-name"] = _word(fields, "tls-server-name")
         if not _HOST.fullmatch(cluster["tls-server-name"]):
@@ -189,6 +189,15 @@ def _url(fields: Tree, key: str, schemes: tuple[str, ...] = ("http", "https")) -
     if not is_sound or url.query or url.fragment or len(text) > 2000:
         raise Invalid(f"The kubeconfig's `{key}` must be an address such as https://host:6443.")
     return url.geturl().rstrip("/")
+
+
+def _proxy_url(fields: Tree) -> str:
+    try:
+        scheme = proxy_addresses.parse(_word(fields, "proxy-url"), "The kubeconfig's `proxy-url`").scheme
+    except ValueError as error:
+        raise Invalid(f"{error}.") from None
+    # Helm takes only `socks5`, and means `socks5h` by it.
+    return _url(fields, "proxy-url", (scheme, "socks5")).replace("socks5h://", "socks5://", 1)
 
 
 def _certificates(fields: Tree, key: str) -> tuple[str, list[x509.Certificate]]:

@@ -1,5 +1,6 @@
 """Failures that a person is meant to read. Any other exception is a bug."""
 
+import re
 from collections.abc import Collection
 
 
@@ -102,7 +103,10 @@ def require_choice(name: str, value: str, choices: Collection[str]) -> None:
 
 
 def root_cause(error: BaseException) -> str:
-    """Libraries wrap a refused connection in several layers that add nothing."""
+    """Libraries wrap a refused connection in several layers that add nothing. Notes are our own."""
+    notes = "; ".join(getattr(error, "__notes__", ()))
     while cause := error.__cause__ or error.__context__:
         error = cause
-    return getattr(error, "strerror", None) or str(error) or type(error).__name__
+    words = getattr(error, "strerror", None) or str(error) or type(error).__name__
+    words = re.sub(r"\.? \(_ssl\.c:\d+\)", "", words)
+    return f"{words.rstrip('.')} ({notes})" if notes else words

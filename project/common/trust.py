@@ -9,9 +9,12 @@ from pathlib import Path
 from typing import Any
 
 import requests
+import urllib3
 from requests.adapters import HTTPAdapter
+from requests.utils import select_proxy
 
 from project.common import environment as env
+from project.common import namesakes, proxy_addresses
 
 # Where distributions keep the store. OpenSSL knows only the place that it was built with, which for a Python from
 # conda-forge or a wheel is not the system's.
@@ -64,20 +67,56 @@ def _context(files: frozenset[_File], besides: str) -> ssl.SSLContext:
     made = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     made.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN  # an intermediate may be what is trusted
     made.hostname_checks_common_name = False
-    certificates = set(_CERTIFICATE.findall(besides))
-    for path, *_ in files:
-        with suppress(OSError):
-            certificates.update(_CERTIFICATE.findall(Path(path).read_text("ascii", "replace")))
-    for certificate in certificates:
+    certificates = [*_CERTIFICATE.findall(besides), *(each for path, *_ in sorted(files) for each in _read(path))]
+    for certificate in dict.fromkeys(certificates):
         with suppress(ssl.SSLError):  # a damaged one must not cost the others
             made.load_verify_locations(cadata=certificate)
     return made
 
 
+def _read(path: str) -> list[str]:
+    with suppress(OSError):
+        return _CERTIFICATE.findall(Path(path).read_text("ascii", "replace"))
+    return []
+
+
+def _idle_variables() -> list[str]:
+    """A mistyped path or a DER file adds nothing, and the server's certificate would get the blame."""
+    given = {name: env.text(name) for name in ("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE")}
+    return [
+        name
+        for name, places in given.items()
+        if places and not any(_read(path) for path, *_ in _files(places.split(":")))
+    ]
+
+
 class _Adapter(HTTPAdapter):
     def __init__(self, besides: str, instead: str) -> None:
         super().__init__()
-        self._trusted = besides, instead
+        self._given = self._trusted = besides, instead
+
+    def send(self, request: Any, *arguments: Any, **options: Any) -> requests.Response:
+        proxy, send = None, super().send
+        if given := select_proxy(request.url, options.get("proxies")):  # requests would quote a malformed one
+            proxy = proxy_addresses.of_variable(given, f"{request.url.partition(':')[0].upper()}_PROXY")
+            options["proxies"] = {"all": proxy.url_with_login}
+
+        def connect(first: str) -> requests.Response:
+            if first:
+                self._trusted = first + self._given[0], self._given[1]
+            return send(request, *arguments, **options)
+
+        try:
+            return namesakes.trying_each(connect, lambda: context(*self._given))
+        except requests.RequestException as error:
+            if proxy:
+                error.add_note(f"through the proxy {proxy.address}")
+            for name in _idle_variables() if namesakes.refusal_in(error) else ():
+                error.add_note(f"no PEM certificate can be read where {name} points")
+            raise
+
+    def proxy_headers(self, proxy: str) -> dict[str, str]:
+        return urllib3.make_headers(proxy_basic_auth=proxy_addresses.parse(proxy, "The proxy").basic_login)
 
     def build_connection_pool_key_attributes(self, request: Any, verify: Any, cert: Any = None) -> Any:
         host, pool = super().build_connection_pool_key_attributes(request, True, cert)

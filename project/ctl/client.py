@@ -1,6 +1,5 @@
 """Requests that outlast a restart of the server."""
 
-import ssl
 import time
 import uuid
 from typing import Any
@@ -8,7 +7,7 @@ from typing import Any
 import requests
 import urllib3
 
-from project.common import trust
+from project.common import namesakes, trust
 from project.common.errors import root_cause
 from project.common.trees import Tree
 from project.ctl import terminal
@@ -83,7 +82,7 @@ class Client:
             )
         except (OSError, urllib3.exceptions.HTTPError, ValueError) as error:
             message = f"Cannot reach {self.url}: {root_cause(error).rstrip('.')}."
-            if _is_untrusted(error):
+            if namesakes.refusal_in(error):
                 raise Stop(Exit.UNREACHABLE, f"{message} Name a private CA with --ca-file.") from None
             raise _NoAnswer(message) from None
         status, document = response.status_code, _document(response)
@@ -106,9 +105,3 @@ def _document(response: requests.Response) -> Tree:
     except (ValueError, RecursionError):
         return {}
     return document if isinstance(document, dict) else {}
-
-
-def _is_untrusted(error: BaseException | None) -> bool:
-    while error and not isinstance(error, ssl.SSLCertVerificationError):
-        error = error.__cause__ or error.__context__
-    return error is not None

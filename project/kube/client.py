@@ -277,5 +277,5 @@ class KubeClient:
             # A gateway's 404 must not pass for absence. The API server sends a bare one only for an unknown group.
             if status == 404 and (path.startswith("/api/") or body.strip() != b"404 page not found"):
                 return self._not_kubernetes()
-            message = body[:200].decode(errors="replace")
+            message = body[:200].decode(errors="replace").strip()
         return ApiError(status, f"The cluster answered {status}: {message}")

@@ -13,6 +13,8 @@ from kubernetes.client import ApiClient, Configuration
 from kubernetes.utils.keepalive import tcp_keepalive_socket_options
 from urllib3.contrib.socks import SOCKSProxyManager
 
+from project.common import namesakes
+from project.common.proxy_addresses import Proxy
 from project.kube import logins, proxies, tls
 from project.kube.credentials import Context
 
@@ -32,15 +34,15 @@ class Answer(Generic[Content]):
 class Route:
     """Connections that present one client certificate, or none."""
 
-    def __init__(self, context: Context, proxy: proxies.Proxy | None, certificate: bytes) -> None:
+    def __init__(self, context: Context, proxy: Proxy | None, certificate: bytes, first: str = "") -> None:
         self.certificate, self._proxy = certificate, proxy
         self._server_name = context.cluster.get("tls-server-name") if context.is_secure else None
-        self._tls: ssl.SSLContext | None = None
+        self.tls: ssl.SSLContext | None = None
         if context.is_secure:
             is_insecure = context.cluster.get("insecure-skip-tls-verify") is True
             try:
                 authority = context.pem("certificate-authority")
-                self._tls = tls.context(authority, is_insecure=is_insecure, client=certificate)
+                self.tls = tls.context(authority, is_insecure=is_insecure, client=certificate, first=first)
             except ValueError as error:
                 raise context.unusable(str(error)) from None
         configuration = Configuration(host=context.server)
@@ -51,26 +53,25 @@ class Route:
 
     def socket_options(self) -> dict[str, Any]:
         options: dict[str, Any] = {"proxy": self._proxy and self._proxy.url_with_login}
-        if self._tls:
-            options |= {"ssl": self._tls} | ({"server_hostname": self._server_name} if self._server_name else {})
+        if self.tls:
+            options |= {"ssl": self.tls} | ({"server_hostname": self._server_name} if self._server_name else {})
             if self._proxy and self._proxy.scheme == "https":
-                options["proxy_ssl"] = self._tls
+                options["proxy_ssl"] = self.tls
         return options
 
     def _pool(self, size: int) -> urllib3.PoolManager:
         # Callers retry with back-off; the default repeats a timed-out request 4 times.
         options: dict[str, Any] = {"retries": False, "maxsize": size, "socket_options": tcp_keepalive_socket_options()}
-        if self._tls:
-            options |= {"ssl_context": self._tls, "cert_reqs": self._tls.verify_mode}
+        if self.tls:
+            options |= {"ssl_context": self.tls, "cert_reqs": self.tls.verify_mode}
             options["server_hostname"] = self._server_name
         if not (proxy := self._proxy):
             return urllib3.PoolManager(**options)
         if proxy.scheme == "socks5h":
             return SOCKSProxyManager(proxy.url, proxy.username or None, proxy.password or None, **options)
-        login = f"{proxy.username}:{proxy.password}".encode().decode("latin-1") if proxy.username else None
-        headers = urllib3.make_headers(proxy_basic_auth=login)
+        headers = urllib3.make_headers(proxy_basic_auth=proxy.basic_login)
         # As in Go, a proxy's own certificate is judged by the cluster's authority.
-        return urllib3.ProxyManager(proxy.url, proxy_headers=headers, proxy_ssl_context=self._tls, **options)
+        return urllib3.ProxyManager(proxy.url, proxy_headers=headers, proxy_ssl_context=self.tls, **options)
 
 
 class Connection:
@@ -112,7 +113,7 @@ class Connection:
             sent.extend([("Impersonate-User", as_user)] if as_user else self._impersonation)
             if login.authorization:
                 sent["Authorization"] = login.authorization
-            answer = attempt(route, sent)
+            answer = self._over(route, attempt, sent)
             asks_to_wait = answer.status == 429 or (answer.status >= 500 and is_read)
             if answer.status == 401 and may_log_in and self._logins.drop(login):
                 may_log_in, pause = False, 0
@@ -124,3 +125,17 @@ class Connection:
                 return answer.content
             answer.discard()
             time.sleep(pause)
+
+    def _over(
+        self,
+        route: Route,
+        attempt: Callable[[Route, urllib3.HTTPHeaderDict], Answer[Content]],
+        headers: urllib3.HTTPHeaderDict,
+    ) -> Answer[Content]:
+        def connect(first: str) -> Answer[Content]:
+            if not first:
+                return attempt(route, headers)
+            self._route = other = Route(self._context, self.proxy, route.certificate, first)
+            return attempt(other, headers)
+
+        return namesakes.trying_each(connect, lambda: route.tls)

@@ -9,8 +9,11 @@ _CIPHERS = "@SECLEVEL=1:ECDHE+AESGCM:ECDHE+CHACHA20:ECDHE+AES"
 _CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----[ -~\s]+?-----END CERTIFICATE-----", re.ASCII)
 
 
-def context(authority: bytes, *, is_insecure: bool = False, client: bytes = b"") -> ssl.SSLContext:
-    """Without an `authority`, the system's are trusted. `client` is a certificate and its key. Raises `ValueError`."""
+def context(authority: bytes, *, is_insecure: bool = False, client: bytes = b"", first: str = "") -> ssl.SSLContext:
+    """Without an `authority`, the system's are trusted. `client` is a certificate and its key. Raises `ValueError`.
+
+    `first` is one of the trusted, which is to win over others of its name.
+    """
     # Not `create_default_context`: since Python 3.13 it demands extensions that older clusters' certificates lack.
     result = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     result.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN  # the authority need not be a root
@@ -18,6 +21,8 @@ def context(authority: bytes, *, is_insecure: bool = False, client: bytes = b"")
     result.set_ciphers(_CIPHERS)
     if is_insecure and authority:
         raise ValueError("it has both a certificate authority and `insecure-skip-tls-verify`")
+    if first:
+        _trust(result, first.encode())
     if is_insecure:
         result.check_hostname, result.verify_mode = False, ssl.CERT_NONE
     elif authority:
@@ -30,8 +35,9 @@ def context(authority: bytes, *, is_insecure: bool = False, client: bytes = b"")
 
 
 def _trust(result: ssl.SSLContext, authority: bytes) -> None:
+    text = "\n".join(authority.decode(errors="replace").splitlines())
     try:  # bundles have comments between the certificates, and `ssl` takes only ASCII
-        result.load_verify_locations(cadata="\n".join(_CERTIFICATE.findall(authority.decode(errors="replace"))))
+        result.load_verify_locations(cadata="\n".join(_CERTIFICATE.findall(text)))
     except (ssl.SSLError, ValueError):
         raise ValueError("the certificate authority is not a PEM certificate") from None
 

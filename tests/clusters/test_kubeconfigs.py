@@ -52,6 +52,8 @@ def test_only_the_chosen_context_is_kept(text):
         (upload(user={"as": "ann", "as-groups": "team"}), "a list of such texts"),
         (upload(user={"as": "ann", "as-user-extra": ["team"]}), "a mapping of such lists"),
         (upload({"proxy-url": "ftp://me:hunter2@127.0.0.1"}), "must be an address"),
+        (upload({"proxy-url": "http://me:12/hunter2@127.0.0.1"}), "Percent-encode"),
+        (upload({"proxy-url": "127.0.0.1:3128"}), "starts with http://"),
         (upload(user={"Token": "hunter2"}), "has `Token`"),
         (upload(user={"token": "hunter2\nX-Other: 1"}), "on one line"),
         (upload(user={"token": "REDACTED"}), "kubectl has hidden"),
@@ -83,3 +85,8 @@ def test_lists_under_another_spelling_are_not_copied():
 
 def test_no_credentials_go_to_a_server_without_tls():
     assert rebuild(upload({"server": "http://127.0.0.1:8001"})).document["users"][0]["user"] == {}
+
+
+def test_curls_spelling_of_a_socks_proxy_is_stored_as_helm_takes_it():
+    (entry,) = rebuild(upload({"proxy-url": "socks5h://127.0.0.1:1080"})).document["clusters"]
+    assert entry["cluster"]["proxy-url"] == "socks5://127.0.0.1:1080"

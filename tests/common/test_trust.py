@@ -1,5 +1,6 @@
 """Helm and each of our clients get the same authorities, and must come to the same verdict."""
 
+import socket
 import subprocess
 import sysconfig
 from contextlib import contextmanager
@@ -16,6 +17,7 @@ from project.ctl.client import Client
 from project.ctl.exits import Stop
 from project.processes import tools
 from tests.automation.support import Receiver
+from tests.kube import gateways
 from tests.support.authorities import TRUST_VARIABLES, Company
 from tests.support.cluster import helm_binary
 from tests.support.server import REPOSITORY
@@ -105,6 +107,11 @@ def another_of_that_name(company, folder):
     return {"SSL_CERT_FILE": Company(folder / "other").root}
 
 
+def after_another_of_that_name(company, folder):
+    both = Company(folder / "other").root.read_text() + company.root.read_text()
+    return {"SSL_CERT_FILE": written(folder / "both.pem", both)}
+
+
 @pytest.mark.parametrize(
     ("given", "issued", "cause"),
     [
@@ -112,6 +119,8 @@ def another_of_that_name(company, folder):
         (the_intermediate, {}, ""),
         (in_a_folder_without_hashes, {}, ""),
         (in_a_messy_file, {}, ""),
+        (after_another_of_that_name, {}, ""),
+        (lambda _, folder: {"SSL_CERT_FILE": folder / "typo"}, {}, "can be read where SSL_CERT_FILE points"),
         (lambda *_: {}, {}, "unable to get local issuer certificate"),
         (another_of_that_name, {}, "certificate verify failed"),
         (in_a_file, {"days": -1}, "certificate has expired"),
@@ -177,3 +186,40 @@ def test_a_proxy_with_tls_is_trusted_in_the_same_way(tmp_path, monkeypatch):
 
         monkeypatch.setenv("SSL_CERT_FILE", str(company.intermediate))
         assert downloads.fetch(behind.url, limit=1000).body == INDEX
+
+
+@pytest.fixture
+def through(tmp_path, monkeypatch):
+    """What each of our clients says with this HTTPS_PROXY."""
+
+    def ask(proxy):
+        for name, value in {"https_proxy": proxy, "no_proxy": "", "NO_PROXY": ""}.items():
+            monkeypatch.setenv(name, value)
+        return [client(url) for client in (download, notify, ctl)]
+
+    with serving(company := Company(tmp_path)) as url:
+        monkeypatch.setenv("SSL_CERT_FILE", str(company.root))
+        yield ask
+
+
+@pytest.mark.parametrize(
+    ("address", "cause"),
+    [
+        ("http://ann:hunter2/x@127.0.0.1:{}", "HTTPS_PROXY has one of / ? # [ ] in its login"),
+        ("socks://ann:hunter2@127.0.0.1:{}", "HTTPS_PROXY must be an address that starts with"),
+        ("http://ann:hunter2", "HTTPS_PROXY has no valid host and port"),
+        ("http://ann:hunter2€@127.0.0.1:{}", "Connection refused (through the proxy "),
+    ],
+)
+def test_a_fault_of_the_proxy_is_laid_to_it_without_its_password(through, address, cause):
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        said = through(address.format(deaf.getsockname()[1]))
+    assert all(cause in each and "hunter2" not in each for each in said), said
+
+
+@pytest.mark.parametrize("scheme", ["", "http://", "socks5://"])
+def test_a_proxy_gets_its_login(through, tmp_path, scheme):
+    with gateways.proxy(scheme.removesuffix("://"), tmp_path, None) as proxy:
+        assert through(f"{scheme}corp%5Cann:p@ss:w%2Frd@127.0.0.1:{proxy.server_port}") == ["", "", ""]
+    assert len(proxy.seen) == 3

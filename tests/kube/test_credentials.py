@@ -35,6 +35,7 @@ def test_the_first_file_to_say_it_wins_and_paths_start_at_their_own_file(tmp_pat
         ({"server": ""}, {}, "has no `server`"),
         ({"server": "ftp://127.0.0.1"}, {}, "`server` must be an address"),
         ({"proxy-url": "socks4://me:hunter2@127.0.0.1"}, {}, "`proxy-url` must be an address"),
+        ({"proxy-url": "http://me:hunter2#@127.0.0.1"}, {}, "Percent-encode"),
         ({"certificate-authority-data": "hunter2!"}, {}, "is not base64"),
         ({"certificate-authority-data": "aHVudGVyMg=="}, {}, "is not a PEM certificate"),
         ({}, {"client-certificate-data": "aHVudGVyMg=="}, "not an unencrypted PEM pair"),

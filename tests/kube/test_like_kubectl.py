@@ -18,7 +18,7 @@ from project.kube.errors import ApiError
 from project.processes import children, tools
 from releases_app.helm.commands import HelmFailed
 from tests.kube import gateways
-from tests.kube.authorities import CLIENT, ROOT, inline, shapes
+from tests.kube.authorities import CLIENT, ROOT, inline, issue, shapes
 from tests.support.cluster import helm_binary
 from tests.support.waiting import eventually
 
@@ -52,6 +52,11 @@ def with_token(**fields):
 
 def named(host, **fields):
     return lambda site: {"server": site.front.url.replace("127.0.0.1", host), **fields}
+
+
+def with_a_namesake(order):
+    renewed = issue("kubernetes", is_authority=True, is_old=True)
+    return lambda site: {"certificate-authority-data": inline("".join([site.authority, renewed.pem][::order]))}
 
 
 def working_plugin(site, **status):
@@ -111,6 +116,12 @@ CASES = {
     "a token wins over a plugin": Case(ALLOWED, lambda site: {"token": site.token, **site.plugin("exit 1")}),
     "a certificate wins over a plugin": Case(ALLOWED, lambda site: PAIR | site.plugin("exit 1")),
     **{f"{name} authority": Case(ALLOWED, shape=name) for name in ("old", "1024 bits", "intermediate", "self-signed")},
+    **{
+        f"two old authorities of one name, with the right one {place}": Case(
+            ALLOWED, cluster=with_a_namesake(order), shape="old"
+        )
+        for place, order in {"first": 1, "last": -1}.items()
+    },
     "a foreign authority": Case(UNSENT, shape="foreign", we_say="certificate verify failed"),
     "an expired certificate": Case(UNSENT, shape="expired", all_say="expired"),
     "a certificate for another name": Case(UNSENT, shape="other name", all_say="127.0.0.1"),
