@@ -8,7 +8,7 @@ import yaml as plain_yaml
 
 from project.common import yaml
 from project.common.errors import Invalid
-from project.common.trees import Tree, at, mapping_at, mappings_at
+from project.common.trees import Tree, at, mapping_at, mappings_at, merge
 from project.kube.client import KubeClient, resource_path
 from project.kube.errors import ApiError
 from releases_app.dogus import ecosystem, objects, support
@@ -16,6 +16,7 @@ from releases_app.dogus import ecosystem, objects, support
 FILE = "config.yaml"
 WRITE_ATTEMPTS = 5
 
+_MAX_DEPTH = 50
 _TYPE_LABEL = "k8s.cloudogu.com/type"
 _STARTED = "account-started.quarterdeck.io/"
 
@@ -48,7 +49,7 @@ class Store:
     def settings(self) -> Tree:
         """Those that are not sensitive."""
         text = at(self._client.find(self._path("configmaps")), "data", FILE) or ""
-        return _entries(text, f"the ConfigMap {self.name}")
+        return entries_of(text, f"the ConfigMap {self.name}")
 
     def read(self) -> Config:
         return self._config(self._client.find(self._path()))
@@ -78,7 +79,7 @@ class Store:
     def _config(self, secret: Tree | None) -> Config:
         annotations = mapping_at(secret, "metadata", "annotations")
         started = {key.removeprefix(_STARTED): when for key, when in annotations.items() if key.startswith(_STARTED)}
-        return Config(_entries(base64.b64decode(at(secret, "data", FILE) or ""), f"the Secret {self.name}"), started)
+        return Config(entries_of(base64.b64decode(at(secret, "data", FILE) or ""), f"the Secret {self.name}"), started)
 
 
 def platform(client: KubeClient, namespace: str, deployment: Tree | None) -> ecosystem.Ecosystem:
@@ -87,14 +88,15 @@ def platform(client: KubeClient, namespace: str, deployment: Tree | None) -> eco
         client.find(resource_path("v1", "configmaps", namespace, name))
         for name in (ecosystem.GLOBAL_CONFIG, ecosystem.MANAGER_CONFIG)
     )
-    entries = shared and _entries(at(shared, "data", FILE) or "", f"the ConfigMap {ecosystem.GLOBAL_CONFIG}")
+    text = at(shared, "data", FILE)
+    entries = None if text is None else entries_of(text, f"the ConfigMap {ecosystem.GLOBAL_CONFIG}")
     found = ecosystem.of(entries, mapping_at(manager, "data"))
     variables = (each for container in support.containers(deployment)[:1] for each in mappings_at(container, "env"))
     present = next((each.get("value", "") for each in variables if each["name"] == "TZ"), "")
     return replace(found, time_zone=found.time_zone or present)
 
 
-def _entries(text: str | bytes, holder: str) -> Tree:
+def entries_of(text: str | bytes, holder: str) -> Tree:
     source = f"{FILE} in {holder}"
     yaml.load_mapping(text, source)  # for its limits, and for messages that quote nothing
     try:
@@ -102,4 +104,18 @@ def _entries(text: str | bytes, holder: str) -> Tree:
         entries = plain_yaml.load(text, plain_yaml.CBaseLoader)
     except plain_yaml.YAMLError:
         raise Invalid(f"{source} must be one YAML document.") from None
-    return entries if isinstance(entries, dict) else {}
+    return _nested(entries) if isinstance(entries, dict) else {}
+
+
+def _nested(entries: Tree, depth: int = 0) -> Tree:
+    """To Cloudogu's programs `a/b: c` is the same as `a: {b: c}`. It stays as written if `a` has a value of its own."""
+    if depth > _MAX_DEPTH:
+        return entries
+    found: Tree = {}
+    for key in sorted(entries, key=lambda each: "/" in each):
+        first, _, rest = key.partition("/")
+        if first and rest and isinstance(present := found.get(first, {}), dict):
+            found[first] = merge(present, {rest: entries[key]})
+        else:
+            found[key] = entries[key]
+    return {key: _nested(value, depth + 1) if isinstance(value, dict) else value for key, value in found.items()}

@@ -59,8 +59,7 @@ def _notes(target: Descriptor, platform: ecosystem.Ecosystem) -> Iterator[str]:
     yield f"Its state is written to the ConfigMap {ecosystem.HEALTH_MAP}, which is made if it is absent."
     if ports := ", ".join(f"{each.container}/{each.type}" for each in target.exposed_ports):
         yield f"Its Service asks Cloudogu's service discovery, if that runs, to open {ports} to the outside."
-    if not platform.has_global_config:
-        yield f"There is no ConfigMap {ecosystem.GLOBAL_CONFIG}, from which dogus read settings such as fqdn."
+    yield from ecosystem.notes(platform)
 
 
 def _plainly(spec: Spec, scene: Scene, described: Descriptor) -> list[Tree]:

@@ -1,12 +1,22 @@
 """What a dogu takes from the Cloudogu platform and tells it, with no cluster."""
 
 import json
+from types import SimpleNamespace
 
 import pytest
 
 from project.common.errors import Invalid
 from project.common.trees import merge
-from releases_app.dogus import applying, awaited, conditions, ecosystem, objects, objects_mounts, routes
+from releases_app.dogus import (
+    accounts_config,
+    applying,
+    awaited,
+    conditions,
+    ecosystem,
+    objects,
+    objects_mounts,
+    routes,
+)
 from releases_app.dogus.scene import Scene
 from releases_app.dogus.spec import Spec
 from releases_app.upgrades.premises import Need
@@ -34,11 +44,55 @@ def test_the_fqdn_is_an_alias_only_with_an_internal_address():
         ({"k8s": {"internal_ip": ""}}, "k8s/internal_ip in the ConfigMap global-config must be an IP address"),
         ({"fqdn": "https://ces.test"}, "fqdn in the ConfigMap global-config must name a host"),
         ({"containers": {"additional_hosts": {"mail": "relay"}}}, "additional_hosts/mail in .* not 'relay'"),
+        ({"containers": {"additional_hosts": {"mail": "fe80::1%eth0"}}}, "additional_hosts/mail in .* an IP address"),
+        ({"containers": {"additional_hosts": {"mail..test": "192.0.2.1"}}}, "must name a host, .* not 'mail..test'"),
+        ({"containers": {"additional_hosts": {"mail-.test": "192.0.2.1"}}}, "must name a host"),
+        ({"containers": {"additional_hosts": [{"mail": "192.0.2.1"}]}}, "additional_hosts in .* must map names"),
+        ({"containers": {"additional_hosts": "mail=192.0.2.1"}}, "additional_hosts in .* must map names"),
     ],
 )
 def test_a_bad_global_setting_is_named(edit, message):
     with pytest.raises(Invalid, match=message):
         ecosystem.of(merge(SPLIT, edit), {})
+
+
+def platform_of(shared, zone=""):
+    maps = {ecosystem.GLOBAL_CONFIG: {"data": shared}, ecosystem.MANAGER_CONFIG: {"data": {"timezone": zone}}}
+    return accounts_config.platform(SimpleNamespace(find=lambda path: maps[path.rpartition("/")[2]]), "ces", None)
+
+
+@pytest.mark.parametrize(
+    ("text", "aliases"),
+    [
+        ("{fqdn: ces, k8s/use_internal_ip: true, k8s: {internal_ip: 192.0.2.7}}", [("ces", "192.0.2.7")]),
+        ("containers/additional_hosts/mail.test: 192.0.2.1", [("mail.test", "192.0.2.1")]),
+        ("containers: {additional_hosts/a: '::1', additional_hosts: {b: '::2'}}", [("a", "::1"), ("b", "::2")]),
+        ("containers: {additional_hosts: null}", []),
+        ("containers:\n  additional_hosts:", []),
+    ],
+)
+def test_a_slash_nests_the_keys_of_a_setting(text, aliases):
+    assert [*platform_of({"config.yaml": text}).host_aliases] == aliases
+
+
+def test_nesting_finds_an_account_and_loses_no_entry():
+    text = "{sa-db/password: 0123, sa-db/user: ann, a/b: c, a: d, /e: f}"
+    nested = {"sa-db": {"password": "0123", "user": "ann"}, "a": "d", "a/b": "c", "/e": "f"}
+    assert accounts_config.entries_of(text, "a Secret") == nested
+    assert "kept" in str(accounts_config.entries_of(f"? {'a/' * 5000}b\n: kept", "a Secret"))
+
+
+@pytest.mark.parametrize(
+    ("key", "zone", "notes"),
+    [
+        ("config.yaml", "Europe/Berlin", []),
+        ("config.yml", "", ["no ConfigMap global-config with a config.yaml"]),
+        *(("config.yaml", zone, [f"time zone {zone!r} is not"]) for zone in ("Europe/Berln", "Europe", "../x")),
+    ],
+)
+def test_a_plan_notes_a_misspelt_file_or_time_zone(key, zone, notes):
+    found = ecosystem.notes(platform_of({key: ""}, zone))
+    assert all(part in note for part, note in zip(notes, found, strict=True))
 
 
 @pytest.mark.parametrize(("zone", "mounted"), [("", "/etc/localtime"), ("UTC", "/etc/timezone")])
