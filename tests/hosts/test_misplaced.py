@@ -31,7 +31,11 @@ def warnings(image=None, **configuration):
         ("profiles.ann/password", "users.ann/password"),
         ("users.ann/max_memory_usage", "profiles.web/max_memory_usage"),
         ("users.ann/settings/readonly", "profiles.web/readonly"),
-        ("users.bob/readonly", "profiles.default/readonly"),
+        ("users.default/readonly", "profiles.default/readonly"),
+        ("users.networks/ip", "users.default/networks/ip"),
+        ("profiles.default/listen_host", "settings.listen_host"),
+        ("profiles.default/timezone", "settings.timezone"),
+        ("profiles.default/merge_tree/parts_to_throw_insert", "settings.merge_tree/parts_to_throw_insert"),
         ("users.ann/ip", "users.ann/networks/ip"),
         ("users.ann/network/ip", "users.ann/networks/ip"),
         ("users.ann/grants", "users.ann/grants/query"),
@@ -64,6 +68,12 @@ def test_a_misplaced_key_gets_the_likely_path(written, meant):
     (warning,) = warnings(**configuration)
     assert warning.startswith(f"{written}: ") and "hunter2" not in warning
     assert warning.endswith(f" It may be meant as {meant}.") if meant else "meant" not in warning
+
+
+@pytest.mark.parametrize("profile", [{}, {"bob/profile": "default"}])
+def test_one_users_limit_is_not_sent_to_the_profile_of_all(profile):
+    (warning,) = warnings(users={"bob/readonly": 1, **profile})
+    assert warning.endswith("It may be meant as profiles.bob/readonly. Then set users.bob/profile to bob.")
 
 
 def test_what_the_server_reads_gets_no_warning():

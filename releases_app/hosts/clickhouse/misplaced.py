@@ -62,12 +62,22 @@ def _of_users(installation: Installation) -> Iterator[str]:
                 continue
             if setting_places.is_read(*place):
                 continue
-            profile = installation.users.get(f"{steps[0]}/profile", "default") if section == "users" else ""
-            meant = setting_places.likely(section, steps, profile if isinstance(profile, str) else "default")
+            profile = _profile_of(installation, steps[0]) if section == "users" else ""
+            meant = setting_places.likely(section, steps, profile)
             if not meant and next(respellings) < MAX_RESPELLINGS:
                 meant = setting_places.respelt(*place)
             if meant or not is_in_profile:  # else it may be a custom setting, or one of another version
-                yield _warning(_PATH, place, _FATAL if section == "profiles" and steps[1:] else _IGNORED, meant)
+                warning = _warning(_PATH, place, _FATAL if section == "profiles" and steps[1:] else _IGNORED, meant)
+                is_a_new_profile = profile not in ("", "default", installation.users.get(f"{steps[0]}/profile"))
+                if is_a_new_profile and meant and meant[0] == "profiles":
+                    warning += f" Then set {_PATH}.users.{steps[0]}/profile to {profile}."
+                yield warning
+
+
+def _profile_of(installation: Installation, user: str) -> str:
+    """A user's own name in place of `default`, where a limit such as `readonly` would bind all other users too."""
+    profile = installation.users.get(f"{user}/profile", "default")
+    return profile if isinstance(profile, str) and profile != "default" else user
 
 
 def _of_quotas(installation: Installation) -> Iterator[str]:

@@ -13,7 +13,13 @@ Steps = Sequence[str]
 Place = tuple[str, Steps]  # a section of `configuration`, and a path in it
 
 _NAMES = json.loads(Path(__file__).with_name("setting_names.json").read_text())
-QUERY, SERVER, MERGE_TREE = (frozenset(_NAMES[kind]) for kind in ("query", "server", "merge_tree"))
+# The server reads these too, but leaves them out of `system.server_settings`.
+_UNLISTED = {
+    *("listen_host", "timezone", "default_profile", "display_name", "http_port", "https_port", "tcp_port"),
+    *("tcp_port_secure", "mysql_port", "postgresql_port", "grpc_port", "interserver_http_port"),
+}
+QUERY, MERGE_TREE = (frozenset(_NAMES[kind]) for kind in ("query", "merge_tree"))
+SERVER = frozenset(_NAMES["server"]) | _UNLISTED
 MOVED_TO_THE_SERVER = SERVER & frozenset(_NAMES["obsolete"])
 OF_USERS = ("users", "profiles", "quotas")
 
@@ -72,6 +78,8 @@ def likely(section: str, steps: Steps, profile: str = "") -> Place | None:
             return inner, steps[1:]
     if len(parted := re.split(r"[./]", "/".join(steps))) > len(steps) and is_read(section, parted):
         return section, parted
+    if section != "settings" and is_read("settings", steps[-2:]) and "merge_tree" in steps[:-1]:
+        return "settings", steps[-2:]
     homes = [each for each in _homes(steps, profile) if is_read(*each) and each != (section, list(steps))]
     return next((each for each in homes if each[0] == section), next(iter(homes), None))
 
@@ -88,7 +96,7 @@ def respelt(section: str, steps: Steps) -> Place | None:
 
 def _homes(steps: Steps, profile: str) -> Iterator[Place]:
     *above, name = steps
-    is_named = bool(above) and above[0] not in ("constraints", "interval", "merge_tree")
+    is_named = bool(above) and above[0] not in ("constraints", "interval", "merge_tree", "networks")
     owner = above[0] if is_named else "default"
     if name in _CONSTRAINTS and above and above[-1] in QUERY and above != ["readonly"]:
         yield "profiles", [profile or (owner if above[1:] else "default"), "constraints", above[-1], name]
