@@ -4,6 +4,7 @@ addon-operator calls every executable without an extension with `hook list`, whi
 Here `--config` comes first, which the SDK refuses, and only a file that shows no sign of being ordinary is asked more.
 """
 
+import mmap
 import os
 import re
 from dataclasses import replace
@@ -16,6 +17,7 @@ from modules_app.hooks.process import Script, ScriptFailed
 from project.common.errors import Invalid, Problem
 
 _MAX_SCRIPT_BYTES = 1 << 20
+_SDK = b"github.com/deckhouse/module-sdk"  # Go writes the modules of a build into it
 _LISTING = re.compile(rb"Found \d+ items")
 _PRINTS_A_LISTING = re.compile(rb"Found .{1,80} items")
 _HANDLES_CONFIG = re.compile(rb"--config|__config__|hook::run")
@@ -47,7 +49,14 @@ def for_sdk(script: Script, arguments: tuple[str, ...] = ()) -> Script:
 
 
 def _of_sdk(script: Script, place: Place, as_ordinary: Problem) -> list[Declared]:
-    if place is Place.SHELL or script.path.suffix or _is_ordinary_script(script):
+    if place is Place.SHELL or _is_ordinary_script(script):
+        raise as_ordinary
+    if suffix := script.path.suffix:
+        if _names_the_sdk(script):
+            raise ScriptFailed(
+                f"{as_ordinary}\nA build with module-sdk loads only under a name without an extension. "
+                f"This one ends in {suffix}."
+            )
         raise as_ordinary
     script = for_sdk(script)
     try:
@@ -63,6 +72,13 @@ def _is_ordinary_script(script: Script) -> bool:
     with script.path.open("rb") as file:
         text = file.read(_MAX_SCRIPT_BYTES)
     return text.startswith(b"#!") and bool(_HANDLES_CONFIG.search(text)) and not _PRINTS_A_LISTING.search(text)
+
+
+def _names_the_sdk(script: Script) -> bool:
+    if not script.path.stat().st_size:
+        return False
+    with script.path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        return content.find(_SDK) >= 0
 
 
 def _more_telling(first: Problem, second: ScriptFailed) -> Problem:

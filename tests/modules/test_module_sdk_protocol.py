@@ -83,6 +83,14 @@ def test_an_ordinary_hook_is_asked_for_its_config_and_nothing_else(script, name,
     assert Path(f"{hook.path}.calls").read_text() == "--config\n"
 
 
+@pytest.mark.parametrize(("built_with", "is_told"), [("github.com/deckhouse/module-sdk", True), ("other", False)])
+def test_a_build_whose_name_has_an_extension_is_told_so(script, built_with, is_told):
+    with pytest.raises(Problem, match="--config exited with code 1") as failure:
+        declarations.of(script(executable(modules=built_with), "all-v1.2"), Place.MODULE)
+
+    assert ("without an extension. This one ends in .2." in str(failure.value)) == is_told
+
+
 GO_PANIC = "sys.exit('panic: no kind given\\n\\ngoroutine 1 [running]:\\nmain.init()\\n\\t/a.go:1\\nmain.main()')"
 
 
