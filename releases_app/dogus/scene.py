@@ -83,7 +83,10 @@ def read(client: KubeClient, namespace: str) -> Scene:
 
     specs = by_name(resources.kind(client).api_version, "Dogu", {})
     stored = by_name("v1", "ConfigMap", record.SELECTOR)
-    records = (Record(namespace, name.removeprefix(record.PREFIX), found) for name, found in stored.items())
+    records = [Record(namespace, name.removeprefix(record.PREFIX), found) for name, found in stored.items()]
+    # Operations read a record by its name. If its label hid it here, its dogu would be installed without end.
+    unlisted = (record.read(client, namespace, name) for name in specs if record.PREFIX + name not in stored)
+    records += (each for each in unlisted if each.stored)
     return Scene(
         namespace,
         {name: Spec(found) for name, found in specs.items()},

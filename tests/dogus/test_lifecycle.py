@@ -3,6 +3,7 @@ import shutil
 
 import pytest
 
+from releases_app.dogus import scene
 from tests.dogus.estate import CRASHING, V1, V2, V3, needs, noting, opened
 from tests.support.dogus import DATA, build, descriptor
 from tests.support.waiting import eventually
@@ -194,6 +195,14 @@ def test_a_dogu_that_runs_without_a_record_is_taken_over_as_it_is(estate):
     assert json.loads(record["data"][record["data"]["current"]])["Name"] == "official/shop"
     estate.installed("shop")
     assert estate.pods("shop") == pods
+
+
+def test_a_record_that_has_lost_its_label_still_counts(estate):
+    estate.installed("shop")
+    path, label = estate.path("configmaps", "dogu-spec-shop"), "k8s.cloudogu.com/type"
+    stored = estate.cluster.api.patch(path, {"metadata": {"labels": {label: None}}})
+
+    assert scene.read(estate.cluster.api, estate.namespace).record("shop").version == stored["data"]["current"]
 
 
 def test_deleting_waits_for_dependants_removes_accounts_and_keeps_the_volume_until_approved(estate):
