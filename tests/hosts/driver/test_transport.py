@@ -101,6 +101,6 @@ def test_https_is_used_where_there_is_no_http_and_credentials_stay_in_headers(an
     tls.load_cert_chain(tmp_path / "pod.pem")
 
     server = answering(b'\r\n{"data": [{"count()": "3"}]}', tls)
-    assert server.running_queries() == 3
+    assert server.rows("SELECT count()") == [{"count()": "3"}]
     (request,) = server.requests
     assert (request.headers["X-ClickHouse-Key"], "secret" in request.path) == (PASSWORD, False)
