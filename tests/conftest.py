@@ -16,6 +16,8 @@ from tests.support.waiting import eventually
 
 SLOW_FIXTURES = {"cluster", "real_cluster", "migrated_data", "browser", "new_directory", "postgres"}
 _numbers = itertools.count(1)
+_running = {"cluster": ExitStack(), "real_cluster": ExitStack()}
+_UNNEEDED = pytest.StashKey[list]()
 
 
 @pytest.hookimpl(wrapper=True)
@@ -29,6 +31,17 @@ def pytest_collection_modifyitems(items):
             needs[item.path].add("slow")
     yield
     items.sort(key=lambda item: (_turn(needs[item.path]), item.path))
+    needed_later = set()
+    for item in reversed(items):
+        needed_later |= needs[item.path]
+        item.stash[_UNNEEDED] = [name for name in _running if name not in needed_later]
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item):
+    """An idle cluster takes a tenth of a core or more, so it ends after the last file that needs it."""
+    for name in item.stash[_UNNEEDED]:
+        _running[name].close()
 
 
 def _turn(needs):
@@ -66,8 +79,8 @@ def pytest_make_collect_report():
 @pytest.fixture(scope="session")
 def cluster(tmp_path_factory):
     """A real API server with simulated pods. All tests share it, each in a namespace of its own."""
-    with Sandbox(tmp_path_factory.mktemp("cluster") / "sandbox", "simulated") as sandbox:
-        yield Cluster(sandbox)
+    with _running["cluster"] as stack:
+        yield Cluster(stack.enter_context(Sandbox(tmp_path_factory.mktemp("cluster") / "sandbox", "simulated")))
 
 
 @pytest.fixture(scope="session")
@@ -75,8 +88,8 @@ def real_cluster(tmp_path_factory):
     """A cluster whose pods run. All tests that need that share it, each in a namespace of its own."""
     if missing := missing_for_real_pods():
         pytest.skip(missing)
-    with Sandbox(tmp_path_factory.mktemp("real") / "sandbox", "real") as sandbox:
-        yield Cluster(sandbox)
+    with _running["real_cluster"] as stack:
+        yield Cluster(stack.enter_context(Sandbox(tmp_path_factory.mktemp("real") / "sandbox", "real")))
 
 
 @pytest.fixture
