@@ -78,7 +78,8 @@ ALL = (
     Scenario(Release, "recover", "release.recover", "unlock confirm", writes=1),
     Scenario(Module, "create", "module.run", "onStartup synchronize", writes=4),
     _CONFIGURE,
-    _CONFIGURE.cancelled("unlock", during="helm"),
+    # The save may report the cancelled run before the round has retried it.
+    replace(_CONFIGURE.cancelled("unlock", during="helm"), may_fail_with="was cancelled. Retry that"),
     # A converge installs CRDs itself, unless a person's run gets there first.
     Scenario(
         Module,
