@@ -10,6 +10,8 @@ from pathlib import Path
 import httpx
 import psutil
 
+from releases_app.dogus import crd as dogu_crd
+from releases_app.hosts import crd as installation_crd
 from tests.chaos import databases, witness
 from tests.chaos.api_proxy import ApiProxy
 from tests.chaos.moments import Traps
@@ -17,6 +19,7 @@ from tests.support.chart_servers import ChartRepository
 from tests.support.dogus import DoguRegistry
 from tests.support.postgres import Postgres
 from tests.support.server import Api, Server
+from tests.support.waiting import eventually
 
 LAUNCHER = (sys.executable, Path(__file__).with_name("launcher.py"))
 MARK = "CHAOS_SOCKET"  # in the environment of all that `serve` starts
@@ -75,6 +78,8 @@ class World:
         self._serving.callback(lambda: self.server.stop())
         self.server.start()
         self.api, self.database_name = Api(self.server.url, self.database.token), database_name
+        # The controller installs them a moment after the API answers.
+        eventually(lambda: installation_crd.is_served(self.cluster.api) and dogu_crd.served(self.cluster.api))
 
     def note_children(self):
         with suppress(psutil.NoSuchProcess):
