@@ -120,7 +120,8 @@ def _apply(attempt: Attempt) -> Outcome:
 def _open_network(attempt: Attempt, platform: Ecosystem, *, has_routes: bool) -> network.Changes:
     """Before the pod starts, since it calls other dogus at once."""
     client, spec, target = attempt.client, attempt.spec, target_of(attempt)
-    policies = network_policies.planned(client, spec, attempt.scene(), target, platform, has_routes=has_routes)
+    now = network_policies.read(client, attempt.scene(), platform)
+    policies = network.changes(spec.resource, target, now, has_routes=has_routes)
     for policy in policies.made:
         attempt.run.check()
         network_policies.write(client, policy)

@@ -27,6 +27,7 @@ class Network:
     pods: Sequence[Labels] = ()  # also those that a dogu would have, if it were not stopped or broken
     dogus: Sequence[tuple[Tree, Descriptor]] = ()  # each resource, with each descriptor that it may be running
     closes_dogus: bool | None = None
+    refusal: str = ""  # why its policies are unknown
 
 
 @dataclass(frozen=True)
@@ -64,7 +65,7 @@ def changes(resource: Tree, target: Descriptor, now: Network, *, has_routes: boo
         for each in owned_by(resource, now.policies)
         if (other_name := at(each, "metadata", "labels", DEPENDENCY_LABEL)) and other_name not in declared
     ]
-    return Changes([*made.values()], spent)
+    return Changes([*made.values()], spent, [now.refusal] if now.refusal else [])
 
 
 def owned_by(resource: Tree, policies: Sequence[Tree]) -> list[Tree]:

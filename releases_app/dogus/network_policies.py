@@ -13,16 +13,11 @@ from releases_app.dogus.scene import Scene
 from releases_app.dogus.spec import Spec
 
 
-def planned(
-    client: KubeClient, spec: Spec, scene: Scene, target: Descriptor, platform: Ecosystem, *, has_routes: bool
-) -> network.Changes:
+def read(client: KubeClient, scene: Scene, platform: Ecosystem) -> network.Network:
     policies, refusal = _read(client, scene)
-    if refusal:
-        return network.Changes(notes=[refusal])
-    if not policies and not platform.closes_dogus:
-        return network.Changes()
-    now = network.Network(policies, _pods(client, scene), _dogus(scene), platform.closes_dogus)
-    return network.changes(spec.resource, target, now, has_routes=has_routes)
+    if refusal or not (policies or platform.closes_dogus):  # no policy can be due, whatever the pods are
+        return network.Network(refusal=refusal)
+    return network.Network(policies, _pods(client, scene), _dogus(scene), platform.closes_dogus)
 
 
 def going_with(client: KubeClient, spec: Spec, scene: Scene) -> list[Tree]:

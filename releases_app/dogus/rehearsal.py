@@ -23,8 +23,9 @@ def of_change(
     platform = accounts_config.platform(client, spec.namespace, live)
     facts = image.facts_from_cluster(client, spec.resource, target)
     before, after = _sides(spec, scene, objects.desired(spec.resource, target, facts, claim, platform))
+    now = network_policies.read(client, scene, platform)
     policies, with_routes = (
-        network_policies.planned(client, spec, scene, target, platform, has_routes=has_routes)
+        network.changes(spec.resource, target, now, has_routes=has_routes)
         for has_routes in (bool(target.exposed_ports), True)
     )
     notes = [*_notes(target, platform), *policies.notes]

@@ -100,7 +100,8 @@ def test_only_its_own_policies_for_needs_that_it_has_dropped_are_deleted():
 def planned(client: KubeClient, namespace):
     spec = Spec(resource("shop", namespace))
     scene = Scene(namespace, {"shop": spec}, {}, {}, {})
-    return network_policies.planned(client, spec, scene, parsed(), Ecosystem(closes_dogus=True), has_routes=False)
+    now = network_policies.read(client, scene, Ecosystem(closes_dogus=True))
+    return network.changes(spec.resource, parsed(), now, has_routes=False)
 
 
 def test_without_the_right_to_read_policies_none_is_made_and_the_plan_says_why(cluster, namespace):
