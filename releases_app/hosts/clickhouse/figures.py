@@ -11,7 +11,6 @@ from project.common.trees import Tree
 from releases_app.hosts.clickhouse import ddl
 from releases_app.hosts.clickhouse.connection import READ_SECONDS, of_users
 from releases_app.hosts.clickhouse.server import DELAY, Server, SqlFailed
-from releases_app.hosts.clickhouse.transport import USER
 
 # A name without the prefix, the value as Prometheus reads it, and the values of the name's `LABELS`.
 Series = tuple[str, ...]
@@ -120,7 +119,6 @@ def _of_metrics(table: str) -> str:
 
 
 def _basic(server: Server, found: Figures, ask: Ask) -> None:
-    of_others = f"user != {ddl.literal(USER)}" + " AND NOT is_internal" * server.has("processes", "is_internal")
     changed = f"settings WHERE changed AND name NOT IN {ddl.literals(_OUR_SETTINGS)}"
     happened = f"events WHERE value > 0 OR event IN {ddl.literals(_ALARMING_EVENTS)}"
     queries = [
@@ -129,7 +127,7 @@ def _basic(server: Server, found: Figures, ask: Ask) -> None:
         _named("'metric_MemoryDictionaryBytesAllocated'", "sum(bytes_allocated)", "dictionaries"),
         _named("'metric_LongestRunningQuery'", "max(elapsed)", "processes"),
         _named("'metric_ChangedSettingsHash'", "groupBitXor(cityHash64(name, value))", changed),
-        _named("'queries'", f"countIf({of_others})", "processes"),
+        _named("'queries'", f"countIf({server.of_clients()})", "processes"),
     ]
     if server.has("asynchronous_metrics", "value"):
         queries.append(_of_metrics("asynchronous_metrics"))

@@ -112,7 +112,7 @@ def _may_be_astray(steps: Steps, owners: set[str]) -> bool:
             return False
         case [name]:
             return name in QUERY or name in setting_places.MERGE_TREE or "." in name
-    return steps[0] in ("clickhouse", "yandex", "settings", "merge_tree", *OF_USERS) or steps[0] in owners
+    return steps[0] in (*setting_places.ROOTS, "settings", "merge_tree", *OF_USERS) or steps[0] in owners
 
 
 def _is_of_queries(steps: Steps) -> bool:
@@ -122,7 +122,7 @@ def _is_of_queries(steps: Steps) -> bool:
 def _of_file(source: str, key: str, text: Setting, default: str) -> Iterator[str]:
     folder, name = config_files.place(key, default)
     root = config_xml.parsed(text) if isinstance(text, str) and name.endswith(".xml") else None
-    if root is None or root.tag not in ("clickhouse", "yandex"):
+    if root is None or root.tag not in setting_places.ROOTS:
         return
     for element in root:
         intro, is_leaf = f"{source}.files.{key}: <{element.tag}>", not len(element)

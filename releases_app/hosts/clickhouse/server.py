@@ -36,10 +36,13 @@ class Server(Connection):
             raise SqlFailed(f"{self.name} did not report its version and lag.")
         return Vitals(found[0]["version"], int(found[0]["lag"]), int(found[0]["read_only"]), found[0]["marker"] or "")
 
+    def of_clients(self) -> str:
+        """A condition on `system.processes`. The server starts queries of its own, such as a view's refresh."""
+        not_internal = " AND NOT is_internal" if self.has("processes", "is_internal") else ""
+        return f"user != {ddl.literal(USER)}{not_internal}"
+
     def running_queries(self) -> int:
-        """Those of clients. The server starts its own, such as a view's refresh, also while it is out of traffic."""
-        of_clients = " AND NOT is_internal" if self.has("processes", "is_internal") else ""
-        return self.number(f"SELECT count() FROM system.processes WHERE user != {ddl.literal(USER)}{of_clients}")
+        return self.number(f"SELECT count() FROM system.processes WHERE {self.of_clients()}")
 
     def refresh(self, *, all_resolve: bool = True) -> None:
         """An old server looks up every host at this, and forgets a cluster in which one has no address."""

@@ -23,7 +23,7 @@ SERVER = frozenset(_NAMES["server"]) | _UNLISTED
 MOVED_TO_THE_SERVER = SERVER & frozenset(_NAMES["obsolete"])
 OF_USERS = ("users", "profiles", "quotas")
 
-_ROOTS = ("clickhouse", "yandex")
+ROOTS = ("clickhouse", "yandex")
 _CONSTRAINTS = {"min", "max", "readonly", "const", "changeable_in_readonly", "disallowed"}
 _LIMITS = {*_NAMES["quota"], "duration", "randomize"}
 _QUOTA_FIELDS = {
@@ -68,8 +68,8 @@ def is_read(section: str, steps: Steps) -> bool:
 
 def likely(section: str, steps: Steps, profile: str = "") -> Place | None:
     """Where a misplaced key would have an effect. `profile` is that of the user whom the key names."""
-    if steps[1:] and steps[0] in (*_ROOTS, "settings", *OF_USERS):
-        inner = "settings" if steps[0] in _ROOTS else steps[0]
+    if steps[1:] and steps[0] in (*ROOTS, "settings", *OF_USERS):
+        inner = "settings" if steps[0] in ROOTS else steps[0]
         if is_read(inner, steps[1:]):
             return inner, steps[1:]
         if found := likely(inner, steps[1:]):

@@ -9,7 +9,7 @@ from releases_app.hosts.clickhouse import catalogue, prerequisites, sources, use
 from releases_app.hosts.clickhouse.prerequisites import Accounts
 from releases_app.hosts.clickhouse.server import Server, SqlFailed
 from releases_app.hosts.rollout import donors, membership, scene, servers
-from releases_app.hosts.rollout.scene import CLAIM, CONFIG_MAP, STATEFUL_SET, Scene
+from releases_app.hosts.rollout.scene import CONFIG_MAP, STATEFUL_SET, Scene
 from releases_app.hosts.rollout.verdicts import ADD, KEEP, REBUILD, RELOAD, STOP, Verdict
 from releases_app.hosts.rollout.wanted import Wanted
 
@@ -37,7 +37,7 @@ def find(
 
 def _missing_claims(wanted: Wanted, seen: Scene, starting: Sequence[Verdict]) -> Iterator[Obstacle]:
     """A new pod can wait for a claim that is applied after the manifest. A running one is not given up for that."""
-    exists = cache(lambda name: bool(seen.client.find(scene.path(CLAIM, seen.namespace, name))))
+    exists = cache(seen.has_any_claim)
     for verdict in starting:
         built = verdict.objects.stateful_set
         replaced = {scene.name_of(each) for each in mappings_at(built, "spec", "volumeClaimTemplates")}

@@ -17,7 +17,7 @@ OwnClaims = tuple[tuple[str, frozenset[str]], ...]  # by StatefulSet
 
 
 def find(installation: Installation, seen: Scene) -> OwnClaims:
-    exists = cache(lambda name: bool(seen.client.find(scene.path(CLAIM, seen.namespace, name))))
+    exists = cache(seen.has_any_claim)
     return tuple(
         (host.stateful_set, names)
         for host in installation.hosts

@@ -90,6 +90,10 @@ class Scene:
         self.objects[kind][name] = found
         return found
 
+    def has_any_claim(self, name: str) -> bool:
+        """Whoever it belongs to. This asks the cluster."""
+        return bool(self.client.find(path(CLAIM, self.namespace, name)))
+
     def owns(self, obj: Tree) -> bool:
         """A host's ConfigMap belongs to the installation through the claim or the pod that holds its data."""
         for owner in mappings_at(obj, "metadata", "ownerReferences"):
