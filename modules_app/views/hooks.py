@@ -31,7 +31,7 @@ _INPUT_TITLES = {
 
 
 @require_safe
-@filtered_by("q", statuses="failing,warning,not ready,succeeded,not run")
+@filtered_by("q", statuses=("failing", "warning", "not ready", "succeeded", "not run"))
 def hook_list(request: PageRequest) -> HttpResponse:
     found = matching(request, inspection.hooks(), lambda hook: " ".join([hook.name, *hook.bound_to]))
     return render(request, "hooks/list.html", {"all_hooks": found})
@@ -60,7 +60,9 @@ def snapshot_page(request: PageRequest, binding_id: int) -> HttpResponse:
 
 
 @require_http_methods(["GET", "HEAD", "POST"])
-@filtered_by("q", statuses="retrying,running,queued,waiting,needs approval,paused,cancelling,empty")
+@filtered_by(
+    "q", statuses=("retrying", "running", "queued", "waiting", "needs approval", "paused", "cancelling", "empty")
+)
 def queue_list(request: PageRequest) -> HttpResponse:
     if request.method != "POST":
         found = matching(request, queues.overview(), lambda queue: " ".join([queue.name, *queue.owner_names]))

@@ -16,14 +16,15 @@ from releases_app.upgrades import checklist
 
 RECENT_OPERATIONS = 8
 
+_STATUSES = (
+    *("ready", "not ready", "checking", "failing", "converging", "queued", "retrying"),
+    *("needs approval", "not applied", "would change", "waiting", "paused", "stopped", "rolled back"),
+    *("held", "drifted", "removing", "disabled", "orphan"),
+)
+
 
 @require_safe
-@filtered_by(
-    "q",
-    statuses="ready,not ready,checking,"
-    "failing,converging,queued,retrying,needs approval,not applied,would change,waiting,paused,stopped,"
-    "rolled back,held,drifted,removing,disabled,orphan",
-)
+@filtered_by("q", statuses=_STATUSES)
 def module_list(request: PageRequest) -> HttpResponse:
     found = matching(request, service.listed(), lambda module: module.name)
     return render(request, "modules/list.html", {"modules": found, "is_configured": places.is_configured()})

@@ -17,7 +17,7 @@ from project.web.pages import PageRequest, go_to
 
 
 @require_http_methods(["GET", "HEAD", "POST"])
-@filtered_by("q", statuses="connected,connecting,unreachable")
+@filtered_by("q", statuses=("connected", "connecting", "unreachable"))
 def cluster_list(request: PageRequest) -> HttpResponse:
     if request.method == "POST":
         fields = {field: request.POST.get(field, "") for field in ("name", "kubeconfig", "context", "namespaces")}

@@ -26,17 +26,17 @@ def require_known(request: HttpRequest, declared: Collection[str]) -> None:
             raise Invalid(f"The query parameter `{name}` needs exactly one value.{ending}")
 
 
-def filtered_by(*names: str, statuses: str = "") -> Callable[[View], View]:
-    """For the page of a list, which takes these filters and no others. `statuses` has commas between the choices."""
-    choices = statuses.split(",") if statuses else []
+def filtered_by(*names: str, statuses: Collection[str] = ()) -> Callable[[View], View]:
+    """For the page of a list, which takes these filters and no others. With `statuses`, `status` is one of them."""
+    known = {*names, "page", "status"} if statuses else {*names, "page"}
 
     def decorate(view: Any) -> Any:
         @wraps(view)
         def checked(request: Any, *args: Any, **kwargs: Any) -> Any:
-            require_known(request, {*names, "page", *["status"] * bool(choices)})
-            if choices:
-                require_choice("status", request.GET.get("status", "").strip(), choices)
-                request.statuses = choices
+            require_known(request, known)
+            if statuses:
+                require_choice("status", request.GET.get("status", "").strip(), statuses)
+                request.statuses = statuses
             return view(request, *args, **kwargs)
 
         return checked

@@ -20,7 +20,7 @@ from releases_app.catalog.models import Repository
 
 
 @require_safe
-@filtered_by("q", statuses="ready,stale,failing,listing")
+@filtered_by("q", statuses=("ready", "stale", "failing", "listing"))
 def repository_list(request: PageRequest) -> HttpResponse:
     found = matching(request, repositories.listed(request.user.actor), lambda each: f"{each.name} {each.url}")
     page = page_of(request, found)
