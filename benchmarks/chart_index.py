@@ -53,7 +53,7 @@ def main(folder: Path) -> None:
     django.setup()
     call_command("migrate", verbosity=0)
     from project.accounts.roles import COMMAND_LINE
-    from releases_app.catalog import repositories
+    from releases_app.charts import repositories
 
     write_index(index := folder / "index.yaml")
     print(f"{index.stat().st_size >> 20} MiB, {CHARTS * VERSIONS:,} versions")

@@ -51,19 +51,22 @@ TEMPLATES = {
                         name: {{ .Release.Name }}
     """,
 }
+ENABLED = '#!/bin/sh\necho true > "$MODULE_ENABLED_RESULT"\n'
 NAMESPACE = "modules"
 CONFIG_MAP = "addon-operator"
 
 
 class ModuleTree:
-    """All modules start disabled."""
+    """All modules start disabled. With `charts`, only that many have one, and the others only values and a script."""
 
-    def __init__(self, folder: Path, cluster: Cluster, count: int) -> None:
+    def __init__(self, folder: Path, cluster: Cluster, count: int, charts: int | None = None) -> None:
         self.folder, self._cluster = folder, cluster
         self.names = [f"app{number}" for number in range(count)]
+        self.with_chart = self.spread(charts or count)
         for name in self.names:
             files = {f"templates/{file}": text.replace("KEY", values_key(name)) for file, text in TEMPLATES.items()}
             files["Chart.yaml"] = yaml.dump({"apiVersion": "v2", "name": name, "version": "1.0.0"})
+            files = files if name in self.with_chart else {"enabled": ENABLED}
             files["values.yaml"] = yaml.dump({values_key(name): {"greeting": "hello"}})
             write_files(self.chart(name), {file: text.rstrip(" ") for file, text in files.items()})
         cluster.api.create(resource_path("v1", "namespaces"), {"metadata": {"name": NAMESPACE}})
@@ -72,6 +75,9 @@ class ModuleTree:
     @property
     def environment(self) -> dict[str, object]:
         return {"MODULES_DIR": self.folder, "ADDON_OPERATOR_NAMESPACE": NAMESPACE}
+
+    def spread(self, count: int) -> list[str]:
+        return [self.names[number * len(self.names) // count] for number in range(count)]
 
     def chart(self, name: str) -> Path:
         return self.folder / f"010-{name}"

@@ -15,7 +15,6 @@ from releases_app.helm import manifests, records
 from tests.support.cluster import Cluster
 
 CHARTS = ("billing", "catalog", "checkout", "gateway", "inventory", "mailer", "reports", "search", "session", "ledger")
-RELEASES_PER_NAMESPACE = 25
 THREADS = 8
 
 # The original's names. Nothing else in its record looks like them.
@@ -24,9 +23,9 @@ _CHART, _NAME, _NAMESPACE, _TAG = "seedchart", "seedrelease", "seedspace", "seed
 Key = tuple[str, str]  # namespace and name
 
 
-def seed_releases(cluster: Cluster, count: int, revisions: int = 5) -> list[Key]:
+def seed_releases(cluster: Cluster, count: int, revisions: int = 5, per_namespace: int = 25) -> list[Key]:
     """Each has the chart that `helm create` writes, and its Deployment, scaled to zero."""
-    keys = [(f"team-{number // RELEASES_PER_NAMESPACE}", _name(number)) for number in range(count)]
+    keys = [(f"team-{number // per_namespace}", _name(number)) for number in range(count)]
     original = _original(cluster)
     for namespace in dict.fromkeys(namespace for namespace, _ in keys):
         cluster.api.create(resource_path("v1", "namespaces"), {"metadata": {"name": namespace}})

@@ -9,10 +9,10 @@ class ModulesConfig(AppConfig):
 
     def ready(self) -> None:
         for registering in (
-            "bindings.hook_operation",
-            "execution.replay",
-            "lifecycle.configuring",
-            "lifecycle.startup",
-            "known_secrets",
+            "operations.run_queued_hook",
+            "runner.replay",
+            "operations.save_settings",
+            "controller.startup",
+            "service.known_secrets",
         ):
             import_module(f"{self.name}.{registering}")

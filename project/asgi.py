@@ -8,10 +8,10 @@ from django.urls import path
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "project.settings")
 pages = get_asgi_application()
 
-from project.automation.waiting import LongPolls  # noqa: E402  # these import models
-from project.live.consumers import PageConsumer  # noqa: E402
+from project.site.live.consumers import PageConsumer  # noqa: E402
+from project.site.operations.waiting import LongPolls  # noqa: E402  # these import models
 from project.web.limits import with_body_limit  # noqa: E402
-from project.web.proxying import under_prefix  # noqa: E402
+from project.web.reverse_proxy import under_prefix  # noqa: E402
 
 sockets = CookieMiddleware(URLRouter([path("ws/live", PageConsumer.as_asgi())]))
 application = under_prefix(ProtocolTypeRouter({"http": with_body_limit(LongPolls(pages)), "websocket": sockets}))

@@ -3,11 +3,10 @@
 import gc
 import os
 import sys
-import tomllib
-from importlib import import_module, metadata
-from pathlib import Path
+from importlib import import_module
 
 from project.common.errors import Problem
+from project.common.version import version
 
 USAGE = """\
 Usage: quarterdeck COMMAND [OPTIONS]
@@ -26,13 +25,6 @@ Usage: quarterdeck COMMAND [OPTIONS]
 
 # These run in CI and in image builds, where there may be nowhere to write.
 _STATELESS = ("validate", "shell_lib")
-
-
-def version() -> str:
-    try:
-        return metadata.version("quarterdeck")
-    except metadata.PackageNotFoundError:  # a checkout
-        return str(tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_text())["project"]["version"])
 
 
 def _require_system_calls() -> None:

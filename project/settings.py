@@ -1,17 +1,16 @@
-"""Settings, all from the environment. docs/configuration.md describes each."""
+"""Settings, all from the environment. docs/reference/configuration.md describes each."""
 
 import os
 import secrets
 from pathlib import Path
-from typing import Any
 from urllib.request import getproxies
 
-import dj_database_url
-
-from project.common import addresses, logs, site
+from project.common import addresses, logs, public_url
 from project.common import environment as env
 from project.common.errors import Invalid
-from project.operations import brokers
+from project.operations.q2 import brokers
+from project.site.installed import APPS
+from project.storage import databases
 from project.storage.keys import stored_secret
 
 _PACKAGE = Path(__file__).resolve().parent
@@ -74,10 +73,8 @@ if _unknown := [name for name in CONTROLLERS if name not in ("installations", "d
     raise Invalid(f"QUARTERDECK_CONTROLLERS takes installations and dogus, not {_unknown[0]!r}.")
 DOGU_REGISTRY = {
     **{part: env.text(f"DOGU_REGISTRY_{part}") for part in ("ENDPOINT", "USERNAME", "PASSWORD")},
-    "URLSCHEMA": env.text("DOGU_REGISTRY_URLSCHEMA", default="default").lower(),
+    "URLSCHEMA": env.choice("DOGU_REGISTRY_URLSCHEMA", "default", "index"),
 }
-if DOGU_REGISTRY["URLSCHEMA"] not in ("default", "index"):
-    raise Invalid("DOGU_REGISTRY_URLSCHEMA must be default or index.")
 DOGU_GATE_TIMEOUT = env.seconds("QUARTERDECK_DOGU_GATE_TIMEOUT", "30m")
 HOST_TIMEOUT = env.seconds("QUARTERDECK_HOST_TIMEOUT", "5m")
 HOST_CHECK_INTERVAL = env.seconds("QUARTERDECK_HOST_CHECK_INTERVAL", "15s")
@@ -88,17 +85,13 @@ PODS_DNS_NAME = env.text("QUARTERDECK_PODS_DNS_NAME")
 if PODS_DNS_NAME and not addresses.is_name(PODS_DNS_NAME):
     raise Invalid(f"QUARTERDECK_PODS_DNS_NAME must be a DNS name, not {PODS_DNS_NAME!r}.")
 SHARED_NAMESPACES = env.items("QUARTERDECK_SHARED_NAMESPACES")
-CLICKHOUSE_SQL = env.text("QUARTERDECK_CLICKHOUSE_SQL", default="auto").lower()
-if CLICKHOUSE_SQL not in ("auto", "direct", "proxy", "off"):
-    raise Invalid("QUARTERDECK_CLICKHOUSE_SQL must be auto, direct, proxy or off.")
+CLICKHOUSE_SQL = env.choice("QUARTERDECK_CLICKHOUSE_SQL", "auto", "direct", "proxy", "off")
 
 # Webhooks of shell-operator hooks
 
 SHELL_NAMESPACE = env.text("SHELL_OPERATOR_NAMESPACE")
 WEBHOOK_CONFIGURATION_NAME = env.text("VALIDATING_WEBHOOK_CONFIGURATION_NAME", default="shell-operator-hooks")
-WEBHOOK_FAILURE_POLICY = env.text("VALIDATING_WEBHOOK_FAILURE_POLICY", default="Fail").capitalize()
-if WEBHOOK_FAILURE_POLICY not in ("Fail", "Ignore"):
-    raise Invalid("VALIDATING_WEBHOOK_FAILURE_POLICY must be Fail or Ignore.")
+WEBHOOK_FAILURE_POLICY = env.choice("VALIDATING_WEBHOOK_FAILURE_POLICY", "Fail", "Ignore")
 WEBHOOK_CONCURRENCY = env.integer("QUARTERDECK_WEBHOOK_CONCURRENCY", default=8, minimum=1)
 WEBHOOK_PORTS = {
     prefix: {
@@ -124,7 +117,7 @@ REDIS_URL = brokers.redis_url()
 Q_CLUSTER = {
     "name": "quarterdeck",
     "orm": "default",
-    "broker_class": "project.operations." + ("redis_queue.RedisBroker" if REDIS_URL else "queue.BellBroker"),
+    "broker_class": "project.operations.q2." + ("redis_queue.RedisBroker" if REDIS_URL else "queue.BellBroker"),
     # Steps have deadlines of their own and the broker sets its own redelivery time, so these only have to be large.
     "timeout": 86_400,
     "retry": 90_000,
@@ -132,67 +125,11 @@ Q_CLUSTER = {
     "scheduler": False,
     "log_level": "WARNING",
 }
-CONTROLLER_TASKS = [
-    "project.operations.upkeep.keep_time",
-    "project.operations.upkeep.keep_tidy",
-    "project.automation.delivery.keep_delivering",
-    "project.automation.delivery.keep_tidy",
-    "project.common.scratch.keep_sweeping",
-    "project.controls.freezes.keep_expiring",
-    "releases_app.helm.binary.keep_looking",
-    "releases_app.releases.mirror.watch_releases",
-    "releases_app.releases.workloads.watch_workloads",
-    "releases_app.releases.recovery.keep_unlocking",
-    "releases_app.catalog.upkeep.keep_fresh",
-    "releases_app.registries.upkeep.keep_renewing",
-    "releases_app.dogus.controller.watch_dogus",
-    "releases_app.dogus.controller.keep_versions_fresh",
-    "releases_app.hosts.controller.watch_installations",
-    "releases_app.hosts.server_metrics.reader.keep_reading",
-    "modules_app.lifecycle.controller.watch_config_map",
-    "modules_app.lifecycle.controller.watch_folders",
-    "modules_app.lifecycle.controller.keep_ticking",
-    "modules_app.lifecycle.monitor.keep_checking",
-    "modules_app.bindings.controller.keep_watching",
-    "modules_app.bindings.controller.keep_schedules",
-    "modules_app.webhooks.controller.keep_registered",
-]
-# More processes of the web role, by name.
-WEB_SERVICES = {"webhooks": "modules_app.webhooks.server.serve"} if SHELL_HOOKS_DIR else {}
-STARTUP_TASKS = [
-    "project.accounts.oidc.check_settings",
-    "project.common.scratch.sweep",
-    "releases_app.helm.binary.prepare",
-]
 
 # Database
 
-DATABASES: dict[str, Any]
-if _url := env.text("DATABASE_URL"):
-    if not _url.lower().startswith(("postgres://", "postgresql://")):
-        raise Invalid("DATABASE_URL must start with postgres://. Leave it unset to use SQLite in the data folder.")
-    try:
-        DATABASES = {"default": dj_database_url.parse(_url, conn_health_checks=True)}
-    except ValueError:
-        raise Invalid("DATABASE_URL is not a valid URL. Percent-encode special characters in it.") from None
-    DATABASES["default"]["ENGINE"] = "project.storage.postgresql"
-    DATABASES["default"]["OPTIONS"] = {
-        "connect_timeout": 5,
-        # A server that has failed over closes no connection.
-        "keepalives_idle": 10,
-        "keepalives_interval": 2,
-        "tcp_user_timeout": 15_000,
-        **DATABASES["default"].get("OPTIONS", {}),
-    }
-else:
-    DATABASES = {
-        "default": {
-            "ENGINE": "django.db.backends.sqlite3",
-            "NAME": DATA_DIR / "quarterdeck.sqlite3",
-            "OPTIONS": {"transaction_mode": "IMMEDIATE", "timeout": 30, "init_command": "PRAGMA journal_mode=WAL"},
-            "TEST": {"NAME": DATA_DIR / "test.sqlite3"},
-        }
-    }
+_url = env.text("DATABASE_URL")
+DATABASES = {"default": databases.postgresql(_url) if _url else databases.sqlite(DATA_DIR)}
 WEB_CONNECTIONS = env.integer("QUARTERDECK_WEB_CONNECTIONS", default=10, minimum=1)
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 
@@ -200,9 +137,9 @@ DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 
 DEBUG = False
 ALLOWED_HOSTS = ["localhost", "127.0.0.1", "[::1]", *env.items("QUARTERDECK_ALLOWED_HOSTS")]
-PUBLIC_URL, URL_PREFIX = site.url_and_prefix()  # project.web.proxying.public_address makes links of them
+PUBLIC_URL, URL_PREFIX = public_url.url_and_prefix()  # project.web.reverse_proxy.public_address makes links of them
 if PUBLIC_URL:
-    ALLOWED_HOSTS.append(site.host_of(PUBLIC_URL))
+    ALLOWED_HOSTS.append(public_url.host_of(PUBLIC_URL))
 if URL_PREFIX:
     SESSION_COOKIE_PATH = CSRF_COOKIE_PATH = URL_PREFIX
     MESSAGE_STORAGE = "django.contrib.messages.storage.session.SessionStorage"  # its cookie would go to the whole host
@@ -214,7 +151,7 @@ SECURE_HSTS_SECONDS = env.integer("QUARTERDECK_HSTS_SECONDS", default=0)
 SILENCED_SYSTEM_CHECKS = [
     "security.W005",  # HSTS for subdomains and
     "security.W021",  # its preloading are for the domain's owner to decide
-    "security.W008",  # project.web.proxying.insist_on_tls redirects
+    "security.W008",  # project.web.reverse_proxy.insist_on_tls redirects
 ]
 
 INSTALLED_APPS = [
@@ -228,54 +165,48 @@ INSTALLED_APPS = [
     "django_q",
     "ninja",  # serves the API docs' assets itself instead of from a CDN
     "project.accounts",
-    "project.automation",
+    "project.notifications",
     "project.clusters",
     "project.controls",
     "project.live",
     "project.maintenance",
     "project.operations",
     "project.runtime",
-    "releases_app.catalog",
-    "releases_app.dogus",
-    "releases_app.hosts",
-    "releases_app.inspection",
-    "releases_app.registries",
-    "releases_app.releases",
-    "releases_app.upgrades",
-    "modules_app",
-    "modules_app.webhooks",
+    "project.site",
+    "project.web.idempotency",
+    *APPS,
 ]
 MIDDLEWARE = [
     "project.runtime.health.ProbeMiddleware",
     "django.middleware.security.SecurityMiddleware",
-    "project.web.proxying.insist_on_tls",
+    "project.web.reverse_proxy.insist_on_tls",
     "servestatic.middleware.ServeStaticMiddleware",
-    "project.web.hiding.hide_secrets",
+    "project.web.masking.hide_secrets",
     "project.web.middleware.PolicyMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
     "django.contrib.auth.middleware.AuthenticationMiddleware",
-    "project.accounts.refusals.auditing",
+    "project.site.refused_changes.audit_refusals",
     "project.web.middleware.LoginRequiredMiddleware",
     "django.contrib.messages.middleware.MessageMiddleware",
-    "project.automation.idempotent_forms.OnceMiddleware",
+    "project.web.idempotency.forms.OnceMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "project.web.middleware.in_one_thread",
 ]
-ROOT_URLCONF = "project.urls"
+ROOT_URLCONF = "project.site.urls"
 TEMPLATES = [
     {
         "BACKEND": "django.template.backends.django.DjangoTemplates",
         "DIRS": [_ASSETS / "templates"],
         "APP_DIRS": True,
         "OPTIONS": {
-            "builtins": ["project.web.tags", "django.templatetags.static"],
+            "builtins": ["project.site.tags", "project.web.badges", "project.web.tags", "django.templatetags.static"],
             "context_processors": [
                 "django.template.context_processors.request",
                 "django.contrib.auth.context_processors.auth",
                 "django.contrib.messages.context_processors.messages",
-                "project.overview.situation",
-                "project.controls.views.in_force",
+                "project.site.overview.situation",
+                "project.site.controls.views.in_force",
             ],
         },
     }
@@ -284,7 +215,7 @@ STATIC_URL = f"{URL_PREFIX}/static/"
 SERVESTATIC_STATIC_PREFIX = "/static/"
 STATICFILES_DIRS = [_ASSETS / "static"]
 SERVESTATIC_USE_FINDERS = True  # so there is no collectstatic step
-CHANNEL_LAYERS = {"default": {"BACKEND": "project.live.layer.Layer"}}
+CHANNEL_LAYERS = {"default": {"BACKEND": "project.site.live.layer.Layer"}}
 DATA_UPLOAD_MAX_MEMORY_SIZE = 4 << 20
 
 AUTH_USER_MODEL = "accounts.User"
@@ -311,4 +242,5 @@ USE_TZ = True
 TIME_ZONE = "UTC"
 
 _SECRETS = [SECRET_KEY, OLD_SECRET_KEY, FIRST_ADMIN_PASSWORD, OIDC_CLIENT_SECRET, DOGU_REGISTRY["PASSWORD"]]
-LOGGING = logs.configuration([*_SECRETS, *logs.passwords_in(_url, REDIS_URL, *getproxies().values())])
+_SECRETS += logs.passwords_in(_url, REDIS_URL, *getproxies().values())
+LOGGING = logs.configuration({"project", *(app.partition(".")[0] for app in APPS)}, _SECRETS)

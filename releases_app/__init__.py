@@ -1,1 +1,1 @@
-"""What is rolled out."""
+"""Helm releases, dogus and ClickHouse installations, and what they share with modules."""

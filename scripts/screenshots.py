@@ -8,7 +8,7 @@ from pathlib import Path
 
 from playwright.sync_api import Page, expect, sync_playwright
 
-from tests.hosts.rollout import site
+from tests.releases_app.installations import site
 from tests.support import chromium
 from tests.support.cluster import Cluster
 from tests.support.server import AFRESH, REPOSITORY, Server

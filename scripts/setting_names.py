@@ -4,7 +4,7 @@ import json
 import os
 from pathlib import Path
 
-TARGET = Path(__file__).resolve().parents[1] / "releases_app/hosts/clickhouse/setting_names.json"
+TARGET = Path(__file__).resolve().parents[1] / "releases_app/installations/desired/config/setting_names.json"
 QUERIES = {
     "query": "SELECT name FROM system.settings",
     "obsolete": "SELECT name FROM system.settings WHERE is_obsolete",

@@ -8,11 +8,19 @@ from contextlib import ExitStack
 import pytest
 
 from project.sandbox.cluster import Sandbox, missing_for_real_pods
-from tests.support.clickhouse import clickhouse  # noqa: F401
 from tests.support.cluster import Cluster
 from tests.support.forking import Forked
 from tests.support.server import Server
 from tests.support.waiting import eventually
+
+pytest_plugins = [
+    "tests.support.browser",
+    "tests.support.clickhouse",
+    "tests.support.clients",
+    "tests.support.engine",
+    "tests.support.receivers",
+    "tests.support.time_limits",
+]
 
 SLOW_FIXTURES = {"cluster", "real_cluster", "migrated_data", "browser", "new_directory", "postgres"}
 _numbers = itertools.count(1)
@@ -121,29 +129,35 @@ def migrated_data(tmp_path_factory):
     return folder
 
 
+@pytest.fixture(scope="session")
+def new_server(tmp_path_factory, migrated_data):
+    """Makes a `Server` with data of its own, to start in a `with`. For fixtures that last longer than a module."""
+
+    def new(arguments=(), environment=None, program=None):
+        folder = tmp_path_factory.mktemp("server")
+        shutil.copytree(migrated_data, folder / "data")
+        return Server(folder, arguments, environment, program)
+
+    return new
+
+
 @pytest.fixture(scope="module")
 def serve_program():
     """A module that tests the process itself overrides this with `AFRESH`."""
     return
 
 
-def _servers(tmp_path_factory, migrated_data, program):
+def _servers(new_server, program):
     with ExitStack() as stack:
-
-        def serve(*arguments, **environment):
-            folder = tmp_path_factory.mktemp("server")
-            shutil.copytree(migrated_data, folder / "data")
-            return stack.enter_context(Server(folder, arguments, environment, program))
-
-        yield serve
+        yield lambda *arguments, **environment: stack.enter_context(new_server(arguments, environment, program))
 
 
 @pytest.fixture
-def serve(tmp_path_factory, migrated_data, serve_program):
+def serve(new_server, serve_program):
     """Starts `manage.py serve` with these arguments and environment variables."""
-    yield from _servers(tmp_path_factory, migrated_data, serve_program)
+    yield from _servers(new_server, serve_program)
 
 
 @pytest.fixture(scope="module")
-def serve_for_module(tmp_path_factory, migrated_data, serve_program):
-    yield from _servers(tmp_path_factory, migrated_data, serve_program)
+def serve_for_module(new_server, serve_program):
+    yield from _servers(new_server, serve_program)

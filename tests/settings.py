@@ -4,6 +4,9 @@ import atexit
 import os
 import shutil
 import tempfile
+from importlib import import_module
+
+from django.db.backends.signals import connection_created
 
 from tests.support.ambient import isolate
 
@@ -20,3 +23,13 @@ os.environ |= {
 from project.settings import *  # noqa: E402, F403
 
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]  # the real one is slow on purpose
+
+
+@connection_created.connect
+def _write_cheaply(connection, **_):
+    """After each test that commits, Django would create all permissions again, at ten times the test's cost."""
+    import_module("django.db.models.signals").post_migrate.receivers.clear()  # too early to import at the top
+    if connection.vendor == "sqlite":
+        connection.connection.execute("PRAGMA synchronous=OFF")
+    else:  # TRUNCATE makes each table's files anew
+        connection.ops.sql_flush = lambda style, tables, **_: ["".join(f'DELETE FROM "{table}";' for table in tables)]

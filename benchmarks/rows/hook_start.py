@@ -23,7 +23,7 @@ def measure(bench: Bench) -> Iterator[Result]:
     names = {namespace: watched.create(bench.cluster.api, namespace, count) for namespace in watched.HOOKS}
     _start_kopf(bench, reports, sum(map(len, names.values())))
     with watched.serving(bench, reports, *watched.HOOKS):
-        for namespace, title, target in (("python", "Python", 3), ("shell", "shell", None)):
+        for namespace, title, target in (("python", "Python", 4), ("shell", "shell", None)):
             numbers = range(1, WARM_UP + EVENTS * bench.rounds + 1)
             delays = [_delays(bench, reports, namespace, names[namespace][each % count], each) for each in numbers]
             ours, kopf = zip(*delays[WARM_UP:], strict=True)

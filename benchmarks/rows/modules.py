@@ -17,10 +17,11 @@ from benchmarks.usage import cpu_seconds, pss_megabytes
 from benchmarks.witnesses import CountedHelm, until_deployed, writes_served
 from project.kube.client import resource_path
 from project.processes import tools
-from tests.support.cluster import helm_binary
+from tests.support.cluster import Cluster, helm_binary
 from tests.support.server import Server
 
 MODULES = 50
+MANY_MODULES = 500
 CHANGES = 7
 RELOADS = 3
 HELMFILE = "helmfile sync"
@@ -49,6 +50,34 @@ def measure(bench: Bench) -> Iterator[Result]:
     yield Result(
         f"One value changed among {count} modules", typical["change"], "s", typical["upgrade"], "helm upgrade", 2
     )
+    with Bench(bench.new_folder("many"), bench.scale, 1) as part:
+        yield _one_among_many(part, bench.scaled(MANY_MODULES), bench.rounds)
+
+
+def _one_among_many(bench: Bench, count: int, rounds: int) -> Result:
+    """Only the modules that are changed have a chart, which spares installing the rest. The sides take turns."""
+    cluster, samples = bench.cluster, defaultdict(list)
+    tree = ModuleTree(bench.new_folder("modules"), cluster, count, charts=CHANGES)
+    _warm_up(bench, tree)
+    with bench.server(**tree.environment) as server:
+        tree.enable_all()
+        server.api.wait_for(f"/modules/{max(tree.names)}", status="ready", timeout=600)
+        for number, name in enumerate(tree.with_chart * rounds):
+            greeting = f"hello-{number}"
+            come_to_rest(server)
+            samples["change"].append(until_deployed(cluster, NAMESPACE, 1, partial(tree.set_greeting, name, greeting)))
+            assert cluster.config_map(NAMESPACE, name) == {"greeting": greeting}
+            come_to_rest(server)
+            samples["upgrade"].append(_upgrade(cluster, tree, tree.names[0], greeting, "warm", "warm"))
+    change, upgrade = median(samples["change"]), median(samples["upgrade"])
+    return Result(f"One value changed among {count} modules", change, "s", upgrade, "helm upgrade", 1.5)
+
+
+def _upgrade(cluster: Cluster, tree: ModuleTree, name: str, greeting: str, release: str, namespace: str) -> float:
+    arguments = ("upgrade", release, tree.chart(name), "--namespace", namespace, f"--set={name}.greeting={greeting}")
+    seconds = timed(partial(cluster.helm, *arguments))
+    assert cluster.config_map(namespace, release) == {"greeting": greeting}
+    return seconds
 
 
 def _warm_up(bench: Bench, tree: ModuleTree) -> None:
@@ -74,9 +103,7 @@ def _helmfile(bench: Bench, tree: ModuleTree, samples: Samples) -> None:
         samples[f"{name} cpu"].append(cpu_seconds(os.getpid()) - cpu)
     for name, greeting in _changes(tree):
         come_to_rest()
-        arguments = ("upgrade", name, tree.chart(name), "--namespace", NAMESPACE, f"--set={name}.greeting={greeting}")
-        samples["upgrade"].append(timed(partial(bench.cluster.helm, *arguments)))
-        assert bench.cluster.config_map(NAMESPACE, name) == {"greeting": greeting}
+        samples["upgrade"].append(_upgrade(bench.cluster, tree, name, greeting, name, NAMESPACE))
 
 
 def _quarterdeck(bench: Bench, tree: ModuleTree, samples: Samples) -> None:
@@ -122,4 +149,4 @@ def _reload(server: Server) -> float:
 
 
 def _changes(tree: ModuleTree) -> list[tuple[str, str]]:
-    return [(tree.names[number * len(tree.names) // CHANGES], f"hello-{number}") for number in range(CHANGES)]
+    return [(name, f"hello-{number}") for number, name in enumerate(tree.spread(CHANGES))]

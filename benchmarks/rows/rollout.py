@@ -10,7 +10,7 @@ from benchmarks.results import Result
 from project.common.trees import Tree
 from project.kube.client import resource_path
 from project.sandbox.simulated_pods import START_SECONDS
-from tests.hosts.rollout import site as sites
+from tests.releases_app.installations import site as sites
 
 SHARDS, REPLICAS = 50, 2
 POD_START_SECONDS = 5
@@ -42,7 +42,7 @@ def measure(bench: Bench) -> Iterator[Result]:
     assert hosts - min(len(sites.serving(pods)) for pods in states) <= width, "too many hosts were out at once"
     seconds = datetime.fromisoformat(current["finished_at"]).timestamp() - asked_at
     note = f"{waves} waves of up to {width} hosts; a pod starts in {POD_START_SECONDS} s"
-    yield Result(f"Rollout of {hosts:,} hosts", seconds, "s", waves * POD_START_SECONDS, "ideally", 1.2, note)
+    yield Result(f"Rollout of {hosts:,} hosts", seconds, "s", waves * POD_START_SECONDS, "ideally", 1.12, note)
     yield Result("Pods made beyond one for each host", len(restarted) - hosts, "", target=0)
 
 

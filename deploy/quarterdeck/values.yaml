@@ -1,4 +1,4 @@
-# docs/deploying.md leads through these.
+# docs/guides/deploying.md leads through these.
 
 image:
   repository: quarterdeck # build it from the Dockerfile, and push it where the cluster can pull
@@ -74,7 +74,7 @@ observe: false # plans everything and writes nothing
 controllers: [] # installations, dogus
 publicMetrics: false
 
-serviceMonitor: # for the Prometheus operator; docs/monitoring.md has the rest
+serviceMonitor: # for the Prometheus operator; docs/guides/monitoring.md has the rest
   enabled: false
   tokenSecret: "" # with a viewer's token in the entry `token`. Needed unless `publicMetrics` is on
   labels: {} # those by which your Prometheus selects it

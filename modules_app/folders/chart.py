@@ -10,7 +10,8 @@ from modules_app.folders import files
 from project.common import yaml
 from project.common.errors import TooLarge
 from project.common.trees import digest
-from releases_app.helm.charts import MAX_UNPACKED_BYTES, Chart
+from releases_app.helm.charts import Chart
+from releases_app.helm.tarballs import MAX_UNPACKED_BYTES
 
 _NOT_IN_A_BARE_CHART = ("crds", "docs", "hooks", "images", "lib")
 _BARE_CHART_VERSION = "0.2.0"

@@ -1,11 +1,12 @@
 """Finds the modules in the roots, in their order. A bad module is returned with its problem, and spoils no other."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from modules_app.folders import chart, files, openapi, oversights
+from modules_app.values.dialect import is_names
 from modules_app.values.names import ENABLED_SUFFIX, GLOBAL, parse_flag, values_key
 from modules_app.values.schemas import Schemas
 from project.common.errors import Invalid
@@ -15,7 +16,7 @@ FLAGS = ("repairDrift", "guarded")  # of module.yaml
 
 _FOLDER = re.compile(r"(?:([0-9]{1,9})-)?(.+)", re.DOTALL)
 # It names a Helm release, and is a label's value.
-_NAME = re.compile(r"[a-z0-9]([-a-z0-9]{0,51}[a-z0-9])?")
+NAME = re.compile(r"[a-z0-9]([-a-z0-9]{0,51}[a-z0-9])?")
 
 
 @dataclass
@@ -110,7 +111,7 @@ def _read_root(tree: ModuleTree, root: Path, last_good: Mapping[str, Tree]) -> l
 
 
 def _check_name(module: Found, keys: dict[str, str]) -> None:
-    if not _NAME.fullmatch(module.name):
+    if not NAME.fullmatch(module.name):
         raise Invalid(
             f"The folder {module.path.name} cannot be a module: its name becomes a Helm release's, so it takes "
             "at most 53 lower-case letters, digits and dashes."
@@ -130,16 +131,20 @@ def _read_module(module: Found, root_values: Tree) -> None:
                 raise Invalid(f"{source}: {module.key}{ENABLED_SUFFIX} must be true or false.")
             module.flag, module.flag_file = flag, source
     definition = files.read_mapping(module.path / "module.yaml", f"{folder}/module.yaml")
-    for key in FLAGS:
-        if definition.get(key) is not None and parse_flag(definition[key]) is None:
-            raise Invalid(f"{folder}/module.yaml: `{key}` must be true or false.")
-    requires = definition.get("requires") or []
-    if not isinstance(requires, list) or not all(isinstance(name, str) for name in requires):
-        raise Invalid(f"{folder}/module.yaml: `requires` must be a list of module names.")
-    module.requires, module.repairs_drift = requires, parse_flag(definition.get("repairDrift"))
+    for fault in definition_faults(definition, f"{folder}/module.yaml"):
+        raise Invalid(fault)
+    module.requires, module.repairs_drift = definition.get("requires") or [], parse_flag(definition.get("repairDrift"))
     module.is_guarded = bool(parse_flag(definition.get("guarded")))
     module.schemas = openapi.load(module.path / "openapi", f"{folder}/openapi")
     module.fingerprint = chart.fingerprint(module.path)
+
+
+def definition_faults(definition: Tree, source: str) -> Iterator[str]:
+    for key in FLAGS:
+        if definition.get(key) is not None and parse_flag(definition[key]) is None:
+            yield f"{source}: `{key}` must be true or false."
+    if not is_names(definition.get("requires") or []):
+        yield f"{source}: `requires` must be a list of module names."
 
 
 def _section(values: Tree, key: str, source: str) -> Tree:

@@ -24,10 +24,14 @@ class Cause:
     event: Tree  # for a watch event: `watchEvent`, `kind`, `namespace`, `name` and `entry`
 
 
-def named_snapshots(config: Tree, names: Iterable[str], read: Snapshots) -> Tree:
+def positions(config: Tree, names: Iterable[str]) -> dict[str, int]:
     """Of bindings that share a name, the last one counts."""
-    positions = {binding["name"]: index for index, binding in enumerate(config.get(hook_config.KUBERNETES, []))}
-    return {name: read(positions[name]) for name in names if name in positions}
+    known = {binding["name"]: index for index, binding in enumerate(config.get(hook_config.KUBERNETES, []))}
+    return {name: known[name] for name in names if name in known}
+
+
+def named_snapshots(config: Tree, names: Iterable[str], read: Snapshots) -> Tree:
+    return {name: read(position) for name, position in positions(config, names).items()}
 
 
 def with_snapshots(config: Tree, binding: Tree, read: Snapshots) -> Tree:

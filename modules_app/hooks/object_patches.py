@@ -5,7 +5,7 @@ from typing import Any
 from modules_app.values.patches import MAX_OPERATIONS, json_stream
 from project.common import yaml
 from project.common.errors import Invalid, TooLarge
-from project.common.trees import Tree
+from project.common.trees import Tree, at
 
 MAX_BYTES = 16 << 20
 
@@ -123,9 +123,7 @@ def _structure(document: Tree, field: str, where: str) -> Any:
 
 
 def _text(tree: Tree, field: str, where: str, *, required: bool = False) -> str:
-    value: Any = tree
-    for key in field.split("."):
-        value = value.get(key) if isinstance(value, dict) else None
+    value = at(tree, *field.split("."))
     if not isinstance(value, str | None):
         raise Invalid(f"{where}: `{field}` must be text.")
     if required and not value:

@@ -1,11 +1,12 @@
 """How many of a queue's tasks one run takes, and how soon a hook may run again."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from datetime import datetime, timedelta
 
 from project.common.trees import Tree
 
 MAX_BATCH = 500
+MAX_BATCH_BYTES = 16 << 20
 CROWD = 100
 
 
@@ -23,6 +24,21 @@ def batch(waiting: Sequence[tuple[int, Hashable]], limit: int = MAX_BATCH) -> li
         elif task[0] == hook or not is_crowding:
             break
     return taken
+
+
+def fitting(tasks: Iterable[tuple[int, str]]) -> tuple[int, int]:
+    """How many tasks one run has room for, and their size. Each is given as its size and its group.
+
+    The first always fits. Neighbours in one group take the room of one, since they become one item of the context.
+    """
+    count, total, last_group = 0, 0, ""
+    for size, group in tasks:
+        if not group or group != last_group:
+            if count and total + size > MAX_BATCH_BYTES:
+                break
+            total += size
+        count, last_group = count + 1, group
+    return count, total
 
 
 def take_token(settings: Tree, full_at: datetime | None, now: datetime) -> tuple[float, datetime]:

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# The library that shell hooks source: /shell_lib.sh in the image, "$SHELL_LIB" anywhere. See docs/shell-library.md.
+# The library that shell hooks source: /shell_lib.sh in the image, "$SHELL_LIB" anywhere. See docs/reference/shell-library.md.
 # It needs bash 4.4 and jq 1.6. Names that begin with `_shell_lib` are private.
 
 if declare -F _shell_lib::traceback > /dev/null; then

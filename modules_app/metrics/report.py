@@ -2,14 +2,15 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 
-from django.db.models import Count
+from django.db import OperationalError
+from django.db.models import Count, Min
 from prometheus_client.utils import floatToGoString
 
-from modules_app.bindings import queues
 from modules_app.hooks import config as hook_config
-from modules_app.metrics.store import ADDON, SHELL
-from modules_app.models import Binding, Hook, Module, Series, ShellFolder
+from modules_app.metrics.store import ADDON, add_up, prefix_of
+from modules_app.models import Binding, Hook, Module, Series, ShellFolder, Task
 from project.common.trees import Tree
 
 
@@ -18,6 +19,8 @@ def written_by_hooks() -> str:
 
 
 def of_operators() -> str:
+    with suppress(OperationalError):  # a database that takes no writes is when the figures are needed most
+        add_up()
     return exposition([*Series.objects.filter(is_written_by_hook=False), *_modules(), *_bindings(), *_queues()])
 
 
@@ -65,20 +68,22 @@ def _bindings() -> Iterator[Series]:
     sizes: Counter[tuple[str, str, str, str]] = Counter()
     watching = Binding.objects.filter(family=hook_config.KUBERNETES).select_related("hook")
     for binding in watching.annotate(size=Count("entries")):
-        prefix = SHELL if binding.hook.owner == ShellFolder.target else ADDON
-        sizes[prefix, binding.hook.name, binding.name, binding.spec["queue"]] += binding.size
+        sizes[prefix_of(binding.hook.owner), binding.hook.name, binding.name, binding.spec["queue"]] += binding.size
     for (prefix, name, binding_name, queue), size in sizes.items():
         yield _gauge(f"{prefix}kube_snapshot_objects", size, hook=name, binding=binding_name, queue=queue)
 
 
 def _queues() -> Iterator[Series]:
     lengths: Counter[tuple[str, str]] = Counter()
-    for queue in queues.overview():
-        for prefix in {SHELL if owner == ShellFolder.target else ADDON for owner in queue.owners}:
-            lengths[prefix, queue.name] += queue.length
-        if head := next(iter(queue.tasks), None):
-            module = head.hook.owner_name if head.hook.module_id else ""
-            labels = {"queue": queue.name, "hook": head.hook.name, "module": module, "task_type": head.type}
-            yield _gauge(f"{ADDON}tasks_queue_head_info", 1, **labels)
+    by_lane = Task.objects.order_by().values_list("lane")
+    waiting = dict(by_lane.annotate(Count("id")))
+    bindings = Binding.objects.select_related("hook").only("spec", "hook__owner")
+    for prefix, name, lane in {(prefix_of(each.hook.owner), each.spec["queue"], each.lane) for each in bindings}:
+        lengths[prefix, name] += waiting.get(lane, 0)
+    heads = Task.objects.filter(id__in=by_lane.annotate(first=Min("id")).values("first"))
+    for head in heads.select_related("hook", "binding").defer("event"):
+        module = head.hook.owner_name if head.hook.module_id else ""
+        labels = {"queue": head.binding.spec["queue"], "hook": head.hook.name, "module": module, "task_type": head.type}
+        yield _gauge(f"{ADDON}tasks_queue_head_info", 1, **labels)
     for (prefix, name), length in lengths.items():
         yield _gauge(f"{prefix}tasks_queue_length", length, queue=name)

@@ -1,7 +1,8 @@
 from modules_app.models.bindings import Binding, SnapshotEntry, Task
 from modules_app.models.history import ConfigChange, ConfigWrite, HookError, SeenConfig
 from modules_app.models.hooks import Hook, HookRun, Series
-from modules_app.models.scopes import Global, Module, Owner, Phase, Scope, ShellFolder, owner_of
+from modules_app.models.modules import Module, Owner, Phase, owner_of
+from modules_app.models.scopes import Global, Scope, ShellFolder
 
 __all__ = [
     "Binding",

@@ -30,6 +30,7 @@ class Binding(models.Model):
 
     kind = models.CharField(max_length=253, blank=True)  # as the cluster calls it
     has_snapshot = models.BooleanField(default=False)  # of this very spec, so that differences from it are events
+    uncounted = models.TextField(blank=True, default="")  # how long its events took, until that is added to the series
 
     class Meta:
         ordering = ["family", "position"]

@@ -2,6 +2,7 @@
 
 from django.db import models
 
+from project.common.targets import Target
 from project.storage.fields import EncryptedField
 
 
@@ -18,13 +19,17 @@ class HookError(models.Model):
     last_at = models.DateTimeField(db_index=True)
     run = models.ForeignKey("HookRun", models.SET_NULL, null=True, related_name="+")  # the latest
 
+    # For showing, and not stored.
+    hook_id: int | None = None
+    ongoing = False
+
     class Meta:
         ordering = ["-last_at", "-id"]
         constraints = [models.UniqueConstraint(fields=["owner", "hook", "cause"], name="one_row_per_cause")]
 
     @property
     def owner_name(self) -> str:
-        return self.owner.removeprefix("module:")
+        return Target.parse(self.owner).short_name
 
 
 class Authored(models.Model):

@@ -9,6 +9,8 @@ from django.urls import reverse
 
 from modules_app.hooks import config as hook_config
 from modules_app.hooks.module_sdk import config as sdk_config
+from project.clusters import observing
+from project.common.targets import Target
 from project.operations.models import Operation
 from project.storage.fields import EncryptedField
 
@@ -72,12 +74,12 @@ class Hook(models.Model):
 
     @property
     def owner_name(self) -> str:
-        return self.owner.removeprefix("module:")
+        return Target.parse(self.owner).short_name
 
     @property
     def may_run(self) -> bool:
         names, patterns = {self.name, self.file_name}, settings.OBSERVED_HOOKS
-        return not settings.OBSERVE or any(fnmatchcase(name, pattern) for name in names for pattern in patterns)
+        return not observing.is_on() or any(fnmatchcase(name, pattern) for name in names for pattern in patterns)
 
     @property
     def status(self) -> str:
@@ -131,17 +133,21 @@ class HookRun(models.Model):
     output = EncryptedField(default=str)
     effects = EncryptedField(default=dict)
     changed = EncryptedField(default=list)  # paths of the values
+    uncounted = models.JSONField(null=True)  # its samples, until they are added to their series
 
     class Meta:
         ordering = ["-id"]
-        indexes = [models.Index(fields=["owner", "hook"])]
+        indexes = [
+            models.Index(fields=["owner", "hook"]),
+            models.Index(fields=["id"], condition=models.Q(uncounted__isnull=False), name="uncounted_hook_runs"),
+        ]
 
     def get_absolute_url(self) -> str:
         return reverse("hook-run", args=[self.id])
 
     @property
     def owner_name(self) -> str:
-        return self.owner.removeprefix("module:")
+        return Target.parse(self.owner).short_name
 
 
 class Series(models.Model):

@@ -1,4 +1,4 @@
-"""Hooks written in Python. See docs/python-hooks.md."""
+"""Hooks written in Python. See docs/reference/python-hooks.md."""
 
 from modules_app.sdk.bindings import Conversion, Kubernetes, Mutating, RateLimit, Rule, Schedule, Validating
 from modules_app.sdk.context import Context

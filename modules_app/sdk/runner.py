@@ -15,6 +15,23 @@ from modules_app.sdk import events, execution
 from modules_app.sdk.context import Context
 from project.common.trees import Tree
 
+_EXAMPLE = b"""
+from modules_app.sdk import Kubernetes, hook
+
+@hook(kubernetes=[Kubernetes("pods", "Pod", labels={"app": "web"})])
+def run(ctx):
+    return [f"{event.object}" for event in ctx.events if event.binding == "pods"]
+"""
+
+
+def rehearse() -> None:
+    """Goes through the motions of a run, and leaves no trace."""
+    scope: Tree = {}
+    exec(compile(_EXAMPLE, "example", "exec"), scope)
+    execution.own_folders(path := Path(__file__))
+    items = json.loads(json.dumps([{"binding": "pods", "object": {"size": len(path.read_bytes())}}]).encode())
+    execution.call(scope["run"], Context(scope["run"].config, *events.parse(items), None, None))
+
 
 def main(path: Path, arguments: Sequence[str]) -> int:
     try:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from modules_app.sdk.documents import frozen
-from project.common.trees import Tree, escape_pointer
+from project.common.trees import Tree, pointer
 
 ValuePath = str | Sequence[str | int]  # "gateway.hosts.0", or the parts one by one if a key holds a dot
 
@@ -28,7 +28,7 @@ class Values:
 
     def __getitem__(self, path: ValuePath) -> Any:
         if path not in self:
-            raise KeyError(f"There is no value at {_pointer(_parts(path))}.")
+            raise KeyError(f"There is no value at {pointer(_parts(path))}.")
         return self.get(path)
 
     def __contains__(self, path: ValuePath) -> bool:
@@ -48,9 +48,9 @@ class Values:
             parent[int(parts[-1])] = value
         else:
             reason = f"has no item {parts[-1]}" if isinstance(parent, list) else "is not a mapping"
-            raise ValueError(f"Cannot set {_pointer(_parts(path))}: {_pointer(parts[:-1])} {reason}.")
+            raise ValueError(f"Cannot set {pointer(_parts(path))}: {pointer(parts[:-1])} {reason}.")
         operation = "add" if isinstance(parent, dict) else "replace"  # in a list, `add` inserts
-        self.patch.append({"op": operation, "path": _pointer(parts), "value": copy.deepcopy(value)})
+        self.patch.append({"op": operation, "path": pointer(parts), "value": copy.deepcopy(value)})
 
     def remove(self, path: ValuePath) -> None:
         """A missing path is left alone."""
@@ -58,7 +58,7 @@ class Values:
             parts = _parts(path)
             parent = _at(self._document, parts[:-1])
             del parent[int(parts[-1]) if isinstance(parent, list) else parts[-1]]
-            self.patch.append({"op": "remove", "path": _pointer(parts)})
+            self.patch.append({"op": "remove", "path": pointer(parts)})
 
 
 def _parts(path: ValuePath) -> list[str]:
@@ -66,10 +66,6 @@ def _parts(path: ValuePath) -> list[str]:
     if not parts or (isinstance(path, str) and not all(parts)):
         raise ValueError(f"{path!r} is not a path such as 'myModule.replicas'.")
     return parts
-
-
-def _pointer(parts: list[str]) -> str:
-    return "".join(f"/{escape_pointer(part)}" for part in parts)
 
 
 def _at(value: Any, parts: list[str]) -> Any:

@@ -5,16 +5,16 @@ import secrets
 from pathlib import Path
 
 from modules_app.folders import chart as module_chart
-from modules_app.folders.discovery import Found
+from modules_app.folders.discovery import NAME, Found
 from modules_app.validation.report import ERROR, WARNING, Report
 from project.common.masking import Masker
 from project.common.trees import Tree
-from releases_app.helm import binary, commands
+from releases_app.helm import binary, offline
 from releases_app.helm.charts import Chart
+from releases_app.helm.failures import HelmFailed
 
 MAX_SYNTAX_ERRORS = 20
 
-_RELEASE_NAME = re.compile(r"[a-z0-9]([-a-z0-9]{0,51}[a-z0-9])?")
 _TEMPLATE = re.compile(r"[^\s/(\"]+/((?:charts/[^\s/]+/)*templates/[^\s:)\"]+)")
 _SYNTAX = re.compile(r"(?<!YAML )parse error (at|in) \(")
 _NO_SUCH_TEMPLATE = re.compile(r'no template "[^"]+" associated|template "[^"]+" not defined')
@@ -27,7 +27,7 @@ def check(report: Report, module: Found, values: Tree, namespace: str) -> None:
     if not module_chart.has_chart(module.path):
         return
     # A bad name has been reported, and must not hide the faults of the templates.
-    name = module.name if _RELEASE_NAME.fullmatch(module.name) else "module"
+    name = module.name if NAME.fullmatch(module.name) else "module"
     chart = module_chart.read(module.path, name)
     try:
         _render(report, module.path, name, chart, values, namespace)
@@ -45,9 +45,9 @@ def _render(report: Report, folder: Path, release: str, chart: Chart, values: Tr
     masker = Masker(secrets.token_bytes()).learn_values(values)
     for attempt in range(MAX_SYNTAX_ERRORS):
         try:
-            commands.render_offline(release, namespace, chart, values)
+            offline.render(release, namespace, chart, values)
             return
-        except commands.HelmFailed as failure:
+        except HelmFailed as failure:
             message = str(failure).removeprefix("Helm failed: ")
         is_syntax = bool(_SYNTAX.search(message))
         if attempt and not is_syntax:

@@ -11,7 +11,7 @@ from modules_app.values.layers import Layers
 from modules_app.values.violations import Violations, dotted
 from project.common import yaml
 from project.common.errors import Invalid
-from project.common.trees import Tree
+from project.common.trees import Tree, at
 
 MAX_BYTES = 16 << 20
 
@@ -67,9 +67,7 @@ def _data(file: Path, source: str, name: str) -> Tree:
         documents = yaml.load_all(opened.read(MAX_BYTES + 1), source, MAX_BYTES)
     found = [item for document in documents for item in _objects(document) if item.get("kind") == "ConfigMap"]
     if len(found) > 1:
-        found = [
-            item for item in found if isinstance(named := item.get("metadata"), dict) and named.get("name") == name
-        ]
+        found = [item for item in found if at(item, "metadata", "name") == name]
         if not found:
             raise Invalid(f"{source} holds several ConfigMaps, and none is {name}. Set ADDON_OPERATOR_CONFIG_MAP.")
     if not found:
@@ -82,5 +80,5 @@ def _data(file: Path, source: str, name: str) -> Tree:
 
 
 def _objects(document: Any) -> list[Tree]:
-    items = document.get("items") if isinstance(document, dict) else None
+    items = at(document, "items")
     return [item for item in (items if isinstance(items, list) else [document]) if isinstance(item, dict)]

@@ -5,8 +5,9 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from modules_app.folders import crds, files, openapi
-from modules_app.folders.discovery import FLAGS, Found
+from modules_app.folders.discovery import FLAGS, Found, definition_faults
 from modules_app.validation.report import ERROR, WARNING, Report
+from modules_app.values.dialect import is_names
 from modules_app.values.names import ENABLED_SUFFIX, parse_flag
 from modules_app.values.schemas import CONFIG_FILE, VALUES_FILE, Schemas
 from project.common.errors import Invalid
@@ -44,20 +45,13 @@ def values_files(report: Report, module: Found, root_values: Tree) -> tuple[list
 
 def check_module_yaml(report: Report, module: Found, names: Collection[str], *, is_alone: bool) -> None:
     file, source = module.path / "module.yaml", f"{module.path.name}/module.yaml"
-    definition = mapping(report, file, source)
+    definition, level = mapping(report, file, source), WARNING if is_alone else ERROR
     _warn_of_misspellings(report, definition, ("requires", *FLAGS), file, source)
-    for key in FLAGS:
-        if definition.get(key) is not None and parse_flag(definition[key]) is None:
-            report.add(ERROR, file, f"{source}: `{key}` must be true or false.")
-    requires = definition.get("requires") or []
-    if not isinstance(requires, list) or not all(isinstance(name, str) for name in requires):
-        report.add(ERROR, file, f"{source}: `requires` must be a list of module names.")
-        return
-    for name in requires:
+    for fault in definition_faults(definition, source):
+        report.add(ERROR, file, fault)
+    for name in definition["requires"] if is_names(definition.get("requires")) else ():
         if name not in names:  # a module that is checked alone may get its neighbours later
-            report.add(
-                WARNING if is_alone else ERROR, file, f"{source}: `requires` names {name}, which is not a module."
-            )
+            report.add(level, file, f"{source}: `requires` names {name}, which is not a module.")
 
 
 def schemas(report: Report, owner: Path) -> Schemas:

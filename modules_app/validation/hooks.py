@@ -11,7 +11,7 @@ from modules_app.validation.report import ERROR, WARNING, Report
 from modules_app.values.names import GLOBAL
 from project.common.trees import Tree
 from project.processes import children
-from releases_app.helm.commands import NO_CLUSTER
+from releases_app.helm.offline import NO_CLUSTER
 
 TIMEOUT = 30
 _ENVIRONMENT = {**NO_CLUSTER, "PYTHONDONTWRITEBYTECODE": "1"}

@@ -30,14 +30,14 @@ class Report:
         self.findings.setdefault(message, Finding(level, shown(file), message))
 
     @contextmanager
-    def catching(self, file: Path, level: str = ERROR) -> Iterator[None]:
+    def catching(self, file: Path) -> Iterator[None]:
         """Notes a problem, and goes on after the block."""
         try:
             yield
         except Problem as problem:
-            self.add(level, file, str(problem))
+            self.add(ERROR, file, str(problem))
         except OSError as error:
-            self.add(level, file, f"{error.filename or file} cannot be read: {error.strerror}.")
+            self.add(ERROR, file, f"{error.filename or file} cannot be read: {error.strerror}.")
 
     def has_error_in(self, file: Path) -> bool:
         return any((each.level, each.file) == (ERROR, shown(file)) for each in self.findings.values())

@@ -4,16 +4,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from modules_app import desired
 from modules_app.folders import discovery, files, oversights
 from modules_app.folders.discovery import Found
+from modules_app.folders.oversights import MODULE_FILES, MODULE_FOLDERS, NUMBERED
 from modules_app.validation import charts, definitions, hooks, values
 from modules_app.validation.config_map import Manifest
-from modules_app.validation.layout import Layout
 from modules_app.validation.report import ERROR, WARNING, Report, shown
-from modules_app.values import enabling
 from modules_app.values.config import ConfigData
 from modules_app.values.layers import Layers
-from modules_app.values.names import GLOBAL
+from modules_app.values.names import ENABLED_MODULES, GLOBAL
 from modules_app.values.schemas import CONFIG_FILE, VALUES_FILE, Schemas
 from project.common.trees import Tree
 
@@ -28,6 +28,28 @@ class Options:
     config_map_name: str
     unnumbered_order: int
     skipped_crd_prefixes: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Which kind of folder was named: a modules root, the folder above one, or a single module."""
+
+    root: Path | None
+    global_hooks: Path | None = None
+    only: Path | None = None  # the one module to check
+
+    @classmethod
+    def of(cls, folder: Path) -> "Layout":
+        if any((folder / name).is_file() for name in MODULE_FILES):
+            return cls(folder.parent, only=folder)
+        root, global_hooks = (path if path.is_dir() else None for path in (folder / "modules", folder / "global-hooks"))
+        if root or global_hooks:
+            return cls(root, global_hooks)
+        below = [path.name for path in discovery.module_folders(folder)]
+        has_parts = any(name in MODULE_FOLDERS for name in below) or (NUMBERED.match(folder.name) and not below)
+        if has_parts and not any(map(NUMBERED.match, below)):
+            return cls(folder.parent, only=folder)
+        return cls(folder)
 
 
 def validate(options: Options) -> Report:
@@ -65,7 +87,7 @@ class _Validation:
             self._check_keys([module.key for module in everything])
         shared = self._global_values()
         own = [self._definition(module, {each.name for each in everything}) for module in modules]
-        shared = {**shared, "enabledModules": self._enabled}
+        shared = {**shared, ENABLED_MODULES: self._enabled}
         for module, section in zip(modules, own, strict=True):
             if not module.problem and (emptiness := oversights.about_module(module.path)):
                 report.add(WARNING, module.path, emptiness)
@@ -126,7 +148,9 @@ class _Validation:
         if module.problem:  # a bad name, a circle of requirements, or what was reported above
             report.add(ERROR, module.path, module.problem)
         config_flag = self._manifest.flag(module.key) if self._manifest else None
-        if is_wanted := enabling.decide((file_flag, ""), (config_flag, "")).value:
+        if is_wanted := desired.flag_of(
+            module.key, in_file=file_flag, file="", from_hooks={}, in_config=config_flag
+        ).value:
             self._enabled.append(module.name)
         return self._values(Layers(module.key, sections, schemas, {}, []), module.path, is_wanted=is_wanted)
 

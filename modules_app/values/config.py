@@ -43,5 +43,13 @@ class ConfigData:
             close = difflib.get_close_matches(values_key(key).lower(), known, n=1, cutoff=0.85)
             yield key, known[close[0]] if close else None
 
+    def but(self, changes: Mapping[str, str | None]) -> "ConfigData":
+        """None removes a key."""
+        return ConfigData(self.name, {key: text for key, text in {**self.data, **changes}.items() if text is not None})
+
     def source(self, key: str) -> str:
         return f"ConfigMap {self.name}, key {key}"
+
+
+def changed_keys(before: Mapping[str, str], after: Mapping[str, str]) -> list[str]:
+    return sorted(key for key in before.keys() | after.keys() if before.get(key) != after.get(key))

@@ -8,7 +8,7 @@ from modules_app.values.schemas import REQUIRED_FOR_HELM, RULES
 from project.common.trees import Tree
 
 
-def _is_names(value: Any) -> bool:
+def is_names(value: Any) -> bool:
     return isinstance(value, list) and all(isinstance(item, str) for item in value)
 
 
@@ -30,11 +30,11 @@ _SHAPES: list[tuple[tuple[str, ...], str, Callable[[Any], bool]]] = [
     (_FLAGS, "true or false", lambda value: isinstance(value, bool)),
     (("enum", "allOf", "anyOf", "oneOf"), "a list", lambda value: isinstance(value, list)),
     (("properties", "patternProperties", "dependencies"), "a mapping", lambda value: isinstance(value, dict)),
-    (("required",), "a list of property names, written on the object that has them", _is_names),
+    (("required",), "a list of property names, written on the object that has them", is_names),
     (
         ("type", REQUIRED_FOR_HELM),
         "a name or a list of names",
-        lambda value: isinstance(value, str) or _is_names(value),
+        lambda value: isinstance(value, str) or is_names(value),
     ),
     ((RULES,), "a list of rules, each with an expression and a message", _is_rules),
 ]
@@ -50,7 +50,7 @@ def fault(keyword: str, value: Any) -> str | None:
         return f"must be {wanted}"
     if keyword == "type" and not set(keywords.types_of({"type": value})) <= keywords.TYPES.keys():
         return f"must be one of {', '.join(keywords.TYPES)}"
-    if keyword == "dependencies" and not all(isinstance(needs, dict) or _is_names(needs) for needs in value.values()):
+    if keyword == "dependencies" and not all(isinstance(needs, dict) or is_names(needs) for needs in value.values()):
         return "must give each property a list of names or a schema"
     if keyword in ("pattern", "patternProperties"):
         return _pattern_fault([value] if keyword == "pattern" else list(value))

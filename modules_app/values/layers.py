@@ -1,17 +1,14 @@
 """The layers of one section of the values, and which of them each effective value comes from."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 from modules_app.values import patches
 from modules_app.values.names import parse_flag
 from modules_app.values.schemas import Schemas
 from project.common.errors import Invalid
-from project.common.trees import ABSENT, Tree, digest, lookup, merge
-
-Path = tuple[str, ...]
+from project.common.trees import ABSENT, Path, Tree, digest, lookup, merge
 
 
 @dataclass(frozen=True)
@@ -99,19 +96,3 @@ class Layers:
         if not isinstance(section := document.get(self.key), dict):
             raise Invalid(f"{source} must leave /{self.key} a mapping.")
         return section
-
-
-def leaves(tree: Tree, path: Path = ()) -> Iterator[tuple[Path, Any]]:
-    """A list or an empty mapping counts as one value."""
-    for key, value in tree.items():
-        if isinstance(value, dict) and value:
-            yield from leaves(value, (*path, key))
-        else:
-            yield (*path, key), value
-
-
-def changed_leaves(before: Tree, after: Tree) -> Iterator[tuple[Path, Any]]:
-    """The values of `after` that are new or different."""
-    for path, value in leaves(after):
-        if value != {} and ((earlier := lookup(before, path)) is ABSENT or digest(earlier) != digest(value)):
-            yield path, value

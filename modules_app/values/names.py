@@ -1,9 +1,12 @@
 import re
+from functools import lru_cache
 
 GLOBAL = "global"
 ENABLED_SUFFIX = "Enabled"
+ENABLED_MODULES = "enabledModules"
 
 
+@lru_cache(maxsize=10_000)
 def values_key(module_name: str) -> str:
     """`cert-manager` has its values under `certManager`."""
     first, *rest = [word.lower() for word in re.split(r"[-_. ]", module_name) if word] or [""]

@@ -6,10 +6,9 @@ from itertools import islice
 from typing import Any
 
 from modules_app.values import keywords
-from modules_app.values.violations import Location, listed
-from modules_app.values.violations import Violations as Violations
+from modules_app.values.violations import Location, Violations, listed
 from project.common.errors import TooLarge
-from project.common.trees import Tree
+from project.common.trees import Tree, copied
 from project.common.yaml import MAX_NODES
 
 CONFIG_FILE = "config-values.yaml"
@@ -54,7 +53,7 @@ class Schemas:
             raise Violations(f"{source}: {listed(found, key)} ({self._shown(file)}).", found)
 
     def _with_defaults(self, schema: Tree | None, file: str, section: Tree) -> Tree:
-        filled: Tree = _unshared(section)
+        filled: Tree = copied(section)  # the places that an alias joined may get different defaults
         # Defaults that are lists of objects with defaults multiply.
         if sum(islice(_fill(schema or {}, filled), MAX_NODES + 1)) > MAX_NODES:
             raise TooLarge(f"The defaults of {self._shown(file)} expand to more than {MAX_NODES:,} values.")
@@ -70,7 +69,7 @@ def _fill(schema: Tree, value: Any) -> Iterator[int]:
         for name, below in schema.get("properties", {}).items():
             if name not in value and below.get("default") is not None:
                 yield from _each_value(below["default"])
-                value[name] = _unshared(below["default"])
+                value[name] = copied(below["default"])
             yield from _fill(below, value.get(name))
     elif isinstance(value, list) and isinstance(schema.get("items"), dict):
         for item in value:
@@ -81,13 +80,6 @@ def _each_value(value: Any) -> Iterator[int]:
     yield 1
     for item in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
         yield from _each_value(item)
-
-
-def _unshared(value: Any) -> Any:
-    """Unlike `deepcopy`, this parts the places that a YAML alias joined, since they may get different defaults."""
-    if isinstance(value, dict):
-        return {key: _unshared(item) for key, item in value.items()}
-    return [_unshared(item) for item in value] if isinstance(value, list) else value
 
 
 def _for_helm(schema: Tree) -> Tree:

@@ -4,15 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from project.common.masking import Masker
-from project.common.trees import Tree
-
-
-def texts(value: Any) -> Iterator[str]:
-    if isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from texts(item)
-    elif isinstance(value, str):
-        yield value
+from project.common.trees import Tree, texts
 
 
 def by_schema(schema: Tree | None, value: Any) -> Iterator[str]:

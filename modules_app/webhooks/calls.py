@@ -11,14 +11,14 @@ from typing import TypeVar
 
 from django.conf import settings
 
-from modules_app.bindings.snapshots import Reader
-from modules_app.execution.effects import Effects
-from modules_app.execution.invocation import Invocation
-from modules_app.execution.records import Trigger
 from modules_app.hooks import config as hook_config
 from modules_app.hooks import contexts, responses
 from modules_app.hooks.outputs import KUBERNETES_PATCH
 from modules_app.models import Binding, Global
+from modules_app.runner.effects import Effects
+from modules_app.runner.invocation import Invocation
+from modules_app.runner.records import Trigger
+from modules_app.runner.snapshots import Reader
 from modules_app.webhooks.catalog import Webhook
 from project.common.errors import Unavailable
 from project.common.trees import Tree

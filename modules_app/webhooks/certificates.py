@@ -3,17 +3,15 @@
 import os
 import ssl
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
 from functools import cache
-from ipaddress import ip_address
 from pathlib import Path
 
 from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec
-from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 from modules_app.webhooks.endpoints import Endpoint
+from project.common.certificates import issue, key_in_pem
 from project.common.errors import Invalid
 from project.storage import keys
 
@@ -74,46 +72,11 @@ def _certificates(path: Path, variable: str) -> bytes:
 
 @cache
 def _derived(host: str) -> tuple[bytes, bytes, bytes]:
-    authority_key, key = _key("authority"), _key(f"server.{host}")
-    usage = x509.KeyUsage(True, False, False, False, False, True, True, False, False)  # signs, also certificates
-    authority = (
-        _draft(_AUTHORITY, authority_key)
-        .add_extension(x509.BasicConstraints(ca=True, path_length=0), critical=True)
-        .add_extension(usage, critical=True)
-    )
-    server = (
-        _draft("Quarterdeck webhooks", key)
-        .add_extension(x509.SubjectAlternativeName([_name(host)]), critical=False)
-        .add_extension(x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH]), critical=False)
-        .add_extension(x509.AuthorityKeyIdentifier.from_issuer_public_key(authority_key.public_key()), critical=False)
-    )
-    # A random signature would give each host and each start another `caBundle`.
-    certificate, bundle = (
-        draft.sign(authority_key, hashes.SHA256(), ecdsa_deterministic=True).public_bytes(_PEM)
-        for draft in (server, authority)
-    )
-    return certificate, key.private_bytes(_PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()), bundle
+    key = _key(f"server.{host}")
+    bundle, certificate = issue((_AUTHORITY, _key("authority")), ("Quarterdeck webhooks", key), [host])
+    return certificate, key_in_pem(key), bundle
 
 
 def _key(purpose: str) -> ec.EllipticCurvePrivateKey:
     below_the_order = int.from_bytes(keys.derive(f"webhooks.{purpose}")) >> 1
     return ec.derive_private_key(below_the_order + 1, ec.SECP256R1())
-
-
-def _name(host: str) -> x509.GeneralName:
-    try:
-        return x509.IPAddress(ip_address(host))
-    except ValueError:
-        return x509.DNSName(host)
-
-
-def _draft(subject: str, key: ec.EllipticCurvePrivateKey) -> x509.CertificateBuilder:
-    identifier = x509.SubjectKeyIdentifier.from_public_key(key.public_key())
-    return x509.CertificateBuilder(
-        issuer_name=x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, _AUTHORITY)]),
-        subject_name=x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, subject)]),
-        public_key=key.public_key(),
-        serial_number=int.from_bytes(identifier.digest[:16]),
-        not_valid_before=datetime(2020, 1, 1, tzinfo=UTC),
-        not_valid_after=datetime(2120, 1, 1, tzinfo=UTC),  # it lasts as long as the secret key that it comes from
-    ).add_extension(identifier, critical=False)

@@ -4,14 +4,15 @@ import time
 from contextlib import closing, suppress
 from datetime import timedelta
 
-from django.conf import settings
 from django.utils import timezone
 
-from modules_app.lifecycle import places, shell_hooks, startup
+from modules_app.config import places
+from modules_app.controller import startup
 from modules_app.models import HookRun, ShellFolder
+from modules_app.operations import start_shell_hooks
 from modules_app.webhooks import catalog, desired
 from modules_app.webhooks.registration import Registration
-from project.clusters import access
+from project.clusters import access, observing
 from project.common.errors import Problem
 from project.live import notices
 from project.storage import bells
@@ -31,11 +32,11 @@ def keep_registered() -> None:
     if not places.shell_folder():
         for source in (f"{SOURCE}-{catalog.ADMISSION_PORT}", f"{SOURCE}-{catalog.CONVERSION_PORT}"):
             notices.replace(source, [])
-    if not places.shell_folder() or settings.OBSERVE:
+    if not places.shell_folder() or observing.is_on():
         notices.replace(SOURCE, [])
         return
     last, due_at, retry = None, 0.0, 0.0
-    with closing(bells.listen(shell_hooks.LOADED_BELL)) as bell:
+    with closing(bells.listen(start_shell_hooks.LOADED_BELL)) as bell:
         while True:
             with suppress(Problem):  # the hooks folder cannot be read, which the operation that loads it reports
                 if (wanted := desired.current()) != last or time.monotonic() >= due_at:

@@ -5,9 +5,9 @@ from typing import Any
 
 from django.conf import settings
 
-from modules_app.execution import registry, scripts
 from modules_app.hooks.config import MUTATING, ON_STARTUP
 from modules_app.models import ShellFolder
+from modules_app.runner import registry, scripts
 from modules_app.webhooks import calls, catalog, reviews
 from modules_app.webhooks.catalog import ADMISSION_PORT, CONVERSION_PORT, Webhook
 from modules_app.webhooks.models import Announcement
@@ -16,7 +16,7 @@ from project.live.notices import Condition
 
 
 @dataclass(frozen=True)
-class Wish:
+class DesiredWebhook:
     hooks: list[str]
     body: Tree | None  # None while it could not be answered: what the cluster has then stays as it is
 
@@ -24,8 +24,8 @@ class Wish:
 @dataclass
 class Desired:
     unknown_hooks: set[str]  # on disk, but they have never said what they want
-    admission: dict[tuple[str, str], Wish] = field(default_factory=dict)  # by family and name
-    conversions: dict[str, Wish] = field(default_factory=dict)  # by the CRD's name
+    admission: dict[tuple[str, str], DesiredWebhook] = field(default_factory=dict)  # by family and name
+    conversions: dict[str, DesiredWebhook] = field(default_factory=dict)  # by the CRD's name
     conditions: list[Condition] = field(default_factory=list)
 
     @property
@@ -48,12 +48,14 @@ def current() -> Desired:
 
     for path, webhook in known.admission.items():
         reached = client_config(ADMISSION_PORT, path, [webhook])
-        found.admission[webhook.family, webhook.name] = Wish([webhook.hook.name], reached and _entry(webhook, reached))
+        found.admission[webhook.family, webhook.name] = DesiredWebhook(
+            [webhook.hook.name], reached and _entry(webhook, reached)
+        )
     for crd, steps in known.conversions.items():
         reached = client_config(CONVERSION_PORT, f"/{crd}", [step.webhook for step in steps])
         hooks = sorted({step.webhook.hook.name for step in steps})
         called = {"clientConfig": reached, "conversionReviewVersions": reviews.VERSIONS}
-        found.conversions[crd] = Wish(hooks, reached and {"strategy": "Webhook", "webhook": called})
+        found.conversions[crd] = DesiredWebhook(hooks, reached and {"strategy": "Webhook", "webhook": called})
     for left_out, other in known.clashes:
         detail = f"{other.name} of {other.hook.name} has the same name or path. Rename one of them."
         found.conditions.append(Condition(f"The webhook {left_out.name} of {left_out.hook.name} is left out", detail))

@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 from django.conf import settings
 
-from modules_app.lifecycle import places
+from modules_app.config import places
 from modules_app.webhooks.catalog import ADMISSION_PORT, CONVERSION_PORT
 from project.clusters import access
 from project.common.errors import Invalid

@@ -8,11 +8,11 @@ from django.conf import settings
 
 from modules_app.hooks.config import MUTATING, VALIDATING
 from modules_app.webhooks.catalog import TYPES
-from modules_app.webhooks.desired import Desired, Wish, pruned
+from modules_app.webhooks.desired import Desired, DesiredWebhook, pruned
 from project.common.errors import Problem
 from project.common.trees import Tree
 from project.kube.client import METADATA_LIST, KubeClient, resource_path
-from project.kube.errors import ApiError, Unreachable
+from project.kube.errors import ApiError, Unreachable, ignoring
 from project.live.notices import Condition
 from project.storage import keys
 
@@ -56,13 +56,10 @@ class Registration:
 
     def _ours(self, api_version: str, plural: str) -> set[str]:
         query = {"labelSelector": f"{OWNER_LABEL}={self._owner}"}
-        try:
+        with ignoring(403):  # hooks that have no webhook of a kind need no rights to it
             found = self._client.items(resource_path(api_version, plural), query, METADATA_LIST)
-        except ApiError as error:
-            if error.http_status == 403:  # hooks that have no webhook of a kind need no rights to it
-                return set()
-            raise
-        return {each["metadata"]["name"] for each in found}
+            return {each["metadata"]["name"] for each in found}
+        return set()
 
     def _configurations(self, family: str) -> None:
         kind, name = f"{TYPES[family]}WebhookConfiguration", f"{settings.WEBHOOK_CONFIGURATION_NAME}-hooks"
@@ -74,7 +71,7 @@ class Registration:
             for former in ours - {name}:
                 self._configuration(kind, former, {})
 
-    def _configuration(self, kind: str, name: str, wishes: dict[str, Wish]) -> None:
+    def _configuration(self, kind: str, name: str, wishes: dict[str, DesiredWebhook]) -> None:
         collection = resource_path(_ADMISSION, f"{kind.lower()}s")
         path = resource_path(_ADMISSION, f"{kind.lower()}s", name=name)
         live = self._client.find(path)
@@ -125,7 +122,7 @@ class Registration:
             if error.http_status != 403:  # rights to update one name are enough for the write itself
                 raise
 
-    def _point_crd(self, name: str, wish: Wish) -> None:
+    def _point_crd(self, name: str, wish: DesiredWebhook) -> None:
         if not wish.body:
             return
         path = resource_path(*_CRDS, name=name)

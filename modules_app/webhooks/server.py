@@ -11,15 +11,15 @@ import threading
 from contextlib import closing
 
 import uvicorn
-from django.conf import settings
 from django.db import Error, connection
 
-from modules_app.lifecycle import shell_hooks
+from modules_app.operations import start_shell_hooks
 from modules_app.webhooks import catalog, certificates, endpoints
 from modules_app.webhooks.application import Application
 from modules_app.webhooks.certificates import Material
 from modules_app.webhooks.endpoints import Endpoint
 from modules_app.webhooks.models import Announcement
+from project.clusters import observing
 from project.common.errors import Problem, Unavailable
 from project.common.trees import Tree
 from project.live import notices
@@ -39,12 +39,12 @@ def serve() -> None:
     lending.begin()
     ports = [_Port(catalog.ADMISSION_PORT), _Port(catalog.CONVERSION_PORT)]
     try:
-        with closing(bells.listen(shell_hooks.LOADED_BELL)) as bell:
+        with closing(bells.listen(start_shell_hooks.LOADED_BELL)) as bell:
             while True:
                 try:
                     known = catalog.load()
                     for port in ports:
-                        port.follow(is_needed=known.needs(port.name) and not settings.OBSERVE)
+                        port.follow(is_needed=known.needs(port.name) and not observing.is_on())
                 except Error as error:
                     log.warning("The webhooks cannot reach the database: %s", error)
                     connection.close()
@@ -94,7 +94,7 @@ class _Port:
         if client_config != self._announced:
             with writing():
                 Announcement(self.name, client_config).save()
-                bells.ring(shell_hooks.LOADED_BELL)
+                bells.ring(start_shell_hooks.LOADED_BELL)
             self._announced = client_config
 
     def _open(self, endpoint: Endpoint) -> None:

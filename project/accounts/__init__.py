@@ -1,1 +1,1 @@
-"""People, tokens, roles and the audit log."""
+"""Who is asking and what they may reach: people, tokens, roles, scopes and the audit log."""

@@ -6,8 +6,8 @@ from django.db.models import Q, QuerySet
 
 from project.accounts.models import AuditEntry, User
 from project.accounts.roles import Actor, Role
-from project.accounts.scopes import HOME_CLUSTER, place_of
 from project.common import moments
+from project.common.targets import HOME_CLUSTER, Target
 from project.live import feed
 from project.storage.transactions import storable, writing
 
@@ -78,7 +78,7 @@ def cluster_of(entry: AuditEntry) -> str:
         return kind.partition("/")[0]
     if kind == "cluster":
         return rest
-    return HOME_CLUSTER if kind in _IN_HOME_CLUSTER else place_of(entry.target)[0]
+    return HOME_CLUSTER if kind in _IN_HOME_CLUSTER else Target.parse(entry.target).cluster
 
 
 def search(

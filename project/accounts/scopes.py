@@ -6,14 +6,13 @@ from typing import Any, TypeVar, cast
 
 from django.db.models import Q, QuerySet
 
+from project.accounts import confinement
 from project.accounts.roles import ALL_NAMESPACES, Actor, Role
-from project.clusters import confinement
-from project.clusters.names import label
 from project.common.errors import Invalid, TooLarge
+from project.common.names import label
+from project.common.targets import HOME_CLUSTER
 
 MAX_SCOPES = 100
-# Dogus and installations exist only there, so their addresses and targets name no cluster.
-HOME_CLUSTER = "default"
 
 View = TypeVar("View")
 Rows = TypeVar("Rows", bound=QuerySet)  # type: ignore[type-arg]
@@ -56,17 +55,6 @@ def narrow(queryset: Rows, actor: Actor, cluster: str | None = "cluster", namesp
             here = ~Q(**{namespace: ""}) if in_namespace == ALL_NAMESPACES else Q(**{namespace: in_namespace})
             reached |= here & Q(**{cluster: in_cluster}) if cluster else here
     return queryset.filter(reached)
-
-
-def place_of(target: str) -> tuple[str, str]:
-    """The cluster and namespace of an operation's target or a live topic. Both are empty if it has none."""
-    kind, _, path = target.partition(":")
-    match kind, path.split("/"):
-        case "release", [cluster, namespace, _]:
-            return cluster, namespace
-        case "dogu" | "installation", [namespace, _]:
-            return HOME_CLUSTER, namespace
-    return "", ""
 
 
 def aware(view: View) -> View:

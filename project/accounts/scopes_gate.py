@@ -6,6 +6,7 @@ from typing import Any
 from project.accounts import scopes
 from project.accounts.roles import Actor
 from project.common.errors import Forbidden, NotFound
+from project.common.targets import HOME_CLUSTER
 
 
 def admit(actor: Actor, view: object, path: Mapping[str, Any]) -> None:
@@ -14,7 +15,7 @@ def admit(actor: Actor, view: object, path: Mapping[str, Any]) -> None:
     if not scopes.is_aware(view):
         raise Forbidden(f"This is open only to people without a limit, and {_limit(actor)}.")
     if "namespace" in path:
-        require(actor, path.get("cluster", scopes.HOME_CLUSTER), path["namespace"])
+        require(actor, path.get("cluster", HOME_CLUSTER), path["namespace"])
     elif "cluster" in path and not actor.reaches_into(path["cluster"]):
         raise _absent(actor)
 

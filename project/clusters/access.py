@@ -7,19 +7,22 @@ terminal would send the next Helm run to another cluster than the one on the scr
 import json
 import os
 import time
-from collections.abc import Container
+from collections.abc import Callable, Container
 from contextlib import closing, suppress
+from functools import partial
 
 from django.conf import settings
 from django.db import Error, connection
 
+from project.accounts import confinement
 from project.accounts.roles import Actor
-from project.clusters import confinement, deployer, handover, reachability
+from project.clusters import deployer, helm_credentials, observing, reachability
 from project.clusters.models import DEFAULT, Cluster, Credentials
 from project.common.errors import Forbidden, NotFound
 from project.common.trees import Tree
 from project.kube import credentials, logins
 from project.kube.client import KubeClient
+from project.storage.prepared import prepared
 from project.storage.transactions import storable
 
 # Clients are rebuilt this often, so that a renewed kubeconfig file is picked up.
@@ -28,14 +31,15 @@ FORGET_SECONDS = 5
 
 _clients: dict[str, tuple[object, float, KubeClient]] = {}
 os.register_at_fork(after_in_child=_clients.clear)
+_named = prepared(lambda name: Cluster.objects.filter(name=name))  # before every request to a cluster
 
 
 def get(name: str) -> Cluster:
-    if name == DEFAULT:
-        return Cluster.objects.get_or_create(name=name)[0]
-    if not (cluster := Cluster.objects.filter(name=storable(name)).first()):
+    if found := _named(storable(name)):
+        return found[0]
+    if name != DEFAULT:
         raise _unknown(name)
-    return cluster
+    return Cluster.objects.get_or_create(name=name)[0]
 
 
 def every() -> list[Cluster]:
@@ -80,6 +84,11 @@ def client(name: str, *, fresh: bool = False) -> KubeClient:
     return own.restricted(as_user=_deployer(cluster, held))
 
 
+def connector(name: str) -> Callable[[], KubeClient]:
+    """Makes new clients of a registered cluster from its present credentials, without the database."""
+    return partial(KubeClient, _stored_kubeconfig(name), get(name).context, read_only=observing.is_on())
+
+
 def keep_clients_of(names: Container[str]) -> None:
     """Lets go of all others, whose idle connections close with them."""
     for name in list(_clients):
@@ -89,10 +98,10 @@ def keep_clients_of(names: Container[str]) -> None:
 
 def forget_removed() -> None:
     """Wipes this process's copies of the credentials of clusters that were removed, by it or by another."""
-    if held := (handover.held() | _clients.copy().keys()) - {DEFAULT}:
+    if held := (helm_credentials.held() | _clients.copy().keys()) - {DEFAULT}:
         for name in held - set(Cluster.objects.filter(name__in=held).values_list("name", flat=True)):
             _clients.pop(name, None)
-            handover.wipe(name)
+            helm_credentials.wipe(name)
 
 
 def keep_forgetting() -> None:
@@ -123,9 +132,9 @@ def home_namespaces(name: str) -> list[str]:
     return logins.home_namespaces(credentials.load(_kubeconfig(cluster), _context(cluster)))
 
 
-def child_environment(name: str) -> dict[str, str]:
+def child_environment(name: str, just_read: Cluster | None = None) -> dict[str, str]:
     """What points Helm, and kubectl in a hook, at this cluster."""
-    cluster = get(name)
+    cluster = just_read or get(name)
     if not (held := confinement.current()):
         return _environment(cluster)
     user, own = _deployer(cluster, held), credentials.load(_kubeconfig(cluster), _context(cluster))
@@ -133,7 +142,7 @@ def child_environment(name: str) -> dict[str, str]:
         return {**_environment(cluster), "HELM_KUBEASUSER": user}
     # Helm would keep a kubeconfig's `as-groups` beside the user, and gives up a pod's account for any override.
     kubeconfig = own.without_impersonation().as_kubeconfig()
-    return {**handover.environment(name, kubeconfig, is_limited=True), "HELM_KUBEASUSER": user}
+    return {**helm_credentials.environment(name, kubeconfig, is_limited=True), "HELM_KUBEASUSER": user}
 
 
 def _deployer(cluster: Cluster, held: confinement.Confinement) -> str:
@@ -148,10 +157,10 @@ def _deployer(cluster: Cluster, held: confinement.Confinement) -> str:
 def _environment(cluster: Cluster) -> dict[str, str]:
     name = cluster.name
     if not cluster.is_default:
-        return handover.environment(name, _stored_kubeconfig(name))
+        return helm_credentials.environment(name, _stored_kubeconfig(name))
     pinned = _context(cluster)
     if not pinned:
-        return dict(handover.NO_OVERRIDES)
+        return dict(helm_credentials.NO_OVERRIDES)
     files = credentials.location(settings.KUBECONFIG)
     if credentials.current_context(settings.KUBECONFIG) != pinned:
         # Of several kubeconfig files, the first to name a context wins.
@@ -159,7 +168,7 @@ def _environment(cluster: Cluster) -> dict[str, str]:
         draft = choice.with_suffix(f".{os.getpid()}-{time.monotonic_ns()}")
         draft.write_text(json.dumps({"apiVersion": "v1", "kind": "Config", "current-context": pinned}))
         files = f"{draft.replace(choice)}{os.pathsep}{files}"
-    return {**handover.NO_OVERRIDES, "KUBECONFIG": files, "HELM_KUBECONTEXT": pinned}
+    return {**helm_credentials.NO_OVERRIDES, "KUBECONFIG": files, "HELM_KUBECONTEXT": pinned}
 
 
 def _unknown(name: str) -> NotFound:
@@ -192,7 +201,7 @@ def _client(cluster: Cluster, *, fresh: bool) -> KubeClient:
         # Nobody asks for a removed cluster again, and only the controller hears of the removal.
         keep_clients_of({name for name, (_, built_at, _) in _clients.copy().items() if built_at >= oldest})
         forget_removed()
-        built = KubeClient(_kubeconfig(cluster), cluster.context, read_only=settings.OBSERVE)
+        built = KubeClient(_kubeconfig(cluster), cluster.context, read_only=observing.is_on())
         cached = _clients[cluster.name] = (source, time.monotonic(), built)
     return cached[2]
 

@@ -8,7 +8,7 @@ from project.clusters import status
 from project.clusters.terms import Term
 from project.common.errors import Problem
 from project.kube.client import KubeClient
-from project.kube.errors import ApiError
+from project.kube.errors import ApiError, ignoring
 from project.kube.watch import FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS, Watch
 
 ALL = ""  # in place of a namespace
@@ -35,7 +35,7 @@ class Coverage:
         self._report(namespace, None)
 
     def failed(self, namespace: str, problem: Problem) -> None:
-        if _is_refusal(problem):
+        if isinstance(problem, ApiError) and problem.http_status == 403:
             self.is_refused = True
             # Not when impersonating was refused, or the server took us for nobody.
             if namespace == ALL and not re.search(r'cannot impersonate|"system:anonymous"', str(problem)):
@@ -57,15 +57,18 @@ class Coverage:
 
 def keep(term: Term, probe: Probe, watch_for: Callable[[str, Coverage], Watch]) -> None:
     """Runs a watch for each namespace, while the cluster answers. `probe` is the cheapest form of their listing."""
-    pause = FIRST_PAUSE_SECONDS
+    pause, recorded = FIRST_PAUSE_SECONDS, ""
     while not term.ended.is_set():
         started = time.monotonic()
         try:
             with term.part() as part:
+                part.connect().version()
+                recorded = ""  # the watches are about to record their own outcomes
                 _watch_while_answering(part, probe, watch_for)
         except Problem as problem:
-            with term.writing():
-                status.lost(term.cluster.name, problem)
+            if recorded != (recorded := str(problem)):
+                with term.writing():
+                    status.lost(term.cluster.name, problem)
         has_lasted = time.monotonic() - started > PULSE_SECONDS
         pause = FIRST_PAUSE_SECONDS if has_lasted else min(pause * 2, LONGEST_PAUSE_SECONDS)
         term.ended.wait(pause)
@@ -74,7 +77,6 @@ def keep(term: Term, probe: Probe, watch_for: Callable[[str, Coverage], Watch]) 
 def _watch_while_answering(term: Term, probe: Probe, watch_for: Callable[[str, Coverage], Watch]) -> None:
     """Returns if other namespaces are to be watched."""
     client = term.connect()
-    client.version()
     fallback, asked_at = _fallback(term, client, probe), time.monotonic()
     with term.writing():
         status.fell_back(term.cluster.name, fallback)
@@ -102,14 +104,7 @@ def _fallback(term: Term, client: KubeClient, probe: Probe) -> str:
 
 
 def _is_allowed(client: KubeClient, probe: Probe, namespace: str) -> bool:
-    try:
+    with ignoring(403):
         probe(client, namespace)
-    except ApiError as error:
-        if _is_refusal(error):
-            return False
-        raise
-    return True
-
-
-def _is_refusal(problem: Problem) -> bool:
-    return isinstance(problem, ApiError) and problem.http_status == 403
+        return True
+    return False

@@ -5,7 +5,8 @@ import time
 from project.accounts import audit
 from project.accounts.roles import Actor
 from project.common.errors import Forbidden, OnlyObserving
-from project.common.trees import Tree, at
+from project.common.trees import at
+from project.kube import writes
 from project.kube.client import JSON, METADATA_LIST, KubeClient, resource_path
 from project.kube.errors import ApiError
 
@@ -91,15 +92,5 @@ def _make(client: KubeClient, namespace: str) -> bool:
         "roleRef": {"apiGroup": _RBAC, "kind": "ClusterRole", "name": CLUSTER_ROLE},
         "subjects": [{"kind": "ServiceAccount", "name": NAME, "namespace": namespace}],
     }
-    _create(client, resource_path("v1", "serviceaccounts", namespace), account)
-    return _create(client, resource_path(f"{_RBAC}/v1", "rolebindings", namespace), binding)
-
-
-def _create(client: KubeClient, path: str, body: Tree) -> bool:
-    try:
-        client.create(path, body)
-    except ApiError as error:
-        if error.http_status != 409:
-            raise
-        return False
-    return True
+    writes.create_if_absent(client, resource_path("v1", "serviceaccounts", namespace), account)
+    return writes.create_if_absent(client, resource_path(f"{_RBAC}/v1", "rolebindings", namespace), binding)

@@ -9,17 +9,17 @@ import base64
 import json
 import re
 from dataclasses import dataclass
+from itertools import chain
 from urllib.parse import urlsplit
 
 from cryptography import x509
 from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives.serialization import load_pem_private_key
 
-from project.clusters import names
-from project.common import proxy_addresses, yaml
+from project.common import names, proxy_addresses, yaml
 from project.common.errors import Invalid
 from project.common.trees import Tree, mapping_at, mappings_at
-from project.kube.credentials import IMPERSONATION
+from project.kube.credentials import IMPERSONATION, impersonated, with_one_context
 from project.storage.transactions import storable
 
 _ENTRY = "registered"
@@ -58,13 +58,10 @@ def rebuild(text: str, context: str = "") -> Rebuilt:
     given = _entry(upload, "user", _name(chosen.get("user"))) if has_user else {}
     # kubectl and Helm send no credentials without TLS, so neither do we.
     user = (_user(given) if is_secure else {}) | _impersonation(given)
-    where = {"cluster": _ENTRY, "user": _ENTRY}
+    where = {}
     if "namespace" in chosen:
         where["namespace"] = names.label(_name(chosen["namespace"]), "The context's namespace")
-    parts = {"cluster": cluster, "user": user, "context": where}
-    lists = {f"{kind}s": [{"name": _ENTRY, kind: fields}] for kind, fields in parts.items()}
-    document = {"apiVersion": "v1", "kind": "Config", "current-context": _ENTRY, **lists}
-    return Rebuilt(document, storable(context, 400), cluster["server"])
+    return Rebuilt(with_one_context(_ENTRY, cluster, user, **where), storable(context, 400), cluster["server"])
 
 
 def _given(fields: Tree) -> Tree:
@@ -150,16 +147,15 @@ def _user(fields: Tree) -> Tree:
 
 def _impersonation(fields: Tree) -> Tree:
     given = {key: fields[key] for key in IMPERSONATION if fields.get(key) not in (None, [], {})}
-    if given and "as" not in given:
-        raise Invalid("The kubeconfig's `as-uid`, `as-groups` and `as-user-extra` need `as`.")
-    extra = given.get("as-user-extra", {})
-    lists = [[given[key] for key in ("as", "as-uid") if key in given], given.get("as-groups", [])]
-    for names_given in [*lists, *(extra.values() if isinstance(extra, dict) else [None])]:
-        if not (isinstance(names_given, list) and all(isinstance(n, str) and n.isprintable() for n in names_given)):
-            raise Invalid(
-                "The kubeconfig's `as` and `as-uid` must be text on one line, `as-groups` a list of such texts, "
-                "and `as-user-extra` a mapping of such lists."
-            )
+    try:
+        lists = impersonated(given)
+    except ValueError as error:
+        raise Invalid(f"The kubeconfig's {error}.") from None
+    if lists is None or not all(isinstance(name, str) and name.isprintable() for name in chain(*lists.values())):
+        raise Invalid(
+            "The kubeconfig's `as` and `as-uid` must be text on one line, `as-groups` a list of such texts, "
+            "and `as-user-extra` a mapping of such lists."
+        )
     return given
 
 

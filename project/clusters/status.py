@@ -2,8 +2,8 @@ import logging
 
 from django.conf import settings
 
-from project.clusters import names
 from project.clusters.models import Cluster
+from project.common import names
 from project.common.errors import Problem
 from project.live import feed
 from project.storage import bells

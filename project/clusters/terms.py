@@ -6,6 +6,7 @@ told to stop, so nothing waits for it. It is kept from writing instead.
 
 import logging
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from datetime import datetime
@@ -24,6 +25,8 @@ from project.storage.transactions import writing
 log = logging.getLogger(__name__)
 
 LOOK_AGAIN_SECONDS = 5.0
+# When clusters go away, all their watches try several times in this long, and a new client takes up to 50 ms.
+REUSE_SECONDS = 4.0
 
 _connections = threading.BoundedSemaphore(4)
 # Finding the home namespaces of `default` may run its credential plugin, and other clusters must not wait for that.
@@ -36,9 +39,27 @@ class Ended(BaseException):
 
 @contextmanager
 def briefly_connected() -> Iterator[None]:
-    """There are four watches for each cluster or namespace, far more than PostgreSQL has connections for."""
+    """There are five watches for each cluster or namespace, far more than PostgreSQL has connections for."""
     with _connections, closing(connection):
         yield
+
+
+class _Clients:
+    """Of a registered cluster. Its credentials are read once, so trying it again and again costs no query."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+        self._connect: Callable[[], KubeClient] | None = None
+        self._latest = threading.local()
+
+    def get(self) -> KubeClient:
+        if not self._connect:
+            with briefly_connected():
+                self._connect = access.connector(self._name)
+        if time.monotonic() >= getattr(self._latest, "until", 0):
+            self._latest.client, self._latest.until = self._connect(), time.monotonic() + REUSE_SECONDS
+        client: KubeClient = self._latest.client
+        return client
 
 
 class Term:
@@ -49,17 +70,22 @@ class Term:
         self.ended = threading.Event()
         self._lock = threading.Lock()
         self._stops: set[Callable[[], None]] = set()
+        self._clients = _Clients(cluster.name)
 
     def connect(self) -> KubeClient:
-        with self._loading_credentials():
+        if not self.cluster.is_default:
+            return self._clients.get()
+        with _default_logins, closing(connection):
             return access.client(self.cluster.name, fresh=True)
 
     def home_namespaces(self) -> list[str]:
-        with self._loading_credentials():
+        with _default_logins if self.cluster.is_default else _connections, closing(connection):
             return access.home_namespaces(self.cluster.name)
 
     @contextmanager
     def writing(self) -> Iterator[datetime]:
+        if self.ended.is_set():  # as for each watch of a cluster that has just been lost
+            raise Ended
         with briefly_connected(), writing() as now:
             unchanged = Cluster.objects.filter(name=self.cluster.name, generation=self.cluster.generation)
             if self.ended.is_set() or not unchanged.exists():
@@ -77,6 +103,7 @@ class Term:
     def part(self) -> Iterator["Term"]:
         """A term that ends with the block, or with this one."""
         part = Term(self.cluster)
+        part._clients = self._clients
         self._at_end(part.end)
         try:
             yield part
@@ -91,11 +118,6 @@ class Term:
             stops, self._stops = self._stops, set()
         for stop in stops:
             stop()
-
-    @contextmanager
-    def _loading_credentials(self) -> Iterator[None]:
-        with _default_logins if self.cluster.is_default else _connections, closing(connection):
-            yield
 
     def _at_end(self, stop: Callable[[], None]) -> None:
         with self._lock:

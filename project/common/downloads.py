@@ -15,7 +15,7 @@ import urllib3
 from cryptography import x509
 from cryptography.hazmat.primitives.serialization import Encoding
 
-from project.common import refusals, trust
+from project.common import http_refusals, trust
 from project.common.errors import Invalid, Problem, TooLarge, Unavailable, root_cause
 
 CONNECT_SECONDS = 5
@@ -145,10 +145,10 @@ def fetch(
                 sink.write(chunk)
         # A malformed redirect is a ValueError.
         except (requests.RequestException, urllib3.exceptions.HTTPError, ValueError) as error:
-            raise Unavailable(f"Cannot reach {shown(url)}: {refusals.without(root_cause(error), sent)}.") from None
+            raise Unavailable(f"Cannot reach {shown(url)}: {http_refusals.without(root_cause(error), sent)}.") from None
     answer = Answer(response.status_code, response.headers, body.getvalue(), response.url)
     if answer.status >= 300:
-        raise Refused(url, answer, refusals.cause(answer.body, [*sent, *_credentials(answer.url, None, {})]))
+        raise Refused(url, answer, http_refusals.cause(answer.body, [*sent, *_credentials(answer.url, None, {})]))
     return answer
 
 

@@ -33,6 +33,13 @@ def flag(name: str) -> bool:
     return value in ("true", "1", "yes")
 
 
+def choice(name: str, *options: str) -> str:
+    """In any case. The first is the default."""
+    if found := {option.lower(): option for option in options}.get(text(name, default=options[0]).lower()):
+        return found
+    raise Invalid(f"{name} must be {', '.join(options[:-1])} or {options[-1]}.")
+
+
 def integer(*names: str, default: int, minimum: int = 0) -> int:
     value = text(*names, default=str(default))
     if not value.isdecimal() or int(value) < minimum:

@@ -31,7 +31,7 @@ def is_json() -> bool:
     return name == "json"
 
 
-def configuration(secrets: Iterable[str]) -> dict[str, Any]:
+def configuration(own_packages: Iterable[str], secrets: Iterable[str]) -> dict[str, Any]:
     """For `LOGGING`. The `secrets` are hidden wherever they appear."""
     level = env.text("QUARTERDECK_LOG_LEVEL", default="info").upper()
     if (level := "WARNING" if level == "WARN" else level) not in LEVELS:
@@ -44,7 +44,7 @@ def configuration(secrets: Iterable[str]) -> dict[str, Any]:
         # Below WARNING, libraries log requests and command lines, with the credentials in them.
         "root": {"handlers": ["console"], "level": max(level, "WARNING", key=LEVELS.index)},
         "loggers": {
-            **{package: {"level": level} for package in ("project", "modules_app", "releases_app")},
+            **{package: {"level": level} for package in own_packages},
             "django": {"handlers": [], "level": "ERROR"},
             "urllib3": {"level": "ERROR"},
         },

@@ -7,14 +7,12 @@ import fcntl
 import os
 import shutil
 import tempfile
-import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from pathlib import Path
 
 PREFIX = "quarterdeck-scratch-"
-SWEEP_SECONDS = 30
 
 
 @contextmanager
@@ -37,12 +35,6 @@ def sweep() -> None:
             with suppress(OSError), _locked(path, fcntl.LOCK_EX | fcntl.LOCK_NB):
                 if path.stat().st_uid == os.geteuid():
                     shutil.rmtree(path, ignore_errors=True)
-
-
-def keep_sweeping() -> None:
-    while True:
-        time.sleep(SWEEP_SECONDS)
-        sweep()
 
 
 @cache

@@ -4,12 +4,14 @@ import copy
 import hashlib
 import json
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from typing import Any
 
 from project.common.errors import Invalid, TooLarge
 
 Tree = dict[str, Any]
+Path = tuple[str, ...]  # keys, and indexes as text
 
 MAX_DEPTH = 100
 ABSENT = object()
@@ -26,6 +28,13 @@ def merge(*layers: Tree) -> Tree:
             else:
                 merged[key] = copy.deepcopy(value)
     return merged
+
+
+def copied(tree: Any, keeps: Callable[[Any], object] = lambda value: True) -> Any:
+    """Without the keys whose value `keeps` refuses. Unlike `deepcopy`, it parts the places that a YAML alias joined."""
+    if isinstance(tree, dict):
+        return {key: copied(item, keeps) for key, item in tree.items() if keeps(item)}
+    return [copied(item, keeps) for item in tree] if isinstance(tree, list) else tree
 
 
 def at(tree: Any, *path: str) -> Any:
@@ -53,6 +62,13 @@ def mappings_at(tree: Any, *path: str) -> list[Tree]:
     return [item for item in found if isinstance(item, dict)] if isinstance(found, list) else []
 
 
+def mapping_in(text: str | bytes) -> Tree:
+    """Empty unless the text is a JSON mapping."""
+    with suppress(ValueError, RecursionError):
+        return mapping_at(json.loads(text))
+    return {}
+
+
 def digest(*parts: Any) -> str:
     """A fingerprint that is short enough for a label value."""
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:40]
@@ -62,17 +78,72 @@ def escape_pointer(key: str) -> str:
     return key.replace("~", "~0").replace("/", "~1")
 
 
-def changed_paths(before: Any, after: Any, path: str = "") -> Iterator[str]:
+def pointer(path: Iterable[str]) -> str:
+    return "".join(f"/{escape_pointer(key)}" for key in path)
+
+
+def same(one: Any, other: Any) -> bool:
+    """Unlike ==, this tells 1 from true. Either may be `ABSENT`."""
+    return one is other if ABSENT in (one, other) else digest(one) == digest(other)
+
+
+def equal(one: Any, other: Any) -> bool:
+    """As the API server compares single values: 1 is 1.0, but not true."""
+    return bool(one == other) and isinstance(one, bool) == isinstance(other, bool)
+
+
+def side_by_side(
+    one: Any, other: Any, opens: Callable[[Any, Any], object], path: Path = ()
+) -> Iterator[tuple[Path, Any, Any]]:
+    """Walks two trees together, into each pair of values that `opens`, and gives all other pairs, in their order.
+
+    `ABSENT` stands in for what only the other side has.
+    """
+    if not opens(one, other):
+        yield path, one, other
+        return
+    left, right = _parts(one), _parts(other)
+    for key in {**left, **right}:
+        yield from side_by_side(left.get(key, ABSENT), right.get(key, ABSENT), opens, (*path, str(key)))
+
+
+def _parts(value: Any) -> dict[Any, Any]:
+    return value if isinstance(value, dict) else dict(enumerate(value)) if isinstance(value, list) else {}
+
+
+def leaves(tree: Tree) -> Iterator[tuple[Path, Any]]:
+    """A list or an empty mapping counts as one value."""
+    found = side_by_side(tree, ABSENT, lambda value, _: isinstance(value, dict) and value)
+    return ((path, value) for path, value, _ in found if path)
+
+
+def scalars(tree: Any) -> Iterator[tuple[Path, Any]]:
+    """Also those in lists."""
+    return (each[:2] for each in side_by_side(tree, ABSENT, lambda value, _: isinstance(value, dict | list)))
+
+
+def texts(tree: Any) -> Iterator[str]:
+    if isinstance(tree, dict | list):
+        for item in tree.values() if isinstance(tree, dict) else tree:
+            yield from texts(item)
+    elif isinstance(tree, str):
+        yield tree
+
+
+def changed_leaves(before: Tree, after: Tree) -> Iterator[tuple[Path, Any]]:
+    """The values of `after` that are new or different."""
+    return ((path, value) for path, value in leaves(after) if value != {} and not same(lookup(before, path), value))
+
+
+def changed_paths(before: Tree, after: Tree) -> Iterator[str]:
     """JSON pointers to what differs. A list counts as one value."""
-    if isinstance(before, dict) and isinstance(after, dict):
-        for key in sorted(before.keys() | after.keys()):
-            below = f"{path}/{escape_pointer(key)}"
-            if key in before and key in after:
-                yield from changed_paths(before[key], after[key], below)
-            else:
-                yield below
-    elif digest(before) != digest(after):  # unlike ==, this tells 1 from true
-        yield path
+    pairs = side_by_side(before, after, lambda old, new: isinstance(old, dict) and isinstance(new, dict))
+    return map(pointer, sorted(path for path, old, new in pairs if not same(old, new)))
+
+
+def dropped_paths(before: Tree, after: Tree, prefix: str = "") -> Iterator[str]:
+    """JSON pointers to the values that only `before` has."""
+    return (prefix + pointer(path) for path, _ in leaves(before) if lookup(after, path) is ABSENT)
 
 
 def require_portable(value: Any, source: str, depth: int = 0) -> None:
@@ -89,13 +160,3 @@ def require_portable(value: Any, source: str, depth: int = 0) -> None:
             value.encode()
         except UnicodeEncodeError:
             raise Invalid(f"{source} holds text with half of a surrogate pair.") from None
-
-
-def dropped_paths(before: Tree, after: Any, path: str = "") -> Iterator[str]:
-    """JSON pointers to the values that only `before` has. A list counts as one value."""
-    for key, value in before.items():
-        below, successor = f"{path}/{escape_pointer(key)}", lookup(after, [key])
-        if isinstance(value, dict) and value:
-            yield from dropped_paths(value, successor, below)
-        elif successor is ABSENT:
-            yield below

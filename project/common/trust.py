@@ -1,7 +1,6 @@
 """Which authorities vouch for a server that is not a cluster. They are those that Helm would trust on this machine."""
 
 import os
-import re
 import ssl
 from contextlib import suppress
 from functools import lru_cache
@@ -14,7 +13,8 @@ from requests.adapters import HTTPAdapter
 from requests.utils import select_proxy
 
 from project.common import environment as env
-from project.common import namesakes, proxy_addresses
+from project.common import go_tls, proxy_addresses, same_name_authorities
+from project.common.go_tls import CERTIFICATE
 
 # Where distributions keep the store. OpenSSL knows only the place that it was built with, which for a Python from
 # conda-forge or a wheel is not the system's.
@@ -26,8 +26,6 @@ BUNDLES = (
     "/etc/ssl/cert.pem",
 )
 FOLDERS = ("/etc/ssl/certs", "/etc/pki/tls/certs")
-
-_CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----[A-Za-z0-9+/=\s]+-----END CERTIFICATE-----", re.ASCII)
 
 _File = tuple[str, int, int]  # its path, and what tells that it has changed
 
@@ -63,11 +61,8 @@ def _files(places: list[str]) -> frozenset[_File]:
 
 @lru_cache(maxsize=16)
 def _context(files: frozenset[_File], besides: str) -> ssl.SSLContext:
-    # Not the default context: since Python 3.13 that refuses an authority without key identifiers, and Go does not.
-    made = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    made.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN  # an intermediate may be what is trusted
-    made.hostname_checks_common_name = False
-    certificates = [*_CERTIFICATE.findall(besides), *(each for path, *_ in sorted(files) for each in _read(path))]
+    made = go_tls.context()
+    certificates = [*CERTIFICATE.findall(besides), *(each for path, *_ in sorted(files) for each in _read(path))]
     for certificate in dict.fromkeys(certificates):
         with suppress(ssl.SSLError):  # a damaged one must not cost the others
             made.load_verify_locations(cadata=certificate)
@@ -76,7 +71,7 @@ def _context(files: frozenset[_File], besides: str) -> ssl.SSLContext:
 
 def _read(path: str) -> list[str]:
     with suppress(OSError):
-        return _CERTIFICATE.findall(Path(path).read_text("ascii", "replace"))
+        return CERTIFICATE.findall(Path(path).read_text("ascii", "replace"))
     return []
 
 
@@ -107,11 +102,11 @@ class _Adapter(HTTPAdapter):
             return send(request, *arguments, **options)
 
         try:
-            return namesakes.trying_each(connect, lambda: context(*self._given))
+            return same_name_authorities.trying_each(connect, lambda: context(*self._given))
         except requests.RequestException as error:
             if proxy:
                 error.add_note(f"through the proxy {proxy.address}")
-            for name in _idle_variables() if namesakes.refusal_in(error) else ():
+            for name in _idle_variables() if same_name_authorities.refusal_in(error) else ():
                 error.add_note(f"no PEM certificate can be read where {name} points")
             raise
 

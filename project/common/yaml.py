@@ -158,13 +158,18 @@ class _Builder:
         return _located(self._source, event.start_mark, problem)
 
 
+def decoded(data: bytes) -> str:
+    """UTF-8 with or without a BOM, or the UTF-16 that PowerShell's `>` writes. A stray byte costs one character."""
+    return data.decode(json.detect_encoding(data), "replace")
+
+
 def _located(source: str, mark: Any, problem: str) -> str:
     return f"{source}, line {mark.line + 1}, column {mark.column + 1}: {problem}."
 
 
 def _hint(data: bytes, mark: Any) -> str:
     """Causes that are hard to see, and that libyaml's message does not name. It may notice them a line late."""
-    near = b"\n".join(data.split(b"\n")[max(mark.line - 1, 0) : mark.line + 1]).decode(errors="replace")
+    near = "\n".join(decoded(data).split("\n")[max(mark.line - 1, 0) : mark.line + 1])
     return next((f". {hint}" for pattern, hint in _HINTS.items() if re.search(pattern, near, re.MULTILINE)), "")
 
 
@@ -180,7 +185,7 @@ def load_all(text: str | bytes, source: str, max_bytes: int = MAX_BYTES) -> list
         problem = " ".join(filter(None, (error.problem, error.context)))
         raise Invalid(_located(source, error.problem_mark, problem + _hint(data, error.problem_mark))) from None
     except yaml.reader.ReaderError as error:
-        *above, line = data[: error.position].decode(errors="replace").split("\n")
+        *above, line = decoded(data[: error.position]).split("\n")
         mark = SimpleNamespace(line=len(above), column=len(line))
         raise Invalid(_located(source, mark, f"this is not UTF-8 text that YAML allows ({error.reason})")) from None
     except UnicodeDecodeError:

@@ -2,9 +2,10 @@
 
 from collections.abc import Collection
 
-from project.accounts import audit, scopes, tokens
+from project.accounts import audit, tokens
 from project.accounts.roles import Actor, Role
 from project.common.errors import Forbidden, Invalid, NotFound
+from project.common.targets import Target
 from project.controls import coverage
 from project.controls.models import TOPIC, ApprovalRule
 from project.live import feed
@@ -40,21 +41,30 @@ def remove_rule(actor: Actor, rule_id: int) -> None:
         feed.publish(TOPIC)
 
 
-def is_needed(kind: kinds.Kind, target: str, others: Collection[str] = ()) -> bool:
+def is_needed(kind: kinds.Kind, target: str, others: Collection[str] = (), given: Collection[str] = ()) -> bool:
     """For a person's change. Running a module again only applies what is declared already."""
-    if not kind.writes_to_cluster or (kind.converges and not any(scopes.place_of(target))):
+    if not kind.writes_to_cluster or (kind.converges and not Target.parse(target).namespace):
         return False
-    return any(coverage.covers(scope, target, others) for scope in _scopes())
+    return bool(_guarded(coverage.places(target, others).difference(given)))
+
+
+def guarded_places(operation: Operation) -> list[str]:
+    return _guarded(coverage.places(operation.target, operation.other_namespaces))
+
+
+def _guarded(places: Collection[str]) -> list[str]:
+    scopes = _scopes()
+    return [place for place in places if any(coverage.covers_place(scope, place) for scope in scopes)]
 
 
 def _scopes() -> list[str]:
     return list(ApprovalRule.objects.values_list("scope", flat=True))
 
 
-def ask(actor: Actor, operation: Operation) -> None:
+def ask(requester: str, operation: Operation) -> None:
     """Whoever retries a change stands behind it as well as its requester. The caller saves it."""
     known = operation.requesters or filter(None, [tokens.person_behind(operation.requested_by)])
-    operation.requesters = sorted({*known, tokens.person_behind(actor.name)})
+    operation.requesters = sorted({*known, tokens.person_behind(requester)})
     operation.awaits_second_person = True
 
 

@@ -4,9 +4,11 @@ from collections.abc import Collection
 
 from django.conf import settings
 
-from project.accounts import scopes, typed_scopes
+from project.accounts import scopes
 from project.accounts.roles import ALL_NAMESPACES, Actor
+from project.clusters import typed_scopes
 from project.common.errors import Invalid
+from project.common.targets import Target
 from project.operations.models import Operation
 
 # An installation in any namespace may use a template.
@@ -23,23 +25,26 @@ def checked(text: str) -> str:
 
 def namespace_target(cluster: str, namespace: str) -> str:
     """Stands for a write that is no operation."""
-    return f"release:{cluster}/{namespace}/*"
+    return Target.release(cluster, namespace, "*").key
 
 
-def home_of(target: str) -> tuple[str, str]:
-    """Modules and hooks count as being in the modules' namespace."""
-    cluster, namespace = scopes.place_of(target)
-    return (cluster, namespace) if cluster else (scopes.HOME_CLUSTER, settings.MODULES_NAMESPACE)
+def places(target: str, others: Collection[str] = ()) -> set[str]:
+    """Where a change writes, each as `cluster/namespace`. `*` stands for any namespace.
+
+    `others` are further namespaces that it touches: of the target's cluster, unless they name their own.
+    """
+    cluster, namespace = Target.parse(target).place(settings.MODULES_NAMESPACE)
+    own = ALL_NAMESPACES if target in _IN_EVERY_NAMESPACE else namespace
+    return {each if "/" in each else f"{cluster}/{each}" for each in (own, *others)}
+
+
+def covers_place(scope: str, place: str) -> bool:
+    (in_cluster, _, in_namespace), (cluster, _, namespace) = scope.partition("/"), place.partition("/")
+    return not scope or (in_cluster == cluster and (scope == place or ALL_NAMESPACES in (in_namespace, namespace)))
 
 
 def covers(scope: str, target: str, others: Collection[str] = ()) -> bool:
-    """`others` are further namespaces of the target's cluster that the change touches. `*` stands for any."""
-    if not scope:
-        return True
-    cluster, namespace = home_of(target)
-    in_cluster, _, in_namespace = scope.partition("/")
-    is_anywhere = target in _IN_EVERY_NAMESPACE or ALL_NAMESPACES in others
-    return in_cluster == cluster and (is_anywhere or in_namespace in (ALL_NAMESPACES, namespace, *others))
+    return any(covers_place(scope, place) for place in places(target, others))
 
 
 def covers_operation(scope: str, operation: Operation) -> bool:

@@ -1,6 +1,5 @@
 """Starting and ending freezes, and emergencies."""
 
-import time
 from datetime import datetime, timedelta
 
 from django.db.models import Prefetch
@@ -12,14 +11,12 @@ from project.common.errors import Conflict, Invalid, NotFound
 from project.controls import coverage
 from project.controls.models import TOPIC, Emergency, Freeze
 from project.live import feed
-from project.operations import scheduling
-from project.operations import service as operations
+from project.operations import scheduling, waking
 from project.storage.transactions import storable, writing
 
 EMERGENCY_LASTS = timedelta(minutes=15)
 MAX_FREEZES = 100
 MAX_REASON = 500
-LOOK_SECONDS = 5
 _CLOCK = Actor("the controller", Role.ADMIN)
 
 
@@ -80,12 +77,6 @@ def expire() -> None:
             _changed(_CLOCK, "freeze.expire", freeze, freeze.reason)
 
 
-def keep_expiring() -> None:
-    while True:
-        expire()
-        time.sleep(LOOK_SECONDS)
-
-
 def _get(freeze_id: int) -> Freeze:
     if not (freeze := Freeze.objects.in_force().filter(id=freeze_id).first()):
         raise NotFound("That freeze does not exist, or has ended.")
@@ -103,4 +94,4 @@ def _changed(actor: Actor, action: str, freeze: Freeze, detail: str) -> None:
     feed.publish(TOPIC)
     scheduling.follow_freezes()
     if action in ("freeze.lift", "freeze.expire"):
-        operations.wake()  # some met it only in their plan, and wait inside a step
+        waking.wake(TOPIC)  # some met it only in their plan, and wait inside a step

@@ -1,8 +1,9 @@
 """What a freeze refuses and holds. The engine asks inside its own transactions."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Sequence
 from datetime import datetime
 
+from django.db.models import Q
 from django.utils import timezone
 
 from project.accounts import audit
@@ -11,9 +12,11 @@ from project.common.errors import Frozen
 from project.controls import coverage
 from project.controls.models import Emergency, Freeze
 from project.operations import kinds
-from project.operations.models import Operation, StepState
+from project.operations.models import IN_CLEANUP, Operation, OperationQuerySet, Step, StepState
+from project.storage.prepared import prepared
 
 _BEYOND_THE_LIMIT = "This change reaches a namespace beyond your limit, where changes are frozen."
+_in_force = prepared(Freeze.objects.in_force)
 
 
 def let_through(actor: Actor, operation: Operation) -> None:
@@ -77,19 +80,32 @@ def _summary(freeze: Freeze, target: str, others: Collection[str]) -> str:
     return f"{summary} This change {'writes' if freeze.scope.partition('/')[2] in others else 'may write'} there too."
 
 
-def held(queued: Iterable[int]) -> dict[int, str]:
-    """Those of these operations that may not take their lanes, each with the reason."""
-    if not (freezes := list(Freeze.objects.in_force())):
-        return {}
+def held(operations: Sequence[Operation]) -> list[str]:
+    if not (freezes := _in_force(timezone.now())):
+        return [""] * len(operations)
     emergencies = list(Operation.objects.unfinished().exclude(emergency_at=None).values_list("target", "emergency_at"))
     urgent = {freeze: {target for target, at in emergencies if _was_passed(freeze, at)} for freeze in freezes}
-    return {
-        operation.id: f"Held by a freeze. {freeze.summary}"
-        for operation in Operation.objects.brief().filter(id__in=queued)
-        for freeze in freezes
-        if coverage.covers_operation(freeze.scope, operation) and not _was_passed(freeze, operation.emergency_at)
-        if not _goes_on(operation, urgent[freeze])
-    }
+
+    def why(operation: Operation) -> str:
+        for freeze in reversed(freezes):
+            is_covered = coverage.covers_operation(freeze.scope, operation)
+            if is_covered and not (_was_passed(freeze, operation.emergency_at) or _goes_on(operation, urgent[freeze])):
+                return f"Held by a freeze. {freeze.summary}"
+        return ""
+
+    return [why(operation) for operation in operations]
+
+
+def freed_by(emergency: Operation) -> OperationQuerySet:
+    hooks = Q(kind__in=kinds.names(only_routine=True), target=emergency.target)
+    return Operation.objects.filter(hooks | Q(parent__target=emergency.target, child_key=""))
+
+
+def passed_down(parent: Operation, child: Operation) -> datetime | None:
+    """An emergency is declared for one freeze, so it takes no child past a freeze that the parent never met."""
+    passed = (freeze.scope for freeze in Freeze.objects.in_force() if _was_passed(freeze, parent.emergency_at))
+    met = (scope for scope in passed if coverage.covers_operation(scope, child))
+    return parent.emergency_at if all(coverage.covers_operation(scope, parent) for scope in met) else None
 
 
 def _was_passed(freeze: Freeze, emergency_at: datetime | None) -> bool:
@@ -98,12 +114,14 @@ def _was_passed(freeze: Freeze, emergency_at: datetime | None) -> bool:
 
 def _goes_on(operation: Operation, urgent_targets: set[str]) -> bool:
     kind = kinds.of(operation)
-    if operation.ends_as or not kind.writes_to_cluster or (kind.cleans_up and not operation.requested_by):
+    is_cleanup = operation.ends_as or operation.child_key.startswith(IN_CLEANUP)
+    if is_cleanup or not kind.writes_to_cluster or (kind.cleans_up and not operation.requested_by):
         return True
     if kind.is_routine:  # a module's run may wait for its own hooks
         return operation.target in urgent_targets
-    if Operation.objects.filter(children=operation, target__in=urgent_targets).exists():
+    origin = Operation.objects.filter(id=operation.parent_id or 0, target__in=urgent_targets)
+    if not operation.child_key and origin.exists():
         return True  # an emergency converge waits for the runs that an earlier one requested
     # It has begun to write, and only lent its lanes out while it waited for the cluster.
-    waiting = operation.steps.filter(state=StepState.WAITING).values_list("name", flat=True)
+    waiting = Step.objects.filter(operation=operation.pk or 0, state=StepState.WAITING).values_list("name", flat=True)
     return operation.needs_cleanup and any(not kind.step(name).is_before_the_change for name in waiting)

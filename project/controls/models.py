@@ -1,3 +1,5 @@
+from datetime import datetime
+
 from django.db import models
 from django.utils import timezone
 
@@ -5,8 +7,8 @@ TOPIC = "controls"
 
 
 class FreezeQuerySet(models.QuerySet["Freeze"]):
-    def in_force(self) -> "FreezeQuerySet":
-        return self.exclude(ends_at__lte=timezone.now())
+    def in_force(self, at: datetime | None = None) -> "FreezeQuerySet":
+        return self.exclude(ends_at__lte=at or timezone.now())
 
 
 class Freeze(models.Model):

@@ -7,9 +7,9 @@ from typing import Any
 import requests
 import urllib3
 
-from project.common import namesakes, trust
+from project.common import same_name_authorities, trust
 from project.common.errors import root_cause
-from project.common.trees import Tree
+from project.common.trees import Tree, mapping_in
 from project.ctl import terminal
 from project.ctl.access import Access
 from project.ctl.exits import Exit, Stop
@@ -82,10 +82,10 @@ class Client:
             )
         except (OSError, urllib3.exceptions.HTTPError, ValueError) as error:
             message = f"Cannot reach {self.url}: {root_cause(error).rstrip('.')}."
-            if namesakes.refusal_in(error):
+            if same_name_authorities.refusal_in(error):
                 raise Stop(Exit.UNREACHABLE, f"{message} Name a private CA with --ca-file.") from None
             raise _NoAnswer(message) from None
-        status, document = response.status_code, _document(response)
+        status, document = response.status_code, mapping_in(response.content)
         if 200 <= status < 300 and document:
             return document
         is_problem = str(document.get("type")).startswith("urn:quarterdeck:")
@@ -97,11 +97,3 @@ class Client:
             raise _NoAnswer(message)
         moved = f" It redirects to {response.headers['Location']}." if response.is_redirect else ""
         raise Stop(Exit.UNREACHABLE, f"{message}{moved} That is not Quarterdeck's API. Check the URL and its prefix.")
-
-
-def _document(response: requests.Response) -> Tree:
-    try:
-        document = response.json()
-    except (ValueError, RecursionError):
-        return {}
-    return document if isinstance(document, dict) else {}

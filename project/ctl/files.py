@@ -1,9 +1,8 @@
-import codecs
 import sys
 from pathlib import Path
 
 from project.common.errors import Invalid, TooLarge
-from project.common.yaml import MAX_BYTES
+from project.common.yaml import MAX_BYTES, decoded
 
 
 def read(path: str) -> bytes:
@@ -19,7 +18,4 @@ def read(path: str) -> bytes:
 
 
 def text(path: str) -> str:
-    """PowerShell's `>` writes UTF-16."""
-    content = read(path)
-    is_wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    return content.decode("utf-16" if is_wide else "utf-8-sig", errors="replace")
+    return decoded(read(path))

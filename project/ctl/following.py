@@ -52,7 +52,7 @@ def outcome(operation: Tree, code: Exit) -> str:
 
 def _answers(operation: Tree) -> Iterator[str]:
     question = operation["question"]
-    yield from map(plans.loss_line, question["losses"])
+    yield from (plans.loss_line(loss["kind"], loss["name"], loss["reason"]) for loss in question["losses"])
     for action in ("approve", "skip", "cancel"):
         if choice := question[action]:
             yield f"  {choice['label']}: quarterdeck ctl {action} {operation['id']} --wait-id {operation['wait_id']}"

@@ -7,12 +7,13 @@ from argparse import Namespace
 from collections.abc import Callable
 from urllib.parse import urlencode
 
-from project.clusters.names import label
 from project.common.errors import Invalid, Problem
+from project.common.names import label
 from project.common.trees import Tree, merge
 from project.ctl import access, following, options, plans, terminal, values
 from project.ctl.client import Client
 from project.ctl.exits import Exit, Stop
+from project.operations.planning import Plan
 
 _COLUMNS = {
     "releases": ("cluster", "namespace", "name", "revision", "status", "health", "chart", "chart_version"),
@@ -89,9 +90,9 @@ def _change(client: Client, given: Namespace, verb: str, body: Tree) -> Exit:
         if given.exit_code:
             raise Invalid("--exit-code is for plans. Add --dry-run. Nothing was done.")
         return _started(client, given, client.change(path, body, given.idempotency_key))
-    plan = client.preview(path, body)
+    plan = Plan.read(shown := client.preview(path, body))
     if given.json:
-        terminal.document(plan)
+        terminal.document(shown)
     else:
         terminal.say("\n".join(plans.lines(plan)))
     if plans.is_refused(plan, given.accept_refusal):

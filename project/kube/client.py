@@ -22,7 +22,7 @@ from project.common.errors import OnlyObserving, Problem, root_cause
 from project.common.masking import Masker, boundary
 from project.kube import credentials, sockets
 from project.kube.connection import Answer, Connection, Route
-from project.kube.errors import ApiError, Unreachable
+from project.kube.errors import ApiError, Unreachable, ignoring
 
 Object = dict[str, Any]
 Query = Mapping[str, str | int]
@@ -86,22 +86,16 @@ class KubeClient:
 
     def version(self, patience: float | None = None) -> str:
         """The cheapest sign of life. Empty from a server that answers, but not to these credentials."""
-        try:
+        with ignoring(403, 429):
             answer = self._json("GET", "/version", read_timeout=patience or CONNECT_TIMEOUT, login_timeout=patience)
             return str(answer.get("gitVersion", ""))
-        except ApiError as error:
-            if error.http_status in (403, 429):
-                return ""
-            raise
+        return ""
 
     def find(self, path: str) -> Object | None:
         """The object, or None only if the server says that it does not exist."""
-        try:
+        with ignoring(404):
             return self.get(path)
-        except ApiError as error:
-            if error.http_status == 404:
-                return None
-            raise
+        return None
 
     def create(self, path: str, body: Object) -> Object:
         return self._json("POST", path, body=body)
@@ -131,11 +125,8 @@ class KubeClient:
             paging["continue"] = token
 
     def items(self, path: str, query: Query | None = None, accept: str = JSON) -> list[Object]:
-        try:
+        with ignoring(410):
             return [item for page in self.pages(path, query, accept=accept) for item in page["items"]]
-        except ApiError as error:
-            if error.http_status != 410:
-                raise
         return list(next(self.pages(path, query, size=0, accept=accept))["items"])
 
     def open(
@@ -151,8 +142,8 @@ class KubeClient:
         login_timeout: float | None = None,
     ) -> urllib3.HTTPResponse:
         """A successful response whose body has not been read yet."""
-        if self._read_only and method != "GET" and (query or {}).get("dryRun") != "All":
-            raise OnlyObserving
+        if method != "GET" and (query or {}).get("dryRun") != "All":
+            self.require_writable()
         self._require_allowed(method, path)
         content = yaml.as_json(body).encode() if content_type == APPLY_PATCH else body
 
@@ -212,8 +203,7 @@ class KubeClient:
         self, path: str, query: Sequence[tuple[str, str]], protocols: Sequence[str]
     ) -> Iterator[sockets.Socket]:
         """Counts as a write, although it begins as a GET."""
-        if self._read_only:
-            raise OnlyObserving
+        self.require_writable()
         self._require_allowed("POST", path)
 
         def attempt(route: Route, headers: urllib3.HTTPHeaderDict) -> Answer[sockets.Socket | Problem]:

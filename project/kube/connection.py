@@ -13,7 +13,7 @@ from kubernetes.client import ApiClient, Configuration
 from kubernetes.utils.keepalive import tcp_keepalive_socket_options
 from urllib3.contrib.socks import SOCKSProxyManager
 
-from project.common import namesakes
+from project.common import same_name_authorities
 from project.common.proxy_addresses import Proxy
 from project.kube import logins, proxies, tls
 from project.kube.credentials import Context
@@ -138,4 +138,4 @@ class Connection:
             self._route = other = Route(self._context, self.proxy, route.certificate, first)
             return attempt(other, headers)
 
-        return namesakes.trying_each(connect, lambda: route.tls)
+        return same_name_authorities.trying_each(connect, lambda: route.tls)

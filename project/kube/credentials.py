@@ -9,8 +9,10 @@ import os
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from itertools import pairwise
 from pathlib import Path
+from urllib.parse import quote
 
 from project.common import yaml
 from project.common.errors import Invalid
@@ -54,9 +56,7 @@ class Context:
         return replace(self, user={key: value for key, value in self.user.items() if key not in IMPERSONATION})
 
     def as_kubeconfig(self) -> Tree:
-        parts = {"cluster": self.cluster, "user": self.user, "context": {"cluster": _ENTRY, "user": _ENTRY}}
-        lists = {f"{kind}s": [{"name": _ENTRY, kind: fields}] for kind, fields in parts.items()}
-        return {"apiVersion": "v1", "kind": "Config", "current-context": _ENTRY, **lists}
+        return with_one_context(_ENTRY, self.cluster, self.user)
 
     def pem(self, key: str) -> bytes:
         """A certificate or key, whether it is inline or in a file. Empty if there is none."""
@@ -79,6 +79,28 @@ class Context:
 
     def unusable(self, reason: str) -> Unreachable:
         return _unusable(self.source, reason)
+
+
+def with_one_context(name: str, cluster: Tree, user: Tree, **more: str) -> Tree:
+    """A whole kubeconfig, in which all three entries have this name. `more` goes into the context."""
+    parts = {"cluster": cluster, "user": user, "context": {"cluster": name, "user": name, **more}}
+    lists = {f"{kind}s": [{"name": name, kind: fields}] for kind, fields in parts.items()}
+    return {"apiVersion": "v1", "kind": "Config", "current-context": name, **lists}
+
+
+def impersonated(user: Tree) -> dict[str, list[object]] | None:
+    """The names that a user acts as, by the ending of their header. None if what must be a list or a mapping is not.
+
+    Raises `ValueError` if they come without `as`.
+    """
+    if user.keys() & IMPERSONATION and "as" not in user:
+        raise ValueError("`as-uid`, `as-groups` and `as-user-extra` need `as`")
+    if not isinstance(extra := user.get("as-user-extra", {}), dict):
+        return None
+    lists = {header: [user[key]] for header, key in (("User", "as"), ("Uid", "as-uid")) if key in user}
+    lists["Group"] = user.get("as-groups", [])
+    lists |= {f"Extra-{quote(key, safe='')}": values for key, values in extra.items()}
+    return lists if all(isinstance(values, list) for values in lists.values()) else None
 
 
 def location(kubeconfig: str | None) -> str:
@@ -116,14 +138,19 @@ def _documents(kubeconfig: str | None) -> list[tuple[Path, Tree]]:
             "Set KUBECONFIG, or start with --sandbox for a local cluster."
         )
     try:
-        loaded = [(path, yaml.load_all(path.read_bytes(), str(path), _MAX_BYTES)) for path in files]
+        return [(path.parent, _parsed(path, path.read_bytes())) for path in files]
     except (Invalid, OSError) as error:
         raise Unreachable(f"The kubeconfig cannot be read: {error}") from None
-    for path, documents in loaded:
-        if not all(isinstance(document, dict) for document in documents):
-            raise Unreachable(f"The kubeconfig cannot be read: {path} is not a mapping of `key: value` lines.")
-        boundary.hand_over(secret for document in documents for secret in _plugins_secrets(document))
-    return [(path.parent, merge(*documents)) for path, documents in loaded]
+
+
+@lru_cache(maxsize=8)
+def _parsed(path: Path, content: bytes) -> Tree:
+    """Every run of a hook or of Helm asks. The result is shared, so it must not be changed."""
+    documents = yaml.load_all(content, str(path), _MAX_BYTES)
+    if not all(isinstance(document, dict) for document in documents):
+        raise Unreachable(f"The kubeconfig cannot be read: {path} is not a mapping of `key: value` lines.")
+    boundary.hand_over(secret for document in documents for secret in _plugins_secrets(document))
+    return merge(*documents)
 
 
 def _plugins_secrets(document: Tree) -> Iterator[str]:

@@ -25,3 +25,16 @@ class ApiError(Problem):
         super().__init__(message)
         self.http_status = http_status
         self.transient = http_status in (401, 409, 429) or http_status >= 500
+
+
+class ignoring:
+    """As `contextlib.suppress`, for the API server's answers with these statuses."""
+
+    def __init__(self, *statuses: int) -> None:
+        self._statuses = statuses
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, _kind: object, error: BaseException | None, _trace: object) -> bool:
+        return isinstance(error, ApiError) and error.http_status in self._statuses

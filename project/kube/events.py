@@ -1,11 +1,11 @@
 """Kubernetes Events, so that `kubectl describe` and `kubectl events` tell what Quarterdeck did."""
 
 import logging
-from datetime import UTC, datetime
 
 from project.common.errors import Problem
 from project.common.masking import boundary
 from project.kube.client import KubeClient, Object, resource_path
+from project.kube.status_fields import timestamp
 
 log = logging.getLogger(__name__)
 
@@ -14,7 +14,7 @@ MAX_MESSAGE = 1000
 
 def emit(client: KubeClient, about: Object, reason: str, message: str, *, warning: bool = False) -> None:
     """`about` is an object reference. An Event only informs, so failing to write one fails nothing."""
-    now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    now = timestamp()
     event = {
         "metadata": {"generateName": f"{about['name'][:200]}-"},
         "involvedObject": about,

@@ -1,12 +1,12 @@
 """How one object is doing, judged from that object alone. A workload is healthy only when rolled out and ready."""
 
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from typing import Any
 
 from project.common.trees import Tree, at, mapping_at, mappings_at
+from project.kube import containers
+from project.kube.status_fields import condition, count_at, explained, text_at, time_at
 
 HEALTHY, UNKNOWN, PROGRESSING, DEGRADED, UNHEALTHY = STATES = (  # from best to worst
     "healthy",
@@ -19,8 +19,6 @@ HEALTHY, UNKNOWN, PROGRESSING, DEGRADED, UNHEALTHY = STATES = (  # from best to 
 FIRST_START = timedelta(minutes=10)
 LONGEST_REASON = 400
 
-_ORDINARY_WAITS = ("", "ContainerCreating", "PodInitializing")
-
 
 @dataclass(frozen=True)
 class Health:
@@ -30,11 +28,11 @@ class Health:
 
 def of(obj: Tree) -> Health:
     """`obj` needs its `apiVersion` and `kind`, which the items of a list lack. No shape makes this raise."""
-    if not (_text(obj, "apiVersion") and _text(obj, "kind")):
+    if not (text_at(obj, "apiVersion") and text_at(obj, "kind")):
         return Health(UNKNOWN, "It does not say what kind it is.")
     if at(obj, "metadata", "deletionTimestamp"):
         return Health(PROGRESSING, "It is being deleted.")
-    judge = _JUDGES.get((_text(obj, "apiVersion").rpartition("/")[0], obj["kind"]), _by_conditions)
+    judge = _JUDGES.get((text_at(obj, "apiVersion").rpartition("/")[0], obj["kind"]), _by_conditions)
     found = judge(obj)
     return Health(found.state, " ".join(found.reason.split())[:LONGEST_REASON])
 
@@ -45,9 +43,9 @@ def worst(healths: Iterable[Health]) -> Health:
 
 
 def _deployment(obj: Tree) -> Health:
-    wanted, updated = _count(obj, "spec", "replicas", default=1), _count(obj, "status", "updatedReplicas")
-    ready, old = _count(obj, "status", "availableReplicas"), _count(obj, "status", "replicas") - updated
-    progress, refusal = _condition(obj, "Progressing"), _explained(_condition(obj, "ReplicaFailure", "True"))
+    wanted, updated = count_at(obj, "spec", "replicas", default=1), count_at(obj, "status", "updatedReplicas")
+    ready, old = count_at(obj, "status", "availableReplicas"), count_at(obj, "status", "replicas") - updated
+    progress, refusal = condition(obj, "Progressing"), explained(condition(obj, "ReplicaFailure", "True"))
     if _is_unseen(obj):
         return _UNSEEN
     if updated == wanted and old <= 0 and ready >= wanted:
@@ -68,11 +66,11 @@ def _deployment(obj: Tree) -> Health:
 def _stateful_set(obj: Tree) -> Health:
     if _is_unseen(obj):
         return _UNSEEN
-    wanted, updated = _count(obj, "spec", "replicas", default=1), _count(obj, "status", "updatedReplicas")
-    present, ready = _count(obj, "status", "replicas"), _available(obj)
-    held = min(wanted, _count(obj, "spec", "updateStrategy", "rollingUpdate", "partition"))
+    wanted, updated = count_at(obj, "spec", "replicas", default=1), count_at(obj, "status", "updatedReplicas")
+    present, ready = count_at(obj, "status", "replicas"), _available(obj)
+    held = min(wanted, count_at(obj, "spec", "updateStrategy", "rollingUpdate", "partition"))
     is_changing = at(obj, "status", "currentRevision") != at(obj, "status", "updateRevision")
-    if _text(obj, "spec", "updateStrategy", "type") == "OnDelete":
+    if text_at(obj, "spec", "updateStrategy", "type") == "OnDelete":
         if updated < present:
             return _awaiting_deletion(updated, wanted)
         is_changing = False  # under OnDelete the controller may never advance `currentRevision`
@@ -87,24 +85,24 @@ def _stateful_set(obj: Tree) -> Health:
 def _daemon_set(obj: Tree) -> Health:
     if _is_unseen(obj):
         return _UNSEEN
-    wanted, updated = (_count(obj, "status", field) for field in ("desiredNumberScheduled", "updatedNumberScheduled"))
+    wanted, updated = (count_at(obj, "status", field) for field in ("desiredNumberScheduled", "updatedNumberScheduled"))
     if not wanted:
         return Health(HEALTHY, "No node matches it.")
     if updated < wanted:
-        has_old = updated < _count(obj, "status", "currentNumberScheduled")
-        if has_old and _text(obj, "spec", "updateStrategy", "type") == "OnDelete":
+        has_old = updated < count_at(obj, "status", "currentNumberScheduled")
+        if has_old and text_at(obj, "spec", "updateStrategy", "type") == "OnDelete":
             return _awaiting_deletion(updated, wanted)
         return Health(PROGRESSING, f"{updated} of {wanted} updated.")
-    return _by_readiness(_count(obj, "status", "numberAvailable"), wanted, starting=_is_new(obj))
+    return _by_readiness(count_at(obj, "status", "numberAvailable"), wanted, starting=_is_new(obj))
 
 
 def _replica_set(obj: Tree) -> Health:
     if _is_unseen(obj):
         return _UNSEEN
-    wanted = _count(obj, "spec", "replicas", default=1)
-    refusal = _explained(_condition(obj, "ReplicaFailure", "True"))
-    surplus = _count(obj, "status", "replicas") - wanted
-    ready = _count(obj, "status", "availableReplicas")
+    wanted = count_at(obj, "spec", "replicas", default=1)
+    refusal = explained(condition(obj, "ReplicaFailure", "True"))
+    surplus = count_at(obj, "status", "replicas") - wanted
+    ready = count_at(obj, "status", "availableReplicas")
     return _by_readiness(ready, wanted, starting=_is_new(obj) and not refusal, surplus=surplus, cause=refusal)
 
 
@@ -122,13 +120,13 @@ def _awaiting_deletion(updated: int, wanted: int) -> Health:
 
 
 def _job(obj: Tree) -> Health:
-    if failure := _condition(obj, "Failed", "True") or _condition(obj, "FailureTarget", "True"):
-        return Health(UNHEALTHY, f"It failed. {_explained(failure)}")
-    if _condition(obj, "Complete", "True"):
+    if failure := condition(obj, "Failed", "True") or condition(obj, "FailureTarget", "True"):
+        return Health(UNHEALTHY, f"It failed. {explained(failure)}")
+    if condition(obj, "Complete", "True"):
         return Health(HEALTHY, "Completed.")
     if at(obj, "spec", "suspend") is True:
         return Health(HEALTHY, "Suspended.")
-    counts = (f"{_count(obj, 'status', field)} {field}" for field in ("active", "succeeded", "failed"))
+    counts = (f"{count_at(obj, 'status', field)} {field}" for field in ("active", "succeeded", "failed"))
     return Health(PROGRESSING, f"Pods: {', '.join(counts)}.")
 
 
@@ -137,153 +135,103 @@ def _cron_job(obj: Tree) -> Health:
         return Health(HEALTHY, "Suspended.")
     if at(obj, "status", "active"):
         return Health(HEALTHY, "A run is under way.")
-    if not (scheduled := _time(obj, "status", "lastScheduleTime")):
+    if not (scheduled := time_at(obj, "status", "lastScheduleTime")):
         return Health(HEALTHY, "It has not run yet.")
-    if (succeeded := _time(obj, "status", "lastSuccessfulTime")) and succeeded >= scheduled:
+    if (succeeded := time_at(obj, "status", "lastSuccessfulTime")) and succeeded >= scheduled:
         return Health(HEALTHY, "Its last run succeeded.")
     return Health(DEGRADED, "Its last run did not succeed.")
 
 
 def _pod(obj: Tree) -> Health:
-    phase = _text(obj, "status", "phase")
+    phase = text_at(obj, "status", "phase")
     if phase == "Succeeded":
         return Health(HEALTHY, "Completed.")
-    containers = [
-        (f"{role} {_text(status, 'name')}", status)
+    statuses = [
+        (f"{role} {text_at(status, 'name')}", status)
         for role, field in (("Init container", "initContainerStatuses"), ("Container", "containerStatuses"))
         for status in mappings_at(obj, "status", field)
     ]
-    fault = next(filter(None, (_container_fault(*each) for each in containers)), "")
+    fault = next(filter(None, (containers.fault(*each) for each in statuses)), "")
     if phase == "Failed":
-        return Health(UNHEALTHY, _explained(mapping_at(obj, "status")) or fault or "It failed.")
+        return Health(UNHEALTHY, explained(mapping_at(obj, "status")) or fault or "It failed.")
     if fault:
         return Health(UNHEALTHY, fault)
-    if (unplaced := _condition(obj, "PodScheduled", "False")).get("reason") == "Unschedulable":
-        return Health(UNHEALTHY, _explained(unplaced))
+    if (unplaced := condition(obj, "PodScheduled", "False")).get("reason") == "Unschedulable":
+        return Health(UNHEALTHY, explained(unplaced))
     if phase == "Unknown":
         return Health(UNKNOWN, "Its node does not report.")
-    is_ready = phase == "Running" and _condition(obj, "Ready", "True")
-    if is_ready and _text(obj, "spec", "restartPolicy") in ("Never", "OnFailure"):
+    is_ready = phase == "Running" and condition(obj, "Ready", "True")
+    if is_ready and text_at(obj, "spec", "restartPolicy") in ("Never", "OnFailure"):
         return Health(PROGRESSING, "Running.")
     if is_ready:
-        restarted = (f"{label}{ending}." for label, status in containers if (ending := _last_ending(status)))
+        restarted = (f"{label}{ending}." for label, status in statuses if (ending := containers.last_ending(status)))
         return Health(HEALTHY, f"Ready. {next(restarted, '')}")
-    for label, status in containers:
+    for label, status in statuses:
         if status.get("ready") is not True and not mapping_at(status, "state", "terminated"):
-            if ending := _last_ending(status):  # between two back-offs, a crash loop looks like this
+            if ending := containers.last_ending(status):  # between two back-offs, a crash loop looks like this
                 return Health(UNHEALTHY, f"{label} is not ready, and{ending}.")
-            waiting = _explained(mapping_at(status, "state", "waiting"))
+            waiting = explained(mapping_at(status, "state", "waiting"))
             return Health(PROGRESSING, f"{label} is not ready. {waiting}")
-    return Health(PROGRESSING, _explained(unplaced or _condition(obj, "Ready", "False")) or "It is not ready yet.")
-
-
-def troubled_container(pod: Tree) -> str:
-    """The name of the one that has failed, or else of the one that the pod waits for. Empty if there is none."""
-    first, others = (mappings_at(pod, "status", field) for field in ("initContainerStatuses", "containerStatuses"))
-    failed = [each for each in (*first, *others) if _container_fault("", each)]
-    running = [each for each in (*first, *others) if at(each, "state", "running") and each.get("ready") is not True]
-    # Between two back-offs, a crash loop is running.
-    return _text(next(iter([*failed, *filter(_last_ending, running), *running]), {}), "name")
-
-
-def _container_fault(label: str, status: Tree) -> str:
-    waiting, ended = (mapping_at(status, "state", state) for state in ("waiting", "terminated"))
-    if (reason := _text(waiting, "reason")) == "CrashLoopBackOff":
-        ending = _last_ending(status)
-        return f"{label} is in {reason}{', and' if ending else ''}{ending}."
-    if reason not in _ORDINARY_WAITS:
-        return f"{label}: {_explained(waiting)}"
-    return f"{label} ended with {_exit(ended)}." if _count(ended, "exitCode") else ""
-
-
-def _last_ending(status: Tree) -> str:
-    ended = mapping_at(status, "lastState", "terminated")
-    return f" last ended with {_exit(ended)}" if ended else ""
-
-
-def _exit(ended: Tree) -> str:
-    reason = _text(ended, "reason")
-    return f"exit code {_count(ended, 'exitCode')}" + (f" ({reason})" if reason not in ("", "Error") else "")
+    return Health(PROGRESSING, explained(unplaced or condition(obj, "Ready", "False")) or "It is not ready yet.")
 
 
 def _claim(obj: Tree) -> Health:
-    phase = _text(obj, "status", "phase")
+    phase = text_at(obj, "status", "phase")
     if phase == "Lost":
         return Health(UNHEALTHY, "Its volume is lost.")
     return Health(HEALTHY, "Bound.") if phase == "Bound" else Health(PROGRESSING, "It is waiting for a volume.")
 
 
 def _service(obj: Tree) -> Health:
-    if _text(obj, "spec", "type") == "LoadBalancer" and not at(obj, "status", "loadBalancer", "ingress"):
+    if text_at(obj, "spec", "type") == "LoadBalancer" and not at(obj, "status", "loadBalancer", "ingress"):
         return Health(PROGRESSING, "It is waiting for a load balancer's address.")
     return Health(HEALTHY)
 
 
 def _definition(obj: Tree) -> Health:
-    if refused := _condition(obj, "NamesAccepted", "False"):
-        return Health(UNHEALTHY, _explained(refused))
-    if _condition(obj, "Established", "True"):
+    if refused := condition(obj, "NamesAccepted", "False"):
+        return Health(UNHEALTHY, explained(refused))
+    if condition(obj, "Established", "True"):
         return Health(HEALTHY, "Established.")
     return Health(PROGRESSING, "It is not established yet.")
 
 
 def _api_service(obj: Tree) -> Health:
-    down = _condition(obj, "Available", "False")
-    return Health(UNHEALTHY, _explained(down)) if down else Health(HEALTHY)
+    down = condition(obj, "Available", "False")
+    return Health(UNHEALTHY, explained(down)) if down else Health(HEALTHY)
 
 
 def _by_conditions(obj: Tree) -> Health:
     """An object that reports nothing, such as a ConfigMap, is healthy by being there."""
-    ready = _condition(obj, "Ready")
-    seen = (_count(each, "observedGeneration") for each in (mapping_at(obj, "status"), ready))
-    if any(0 < generation < _count(obj, "metadata", "generation") for generation in seen):
+    ready = condition(obj, "Ready")
+    seen = (count_at(each, "observedGeneration") for each in (mapping_at(obj, "status"), ready))
+    if any(0 < generation < count_at(obj, "metadata", "generation") for generation in seen):
         return _UNSEEN
     for kind, state in (("Stalled", UNHEALTHY), ("Reconciling", PROGRESSING)):
-        if holding := _condition(obj, kind, "True"):
-            return Health(state, _explained(holding) or f"{kind}.")
+        if holding := condition(obj, kind, "True"):
+            return Health(state, explained(holding) or f"{kind}.")
     if not ready:
         return Health(HEALTHY)
-    if _condition(obj, "Ready", "True"):
+    if condition(obj, "Ready", "True"):
         return Health(HEALTHY, "Ready.")
-    state = UNHEALTHY if _condition(obj, "Ready", "False") else PROGRESSING
-    return Health(state, _explained(ready) or "It is not ready.")
+    state = UNHEALTHY if condition(obj, "Ready", "False") else PROGRESSING
+    return Health(state, explained(ready) or "It is not ready.")
 
 
 def _is_unseen(obj: Tree) -> bool:
-    return _count(obj, "status", "observedGeneration") < _count(obj, "metadata", "generation", default=1)
+    return count_at(obj, "status", "observedGeneration") < count_at(obj, "metadata", "generation", default=1)
 
 
 def _is_new(obj: Tree) -> bool:
-    created = _time(obj, "metadata", "creationTimestamp")
+    created = time_at(obj, "metadata", "creationTimestamp")
     return created is not None and datetime.now(UTC) - created < FIRST_START
 
 
 def _available(stateful_set: Tree) -> int:
     """Old servers do not report `availableReplicas` for a StatefulSet."""
-    return _count(stateful_set, "status", "availableReplicas", default=_count(stateful_set, "status", "readyReplicas"))
-
-
-def _condition(obj: Tree, kind: str, status: str = "") -> Tree:
-    conditions = (each for each in mappings_at(obj, "status", "conditions") if each.get("type") == kind)
-    return next((each for each in conditions if status in ("", str(each.get("status")))), {})
-
-
-def _explained(report: Tree) -> str:
-    return ": ".join(filter(None, (_text(report, "reason"), _text(report, "message"))))
-
-
-def _text(tree: Any, *path: str) -> str:
-    return found if isinstance(found := at(tree, *path), str) else ""
-
-
-def _count(tree: Any, *path: str, default: int = 0) -> int:
-    return found if type(found := at(tree, *path)) is int else default
-
-
-def _time(tree: Any, *path: str) -> datetime | None:
-    with suppress(ValueError, OverflowError):
-        return datetime.fromisoformat(_text(tree, *path)).astimezone(UTC)
-    return None
+    return count_at(
+        stateful_set, "status", "availableReplicas", default=count_at(stateful_set, "status", "readyReplicas")
+    )
 
 
 _UNSEEN = Health(PROGRESSING, "Its controller has not seen the latest change yet.")

@@ -8,11 +8,10 @@ import threading
 import time
 from concurrent.futures import Future
 from contextlib import suppress
-from urllib.parse import quote
 
-from project.common.trees import at, digest, mapping_at
+from project.common.trees import at, digest
 from project.kube import plugins
-from project.kube.credentials import Context
+from project.kube.credentials import Context, impersonated
 from project.kube.errors import LoginFailed, Unreachable
 from project.kube.plugins import Login
 
@@ -123,12 +122,11 @@ class Logins:
 
 def impersonation(context: Context) -> list[tuple[str, str]]:
     """The headers for the kubeconfig's `as` and the fields that go with it."""
-    user = context.user
-    if context.impersonates and "as" not in user:
-        raise context.unusable("`as-uid`, `as-groups` and `as-user-extra` need `as`")
-    lists = {"User": [user.get("as")], "Uid": [user.get("as-uid")], "Group": user.get("as-groups", [])}
-    lists |= {f"Extra-{quote(key, safe='')}": values for key, values in mapping_at(user, "as-user-extra").items()}
-    if not all(isinstance(values, list) for values in lists.values()):
+    try:
+        lists = impersonated(context.user)
+    except ValueError as error:
+        raise context.unusable(str(error)) from None
+    if lists is None:
         raise context.unusable("`as-groups` and each entry of `as-user-extra` must be a list")
     headers = [
         (f"Impersonate-{key}", str(each)) for key, values in lists.items() for each in values if each is not None

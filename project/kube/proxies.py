@@ -1,11 +1,11 @@
 """The proxy that kubectl would take to an API server."""
 
-import ipaddress
 from collections.abc import Mapping
 from urllib.parse import urlsplit
 
 from kubernetes.client.rest import should_bypass_proxies
 
+from project.common import addresses
 from project.common.proxy_addresses import PORTS, Proxy, of_variable, parse
 
 
@@ -15,7 +15,7 @@ def choose(server: str, proxy_url: str, environment: Mapping[str, str]) -> Proxy
         return parse(proxy_url, "`proxy-url`")
     url = urlsplit(server)
     name = f"{url.scheme.upper()}_PROXY"
-    if not (given := _variable(environment, name)) or _is_loopback(url.hostname or ""):
+    if not (given := _variable(environment, name)) or addresses.is_loopback(url.hostname or ""):
         return None
     # For Go, `.example.com` and `*.example.com` both mean only the names below example.com.
     entries = [each.strip().lower().replace("*.", ".") for each in _variable(environment, "NO_PROXY").split(",")]
@@ -27,10 +27,3 @@ def choose(server: str, proxy_url: str, environment: Mapping[str, str]) -> Proxy
 
 def _variable(environment: Mapping[str, str], name: str) -> str:
     return environment.get(name) or environment.get(name.lower(), "")
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"

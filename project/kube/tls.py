@@ -1,12 +1,12 @@
-"""Judges an API server's certificate as Go does, on every version of Python."""
+"""The TLS of a connection to an API server."""
 
 import os
-import re
 import ssl
+
+from project.common import go_tls
 
 # Level 2, the default, refuses the 1024-bit keys of old authorities. The suites are those that Go offers.
 _CIPHERS = "@SECLEVEL=1:ECDHE+AESGCM:ECDHE+CHACHA20:ECDHE+AES"
-_CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----[ -~\s]+?-----END CERTIFICATE-----", re.ASCII)
 
 
 def context(authority: bytes, *, is_insecure: bool = False, client: bytes = b"", first: str = "") -> ssl.SSLContext:
@@ -14,10 +14,7 @@ def context(authority: bytes, *, is_insecure: bool = False, client: bytes = b"",
 
     `first` is one of the trusted, which is to win over others of its name.
     """
-    # Not `create_default_context`: since Python 3.13 it demands extensions that older clusters' certificates lack.
-    result = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    result.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN  # the authority need not be a root
-    result.minimum_version, result.hostname_checks_common_name = ssl.TLSVersion.TLSv1_2, False
+    result = go_tls.context()
     result.set_ciphers(_CIPHERS)
     if is_insecure and authority:
         raise ValueError("it has both a certificate authority and `insecure-skip-tls-verify`")
@@ -36,8 +33,8 @@ def context(authority: bytes, *, is_insecure: bool = False, client: bytes = b"",
 
 def _trust(result: ssl.SSLContext, authority: bytes) -> None:
     text = "\n".join(authority.decode(errors="replace").splitlines())
-    try:  # bundles have comments between the certificates, and `ssl` takes only ASCII
-        result.load_verify_locations(cadata="\n".join(_CERTIFICATE.findall(text)))
+    try:
+        result.load_verify_locations(cadata="\n".join(go_tls.CERTIFICATE.findall(text)))
     except (ssl.SSLError, ValueError):
         raise ValueError("the certificate authority is not a PEM certificate") from None
 

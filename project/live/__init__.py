@@ -1,1 +1,1 @@
-"""What keeps pages current: the change feed, its WebSocket and standing notices."""
+"""What keeps pages current: the change feed and standing notices."""

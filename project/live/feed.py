@@ -1,8 +1,8 @@
 """The change feed: any process publishes, and each web process tails it for its own browsers."""
 
 from project.live.models import Change
-from project.storage import bells
-from project.storage.transactions import writing
+from project.storage import bells, prepared
+from project.storage.transactions import Turn, gather, writing
 
 BELL = "changes"
 EVERYTHING = "*"
@@ -10,10 +10,14 @@ KEPT_CHANGES = 10_000
 
 
 def publish(*topics: str) -> None:
+    """A transaction writes one row, with all its topics."""
+    gather(_write, *topics, turn=Turn.FEED)
+
+
+def _write(topics: list[str]) -> None:
     # Under the write lock, ids follow commit order, so a reader's cursor cannot pass a change that commits later.
-    with writing():
-        Change.objects.create(topics=topics)
-        bells.ring(BELL)
+    prepared.insert([Change(topics=topics)])
+    bells.ring(BELL)
 
 
 def latest() -> int:

@@ -10,16 +10,17 @@ from django.conf import settings
 from django.db import connection, transaction
 from django.utils import timezone
 
-from project import cli
 from project.common.errors import Conflict, Invalid
-from project.maintenance import archive, rotation, sole_use, tables
+from project.common.version import version
+from project.maintenance import archive, locks, rotation, tables
 from project.storage import keys
 from project.storage.files import publish
 
 # Logins, work that was about to be done, and servers' metrics: none of it may come back at a later time.
 LEFT_OUT = (
-    *("django_q.", "sessions.", "live.change", "operations.plan", "modules.task", "webhooks.announcement"),
-    *("hosts.hostmetrics", "hosts.hostpoint"),
+    *("django_q.", "sessions.", "live.change", "modules.task", "webhooks.announcement"),
+    *("operations.preview", "operations.plan"),  # one model: a database that is not migrated yet has the second name
+    *("operations.renewal", "hosts.hostmetrics", "hosts.hostpoint"),
 )
 
 
@@ -28,7 +29,7 @@ def save(path: Path) -> archive.Header:
     if path.exists():
         raise Conflict(f"{path} exists already. Name a new file.")
     with (
-        sole_use.explaining_failure(f"{path} was not written"),
+        locks.explaining_failure(f"{path} was not written"),
         tempfile.TemporaryDirectory(dir=path.parent, prefix=".backup-") as folder,
     ):
         draft = Path(folder, path.name)
@@ -40,14 +41,14 @@ def save(path: Path) -> archive.Header:
 
 
 def write(file: IO[bytes]) -> archive.Header:
-    with sole_use.explaining_failure("The backup failed"), _snapshot():
+    with locks.explaining_failure("The backup failed"), _snapshot():
         if not (migrations := tables.applied_migrations()):
             raise Invalid("There is no database to back up. Check QUARTERDECK_DATA_DIR and DATABASE_URL.")
         if tables.unknown(migrations):
             raise Conflict("A newer Quarterdeck has migrated this database. Make the backup with that version.")
         secret = rotation.key_of_database([settings.SECRET_KEY, *keys.others()])
         header = archive.Header(
-            version=cli.version(), made_at=timezone.now(), key=keys.fingerprint(secret), migrations=migrations
+            version=version(), made_at=timezone.now(), key=keys.fingerprint(secret), migrations=migrations
         )
         models = tables.models_after(migrations).get_models(include_auto_created=True)
         kept = [model for model in models if not _is_left_out(model._meta.label_lower) and not model._meta.proxy]
@@ -65,7 +66,7 @@ def _snapshot() -> Iterator[None]:
     if connection.vendor == "postgresql":
         with transaction.atomic(), connection.cursor() as cursor:
             cursor.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
-            sole_use.lift_time_limits()
+            locks.lift_time_limits()
             yield
         return
     with connection.cursor() as cursor:

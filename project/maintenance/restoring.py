@@ -17,7 +17,7 @@ from project.accounts import audit
 from project.accounts.models import User
 from project.accounts.roles import COMMAND_LINE
 from project.common.errors import Conflict, Invalid
-from project.maintenance import archive, rotation, sole_use, tables, withdrawn
+from project.maintenance import archive, locks, revoked_access, rotation, tables
 from project.operations import transitions
 from project.operations.models import Operation, State
 from project.runtime.models import Instance
@@ -53,10 +53,10 @@ def check(file: IO[bytes]) -> Backup:
 
 def restore(backup: Backup, *, replace: bool) -> list[Operation]:
     """Returns the operations that it cancelled."""
-    with sole_use.exclusive(), sole_use.explaining_failure("Nothing was restored"):
+    with locks.exclusive(), locks.explaining_failure("Nothing was restored"):
         if not replace and _holds_data():
             raise Conflict("The database is not empty. Add --replace to lose what it holds.")
-        access = withdrawn.read(backup.header.made_at)
+        access = revoked_access.read(backup.header.made_at)
         with _empty_sqlite() if connection.vendor == "sqlite" else _empty_postgresql():
             MigrationExecutor(connection).migrate(tables.in_graph(backup.header.migrations), _plan(backup))
             with transaction.atomic():
@@ -97,7 +97,7 @@ def _check_constraints(when: str) -> None:
             cursor.execute(f"SET CONSTRAINTS ALL {when}")
 
 
-def _settle(header: archive.Header, access: withdrawn.Access) -> list[Operation]:
+def _settle(header: archive.Header, access: revoked_access.Access) -> list[Operation]:
     """No step of the past may run, not even a clean-up. Controllers work out afresh what is still to do."""
     with writing() as now:
         Instance.objects.update(controller="", controller_until=None)
@@ -106,7 +106,7 @@ def _settle(header: archive.Header, access: withdrawn.Access) -> list[Operation]
         while operation := unfinished.unfinished().first():  # one at a time, as each end can change the others
             transitions.end(operation, State.CANCELLED, now)
         unfinished.update(reason=CANCELLED_BECAUSE)
-        withdrawn.keep(access, now)
+        revoked_access.keep(access, now)
         audit.record(COMMAND_LINE, "database.restore", f"the backup of {header.made_at:%Y-%m-%d %H:%M:%S} UTC")
         return list(unfinished.brief().order_by("id"))
 
@@ -115,7 +115,7 @@ def _settle(header: archive.Header, access: withdrawn.Access) -> list[Operation]
 def _empty_postgresql() -> Iterator[None]:
     """Tables are dropped and made in one transaction. Those of a newer version go too, and nobody else's."""
     with transaction.atomic(), connection.cursor() as cursor:
-        sole_use.lift_time_limits()
+        locks.lift_time_limits()
         ours = ("django_migrations", "django_session", "django_content_type")
         prefixes = tuple(f"{app}_" for app, _ in tables.applied_migrations())
         for table in connection.introspection.table_names():

@@ -12,8 +12,7 @@ from project.accounts import audit
 from project.accounts.roles import COMMAND_LINE
 from project.common import environment as env
 from project.common.errors import Conflict, Invalid
-from project.maintenance import sole_use, tables
-from project.operations.models import Operation, State
+from project.maintenance import locks, tables
 from project.runtime.models import Instance
 from project.storage import keys
 from project.storage.fields import EncryptedField
@@ -22,7 +21,7 @@ from project.storage.transactions import writing
 SHORTEST_KEY = 32
 _BATCH_ROWS = 50
 # Signed with the key, or holding fingerprints that were made with it.
-_VOID = ("sessions.Session", "django_q.OrmQ", "operations.Plan")
+_VOID = ("sessions.Session", "django_q.OrmQ", "operations.Preview")
 
 
 def key_of_database(candidates: Sequence[str]) -> str:
@@ -39,7 +38,7 @@ def key_of_database(candidates: Sequence[str]) -> str:
 def rotate() -> tuple[str, str]:
     """Returns the old key and the new one. Repeating it after a crash finishes the job."""
     is_given = bool(env.text("QUARTERDECK_SECRET_KEY"))
-    with sole_use.exclusive(), sole_use.explaining_failure("The rotation did not finish, and can be run again"):
+    with locks.exclusive(), locks.explaining_failure("The rotation did not finish, and can be run again"):
         if not (migrations := tables.applied_migrations()):
             raise Invalid("There is no database here. Check QUARTERDECK_DATA_DIR and DATABASE_URL.")
         if not tables.are_current(migrations):
@@ -58,14 +57,11 @@ def rotate() -> tuple[str, str]:
 
 
 def _change_database(old: str, new: str) -> None:
-    with writing() as now:
-        sole_use.lift_time_limits()
+    with writing():
+        locks.lift_time_limits()
         encrypt_again(installed, old, new)
         for label in _VOID:
             installed.get_model(label).objects.all().delete()
-        # Their messages are gone, so the controller's timer has to send new ones.
-        on_their_way = Operation.objects.unfinished().filter(lease=None).exclude(pool="")
-        on_their_way.update(state=State.WAITING, wake_at=now, pool="")
         audit.record(COMMAND_LINE, "key.rotate", keys.fingerprint(new), f"from {keys.fingerprint(old)}")
     if connection.vendor == "sqlite":
         with connection.cursor() as cursor:

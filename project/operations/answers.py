@@ -52,7 +52,7 @@ def _is_looking_again(operation: Operation) -> bool:
 def give(operation: Operation, by: str, now: datetime, *, skips: bool) -> None:
     question, was_waiting = operation.last_question, operation.needs_approval
     if not skips:
-        operation.approved_by = operation.approvals[question.name] = by
+        operation.approved_by, operation.approvals = by, {**operation.approvals, question.name: by}
     number = operation.answer.get("number", 0) + 1
     operation.answer = {"question": question.name, "by": by, "skips": skips, "number": number}
     operation.question = {}
@@ -60,7 +60,7 @@ def give(operation: Operation, by: str, now: datetime, *, skips: bool) -> None:
         transitions.hand_over(operation, now)
     else:
         operation.woken = True
-        operation.save()
+        operation.store()
 
 
 def told(operation: Operation, question: Question, *, skips: bool) -> str:

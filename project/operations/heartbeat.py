@@ -1,18 +1,20 @@
-"""The thread beside a running step: renews the lease, passes on a cancel, and writes the log in batches."""
+"""The thread beside a running step: renews the lease, passes on a cancel, and stores its log and progress."""
 
 import logging
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from django.conf import settings
-from django.db import Error, connection
+from django.db import Error, OperationalError, connection
 
 from project.common import logs
+from project.operations.interruptions import Cancelled, LeaseLost
 from project.operations.models import Operation
-from project.operations.run import STOPPING_SECONDS, Cancelled, LeaseLost, Run
+from project.operations.run import STOPPING_SECONDS, Run
 from project.processes import deadman, pulse
+from project.storage.transactions import limit_waiting
 
 log = logging.getLogger(__name__)
 
@@ -47,8 +49,11 @@ def _beat(run: Run, stopped: threading.Event) -> None:
                     run.renew()
                 if Operation.objects.filter(id=run.operation.id, ends_as="").exclude(cancelled_by="").exists():
                     run.interruption = Cancelled
-                run.flush_log()
-            except Error as error:
+                if run.has_news:
+                    limit_waiting(BEAT_SECONDS)
+                    with suppress(OperationalError):  # the next beat tries again, after the renewal
+                        run.flush_log()
+            except (Error, OSError) as error:
                 with logs.about(run.operation.id, run.operation.target):
                     log.warning("Cannot renew the lease of operation %d: %s", run.operation.id, error)
                 connection.close()

@@ -3,41 +3,28 @@
 An operation takes all its lanes at once or none, so two can never wait for each other. It also stays behind older
 operations that want the same lane, so a stream of shared holders cannot starve an exclusive one. But while a
 shared holder is slow, other shared claims may pass: queueing them would let one hung hook stop everything.
+
+A claim's *place* in its lane is its operation's id, negated once it holds the lane. Lower places come first.
 """
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+import math
+from collections.abc import Mapping
+from datetime import timedelta
+from typing import NamedTuple
 
 EXCLUSIVE = True
 SHARED = False
+SLOW_AFTER = timedelta(seconds=10)  # in one step
 
 
-@dataclass(frozen=True)
-class Claim:
-    operation: int
-    lanes: Mapping[str, bool]
-    is_slow: bool = False
+class Front(NamedTuple):
+    """The places at the head of a lane. They are all that it takes to decide about any claim on it."""
+
+    first: int | None
+    exclusive: int | None  # the first that shared claims have to stay behind
 
 
-def blockers(holding: Iterable[Claim], queued: Iterable[Claim]) -> dict[int, int | None]:
-    """For each queued operation, one that it has to wait for, or None if it may start."""
-    any_use: dict[str, int] = {}
-    exclusive_use: dict[str, int] = {}
-
-    passable: set[str] = set()
-
-    def add(claim: Claim) -> None:
-        for lane, exclusive in claim.lanes.items():
-            any_use.setdefault(lane, claim.operation)
-            if exclusive and lane not in passable:
-                exclusive_use.setdefault(lane, claim.operation)
-
-    for claim in holding:
-        add(claim)
-        passable |= {lane for lane, exclusive in claim.lanes.items() if claim.is_slow and not exclusive}
-    result = {}
-    for claim in sorted(queued, key=lambda claim: claim.operation):
-        conflicts = ((any_use if exclusive else exclusive_use).get(lane) for lane, exclusive in claim.lanes.items())
-        result[claim.operation] = next((other for other in conflicts if other is not None), None)
-        add(claim)
-    return result
+def blocker(operation: int | None, lanes: Mapping[str, bool], fronts: Mapping[str, Front]) -> int | None:
+    """An operation that this one has to wait for, or None if it may start. One without an id yet is the newest."""
+    ahead = (fronts[lane].first if is_exclusive else fronts[lane].exclusive for lane, is_exclusive in lanes.items())
+    return next((abs(place) for place in ahead if place and place < (operation or math.inf)), None)

@@ -5,7 +5,6 @@ from collections.abc import Collection, Sequence
 from project.operations import questions
 from project.operations.kinds import Wait, ask
 from project.operations.planning import Loss, listed
-from project.operations.plans import SHOWN_LOSSES
 from project.operations.questions import LOSSES
 from project.operations.run import Run
 
@@ -13,7 +12,7 @@ from project.operations.run import Run
 def consented(run: Run) -> set[str]:
     """Ids of losses. An approval still counts once some of what it named has gone, as after a crash."""
     approved = (name.removeprefix(LOSSES) for name in run.operation.approvals if name.startswith(LOSSES))
-    return {*run.request.get(SHOWN_LOSSES, ()), *(each for ids in approved for each in ids.split(","))}
+    return {*run.request.shown_losses, *(each for ids in approved for each in ids.split(","))}
 
 
 def unapproved(

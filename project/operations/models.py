@@ -1,11 +1,19 @@
 import uuid
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from django.db import models
+from django.db.models.query import ModelIterable
 from django.urls import reverse
 from django.utils import timezone
 
 from project.common.trees import digest
-from project.operations import questions
+from project.live import feed
+from project.operations import fairness, questions
+from project.operations.planning import Plan
+from project.operations.stored import Memo, Unreadable
+from project.operations.tracking import Tracked
+from project.operations.waits import Waits
 from project.storage.fields import EncryptedField
 
 
@@ -20,10 +28,8 @@ class State(models.TextChoices):
 
 
 UNFINISHED = (State.QUEUED, State.RUNNING, State.WAITING, State.PAUSED)
-FAILED_IN_PASSING = "failed_in_passing"  # in the memo: whether the last failure was transient
-IS_SPENT = "is_spent"  # there too: why a retry could only fail
-LENT_LANES = "lent_lanes"  # whether its latest wait did
-FIRST_CAUSE = "first_cause"  # and the error that it had ended with, before a person's retry
+TOPIC = "operations"
+IN_CLEANUP = "clean-up/"  # starts the key of a child that its parent's clean-up started
 
 
 class StepState(models.TextChoices):
@@ -36,6 +42,23 @@ class StepState(models.TextChoices):
     CANCELLED = "cancelled"
 
 
+STEPS_DONE = (StepState.SUCCEEDED, StepState.SKIPPED)
+
+
+def _waits_of(operations: Sequence["Operation"]) -> Waits:
+    running = Operation.objects.filter(state=State.RUNNING).exclude(runs_in="")
+    wanted = (lane for each in operations if each.is_in_line for lane in each.lanes)
+    return Waits(wanted, running.values_list("id", "runs_in", "tier", "share"))
+
+
+class _Together(ModelIterable):  # type: ignore[type-arg]
+    def __iter__(self) -> Iterator["Operation"]:
+        waits = _waits_of(operations := list(super().__iter__()))
+        for operation in operations:
+            operation.waits = waits
+        return iter(operations)
+
+
 class OperationQuerySet(models.QuerySet["Operation"]):
     def unfinished(self) -> "OperationQuerySet":
         return self.filter(state__in=UNFINISHED)
@@ -44,8 +67,21 @@ class OperationQuerySet(models.QuerySet["Operation"]):
         """Without the columns that can be large."""
         return self.defer("request", "plan", "memo")
 
+    def on(self, *targets: str) -> "OperationQuerySet":
+        """The unfinished ones."""
+        return self.unfinished().brief().filter(target__in=targets)
 
-class Operation(models.Model):
+    def holding(self, lane: str) -> "OperationQuerySet":
+        return self.brief().filter(claims__lane=lane, claims__place__lt=0)
+
+    def explained_together(self) -> "OperationQuerySet":
+        """So that `waits_because` takes no query for each."""
+        together = self.all()
+        together._iterable_class = _Together
+        return together
+
+
+class Operation(Tracked):
     # Ids start again when the database is lost, so what is written to a cluster uses this instead.
     uid = models.UUIDField(default=uuid.uuid4, unique=True)
     kind = models.CharField(max_length=60)
@@ -58,28 +94,33 @@ class Operation(models.Model):
     cause = models.TextField(blank=True)
     requested_by = models.CharField(max_length=200, blank=True)  # empty for the controller
     parent = models.ForeignKey("self", models.SET_NULL, null=True, related_name="children")
+    child_key = models.CharField(max_length=400, blank=True)  # only if its parent owns it; see `family`
     request = EncryptedField(default=dict)
     plan = EncryptedField(default=dict)
     memo = EncryptedField(default=dict)  # what steps note for later steps, and for their own next attempt
 
     state = models.CharField(max_length=12, choices=State, default=State.QUEUED, db_index=True)
-    reason = models.TextField(blank=True)  # why it waits, or was cancelled
+    reason = models.TextField(blank=True)  # why it waits or was cancelled; `waits_because` says more
     error = EncryptedField(default=str)
     failures = models.PositiveIntegerField(default=0)
     crashes = models.PositiveIntegerField(default=0)
-    has_waited = models.BooleanField(default=False)
 
     lanes = models.JSONField(default=dict)  # lane name to whether it is exclusive
     holds_lanes = models.BooleanField(default=False)
     supersede_key = models.CharField(max_length=400, blank=True)
     superseded_by = models.ForeignKey("self", models.SET_NULL, null=True, related_name="+")
 
-    pool = models.CharField(max_length=20, blank=True)  # set while a message is on its way to that pool
+    pool = models.CharField(max_length=20, blank=True)  # set while it waits for a worker of that pool
+    offered_at = models.DateTimeField(null=True)
+    tier = models.CharField(max_length=10, default=fairness.Tier.WORK.value)  # with `share`, the seat that it takes
+    share = models.CharField(max_length=400, blank=True)
+    runs_in = models.CharField(max_length=20, blank=True)  # the pool, while one of its workers has the lease
     lease = models.UUIDField(null=True)
-    lease_until = models.DateTimeField(null=True)
+    lease_until = models.DateTimeField(null=True)  # unless `leases` has a renewal
     worker = models.CharField(max_length=300, blank=True)
     wake_at = models.DateTimeField(null=True)
     woken = models.BooleanField(default=False)  # while it ran, so that its next wait ends at once
+    topics = models.JSONField(default=dict)  # its keys are those that the present step has waited on
 
     cancelled_by = models.CharField(max_length=200, blank=True)
     paused_by = models.CharField(max_length=200, blank=True)
@@ -100,12 +141,53 @@ class Operation(models.Model):
     finished_at = models.DateTimeField(null=True)
 
     objects = OperationQuerySet.as_manager()
+    waits: Waits | None = None  # shared with the others of its list
 
     class Meta:
         ordering = ["-id"]
+        indexes = [models.Index(fields=["pool", "offered_at"], name="offered_operations")]
 
     def get_absolute_url(self) -> str:
         return reverse("operation", args=[self.id])
+
+    @property
+    def planned(self) -> Plan:
+        """Its plan, without what a subclass adds. An empty one if none is recorded."""
+        return Plan.read(self.plan)
+
+    @property
+    def topic(self) -> str:
+        return f"operation:{self.id}"
+
+    def announce(self) -> None:
+        feed.publish(TOPIC, self.topic, self.target)
+
+    @property
+    def owned(self) -> OperationQuerySet:
+        return Operation.objects.filter(parent=self).exclude(child_key="")
+
+    @property
+    def owner_topics(self) -> list[str]:
+        return [f"operation:{self.parent_id}"] if self.child_key else []
+
+    @property
+    def seat(self) -> fairness.Seat:
+        return fairness.Seat(self.tier, self.share)
+
+    @property
+    def notes(self) -> Memo:
+        """The engine's part of the memo. An unreadable one fails a step, and must not stop the engine."""
+        try:
+            return Memo.read(self.memo)
+        except Unreadable:
+            return Memo()
+
+    @contextmanager
+    def noting(self) -> Iterator[Memo]:
+        """Changes `notes`. The caller saves the row."""
+        yield (notes := self.notes)
+        if isinstance(self.memo, dict):
+            self.memo = {**self.memo, **notes.model_dump(include=notes.model_fields_set & Memo.model_fields.keys())}
 
     @property
     def is_finished(self) -> bool:
@@ -120,13 +202,27 @@ class Operation(models.Model):
         return bool(self.error)
 
     @property
+    def is_in_line(self) -> bool:
+        """Queued for its lanes, and not held by a freeze."""
+        return self.state == State.QUEUED and not (self.holds_lanes or self.reason)
+
+    @property
+    def held_up_because(self) -> str:
+        """As `waits_because`, apart from the wait for a worker, which mostly lasts a moment."""
+        return (self.waits or _waits_of([self])).for_lanes(self.id, self.lanes) if self.is_in_line else self.reason
+
+    @property
     def waits_because(self) -> str:
-        return self.reason or (f"Waiting for a free worker in the {self.pool} pool." if self.pool else "")
+        return (self.waits or _waits_of([self])).for_worker(self.pool, self.seat) if self.pool else self.held_up_because
+
+    @property
+    def can_be_stopped(self) -> bool:
+        return not (self.is_finished or self.cancelled_by or self.ends_as)
 
     @property
     def can_retry(self) -> bool:
         has_ended = self.state in (State.FAILED, State.CANCELLED) and not self.superseded_by_id
-        return self.is_backing_off or (has_ended and not self.memo.get(IS_SPENT))
+        return self.is_backing_off or (has_ended and not self.notes.is_spent)
 
     @property
     def asked(self) -> questions.Question | None:
@@ -134,11 +230,7 @@ class Operation(models.Model):
 
     @property
     def last_question(self) -> questions.Question:
-        if "type" in self.question:
-            return questions.read(self.question, self.reason)
-        if self.awaits_second_person:
-            return questions.about_plan(self.requesters, self.plan.get("losses", ()))
-        return questions.read_untyped(self.question, self.reason, self.plan)
+        return questions.read(self.question, self.reason)
 
     @property
     def wait_id(self) -> str:
@@ -162,6 +254,29 @@ class Operation(models.Model):
         return "retrying" if self.is_backing_off else self.state
 
 
+class Claim(models.Model):
+    """An operation's place in one of its lanes, as `lanes` describes it."""
+
+    operation = models.ForeignKey(Operation, models.CASCADE, related_name="claims", db_index=False)
+    lane = models.TextField()
+    is_exclusive = models.BooleanField()
+    place = models.BigIntegerField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["operation", "lane"], name="one_claim_per_lane")]
+        indexes = [
+            models.Index(fields=["lane", "place"], name="claims_in_order"),
+            models.Index(fields=["lane", "is_exclusive", "place"], name="claims_by_mode"),
+        ]
+
+
+class Renewal(models.Model):
+    """See `leases`."""
+
+    lease = models.CharField(max_length=32, primary_key=True)
+    until = models.DateTimeField()
+
+
 class Step(models.Model):
     operation = models.ForeignKey(Operation, models.CASCADE, related_name="steps")
     position = models.PositiveIntegerField()
@@ -183,6 +298,11 @@ class Step(models.Model):
     def log(self) -> str:
         return "\n".join(chunk.text for chunk in self.chunks.all())
 
+    @property
+    def waited(self) -> float:
+        """The seconds since it began to wait."""
+        return (timezone.now() - self.waiting_since).total_seconds() if self.waiting_since else 0
+
 
 class LogChunk(models.Model):
     step = models.ForeignKey(Step, models.CASCADE, related_name="chunks")
@@ -200,8 +320,8 @@ class TypedForm(models.Model):
     fields = EncryptedField(default=list)  # pairs of a name and a value
 
 
-class Plan(models.Model):
-    """A preview, kept so that a later request can name it."""
+class Preview(models.Model):
+    """What a plan was made from, kept so that a later request can name it."""
 
     id = models.UUIDField(primary_key=True, default=uuid.uuid4)
     kind = models.CharField(max_length=60)
@@ -209,3 +329,6 @@ class Plan(models.Model):
     request = EncryptedField(default=dict)
     inputs = models.JSONField()  # each thing that it was computed from, by name, as a fingerprint
     created_at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        db_table = "operations_plan"

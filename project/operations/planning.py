@@ -1,16 +1,20 @@
-"""What a plan is made of. A preview, an operation's page, the API and `ctl` all show `Plan.shown`."""
+"""What a plan is made of. `Plan.shown` is how it is stored and how the API shows it, and `Plan.read` reads that."""
 
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
+from typing import ClassVar, Self
 
 from project.common.trees import Tree, digest
+from project.operations.checklist import Checklist
+from project.operations.stored import adapter_of, read_as
 
 CREATE, UPDATE, DELETE, KEEP = ACTIONS = ("create", "update", "delete", "keep")
 NAMED = 5
 PART = ": "  # an input named `whole: part` only says what it is that changed in the whole
 _DEFINITION = "CustomResourceDefinition"
 _SEE_LOSSES = ", which is a loss of data."
+_UNPLACED = {"api_version": "", "namespace": "", "id": ""}  # the first release recorded only a loss's kind and name
 
 
 @dataclass(frozen=True)
@@ -58,6 +62,19 @@ class Refusal(Entry):
         return f"{self.kind}/{self.name}"
 
 
+@dataclass(frozen=True)
+class ChartHook:
+    event: str
+    kind: str
+    name: str
+
+
+@dataclass(frozen=True)
+class PlannedStep:
+    name: str
+    title: str
+
+
 def loss_id(uid: str, *what: object) -> str:
     """An approval holds for this very object, and for `what` it loses if that is not all of it."""
     return digest(uid, *what)[:16]
@@ -65,13 +82,17 @@ def loss_id(uid: str, *what: object) -> str:
 
 @dataclass
 class Plan:
+    """A subject with more to show has a subclass, and names it in its `Kind`."""
+
+    accepts_refusals: ClassVar[bool] = True
+
     changes: list[ObjectChange] = field(default_factory=list)
     unchanged: int = 0
     losses: list[Loss] = field(default_factory=list)
     refusals: list[Refusal] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     unknowns: list[str] = field(default_factory=list)  # it promises nothing about these
-    hooks: list[dict[str, str]] = field(default_factory=list)
+    hooks: list[ChartHook] = field(default_factory=list)
     values_diff: str = ""
     dropped_values: list[str] = field(default_factory=list)
     pull_secrets: list[str] = field(default_factory=list)
@@ -79,9 +100,14 @@ class Plan:
     chart: str | None = None
     from_revision: int | None = None
     to_revision: int | None = None
-    guard: Tree = field(default_factory=dict)  # the premises, scripts and gate, as `checklist.shown` has them
+    checklist: Checklist = field(default_factory=Checklist)
     applied: bool = False  # it is what a run did, and no longer a forecast
     inputs: dict[str, str] = field(default_factory=dict)  # fingerprints of what it rests on; never shown
+    # Only a preview has these.
+    id: str = ""
+    kind: str = ""
+    target: str = ""
+    steps: list[PlannedStep] = field(default_factory=list)
 
     @property
     def summary(self) -> dict[str, int]:
@@ -96,12 +122,34 @@ class Plan:
             return f"Objects: {', '.join(counts)}."
         return "No object is known to change." if self.unknowns else "No object changes."
 
+    @property
+    def namespaces(self) -> set[str]:
+        """Where it writes. What a CRD loses, its resources lose in any namespace, for which `*` stands."""
+        found = {each.name if each.kind == "Namespace" else each.namespace for each in self.writes}
+        found |= {"*" if each.kind == _DEFINITION else each.namespace for each in self.losses}
+        return {*found, *self.also_touches} - {""}
+
+    @property
+    def writes(self) -> list[ObjectChange]:
+        return [each for each in self.changes if each.action != KEEP]
+
+    @property
+    def refusal_ids(self) -> list[str]:
+        return list(dict.fromkeys(each.id for each in self.refusals))
+
+    @property
+    def all_notes(self) -> list[str]:
+        return [*self._loss_notes(), *self.notes, *self.unknowns]
+
     def shown(self) -> Tree:
-        body = asdict(self)
-        del body["inputs"], body["guard"]
-        refusals = [{**asdict(each), "id": each.id} for each in self.refusals]
-        notes = [*self._loss_notes(), *self.notes, *self.unknowns]
-        return {**body, "summary": self.summary, "refusals": refusals, "notes": notes, **self.guard}
+        left_out = {"inputs", *(() if self.id else ("id", "kind", "target", "steps"))}
+        body: Tree = adapter_of(type(self)).dump_python(self, exclude=left_out, warnings=False)
+        if self.accepts_refusals:
+            body["refusals"] = [
+                {**row, "id": each.id} for row, each in zip(body["refusals"], self.refusals, strict=True)
+            ]
+        checklist = body.pop("checklist")
+        return {**body, **checklist, "summary": self.summary, "notes": self.all_notes}
 
     def _loss_notes(self) -> list[str]:
         """Whoever reads only the notes must learn of the losses too."""
@@ -115,15 +163,19 @@ class Plan:
         ]
 
     @classmethod
-    def read(cls, shown: Tree) -> "Plan":
-        """What an operation has recorded, as far as it can be joined with other plans."""
-        return cls(
-            changes=[ObjectChange(**each) for each in shown.get("changes", ())],
-            unchanged=shown.get("summary", {}).get("unchanged", 0),
-            losses=[Loss(**each) for each in shown.get("losses", ())],
-            hooks=shown.get("hooks", []),
-            applied=bool(shown.get("applied")),
-        )
+    def read(cls, shown: Tree) -> Self:
+        """The inverse of `shown`, but for the inputs."""
+        summary, unknowns = shown.get("summary", {}), shown.get("unknowns", ())
+        derived = {
+            "checklist": shown,
+            "unchanged": summary.get("unchanged", 0),
+            "restarts": summary.get("restart", 0),
+            "notes": [
+                note for note in shown.get("notes", ()) if note not in unknowns and not note.endswith(_SEE_LOSSES)
+            ],
+            "losses": [_UNPLACED | each for each in shown.get("losses", ())],
+        }
+        return read_as(cls, shown | derived)
 
     @classmethod
     def joined(cls, plans: Iterable["Plan"]) -> "Plan":
@@ -141,20 +193,6 @@ class Plan:
             whole.also_touches = sorted({*whole.also_touches, *plan.also_touches})
             whole.inputs |= {name: digest(whole.inputs.get(name), value) for name, value in plan.inputs.items()}
         return whole
-
-
-def namespaces_of(shown: Tree) -> set[str]:
-    """Where a plan writes. What a CRD loses, its resources lose in any namespace, for which `*` stands."""
-    written = [each for each in shown.get("changes", ()) if each["action"] != KEEP]
-    found = {each["name" if each["kind"] == "Namespace" else "namespace"] for each in written}
-    found |= {"*" if each["kind"] == _DEFINITION else each["namespace"] for each in shown.get("losses", ())}
-    return {*found, *shown.get("also_touches", ())} - {""}
-
-
-def other_notes(shown: Tree) -> list[str]:
-    """Without those that repeat its losses and unknowns."""
-    repeated = shown.get("unknowns", ())
-    return [note for note in shown.get("notes", ()) if note not in repeated and not note.endswith(_SEE_LOSSES)]
 
 
 def listed(names: Iterable[str]) -> str:

@@ -6,6 +6,7 @@ from enum import StrEnum
 
 from project.common.trees import Tree
 from project.operations.planning import Loss, listed
+from project.operations.stored import read_as
 
 LOSSES = "losses/"  # starts the name of a question about losses; their ids follow
 DESTROY = "destroy-"  # the same for an installation
@@ -64,27 +65,18 @@ class Question:
 
 
 def read(stored: Tree, text: str) -> Question:
-    choices = {name: Choice(**stored[name]) for name in ("approve", "skip", "cancel") if stored[name]}
-    losses = tuple(Lost(**each) for each in stored["losses"])
-    return Question(Type(stored["type"]), stored["name"], text, losses=losses, asks_for=stored["asks_for"], **choices)
-
-
-def read_untyped(stored: Tree, text: str, plan: Tree) -> Question:
-    """Its text says what approving and skipping do. After any other of these, a loss gets a question of its own."""
-    name, skip = stored.get("name", ""), Choice("Skip") if stored.get("skippable") else None
-    if name.startswith((LOSSES, DESTROY)):
-        return _destroying(name, text, _lost(plan.get("losses", ())), "Destroy the data", skip)
-    return Question(Type.OTHER, name, text, Choice("Approve"), skip)
+    return read_as(Question, {"type": Type.OTHER, "name": "", "approve": Choice("Approve"), **stored, "text": text})
 
 
 def about_losses(
     name: str, text: str, losses: Sequence[Loss], approve: str = "Destroy the data and go on", keep: str = ""
 ) -> Question:
     """With `keep`, a person may also go on without the losses."""
-    return _destroying(name, text, _lost(map(asdict, losses)), approve, Choice(keep) if keep else None)
+    choices = Choice(approve, confirmation(losses)), Choice(keep) if keep else None
+    return Question(Type.LOSS, name, text, *choices, losses=_lost(losses))
 
 
-def about_plan(requesters: Sequence[str], agreed_losses: Sequence[Tree], *, asks_again: bool = False) -> Question:
+def about_plan(requesters: Sequence[str], agreed_losses: Sequence[Loss], *, asks_again: bool = False) -> Question:
     """Nobody is asked again about the losses that the requester has agreed to, so this approval destroys them."""
     text = f"A change here takes a second person: anyone but {' and '.join(requesters)}."
     text += " Read the plan, then approve or cancel."
@@ -92,22 +84,14 @@ def about_plan(requesters: Sequence[str], agreed_losses: Sequence[Tree], *, asks
         text += " The plan has a loss of data that gets a question of its own afterwards."
     approve, lost = Choice("Approve this plan"), _lost(agreed_losses)
     if lost:
-        approve = Choice("Approve this plan and destroy the data", confirmation(lost))
+        approve = Choice("Approve this plan and destroy the data", confirmation(agreed_losses))
     return Question(Type.PLAN, "", text, approve, losses=lost)
 
 
-def confirmation(losses: Iterable[Lost]) -> str:
-    names = listed(f"{loss.kind} {loss.name}" for loss in losses)
+def confirmation(losses: Iterable[Loss]) -> str:
+    names = listed(loss.label for loss in losses)
     return f"Destroy {f'the data of {names}' if names else 'this data'}? It cannot be brought back."
 
 
-def plan_confirmation(plan: Tree) -> str:
-    return confirmation(_lost(plan["losses"]))
-
-
-def _destroying(name: str, text: str, lost: tuple[Lost, ...], approve: str, skip: Choice | None) -> Question:
-    return Question(Type.LOSS, name, text, Choice(approve, confirmation(lost)), skip, losses=lost)
-
-
-def _lost(losses: Iterable[Tree]) -> tuple[Lost, ...]:
-    return tuple(Lost(each["kind"], each["name"], each["reason"]) for each in losses)
+def _lost(losses: Iterable[Loss]) -> tuple[Lost, ...]:
+    return tuple(Lost(each.kind, each.name, each.reason) for each in losses)

@@ -1,21 +1,19 @@
-"""Who may do what to an operation. The service enforces it, and pages offer only that."""
+"""Who may do what to an operation. `steering` enforces it, and pages offer only that."""
 
 from collections.abc import Collection
 
-from django.conf import settings
-
 from project.accounts.roles import Actor
+from project.clusters import observing
 from project.common.errors import Frozen, OnlyObserving
-from project.controls import approvals, holding
-from project.operations import kinds
+from project.operations import kinds, registry
 from project.operations.models import Operation, State
 
 _DRIVING = {"approve", "skip", "retry", "resume"}
 
 
 def require_writable(kind: kinds.Kind) -> None:
-    if settings.OBSERVE and kind.writes_to_cluster and not kind.works_while_observing:
-        raise OnlyObserving
+    if kind.writes_to_cluster and not kind.works_while_observing:
+        observing.refuse_writes()
 
 
 def heeds_freezes(operation: Operation) -> bool:
@@ -28,7 +26,7 @@ def why_refused(actor: Actor, kind: kinds.Kind, target: str, namespaces: Collect
     """Why a request for this change would be refused now, whatever it holds. Empty if it would not."""
     try:
         require_writable(kind)
-        holding.emergencies_needed(actor, [target], namespaces)
+        registry.freezes.emergencies_needed(actor, [target], namespaces)
     except (OnlyObserving, Frozen) as refusal:
         return str(refusal)
     return ""
@@ -41,7 +39,7 @@ def why_held(operation: Operation, actor: Actor) -> str:
         if operation.requested_by:
             require_writable(kind)
         if kind.writes_to_cluster and heeds_freezes(operation):
-            holding.emergencies_needed(actor, [operation.target], operation.other_namespaces, passed_at)
+            registry.freezes.emergencies_needed(actor, [operation.target], operation.other_namespaces, passed_at)
     except (OnlyObserving, Frozen) as refusal:
         return str(refusal)
     return ""
@@ -58,9 +56,9 @@ def offered(operation: Operation, actor: Actor) -> set[str]:
     """The actions that its state allows, and that the actor may take."""
     if not actor.is_operator:
         return set()
-    question, can_stop = operation.asked, not (operation.is_finished or operation.cancelled_by or operation.ends_as)
+    question, can_stop = operation.asked, operation.can_be_stopped
     possible = {
-        "approve": question and approvals.may_approve(actor, operation),
+        "approve": question and registry.approvals.may_approve(actor, operation),
         "skip": question and question.skip,
         "retry": operation.can_retry,
         "resume": can_stop and operation.paused_by,

@@ -1,78 +1,136 @@
-"""Hands operations to workers when their lanes are free. Everything here runs inside `writing()`."""
+"""Gives operations their lanes, and offers them to a pool. Everything here runs inside `writing()`.
 
-from datetime import timedelta
+An operation has claims while it holds its lanes or is queued for them. One that a freeze holds has none, so that an
+emergency change can pass it, and so that nothing looks at it until the freezes change.
+"""
 
+from collections import Counter
+from collections.abc import Callable
+
+from django.db.models import Q
 from django.utils import timezone
 
-from project.controls import holding
-from project.live import feed
-from project.operations import kinds, lanes, queue
-from project.operations.models import Operation, State, Step, StepState
+from project.operations import claims, kinds, lanes, registry
+from project.operations.models import STEPS_DONE, Claim, Operation, OperationQuerySet, State, Step
+from project.storage import bells, prepared
+from project.storage.transactions import gather
 
-TOPIC = "operations"
 TIMER_BELL = "timers"
-SLOW_AFTER = timedelta(seconds=10)  # in one step
 
-
-def announce(operation: Operation) -> None:
-    feed.publish(TOPIC, f"operation:{operation.id}", operation.target)
+_steps_left = prepared.prepared(
+    lambda operation: Step.objects.filter(operation=operation).exclude(state__in=STEPS_DONE)
+)
 
 
 def current_step(operation: Operation) -> Step | None:
-    steps = Step.objects.filter(operation=operation).exclude(state__in=(StepState.SUCCEEDED, StepState.SKIPPED))
-    return steps.last() if operation.ends_as else steps.first()
+    steps = _steps_left(operation.id)
+    return steps[-1 if operation.ends_as else 0] if steps else None
 
 
-def make_ready(operation: Operation) -> None:
-    """Lets it go on: at once if it has its lanes, otherwise when `admit` finds them free."""
-    operation.reason, operation.wake_at, operation.needs_approval = "", None, False
-    if operation.holds_lanes and _is_held_before_its_start(operation):
-        operation.holds_lanes, operation.pool = False, ""
+def make_ready(operation: Operation, store: Callable[[Operation], None] = Operation.store) -> None:
+    """Lets it go on: at once if it has its lanes or they are free, otherwise when those ahead of it leave them."""
+    frozen_because = registry.freezes.held([operation])[0]
+    _queue(operation, "" if frozen_because and _is_under_way(operation) else frozen_because, store)
+
+
+def _is_under_way(operation: Operation) -> bool:
+    return operation.holds_lanes and (operation.needs_cleanup or _next_step(operation).position > 0)
+
+
+def _next_step(operation: Operation) -> Step:
+    step = current_step(operation) if operation.pk else Step(position=0, name=kinds.of(operation).steps[0].name)
+    assert step, "an unfinished operation has a step left"
+    return step
+
+
+def _queue(operation: Operation, frozen_because: str, store: Callable[[Operation], None] = Operation.store) -> None:
+    kind, had_lanes, operation.reason = kinds.of(operation), operation.holds_lanes, frozen_because
+    operation.holds_lanes = not operation.reason and (had_lanes or not _is_behind(operation))
+    operation.state = State.RUNNING if operation.holds_lanes and operation.started_at else State.QUEUED
+    operation.wake_at, operation.needs_approval, operation.pool = None, False, ""
     if operation.holds_lanes:
-        step = current_step(operation)
-        assert step, "an unfinished operation has a step left"
-        operation.state = State.RUNNING if operation.started_at else State.QUEUED
-        operation.pool = kinds.of(operation).step(step.name).pool
-        queue.send(operation.id, operation.pool)
-    else:
-        operation.state = State.QUEUED
-    operation.save(update_fields=["reason", "wake_at", "needs_approval", "state", "pool", "holds_lanes"])
-    announce(operation)
+        step = _next_step(operation)
+        operation.pool, operation.offered_at = kind.step(step.name).pool, timezone.now()
+        operation.tier = kind.tier(step.name, is_ending=bool(operation.ends_as))
+        operation.share = f"{operation.cluster}/{operation.namespace}" if operation.cluster else operation.target
+    store(operation)
+    operation.announce()
+    if operation.reason:
+        release(operation)
+    elif not had_lanes:
+        _claim(operation)
+    if operation.pool:
+        gather(_tell_pools, (operation.pool, operation.id))
+    elif kind.displaces:
+        bells.ring(TIMER_BELL)
+    follow_emergency(operation)
 
 
-def _is_held_before_its_start(operation: Operation) -> bool:
-    if operation.needs_cleanup or not holding.held([operation.id]):
-        return False
-    return (step := current_step(operation)) is not None and step.position == 0
+def follow_emergency(operation: Operation) -> None:
+    """If it is one, a freeze no longer holds what it may wait for."""
+    if operation.emergency_at:
+        gather(_follow_emergencies, operation)
+
+
+def release(operation: Operation) -> None:
+    if operation.lanes:
+        gather(_admit, *claims.release(operation.id))
 
 
 def follow_freezes() -> None:
-    """One that only waits for a worker is not under way yet. Without a `pool`, its message finds nothing to do."""
-    for operation in Operation.objects.unfinished().brief().exclude(pool=""):
-        if _is_held_before_its_start(operation):
-            make_ready(operation)
-    admit()
+    """One that only waits for a worker is not under way yet, so a new freeze holds it too."""
+    _reconsider(Operation.objects.filter(Q(state=State.QUEUED) | ~Q(pool="")))
 
 
-def admit() -> None:
-    queued = list(Operation.objects.filter(state=State.QUEUED, holds_lanes=False).values_list("id", "lanes", "reason"))
-    if not queued:
-        return
-    holders = Operation.objects.unfinished().filter(holds_lanes=True)
-    under_way = Step.objects.filter(operation__in=holders, state__in=(StepState.RUNNING, StepState.WAITING))
-    slow = set(under_way.filter(started_at__lt=timezone.now() - SLOW_AFTER).values_list("operation", flat=True))
-    claims = (lanes.Claim(holder, held, holder in slow) for holder, held in holders.values_list("id", "lanes"))
-    # A frozen one claims nothing, so that an emergency change can pass it.
-    frozen = holding.held(row[0] for row in queued)
-    blockers = lanes.blockers(claims, (lanes.Claim(*row[:2]) for row in queued if row[0] not in frozen))
-    for operation_id, _, shown_reason in sorted(queued):
-        reason = frozen.get(operation_id, "")
-        if not reason and (blocker := blockers[operation_id]) is not None:
-            reason = f"Behind operation {blocker}, which needs the same lane."
-        if not reason:
-            operation = Operation.objects.brief().get(id=operation_id)
-            operation.holds_lanes = True
+def pass_the_slow() -> None:
+    """Nothing tells when a shared holder becomes slow, so the controller's timer calls this."""
+    shared = Claim.objects.filter(place__lt=0, is_exclusive=False).values("lane")
+    contested = Claim.objects.filter(place__gt=0, is_exclusive=True, lane__in=shared)
+    gather(_admit, *contested.values_list("lane", "is_exclusive").distinct())
+
+
+def _is_behind(operation: Operation) -> bool:
+    return bool(lanes.blocker(operation.pk, operation.lanes, claims.fronts(operation.lanes)))
+
+
+def _claim(operation: Operation) -> None:
+    place = -operation.id if operation.holds_lanes else operation.id
+    prepared.insert(
+        [Claim(operation=operation, lane=lane, is_exclusive=how, place=place) for lane, how in operation.lanes.items()],
+        on_conflict="(operation_id, lane) DO UPDATE SET place = EXCLUDED.place",
+    )
+
+
+def _admit(freed: list[tuple[str, bool]]) -> None:
+    """Looks only at those that are now at the front of these lanes. A shared claim held up no shared one."""
+    fronts, successors = claims.fronts({lane for lane, _ in freed}), set()
+    for lane, was_exclusive in freed:
+        first, exclusive = fronts[lane]
+        if first and first > 0 and first == exclusive:
+            successors.add(first)
+        elif first and was_exclusive:
+            sharing = Claim.objects.filter(lane=lane, is_exclusive=False, place__gt=0)
+            sharing = sharing.filter(place__lt=exclusive) if exclusive else sharing
+            successors.update(sharing.values_list("place", flat=True))
+    waiting = list(Operation.objects.brief().filter(id__in=successors).order_by("id"))
+    fronts |= claims.fronts({lane for operation in waiting for lane in operation.lanes} - fronts.keys())
+    for operation in waiting:
+        if not lanes.blocker(operation.id, operation.lanes, fronts):
             make_ready(operation)
-        elif shown_reason != reason:
-            Operation.objects.filter(id=operation_id).update(reason=reason)
-            feed.publish(TOPIC, f"operation:{operation_id}")
+
+
+def _follow_emergencies(emergencies: list[Operation]) -> None:
+    for emergency in emergencies:
+        _reconsider(registry.freezes.freed_by(emergency).filter(state=State.QUEUED).exclude(reason=""))
+
+
+def _reconsider(found: OperationQuerySet) -> None:
+    operations = list(found.brief().order_by("id"))
+    for operation, reason in zip(operations, registry.freezes.held(operations), strict=True):
+        if reason != operation.reason and not _is_under_way(operation):
+            _queue(operation, reason)
+
+
+def _tell_pools(offered: list[tuple[str, int]]) -> None:
+    for pool, count in Counter(pool for pool, _ in offered).items():
+        registry.broker(pool, count)

@@ -1,12 +1,11 @@
 """Operations and plans as the API shows them."""
 
-from collections.abc import Callable
 from datetime import datetime
 from typing import Any
 
-from ninja import Field, Schema, Status
+from ninja import Field, Schema
 
-from project.common.trees import Tree, digest
+from project.common.trees import digest
 from project.operations import questions
 from project.operations.models import Operation, State, StepState
 
@@ -155,7 +154,3 @@ class PlanOut(Schema):
 
 
 CHANGE_RESPONSES = {200: PlanOut, 202: OperationOut}
-
-
-def previewed_or_submitted(preview: Callable[[], Tree], submit: Callable[[], Operation], dry_run: bool) -> Status[Any]:
-    return Status(200, preview()) if dry_run else Status(202, OperationOut.from_orm(submit()))

@@ -8,6 +8,7 @@ from typing import Any
 from project.accounts.roles import Actor
 from project.common.errors import Problem
 from project.common.masking import Masker
+from project.common.targets import Target
 from project.operations import kinds
 from project.operations.models import Operation, Step
 from project.storage import keys
@@ -26,7 +27,7 @@ _subjects: dict[str, Subject] = {}
 
 
 def register(subject: Subject, *targets: str) -> None:
-    """Each of `targets` is the part of an operation's target before its colon."""
+    """Each of `targets` is a `Target.kind`."""
     _subjects.update(dict.fromkeys(targets, subject))
 
 
@@ -43,7 +44,7 @@ class ShownStep:
 
 def of(actor: Actor, operation: Operation, steps: Iterable[Step]) -> list[ShownStep]:
     logs = {step: step.log for step in steps}
-    subject, masker = _subjects.get(operation.target.partition(":")[0]), keys.new_masker()
+    subject, masker = _subjects.get(Target.parse(operation.target).kind), keys.new_masker()
     if subject and any(logs.values()):
         with suppress(Problem):  # a log was masked when it was written, and is needed most when the cluster is away
             subject.teach(operation, masker)

@@ -1,16 +1,18 @@
 """Every way in which an operation moves on. Each runs inside `writing()` on a row that was read there."""
 
 import logging
+from collections.abc import Iterator
 from datetime import datetime, timedelta
 
-from django.db import InterfaceError, OperationalError, transaction
+from django.db import InterfaceError, OperationalError
 
-from project.automation import outbox
 from project.common.headlines import headline
-from project.operations import backoff, kinds, logs, plans, questions, scheduling
-from project.operations.models import FAILED_IN_PASSING, FIRST_CAUSE, LENT_LANES, Operation, State, Step, StepState
+from project.operations import backoff, kinds, logs, questions, registry, scheduling, waking
+from project.operations.models import IN_CLEANUP, Operation, OperationQuerySet, State, Step, StepState
+from project.operations.stored import Request
 from project.storage import bells
-from project.storage.transactions import storable
+from project.storage.prepared import prepared
+from project.storage.transactions import isolated
 
 log = logging.getLogger(__name__)
 
@@ -20,7 +22,8 @@ _FIRST_CAUSE = "\nThe first attempt failed differently: "
 
 
 def drop_lease(operation: Operation) -> None:
-    operation.lease, operation.lease_until, operation.worker, operation.pool = None, None, "", ""
+    operation.lease = operation.lease_until = None
+    operation.worker = operation.pool = operation.runs_in = ""
 
 
 def hand_over(operation: Operation, now: datetime) -> None:
@@ -33,41 +36,79 @@ def hand_over(operation: Operation, now: datetime) -> None:
         operation.wake_at, operation.needs_approval = None, False
         _settle(operation)
     elif operation.awaits_second_person and not operation.ends_as:
-        losses, shown = operation.plan.get("losses", []), operation.request.get(plans.SHOWN_LOSSES, ())
-        agreed = [loss for loss in losses if loss.get("id") in shown]
+        losses, shown = operation.planned.losses, Request.read(operation.request).shown_losses
+        agreed = [loss for loss in losses if loss.id in shown]
         question = questions.about_plan(operation.requesters, agreed, asks_again=agreed != losses)
         operation.state, operation.needs_approval = State.WAITING, True
         operation.question, operation.reason = question.stored(), question.text
         _settle(operation)
     else:
-        operation.save()
         scheduling.make_ready(operation)
-        scheduling.admit()
 
 
-def pause(operation: Operation, now: datetime) -> None:
-    """While no worker has it. One that was woken a moment ago gives back the lanes that its wait had lent out."""
+def each_child(operation: Operation) -> Iterator[Operation]:
+    """Newest first, and each read only in its turn, since what is done to one can change the others."""
+    for child in list(operation.owned.values_list("id", flat=True)) if kinds.of(operation).children else ():
+        yield Operation.objects.get(id=child)
+
+
+def cancel(operation: Operation, by: str, now: datetime) -> None:
+    if operation.is_finished:
+        return
+    for child in each_child(operation):
+        if not child.child_key.startswith(IN_CLEANUP):
+            cancel(child, by, now)
+    if operation.ends_as:
+        return
+    operation.cancelled_by = by
+    if operation.lease:  # its worker stops the step, and ends it
+        operation.store()
+        operation.announce()
+    else:
+        end(operation, State.CANCELLED, now)
+
+
+def call_off_children(operation: Operation, now: datetime) -> None:
+    """For a parent that fails or is replaced. Those under way may finish, but nothing starts or tries for ever."""
+    for child in each_child(operation):
+        is_idle = not child.started_at or not (child.holds_lanes or child.needs_cleanup)
+        is_endless = kinds.of(child).converges and child.is_backing_off
+        if (is_idle or is_endless) and not child.child_key.startswith(IN_CLEANUP):
+            cancel(child, f"the controller, as operation {operation.id} has stopped", now)
+
+
+def pause(operation: Operation, by: str, now: datetime) -> None:
+    """One that was woken a moment ago gives back the lanes that its wait had lent out."""
+    operation.paused_by = operation.paused_by or by  # who may resume it follows from that
+    for child in each_child(operation):
+        if child.can_be_stopped:
+            pause(child, operation.paused_by, now)
+    if operation.lease:
+        operation.store()
+        operation.announce()
+        return
     step = scheduling.current_step(operation)
-    if operation.holds_lanes and step and step.state == StepState.WAITING and operation.memo.get(LENT_LANES):
+    if operation.holds_lanes and step and step.state == StepState.WAITING and operation.notes.lent_lanes:
         _rest(operation, "", None, False, now)
     else:
         hand_over(operation, now)
 
 
-def wait(operation: Operation, step: Step, outcome: kinds.Wait, now: datetime) -> None:
+def wait(operation: Operation, step: Step, outcome: kinds.Wait, reason: str, now: datetime) -> None:
     step.waiting_since = step.waiting_since or now
     seconds = outcome.seconds
     if outcome.give_up_after is not None:
         step.deadline = step.waiting_since + timedelta(seconds=outcome.give_up_after)
         if (remaining := (step.deadline - now).total_seconds()) <= 0:
-            fail(operation, step, f"Gave up after {outcome.give_up_after:g} s. {outcome.reason}", False, now)
+            fail(operation, step, f"Gave up after {outcome.give_up_after:g} s. {reason}", False, now)
             return
         seconds = remaining if seconds is None else min(seconds, remaining)
-    step.state, step.note, step.attempts = StepState.WAITING, storable(outcome.reason), step.attempts - 1
+    step.state, step.note, step.attempts = StepState.WAITING, reason, step.attempts - 1
     step.save()
     if not operation.ends_as:
         operation.error = ""
-    operation.memo = {**operation.memo, LENT_LANES: not outcome.keep_lanes}
+    with operation.noting() as notes:
+        notes.lent_lanes = not outcome.keep_lanes
     if operation.woken and not operation.paused_by:
         hand_over(operation, now)
         return
@@ -81,7 +122,8 @@ def fail(
 ) -> None:
     kind = kinds.of(operation)
     operation.failures += 1
-    operation.memo = {**operation.memo, FAILED_IN_PASSING: transient}
+    with operation.noting() as notes:
+        notes.failed_in_passing = transient
     step.state, step.note, step.finished_at, step.waiting_since = StepState.FAILED, "", now, None
     step.save()
     logs.append(step, f"Failed: {error}")
@@ -89,7 +131,7 @@ def fail(
     converges = kind.converges and not (operation.ends_as or is_final)
     tries_again = converges or (transient and operation.failures < kind.attempts)
     if not operation.ends_as:
-        earlier = operation.error or operation.memo.get(FIRST_CAUSE, "")
+        earlier = operation.error or notes.first_cause
         operation.error = error if kind.converges else _with_first_cause(error, earlier)
     elif not tries_again:
         operation.error = f"{operation.error} The clean-up failed: {error}".strip()
@@ -141,11 +183,10 @@ def end(operation: Operation, state: str, now: datetime) -> None:
         steps.filter(state__in=(StepState.RUNNING, StepState.WAITING)).update(
             state=StepState.CANCELLED, finished_at=now
         )
-    cleanup = kinds.of(operation).cleanup
-    if state != State.SUCCEEDED and cleanup and operation.needs_cleanup and not operation.ends_as:
-        cleanup = kinds.of(operation).step(operation.memo.get("cleanup", cleanup.name))
-        Step.objects.create(operation=operation, position=steps.count(), name=cleanup.name, title=cleanup.title)
-        operation.ends_as, operation.failures = state, 0
+    if last := _last_step(operation, state, now):
+        Step.objects.create(operation=operation, position=steps.count(), name=last.name, title=last.title)
+        if state != State.SUCCEEDED:
+            operation.ends_as, operation.failures = state, 0
         hand_over(operation, now)
         return
     operation.state, operation.finished_at = state, now
@@ -158,10 +199,37 @@ def end(operation: Operation, state: str, now: datetime) -> None:
     _settle(operation)
 
 
-def supersede(operation: Operation, newer: Operation, now: datetime) -> None:
+def _last_step(operation: Operation, state: str, now: datetime) -> kinds.StepKind | None:
+    """What still has to happen before it may end in that state."""
+    kind = kinds.of(operation)
+    if state == State.SUCCEEDED:
+        return kind.children if kind.children and operation.owned.exclude(state=state).exists() else None
+    call_off_children(operation, now)
+    if kind.children and operation.owned.unfinished().exists():
+        return kind.children
+    if not (kind.cleanup and operation.needs_cleanup):
+        return None
+    cleanup = kind.step(operation.notes.cleanup or kind.cleanup.name)
+    has_run = operation.ends_as and (not kind.children or operation.steps.filter(name=cleanup.name).exists())
+    return None if has_run else cleanup
+
+
+@prepared
+def _idle_before(id: int, target: str, supersede_key: str) -> OperationQuerySet:
+    same_work = Operation.objects.filter(target=target, supersede_key=supersede_key)
+    return same_work.unfinished().filter(ends_as="", holds_lanes=False, id__lt=id)
+
+
+def supersede_older(operation: Operation, now: datetime) -> None:
+    if operation.supersede_key:
+        for replaced in _idle_before(operation.id, operation.target, operation.supersede_key):
+            _supersede(replaced, operation, now)
+
+
+def _supersede(operation: Operation, newer: Operation, now: datetime) -> None:
     if operation.paused_by:  # a pause is meant for the work, whichever operation carries it
         newer.paused_by = operation.paused_by
-        newer.save(update_fields=["paused_by"])
+        newer.store()
         if not newer.lease:
             hand_over(newer, now)
     operation.superseded_by = newer
@@ -172,12 +240,13 @@ def supersede(operation: Operation, newer: Operation, now: datetime) -> None:
 def _rest(operation: Operation, reason: str, seconds: float | None, keep_lanes: bool, now: datetime) -> None:
     drop_lease(operation)
     keep_lanes = keep_lanes or bool(operation.ends_as)  # nothing may meet what is still to be cleaned up
-    operation.holds_lanes, operation.has_waited = keep_lanes, True
     if not keep_lanes and operation.supersede_key:
         same_work = Operation.objects.brief().filter(supersede_key=operation.supersede_key, target=operation.target)
         if newer := same_work.unfinished().filter(id__gt=operation.id, awaits_second_person=False).first():
-            supersede(operation, newer, now)
+            _supersede(operation, newer, now)
             return
+    # Only `_settle` gives claims up. One that ends may go on to a clean-up instead, and would queue behind itself.
+    operation.holds_lanes = keep_lanes or bool(operation.cancelled_by)
     if (operation.cancelled_by or operation.paused_by) and not operation.ends_as:
         hand_over(operation, now)
         return
@@ -189,14 +258,19 @@ def _rest(operation: Operation, reason: str, seconds: float | None, keep_lanes: 
 
 
 def _settle(operation: Operation) -> None:
-    operation.save()
-    scheduling.announce(operation)
-    for on_settled in filter(None, (kinds.of(operation).on_settled, outbox.consider)):
+    operation.store()
+    operation.announce()
+    if not operation.holds_lanes:
+        scheduling.release(operation)
+    waking.prompt(*operation.owner_topics)
+    kind = kinds.of(operation)
+    # One that converges tells of its own failures, so after none there is no recovery to tell of either.
+    is_uneventful = kind.is_routine and kind.converges and operation.state == State.SUCCEEDED and not operation.failures
+    for on_settled in filter(None, (kind.on_settled, *(() if is_uneventful else registry.listeners))):
         try:
-            with transaction.atomic():
+            with isolated():
                 on_settled(operation)
         except (OperationalError, InterfaceError):
             raise
         except Exception:  # it would come again at every takeover, and stop the timers of all operations
             log.exception("Could not record the outcome of operation %d", operation.id)
-    scheduling.admit()

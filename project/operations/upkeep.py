@@ -6,12 +6,12 @@ from datetime import timedelta
 
 from django.conf import settings
 from django.contrib.sessions.models import Session
-from django.db.models import Min
+from django.db.models import Min, Q
 from django.utils import timezone
 
 from project.common import logs
 from project.live import feed
-from project.operations import plans, queue, scheduling, transitions
+from project.operations import congestion, leases, previews, scheduling, transitions
 from project.operations.models import UNFINISHED, Operation, State
 from project.operations.run import STOPPING_SECONDS
 from project.processes import pulse
@@ -31,25 +31,32 @@ DELETE_BATCH = 200
 def tick() -> float:
     """Wakes what is due and takes over what was abandoned. Returns the seconds until it has to be called again."""
     with writing() as now:
-        unfinished = Operation.objects.unfinished().order_by("id")
+        under_way = Operation.objects.filter(state__in=(State.RUNNING, State.WAITING)).order_by("id")
         # One at a time, because each transition can change other operations.
-        while abandoned := unfinished.filter(lease_until__lte=now).first():
+        while abandoned := under_way.filter(lease_until__lte=now).first():
+            if until := leases.renewed_beyond(abandoned.lease, now):
+                under_way.filter(id=abandoned.id).update(lease_until=until)
+                continue
             why = f"The worker {abandoned.worker} was lost in the middle of this step."
             with logs.about(abandoned.id, abandoned.target):
                 log.warning("Operation %d lost its worker %s.", abandoned.id, abandoned.worker)
                 transitions.interrupt(abandoned, why, now, crashed=True)
-        for operation in list(unfinished.brief().filter(state=State.WAITING, wake_at__lte=now)):
+        for operation in list(under_way.brief().filter(state=State.WAITING, wake_at__lte=now)):
             scheduling.make_ready(operation)
-        scheduling.admit()  # also if none was due, since a holder may have become slow
-        upcoming = unfinished.aggregate(Min("wake_at"), Min("lease_until")).values()
+        congestion.make_way(now)
+        scheduling.pass_the_slow()
+        congestion.report(now)
+        upcoming = under_way.aggregate(Min("wake_at"), Min("lease_until")).values()
     return float(min([LONGEST_SLEEP_SECONDS, *((at - now).total_seconds() for at in upcoming if at)]))
 
 
 def worker_died(worker: str) -> None:
     """Its lease need not run its full length, only until its watchdogs have ended its children."""
     with writing() as now:
-        safe_at = now + timedelta(seconds=STOPPING_SECONDS)
-        if Operation.objects.unfinished().filter(worker=worker, lease_until__gt=safe_at).update(lease_until=safe_at):
+        orphans = Operation.objects.filter(state=State.RUNNING, worker=worker)
+        for lease in orphans.values_list("lease", flat=True):
+            leases.forget(lease)
+        if orphans.update(lease_until=now + timedelta(seconds=STOPPING_SECONDS)):
             bells.ring(scheduling.TIMER_BELL)
 
 
@@ -67,14 +74,15 @@ def tidy() -> None:
     for kind in list(Operation.objects.order_by().values_list("kind", flat=True).distinct()):
         _prune(kind)
     feed.prune()
-    plans.prune()
-    queue.prune()
+    previews.prune()
+    leases.prune()
     Session.objects.filter(expire_date__lt=timezone.now()).delete()
 
 
 def _prune(kind: str) -> None:
     """Each kind is counted apart, or a hook that runs every second would push last night's upgrade out."""
-    finished = Operation.objects.filter(kind=kind).exclude(state__in=UNFINISHED).values_list("id", flat=True)
+    is_needed = Q(state__in=UNFINISHED) | (Q(parent__state__in=UNFINISHED) & ~Q(child_key=""))
+    finished = Operation.objects.filter(kind=kind).exclude(is_needed).values_list("id", flat=True)
     while True:
         with writing():
             if not (oldest := list(finished[settings.KEEP_OPERATIONS : settings.KEEP_OPERATIONS + DELETE_BATCH])):

@@ -1,197 +1,217 @@
-"""The job that django-q2 runs: claim an operation, and run its steps for as long as they belong to this pool."""
+"""The job that django-q2 runs: claim an operation, and run its steps for as long as they belong to this worker."""
 
 import logging
-import math
 import os
 import socket
 import time
-import traceback
-import uuid
-from dataclasses import dataclass, replace
-from datetime import datetime, timedelta
-from pathlib import Path
-from typing import Any
+from datetime import datetime
 
 from django.conf import settings
-from django.db import InterfaceError, OperationalError, connection
-from django_q.exceptions import TimeoutException
-from django_q.timeout import TimeoutHandler
+from django.db import InterfaceError, OperationalError, transaction
+from django.utils import timezone
 
 from project.common import logs
-from project.common.errors import Problem, StalePlan
 from project.common.masking import boundary
-from project.operations import heartbeat, kinds, limits, scheduling, transitions
-from project.operations.models import IS_SPENT, Operation, State, Step, StepState
-from project.operations.run import Cancelled, Interruption, LeaseLost, Run
+from project.operations import attempts, fairness, heartbeat, kinds, offers, registry, transitions
+from project.operations.attempts import Failed, Result, Returned
+from project.operations.fairness import Tier
+from project.operations.interruptions import Interruption, LeaseLost
+from project.operations.membership import Membership
+from project.operations.models import Operation, State, Step, StepState
+from project.operations.progress import Progress
+from project.operations.run import Closing, Run
+from project.storage.prepared import prepared
 from project.storage.transactions import storable, writing
 
 log = logging.getLogger(__name__)
 
-
-@dataclass
-class Membership:
-    """Set by the pool before it forks its workers."""
-
-    pool: str = ""
-    stop_by: Any = None  # shared memory; once not zero, the `time.monotonic()` by which steps must have ended
-
-    def is_draining(self) -> bool:
-        return bool(self.stop_by is not None and self.stop_by.value)
-
-    def must_stop(self) -> bool:
-        return self.is_draining() and bool(time.monotonic() > self.stop_by.value)
-
+# django-q2 renews a worker after so many tasks, so under steady load a task has to end too.
+OPERATIONS_PER_TASK = 20
 
 membership = Membership()
-
-
-@dataclass(frozen=True)
-class _Failed:
-    error: str
-    transient: bool
-    is_final: bool = False
-    spent: str = ""  # why a retry could only fail
+_steps_of = prepared(lambda operation: Step.objects.filter(operation=operation))
 
 
 def identity(pid: int) -> str:
     return f"{socket.gethostname()}:{pid}"
 
 
-def execute(operation_id: int) -> None:
-    if membership.is_draining():
-        _pass_on(operation_id)
-    elif run := _claim(operation_id):
-        with logs.about(operation_id, run.operation.target):
-            try:
-                with heartbeat.beating(run):
-                    while _conclude(run, _attempt(run)):
-                        pass
-            except LeaseLost:
-                log.warning("Lost the lease of operation %d; another worker takes over.", operation_id)
-
-
-def _offered(operation_id: int) -> Any:
-    return Operation.objects.filter(id=operation_id, pool=membership.pool, lease=None)
-
-
-def _pass_on(operation_id: int) -> None:
-    """Returning acknowledges the message, so the operation needs a new one."""
-    with writing():
-        if operation := _offered(operation_id).first():
-            scheduling.make_ready(operation)
-
-
-def _claim(operation_id: int) -> Run | None:
-    asked_at = time.monotonic()
-    with writing() as now:
-        lease = {"lease": uuid.uuid4(), "lease_until": now + timedelta(seconds=settings.LEASE_SECONDS)}
-        if not _offered(operation_id).update(pool="", state=State.RUNNING, worker=identity(os.getpid()), **lease):
-            return None
-        operation = Operation.objects.get(id=operation_id)
-        operation.started_at = operation.started_at or now
-        step = scheduling.current_step(operation)
-        assert step
-        _begin(operation, step, now)
-    return Run(operation, step, asked_at, membership.must_stop)
-
-
-def _begin(operation: Operation, step: Step, now: datetime) -> None:
-    if step.state != StepState.WAITING:
-        step.started_at = now
-    step.state, step.note, step.finished_at, step.attempts = StepState.RUNNING, "", None, step.attempts + 1
-    step.deadline = now + timedelta(seconds=kinds.of(operation).step(step.name).timeout)
-    step.save()
-    operation.woken = False
-    operation.save(update_fields=["started_at", "woken", "crashes", "error"])
-    scheduling.announce(operation)
-
-
-def _attempt(run: Run) -> kinds.Outcome | _Failed | Interruption:
-    step_kind = kinds.of(run.operation).step(run.step.name)
-    log.debug("Operation %d is at “%s”.", run.operation.id, run.step.title)
-    run.step_ends_by = time.monotonic() + step_kind.timeout
+def work(operation_id: int | None) -> None:
+    """Afterwards it passes its seat on, since no bell rings for an operation that lacked only that."""
     try:
-        with (
-            TimeoutHandler(math.ceil(step_kind.timeout)),
-            limits.confining(run.operation),
-            boundary.guarded(run.masker),
-        ):
-            return step_kind.run(run)
-    except Problem as problem:
-        is_stale = isinstance(problem, StalePlan) or isinstance(problem.__cause__, StalePlan)
-        spent = "Its plan is stale. Preview again." if is_stale else ""
-        return _Failed(str(problem), problem.transient, isinstance(problem, kinds.Final), spent)
-    except Interruption as interruption:
-        return interruption
-    except TimeoutException:
-        connection.close()  # the signal may have struck in the middle of a query
-        return _Failed(f"The step was stopped at its deadline of {step_kind.timeout:g} s.", transient=False)
-    except (OperationalError, InterfaceError) as error:
-        connection.close()
-        return _Failed(f"The database failed: {error}", transient=True)
-    except OSError as error:
-        return _Failed(f"The system refused: {error}", transient=True)
+        for _ in range(OPERATIONS_PER_TASK):
+            if not operation_id or membership.is_draining():
+                return
+            execute(operation_id)
+            operation_id = next(offers.due(membership.pool, membership.seats.taken()), (None,))[0]
+        registry.broker(membership.pool, 1)
+    except Exception:  # or django-q2 would keep a record of it, which nobody reads
+        log.exception("A worker gave up operation %s. It is taken up again.", operation_id)
+
+
+def execute(operation_id: int) -> None:
+    try:
+        if not membership.is_draining() and (run := _claim(operation_id)):
+            with logs.about(operation_id, run.operation.target):
+                try:
+                    with heartbeat.beating(run):
+                        while _conclude(run, attempts.attempt(run)):
+                            pass
+                except LeaseLost:
+                    log.warning("Lost the lease of operation %d; another worker takes over.", operation_id)
+    finally:
+        membership.seats.leave(os.getpid(), operation_id)
+
+
+def _claim(operation_id: int, *, opens: bool = True) -> Run | None:
+    asked_at, run = time.monotonic(), None
+    try:
+        with writing() as now:
+            if not (operation := offers.take(operation_id, membership.pool, identity(os.getpid()), now)):
+                return None
+            if not _take_seat(operation):
+                transaction.set_rollback(True)
+                return None
+            kind, progress = kinds.of(operation), Progress(_steps_of(operation_id))
+            step = progress.current(is_ending=bool(operation.ends_as))
+            assert step
+            run = Run(operation, progress, step, (kind.request, kind.memo), asked_at, membership.must_stop)
+            with run.fenced(is_claim=True, shows_steps=not kind.is_routine):  # most of those end within a beat
+                _begin(run, step, now)
+                if opens and (opening := kind.step(step.name).opening):
+                    with boundary.guarded(run.masker):
+                        run.opened = [opening(run)]
+        return run
+    except Exception:
+        if not (opens and run and kinds.of(run.operation).step(run.step.name).opening):
+            raise
+    return _claim(operation_id, opens=False)  # the step then opens by itself, and fails like any other
+
+
+def _take_seat(operation: Operation) -> bool:
+    others = {each: seat for each, seat in membership.seats.taken().items() if each != operation.id}
+    if fairness.in_the_way(operation.seat, others, settings.WORKER_POOLS[membership.pool]):
+        return False
+    membership.seats.leave(None, operation.id)  # its last worker may not have left yet
+    membership.seats.take(operation.id, operation.seat)
+    return True
+
+
+def _begin(run: Run, step: Step, now: datetime) -> None:
+    run.advance(step)
+    run.progress.begin(step, kinds.of(run.operation).step(step.name).timeout, now)
+
+
+def _conclude(run: Run, result: Result) -> bool:
+    """Records the result. True if this worker goes on with a step."""
+    step, closings, run.closings = run.step, run.closings, []
+    with run.changing:
+        if not closings and _passes_unrecorded(run, result):
+            return True
+    try:
+        return _record(run, result, closings)
     except Exception as error:
-        log.error("Operation %d crashed:\n%s", run.operation.id, run.masker.text(traceback.format_exc()))
-        place = traceback.extract_tb(error.__traceback__)[-1]
-        where = f"{Path(place.filename).name}:{place.lineno}"
-        return _Failed(f"A bug in Quarterdeck: {type(error).__name__} at {where}: {error}", transient=False)
+        if not closings or isinstance(error, OperationalError | InterfaceError):
+            raise
+        run.step = step  # the next one may have begun
+        return _record(run, attempts.failure(run, error), [])
 
 
-def _conclude(run: Run, outcome: kinds.Outcome | _Failed | Interruption) -> bool:
-    """Records the outcome. True if this worker goes on with another step."""
-    with run.writing() as now:
+def _passes_unrecorded(run: Run, result: Result) -> bool:
+    """A step that had no effect can be repeated, so its end is stored only with the next write or before an effect."""
+    if not isinstance(result, Returned) or isinstance(result.outcome, kinds.Wait):
+        return False
+    if run.has_had_effect or run.has_logged or result.memo is not None or run.operation.ends_as:
+        return False
+    following = _complete(run, result.outcome, now := timezone.now())
+    if not (following and _is_for_this_worker(run.operation, following)):
+        return False
+    operation = run.reload(now)
+    if _is_asked_to_stop(operation) or operation.woken or operation.crashes or operation.error or operation.topics:
+        return False
+    _begin(run, following, now)
+    run.is_ahead = True
+    return True
+
+
+def _record(run: Run, result: Result, closings: list[Closing]) -> bool:
+    with run.fenced() as now:
+        if isinstance(result, Returned) and result.memo is not None:
+            run.operation.memo = result.memo
+        with boundary.guarded(run.masker):
+            for closing in closings:
+                closing(now)
         run.flush_log()
-        operation, step = Operation.objects.get(id=run.operation.id), run.step
+        run.is_ahead = False
+        outcome = result.outcome if isinstance(result, Returned) else result
+        if isinstance(outcome, kinds.Done | kinds.Skipped | kinds.Repeat):
+            return _go_on(run, outcome, now)
+        operation, step = run.reload(now), run.step
+        if run.progress.store():
+            operation.announce()
         match outcome:
             case Interruption():
-                transitions.interrupt(operation, _why(outcome), now, crashed=isinstance(outcome, LeaseLost))
-                return False
-            case _Failed(error, transient, is_final, spent):
-                operation.memo |= {IS_SPENT: spent} if spent else {}
+                transitions.interrupt(operation, outcome.why, now, crashed=isinstance(outcome, LeaseLost))
+            case Failed(error, transient, is_final, spent):
+                with operation.noting() as notes:
+                    notes.is_spent = spent or notes.is_spent
                 transitions.fail(operation, step, storable(run.masker.text(error)), transient, now, is_final=is_final)
-                return False
             case kinds.Wait():
-                transitions.wait(operation, step, replace(outcome, reason=run.masker.text(outcome.reason)), now)
-                return False
-        _complete(operation, step, replace(outcome, note=run.masker.text(outcome.note)), now)
-        following = None if operation.ends_as else scheduling.current_step(operation)
-        if not following:
-            transitions.end(operation, operation.ends_as or State.SUCCEEDED, now)
-            # Hooks may run every second.
-            level = logging.INFO if operation.requested_by else logging.DEBUG
-            log.log(level, "Operation %d (%s) ended: %s.", operation.id, operation.title, operation.state)
-            return False
-        asked_to_stop = operation.cancelled_by or operation.paused_by or membership.is_draining()
-        following_kind = kinds.of(operation).step(following.name)
-        if asked_to_stop or (following_kind.pool != membership.pool and not following_kind.is_brief):
-            transitions.hand_over(operation, now)
-            return False
-        _begin(operation, following, now)
-        run.operation, run.step = operation, following
-        return True
+                if unheard := set(outcome.on) - operation.topics.keys():
+                    # It has missed what was said on them since it looked, so it looks once more.
+                    operation.topics = operation.topics | dict.fromkeys(unheard, True)
+                    operation.woken = _is_asked_to_stop(operation)
+                    if not operation.woken:
+                        run.advance(step)
+                        return True
+                transitions.wait(operation, step, outcome, storable(run.masker.text(outcome.reason)), now)
+        return False
 
 
-def _complete(
-    operation: Operation, step: Step, outcome: kinds.Done | kinds.Skipped | kinds.Repeat, now: datetime
-) -> None:
-    step.state = StepState.SKIPPED if isinstance(outcome, kinds.Skipped) else StepState.SUCCEEDED
-    step.note, step.finished_at, step.waiting_since = storable(outcome.note), now, None
-    step.save()
-    operation.crashes = 0
+def _go_on(run: Run, outcome: kinds.Done | kinds.Skipped | kinds.Repeat, now: datetime) -> bool:
+    operation, kind = run.operation, kinds.of(run.operation)
+    following = _complete(run, outcome, now)
+    if following or operation.ends_as or kind.children:  # otherwise it has succeeded, whatever was asked of it since
+        run.reload(now)
+    operation.crashes, operation.topics = 0, operation.topics and {}
     # One that converges keeps its error until the end, since it goes back and may fail at the same step again.
-    if not (operation.ends_as or kinds.of(operation).converges):
+    if operation.error and not (operation.ends_as or kind.converges):
         operation.error = ""
+    stays = following and _is_for_this_worker(operation, following) and not _is_asked_to_stop(operation)
+    if following and stays and not operation.ends_as:
+        operation.woken = False
+        _begin(run, following, now)
+        return True
+    run.progress.mark()
+    run.progress.store()
+    if following and not operation.ends_as:
+        transitions.hand_over(operation, now)
+        return False
+    transitions.end(operation, operation.ends_as or State.SUCCEEDED, now)
+    if operation.is_finished:
+        level = logging.INFO if operation.requested_by else logging.DEBUG  # hooks may run every second
+        log.log(level, "Operation %d (%s) ended: %s.", operation.id, operation.title, operation.state)
+    return False
+
+
+def _complete(run: Run, outcome: kinds.Done | kinds.Skipped | kinds.Repeat, now: datetime) -> Step | None:
+    """Returns the step that follows."""
+    state = StepState.SKIPPED if isinstance(outcome, kinds.Skipped) else StepState.SUCCEEDED
+    run.progress.complete(run.step, state, storable(run.masker.text(outcome.note)), now)
     if isinstance(outcome, kinds.Repeat):
-        transitions.rewind(operation, outcome.from_step)
-    elif isinstance(outcome, kinds.Done) and outcome.skip:
-        later = Step.objects.filter(operation=operation, position__gt=step.position)
-        later.filter(name__in=outcome.skip).update(state=StepState.SKIPPED)
+        run.progress.rewind(outcome.from_step)
+    elif isinstance(outcome, kinds.Done):
+        run.progress.skip(outcome.skip, after=run.step)
+    return run.progress.current()
 
 
-def _why(interruption: Interruption) -> str:
-    if isinstance(interruption, Cancelled):
-        return "Stopped on request."
-    if isinstance(interruption, LeaseLost):
-        return "Stopped because the worker could not renew its lease in time."
-    return "Stopped because Quarterdeck is shutting down. It goes on at the next start."
+def _is_for_this_worker(operation: Operation, step: Step) -> bool:
+    """The seat that it was claimed with serves a brief step too, but nothing of another tier."""
+    kind = kinds.of(operation)
+    tier = kind.tier(step.name)
+    return tier == Tier.BRIEF or (tier, kind.step(step.name).pool) == (operation.tier, membership.pool)
+
+
+def _is_asked_to_stop(operation: Operation) -> bool:
+    is_steered = bool(operation.cancelled_by or operation.paused_by) and not operation.ends_as
+    return is_steered or membership.is_draining()

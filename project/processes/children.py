@@ -1,19 +1,18 @@
 """Runs Helm and hooks: no shell, a process group of their own, a deadline, bounded output, and a watchdog."""
 
 import os
-import selectors
 import signal
 import subprocess
 import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Protocol
 
 from project.common.errors import Problem, Unavailable
-from project.processes import watchdog
+from project.processes import open_files, watchdog
 
 GRACE_SECONDS = 3.0  # between SIGTERM and SIGKILL; Helm uses it to record that it failed
 MAX_OUTPUT_BYTES = 64 << 20
@@ -127,6 +126,7 @@ def run(
                 start_new_session=True,
             )
         )
+        open_files.restore_limit(process.pid)
         their_lifeline.close()
         their_report.close()
         assert process.stdout and process.stderr
@@ -153,26 +153,24 @@ def supervise(
     on_error_line: Callable[[str], None] | None = None,
 ) -> Finished:
     """Lets the watchdog start its program, and collects the output until that has ended."""
-    with closing(
-        _Output({child.stdout: on_line, child.stderr: on_error_line or on_line, child.report: None})
-    ) as output:
-        deadline = time.monotonic() + timeout
-        try:
-            renewed_until = 0.0
-            while output.is_open(child.report) and output.size <= max_output:
-                permit.check()
-                if time.monotonic() > deadline:
-                    raise TooSlow(name, timeout)
-                if (valid_until := permit.valid_until()) > renewed_until + 0.5:
-                    renewed_until = valid_until
-                    with suppress(BrokenPipeError):
-                        child.lifeline.write(b"%f\n" % valid_until)
-                output.read(CHECK_SECONDS)
-        finally:
-            child.lifeline.close()
-            output.drain(child.report, max_output)
-            if not output.of(child.report):
-                _kill_session(child.pid)
+    output = _Output({child.stdout: on_line, child.stderr: on_error_line or on_line, child.report: None})
+    deadline = time.monotonic() + timeout
+    try:
+        renewed_until = 0.0
+        while output.is_open(child.report) and output.size <= max_output:
+            permit.check()
+            if time.monotonic() > deadline:
+                raise TooSlow(name, timeout)
+            if (valid_until := permit.valid_until()) > renewed_until + 0.5:
+                renewed_until = valid_until
+                with suppress(BrokenPipeError):
+                    child.lifeline.write(b"%f\n" % valid_until)
+            output.read(CHECK_SECONDS)
+    finally:
+        child.lifeline.close()
+        output.drain(child.report, max_output)
+        if not output.of(child.report):
+            _kill_session(child.pid)
     if output.size > max_output:
         raise OverLimit(f"{name} was stopped because it printed over {max_output / (1 << 20):g} MiB.")
     return _finished(name, output.of(child.report), output.of(child.stdout), output.of(child.stderr), permit)
@@ -205,28 +203,24 @@ class _Output:
     """Collects several pipes at once and passes on their whole lines."""
 
     def __init__(self, pipes: Mapping[IO[bytes], Callable[[str], None] | None]) -> None:
-        self._selector = selectors.PollSelector()
         self._data = {pipe: bytearray() for pipe in pipes}
         self._on_line = pipes
         self._passed_on = dict.fromkeys(pipes, 0)
-        self._open = set(pipes)
+        self._open = {pipe.fileno(): pipe for pipe in pipes}
         self.size = 0
-        for pipe in pipes:
-            self._selector.register(pipe, selectors.EVENT_READ, pipe)
 
     def is_open(self, pipe: IO[bytes]) -> bool:
-        return pipe in self._open
+        return pipe.fileno() in self._open
 
     def of(self, pipe: IO[bytes]) -> bytes:
         return bytes(self._data[pipe])
 
     def read(self, timeout: float, *, keep: bool = True) -> bool:
-        ready = self._selector.select(timeout)
-        for key, _ in ready:
-            pipe = key.data
-            if not (chunk := os.read(key.fd, 1 << 16)):
-                self._selector.unregister(pipe)
-                self._open.remove(pipe)
+        ready = watchdog.readable(list(self._open), timeout)
+        for descriptor in ready:
+            pipe = self._open[descriptor]
+            if not (chunk := os.read(descriptor, 1 << 16)):
+                del self._open[descriptor]
             if not keep:
                 continue
             data = self._data[pipe]
@@ -244,9 +238,6 @@ class _Output:
             pass
         for pipe, data in self._data.items():  # a last line need not end in a newline
             self._pass_on(pipe, len(data))
-
-    def close(self) -> None:
-        self._selector.close()
 
     def _pass_on(self, pipe: IO[bytes], end: int) -> None:
         start, self._passed_on[pipe] = self._passed_on[pipe], end

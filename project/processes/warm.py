@@ -7,7 +7,6 @@ holds none of our settings, secrets, connections or threads.
 import atexit
 import json
 import os
-import select
 import socket
 import subprocess
 import sys
@@ -17,7 +16,8 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
-from project.processes import children, forkserver
+from project.processes import children, forkserver, open_files
+from project.processes.watchdog import readable
 
 _BOOTSTRAP = (
     "import sys; sys.path[:] = sys.argv[3:]; "
@@ -81,6 +81,7 @@ class _Server:
                 pass_fds=[theirs.fileno()],
                 start_new_session=True,
             )
+        open_files.restore_limit(self._process.pid)
 
     def fork(
         self, request: bytes, files: ExitStack, permit: children.Permit, deadline: float
@@ -98,9 +99,7 @@ class _Server:
             time.sleep(children.CHECK_SECONDS)
         for file in theirs:
             file.close()
-        answer = select.poll()
-        answer.register(accepted, select.POLLIN)
-        while not answer.poll(children.CHECK_SECONDS * 1000):
+        while not readable([accepted.fileno()], children.CHECK_SECONDS):
             _check(permit, deadline)
         pid = accepted.read(32)
         return children.Guarded(int(pid), lifeline, report, stdout, stderr) if pid else None

@@ -61,7 +61,8 @@ def _take_along(group: int) -> None:
         fcntl.fcntl(end, fcntl.F_SETFL, os.O_ASYNC)
 
 
-def _start(become: "Callable[[], object]", report: int) -> int:
+def fork(become: "Callable[[], object]") -> int:
+    """`become` turns the child into the program, and never returns."""
     watchdog = os.getpid()
     if pid := os.fork():
         return pid
@@ -72,21 +73,29 @@ def _start(become: "Callable[[], object]", report: int) -> int:
             _signal.signal(ignored, _signal.SIG_DFL)
         if os.getppid() == watchdog:
             become()
+    finally:
+        os._exit(127)
+
+
+def try_to(start: "Callable[[], object]", report: int) -> None:
+    try:
+        start()
     except OSError as error:
         os.write(report, b"unstartable %d\n" % (error.errno or 0))
-    os._exit(127)
+        os._exit(127)
 
 
-def _readable(descriptors: list[int], seconds: float) -> list[int]:
+def readable(descriptors: list[int], seconds: float) -> list[int]:
+    """Waits at most this long for one of them. Hanging up counts."""
     poller = select.poll()  # `select` refuses numbers above 1023, which a busy web process passes down
     for descriptor in descriptors:
         poller.register(descriptor, select.POLLIN)
-    return [descriptor for descriptor, _ in poller.poll(seconds * 1000)]
+    return [descriptor for descriptor, _ in poller.poll(max(seconds, 0) * 1000)]
 
 
 def _outlives_lifeline(exited: int, lifeline: int, expires_at: float, on_renewal: "Callable[[float], None]") -> bool:
     while (remaining := expires_at - time.monotonic()) > 0:
-        ready = _readable([exited, lifeline], min(remaining, 3600))
+        ready = readable([exited, lifeline], min(remaining, 3600))
         if exited in ready:
             return False
         if lifeline in ready:
@@ -127,8 +136,8 @@ def _kill_orphans() -> None:
         return
 
 
-def guard(lifeline: int, report: int, grace: float, become: "Callable[[], object]") -> None:
-    """`become` turns a forked child into the program, and never returns."""
+def guard(lifeline: int, report: int, grace: float, start: "Callable[[], int]") -> None:
+    """`start` lets a child from `fork` run the program, and returns its id."""
     os.set_inheritable(lifeline, False)
     os.set_inheritable(report, False)
     _libc.prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
@@ -142,12 +151,12 @@ def guard(lifeline: int, report: int, grace: float, become: "Callable[[], object
         timer.set(expiry + grace + OVERDUE_SECONDS)
 
     postpone_kill(expires_at)
-    pid = _start(become, report)
+    pid = start()
     _take_along(pid)
     exited = os.pidfd_open(pid)
     if stopped := _outlives_lifeline(exited, lifeline, expires_at, postpone_kill):
         _signal_group(pid, _signal.SIGTERM)
-        _readable([exited], grace)
+        readable([exited], grace)
     _signal_group(pid, _signal.SIGKILL)
     timer.clear()
     _, status, usage = os.wait4(pid, 0)
@@ -159,5 +168,9 @@ def guard(lifeline: int, report: int, grace: float, become: "Callable[[], object
         return
 
 
+def _main(lifeline: int, report: int, grace: float, command: list[str]) -> None:
+    guard(lifeline, report, grace, lambda: fork(lambda: try_to(lambda: os.execvp(command[0], command), report)))
+
+
 if __name__ == "__main__":
-    guard(int(sys.argv[1]), int(sys.argv[2]), float(sys.argv[3]), lambda: os.execvp(sys.argv[4], sys.argv[4:]))
+    _main(int(sys.argv[1]), int(sys.argv[2]), float(sys.argv[3]), sys.argv[4:])

@@ -9,47 +9,51 @@ import os
 import threading
 import time
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from datetime import timedelta
 
 from django.conf import settings
 from django.db import Error, connection
 from django.db.models import Q
-from django.utils.module_loading import import_string
 
+from project.operations import leases
 from project.operations.worker import identity
-from project.processes import deadman, pulse
+from project.processes import deadman, open_files, pulse
 from project.runtime.models import Instance
-from project.storage.transactions import writing
+from project.storage.transactions import limit_waiting, writing
 
 log = logging.getLogger(__name__)
 
 RENEW_SECONDS = 3.0
 DEAD_FOR_SECONDS = 2.0  # before the lease runs out, for requests that are on their way
 STANDBY_SECONDS = 1.0
+SHOWING_SECONDS = 1.0
 RESTART_PAUSE_SECONDS = 2.0
 
 
-def serve() -> None:
+def serve(tasks: Iterable[Callable[[], object]]) -> None:
+    open_files.raise_limit()
     me = f"{identity(os.getpid())}/{uuid.uuid4().hex[:8]}"
     while True:
         pulse.beat()
         renewed_at = time.monotonic()
-        if _hold_lease(me):
+        if _hold_lease(me, _take):
             break
         time.sleep(STANDBY_SECONDS)
     log.info("This controller now leads.")
-    pulses = {name: pulse.Pulse(is_resting=True) for name in settings.CONTROLLER_TASKS}  # until its task beats
-    for name, own in pulses.items():
-        threading.Thread(target=_keep_running, args=[import_string(name), own], name=name, daemon=True).start()
+    pulses = {task: pulse.Pulse(is_resting=True) for task in tasks}  # until its task beats
+    for task, own in pulses.items():
+        threading.Thread(target=_keep_running, args=[task, own], name=task.__name__, daemon=True).start()
     while time.monotonic() - renewed_at < settings.LEASE_SECONDS - RENEW_SECONDS:
         pulse.beat(also_for=pulses.values())
         time.sleep(RENEW_SECONDS)
         asked_at = time.monotonic()
-        if (held := _hold_lease(me)) is False:
+        if (held := _hold_lease(me, _renew)) is False:
             break
         renewed_at = asked_at if held else renewed_at
+        if held:
+            _show_lease(me)
     log.error("The controller lost its lease and stops.")
 
 
@@ -60,15 +64,37 @@ def release_lease(pid: int) -> None:
     connection.close()
 
 
-def _hold_lease(me: str) -> bool | None:
+def _take(me: str) -> bool:
+    with writing() as now:
+        holder = Instance.objects.values_list("controller", flat=True).first()
+        if holder and leases.renewed_beyond(holder, now):
+            return False
+        free = Q(controller=me) | Q(controller="") | Q(controller_until__lt=now)
+        until = now + timedelta(seconds=settings.LEASE_SECONDS)
+        return bool(Instance.objects.filter(free).update(controller=me, controller_until=until))
+
+
+def _renew(me: str) -> bool:
+    """Waits for no other write."""
+    leases.renew(me)
+    return Instance.objects.filter(controller=me).exists()
+
+
+def _show_lease(me: str) -> None:
+    """For pages and metrics, so it may be left out while the database is busy."""
+    with suppress(Error):
+        limit_waiting(SHOWING_SECONDS)
+        with writing() as now:
+            until = now + timedelta(seconds=settings.LEASE_SECONDS)
+            Instance.objects.filter(controller=me).update(controller_until=until)
+
+
+def _hold_lease(me: str, hold: Callable[[str], bool]) -> bool | None:
     """None if the database could not say."""
     asked_at = time.monotonic()
     try:
-        with writing() as now:
-            free = Q(controller=me) | Q(controller="") | Q(controller_until__lt=now)
-            until = now + timedelta(seconds=settings.LEASE_SECONDS)
-            held = bool(Instance.objects.filter(free).update(controller=me, controller_until=until))
-    except Error as error:
+        held = hold(me)
+    except (Error, OSError) as error:
         log.warning("The controller cannot reach the database: %s", error)
         connection.close()
         return None
@@ -77,7 +103,7 @@ def _hold_lease(me: str) -> bool | None:
     return held
 
 
-def _keep_running(task: Callable[[], None], own: pulse.Pulse) -> None:
+def _keep_running(task: Callable[[], object], own: pulse.Pulse) -> None:
     """A task that returns has nothing to do. One that raises is started again."""
     while True:
         try:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from django.conf import settings
 
-from project.accounts.people import FIRST_ADMIN
+from project.administration.people import FIRST_ADMIN
 
 log = logging.getLogger(__name__)
 

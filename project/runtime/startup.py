@@ -9,8 +9,10 @@ from django.conf import settings
 from django.contrib.auth.hashers import make_password
 from django.db import connection
 
-from project.accounts import groups, people, typed_scopes
+from project.accounts import groups
 from project.accounts.models import User
+from project.administration import people
+from project.clusters import typed_scopes
 from project.common.errors import Conflict, Invalid
 from project.runtime.models import Instance
 from project.storage import keys, schema
@@ -37,7 +39,7 @@ def sole_use_of_sqlite(roles: list[str]) -> Iterator[None]:
 def prepare_database() -> None:
     schema.migrate()
     with schema.setting_up():
-        key_check = keys.derive("check").hex()
+        key_check = keys.check(settings.SECRET_KEY)
         instance, _ = Instance.objects.get_or_create(id=1, defaults={"key_check": key_check})
         if instance.key_check != key_check:
             raise Invalid(

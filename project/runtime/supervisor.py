@@ -7,13 +7,12 @@ That is only safe while this process has a single thread.
 import gc
 import logging
 import os
-import select
 import signal
 import socket
 import sys
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NoReturn
 
 from django.db import connections
@@ -23,7 +22,7 @@ from project.common import logs
 from project.processes import deadman, pulse
 from project.processes.frozen import FrozenChildren
 from project.processes.pulse import Pulse
-from project.processes.watchdog import die_with_parent
+from project.processes.watchdog import die_with_parent, readable
 
 log = logging.getLogger(__name__)
 
@@ -40,6 +39,7 @@ class Service:
     after_death: Callable[[int], None] | None = None
     listener: socket.socket | None = None  # closed in the others, which may linger and would keep the port
     pulse: Pulse | None = None  # outlasts the process, so that one that never gets to work shows too
+    fuse: deadman.Fuse = field(default_factory=deadman.Fuse)
     pid: int = 0
     starts_at: float = 0.0
     pause: float = 0.0
@@ -84,7 +84,7 @@ class Supervisor:
         self._stopping = True
 
     def _sleep(self, seconds: float) -> None:
-        if select.select([self._signalled], [], [], max(seconds, 0))[0]:
+        if readable([self._signalled], seconds):
             os.read(self._signalled, 4096)
 
     def _start_due(self) -> None:
@@ -95,6 +95,7 @@ class Supervisor:
                 # Held back until the child has its own handlers, so that it cannot miss one.
                 signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
                 supervisor = os.getpid()
+                service.fuse.set(0)
                 service.pid, service.starts_at = os.fork(), time.monotonic()
                 if not service.pid:
                     self._become(service, supervisor)
@@ -115,7 +116,7 @@ class Supervisor:
                     other.listener.close()
             setproctitle(f"quarterdeck {service.name}")
             logs.name_process(service.role, service.name)
-            deadman.allow()
+            deadman.allow(service.fuse)
             if os.getppid() == supervisor:
                 with pulse.using(service.pulse):
                     service.run()
@@ -139,7 +140,8 @@ class Supervisor:
             if not self._stopping:
                 code = os.waitstatus_to_exitcode(ended[1])
                 how = f"was killed by signal {-code}" if code < 0 else f"exited with code {code}"
-                log.error("The %s process %s and is started again.", service.name, how)
+                why = service.fuse.why() if code == -signal.SIGKILL else ""
+                log.error("The %s process %s and is started again.%s", service.name, how, why and f" {why}")
 
     def _stop_all(self) -> None:
         self._stopping = True

@@ -1,0 +1,1 @@
+"""The local Kubernetes cluster behind the demo and the tests."""

@@ -13,7 +13,8 @@ from typing import Literal, Self
 
 from project.common.errors import Invalid, Unavailable
 from project.processes import tools
-from project.sandbox import cgroups, channel, images, layout, linux
+from project.processes.watchdog import readable
+from project.sandbox import cgroups, channel, images, layout
 from project.sandbox.directory import LOCK, log_tail, wait_until_free
 from project.sandbox.requirements import missing_for_real_pods, search_path
 from project.sandbox.supervisor import python_module
@@ -123,7 +124,7 @@ class _KeeperProcess:
         self._owner = os.getpid()
         self._requests = 0
         # A pipe would not tell the keeper of the owner's death, since the owner's forks keep it open.
-        lifeline = linux.open_process(self._owner)
+        lifeline = os.pidfd_open(self._owner)
         self._channel, far_end = channel.pair()
         options = f"--tools={programs}", f"--channel={far_end.fileno()}", f"--lifeline={lifeline}"
         try:
@@ -140,10 +141,10 @@ class _KeeperProcess:
                 )
         finally:
             os.close(lifeline)
-        self._ended = linux.open_process(self._process.pid)
+        self._ended = os.pidfd_open(self._process.pid)
 
     def is_alive(self) -> bool:
-        return not linux.readable([self._ended], 0)
+        return not readable([self._ended], 0)
 
     def ask(self, request: channel.Message) -> None:
         self._requests += 1
@@ -152,7 +153,7 @@ class _KeeperProcess:
         self.answer()
 
     def answer(self) -> channel.Message:
-        while linux.readable([self._channel.fileno()], ANSWER_TIMEOUT_SECONDS):
+        while readable([self._channel.fileno()], ANSWER_TIMEOUT_SECONDS):
             if (message := channel.receive(self._channel)) is None:
                 raise Unavailable(f"The sandbox's keeper has ended. {self._log} ends:\n{log_tail(self._log)}")
             if message.get("number", self._requests) != self._requests:
@@ -166,7 +167,7 @@ class _KeeperProcess:
         if os.getpid() == self._owner:
             if self.is_alive():
                 self._process.terminate()
-            if not linux.readable([self._ended], STOP_TIMEOUT_SECONDS):
+            if not readable([self._ended], STOP_TIMEOUT_SECONDS):
                 self._process.kill()
             self._process.wait()
             # A killed keeper's processes take a moment to follow it, and may leave their cgroups.

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import yaml
 
 from project.common.errors import Problem
+from project.kube.status_fields import condition
 from project.sandbox import credentials, layout
 from project.sandbox.directory import write_private
 from project.sandbox.supervisor import Supervisor
@@ -35,7 +36,7 @@ class ControlPlane:
         self._supervisor.wait_until("etcd", ETCD_SOCKET.exists)
         self._supervisor.start("kube-apiserver", [self._tools / "kube-apiserver", *self._api_server_flags()])
         self._wait_for_api_server()
-        self._earlier_heartbeat = _ready_condition(self.node()).get("lastHeartbeatTime")
+        self._earlier_heartbeat = condition(self.node(), "Ready").get("lastHeartbeatTime")
         self._start_controller("kube-controller-manager", self._controller_manager_flags())
         self._start_controller("kube-scheduler", [])
         self._add_storage_class("sandbox", is_default=True, can_grow=True)
@@ -64,8 +65,8 @@ class ControlPlane:
 
     def _node_is_ready(self) -> bool:
         # etcd still says Ready from the last run, so only a new report counts.
-        condition = _ready_condition(self.node())
-        return condition.get("status") == "True" and condition.get("lastHeartbeatTime") != self._earlier_heartbeat
+        ready = condition(self.node(), "Ready", "True")
+        return bool(ready) and ready.get("lastHeartbeatTime") != self._earlier_heartbeat
 
     def _controllers_have_run(self) -> bool:
         taints = {taint["key"] for taint in self.node().get("spec", {}).get("taints", [])}
@@ -170,8 +171,3 @@ def _dead_end_egress() -> Path:
         "egressSelections": [{"name": "cluster", "connection": connection}],
     }
     return write_private(layout.CONFIG / "egress.yaml", yaml.safe_dump(configuration))
-
-
-def _ready_condition(node: dict[str, Any]) -> dict[str, str]:
-    conditions = node.get("status", {}).get("conditions", [])
-    return next((condition for condition in conditions if condition["type"] == "Ready"), {})

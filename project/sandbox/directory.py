@@ -9,7 +9,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from project.common.errors import Unavailable
-from project.sandbox import layout, linux
+from project.processes.watchdog import readable
+from project.sandbox import layout
 
 LOCK = Path("lock")
 LAST_PORT = Path("port")
@@ -63,11 +64,11 @@ def _try_lock(lock: int) -> bool:
 
 def _is_alive(pid: int) -> bool:
     try:
-        process = linux.open_process(pid)
+        process = os.pidfd_open(pid)
     except OSError:
         return False
     try:
-        return not linux.readable([process], 0)
+        return not readable([process], 0)
     finally:
         os.close(process)
 

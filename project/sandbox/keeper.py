@@ -5,11 +5,11 @@ import os
 import signal
 import socket
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from project.common.errors import Problem
-from project.sandbox import cgroups, channel, credentials, directory, isolation, layout, linux, real_node
+from project.sandbox import cgroups, channel, credentials, directory, isolation, layout, real_node
 from project.sandbox.containerd import Containerd
 from project.sandbox.control_plane import ControlPlane
 from project.sandbox.supervisor import Stopped, Supervisor, python_module
@@ -41,7 +41,7 @@ class Keeper:
 
     def run_real(self) -> None:
         # The inner process watches this one instead of dying with it, so that it can still remove the cgroups.
-        self._lifelines.append(linux.open_process(os.getpid()))
+        self._lifelines.append(os.pidfd_open(os.getpid()))
         isolation.run_as_first_process(self._run_isolated)
 
     def _run_isolated(self) -> None:
@@ -60,13 +60,8 @@ class Keeper:
     def _is_listening(self) -> bool:
         return bool(self._host_socket.getsockopt(socket.SOL_SOCKET, socket.SO_ACCEPTCONN))
 
-    @contextmanager
-    def _supervising(self) -> Iterator[Supervisor]:
-        supervisor = Supervisor(self._lifelines, self._lock)
-        try:
-            yield supervisor
-        finally:
-            supervisor.kill_all()
+    def _supervising(self) -> closing[Supervisor]:
+        return closing(Supervisor(self._lifelines, self._lock))
 
     def _serve(self, supervisor: Supervisor, control_plane: ControlPlane) -> None:
         supervisor.restarts_components = True

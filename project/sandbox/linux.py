@@ -2,7 +2,6 @@
 
 import ctypes
 import os
-import select
 import signal
 from pathlib import Path
 
@@ -17,7 +16,6 @@ MS_SHARED = 0x100000
 
 _MNT_DETACH = 2
 _PR_SET_PDEATHSIG = 1
-_SYS_PIDFD_OPEN = 434
 
 _libc = ctypes.CDLL(None, use_errno=True)
 
@@ -27,18 +25,6 @@ def _checked(result: int, action: str) -> int:
         code = ctypes.get_errno()
         raise OSError(code, f"{action}: {os.strerror(code)}")
     return result
-
-
-def open_process(pid: int) -> int:
-    """A descriptor that becomes readable when the process ends, and that never comes to mean another process."""
-    return _checked(_libc.syscall(ctypes.c_long(_SYS_PIDFD_OPEN), ctypes.c_long(pid), ctypes.c_long(0)), "pidfd_open")
-
-
-def readable(descriptors: list[int], timeout: float) -> set[int]:
-    poll = select.poll()  # `select` itself fails in a process with over 1024 open files
-    for descriptor in descriptors:
-        poll.register(descriptor, select.POLLIN)
-    return {descriptor for descriptor, _ in poll.poll(max(timeout, 0) * 1000)}
 
 
 def die_with_parent(parent: int) -> None:

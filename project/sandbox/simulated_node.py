@@ -8,18 +8,18 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from project.common.errors import Problem
-from project.kube.client import KubeClient, Object, resource_path
+from project.kube.client import STRATEGIC_PATCH, KubeClient, Object, resource_path
 from project.kube.errors import ApiError
+from project.kube.status_fields import timestamp
 from project.kube.watch import Event, Watch
 from project.processes.tools import KUBERNETES_VERSION
 from project.sandbox import layout, volumes
 from project.sandbox.images import architecture
-from project.sandbox.simulated_pods import Stage, current_stage, due_stage, start_seconds, status_at, timestamp
+from project.sandbox.simulated_pods import Stage, current_stage, due_stage, start_seconds, status_at
 
 log = logging.getLogger(__name__)
 
 NODE_PATH = resource_path("v1", "nodes", name=layout.NODE_NAME)
-STRATEGIC_MERGE_PATCH = "application/strategic-merge-patch+json"
 CAPACITY = {"cpu": "10000", "memory": "100Ti", "ephemeral-storage": "100Ti", "pods": "10000"}
 NODE_CHECK_SECONDS = 20
 RETRY_SECONDS = 1
@@ -144,7 +144,7 @@ class SimulatedNode:
                 "metadata": {"resourceVersion": metadata["resourceVersion"]},
                 "status": status_at(stage, pod, tracked.address),
             }
-            self._client.patch(f"{path}/status", patch, STRATEGIC_MERGE_PATCH)
+            self._client.patch(f"{path}/status", patch, STRATEGIC_PATCH)
         elif metadata.get("deletionGracePeriodSeconds"):
             self._client.delete(path, {"gracePeriodSeconds": 0, "preconditions": {"uid": metadata["uid"]}})
 

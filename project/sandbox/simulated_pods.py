@@ -1,10 +1,10 @@
 """What the simulated node reports about a pod."""
 
 import math
-from datetime import UTC, datetime
 from enum import Enum, auto
 
 from project.kube.client import Object
+from project.kube.status_fields import condition, timestamp
 
 START_SECONDS = "sandbox.quarterdeck.io/start-seconds"
 
@@ -21,10 +21,6 @@ FINISHED = (Stage.SUCCEEDED, Stage.FAILED)
 PHASES = {Stage.STARTING: "Running", Stage.READY: "Running", Stage.SUCCEEDED: "Succeeded", Stage.FAILED: "Failed"}
 
 
-def timestamp() -> str:
-    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
-
-
 def start_seconds(pod: Object) -> float:
     try:
         seconds = float(pod["metadata"].get("annotations", {}).get(START_SECONDS, 0))
@@ -34,15 +30,13 @@ def start_seconds(pod: Object) -> float:
 
 
 def current_stage(pod: Object) -> Stage:
-    status = pod.get("status", {})
-    match status.get("phase"):
+    match pod.get("status", {}).get("phase"):
         case "Succeeded":
             return Stage.SUCCEEDED
         case "Failed":
             return Stage.FAILED
         case "Running":
-            ready = any(each["type"] == "Ready" and each["status"] == "True" for each in status.get("conditions", []))
-            return Stage.READY if ready else Stage.STARTING
+            return Stage.READY if condition(pod, "Ready", "True") else Stage.STARTING
     return Stage.WAITING
 
 

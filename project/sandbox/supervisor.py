@@ -12,6 +12,7 @@ from functools import partial
 from pathlib import Path
 
 from project.common.errors import Unavailable
+from project.processes.watchdog import readable
 from project.sandbox import layout, linux
 from project.sandbox.directory import log_tail
 
@@ -97,7 +98,7 @@ class Supervisor:
         """Looks after the components for at most this long. True if one of the descriptors is readable."""
         if any(component.process is None for component in self._components.values()):
             seconds = min(seconds, POLL_SECONDS)
-        ready = linux.readable([*self._lifelines, self._signalled, *interests], seconds)
+        ready = set(readable([*self._lifelines, self._signalled, *interests], seconds))
         if ready.intersection(self._lifelines):
             raise Stopped
         if self._signalled in ready:
@@ -111,7 +112,7 @@ class Supervisor:
                     os.truncate(component.log, 0)
         return bool(ready.intersection(interests))
 
-    def kill_all(self) -> None:
+    def close(self) -> None:
         # etcd syncs each write before it answers, so a gentler stop would save nothing and wait on open watches.
         for component in reversed(self._components.values()):
             self._kill(component)

@@ -6,7 +6,6 @@ PostgreSQL has NOTIFY for this. With SQLite all processes share a folder, in whi
 
 import errno
 import os
-import select
 import time
 import uuid
 from contextlib import suppress
@@ -17,6 +16,9 @@ from typing import Any, Protocol
 from django.conf import settings
 from django.db import Error, connection, connections, transaction
 
+from project.processes.watchdog import readable
+from project.storage.transactions import Turn, gather, is_writing
+
 
 class Listener(Protocol):
     def wait(self, timeout: float) -> None:
@@ -26,11 +28,20 @@ class Listener(Protocol):
 
 
 def ring(bell: str) -> None:
+    """Once for each transaction, however often it is asked."""
+    if is_writing():
+        gather(_ring, bell, turn=Turn.BELLS)
+    else:
+        _ring([bell])
+
+
+def _ring(bells: list[str]) -> None:
     if connection.vendor == "postgresql":
         with connection.cursor() as cursor:
-            cursor.execute("SELECT pg_notify(%s, '')", [f"quarterdeck_{bell}"])
+            cursor.execute("SELECT pg_notify('quarterdeck_' || bell, '') FROM unnest(%s::text[]) bell", [bells])
     else:
-        transaction.on_commit(partial(_ring_fifos, bell), robust=False)
+        for bell in bells:
+            transaction.on_commit(partial(_ring_fifos, bell), robust=False)
 
 
 def listen(bell: str) -> Listener:
@@ -69,9 +80,7 @@ class _Fifo:
         self._path = draft.rename(draft.with_suffix(".fifo"))
 
     def wait(self, timeout: float) -> None:
-        poller = select.poll()
-        poller.register(self._descriptor, select.POLLIN)
-        if poller.poll(timeout * 1000):
+        if readable([self._descriptor], timeout):
             os.read(self._descriptor, 1 << 16)
 
     def close(self) -> None:

@@ -4,9 +4,9 @@ import hmac
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from project.common import merging
-from project.common.merging import Difference
+from project.common import yaml_merge
 from project.common.trees import ABSENT, digest
+from project.common.yaml_merge import Difference
 from project.storage import keys
 
 # What a browser posts under one name. It is empty for a checkbox that is not ticked.
@@ -38,7 +38,7 @@ class Yaml(Text):
     """Merged value by value. The label is what an error calls it."""
 
     def merge(self, before: str, posted: Posted) -> tuple[Posted, list[Difference]]:
-        text, found = merging.merged(before, self.value, typed(posted), self.label)
+        text, found = yaml_merge.merged(before, self.value, typed(posted), self.label)
         return [text], found
 
 

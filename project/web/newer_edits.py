@@ -16,8 +16,8 @@ from django.utils import timezone
 
 from project.common import yaml
 from project.common.errors import Conflict
-from project.common.merging import Difference
 from project.common.trees import ABSENT, Tree
+from project.common.yaml_merge import Difference
 from project.storage import keys
 from project.web.authorship import Author
 from project.web.form_fields import Posted, Text

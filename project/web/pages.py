@@ -26,6 +26,11 @@ def go_to(request: HttpRequest, url: str) -> HttpResponse:
     return HttpResponse(headers={"HX-Redirect": url}) if "HX-Request" in request.headers else redirect(url)
 
 
+def posted(request: HttpRequest, *names: str) -> list[str]:
+    """These fields of a form, each empty if it is missing. The services check them, as they do for the API."""
+    return [request.POST.get(name, "") for name in names]
+
+
 def way_back(request: HttpRequest) -> str:
     """The page that a form names as `next`. Empty unless it is one of ours."""
     return wanted if is_ours(wanted := request.POST.get("next", "")) else ""

@@ -15,13 +15,14 @@ from project.common.trees import Tree, at, mappings_at, merge
 from project.kube import exec
 from project.kube.client import KubeClient, resource_path
 from project.kube.errors import ApiError
+from project.kube.status_fields import is_going
 from project.operations.kinds import Done, Wait, ask
 from project.operations.questions import Choice, Question, Type
 from project.operations.run import Run
-from releases_app.dogus import objects
-from releases_app.dogus.accounts_config import Config, Store
-from releases_app.dogus.descriptor import Descriptor
-from releases_app.dogus.descriptor_fields import ServiceAccount
+from releases_app.dogus.desired import objects
+from releases_app.dogus.desired.descriptor import Descriptor
+from releases_app.dogus.desired.descriptor_fields import ServiceAccount
+from releases_app.dogus.observed.configuration import Config, Store
 
 CREATE, REMOVE = "service-account-create", "service-account-remove"
 COMMAND_SECONDS = 90
@@ -182,7 +183,7 @@ class _Account:
         path = resource_path("v1", "pods", self.consumer["metadata"]["namespace"])
         for pod in self.client.items(path, {"labelSelector": f"{objects.NAME_LABEL}={self.wanted.type}"}):
             conditions = {each.get("type"): each.get("status") for each in mappings_at(pod, "status", "conditions")}
-            is_running = at(pod, "status", "phase") == "Running" and not at(pod, "metadata", "deletionTimestamp")
+            is_running = at(pod, "status", "phase") == "Running" and not is_going(pod)
             if is_running and conditions.get("Ready") == "True":
                 return pod
         reason = f"{self.wanted.type}, which keeps the service account, has no ready pod."

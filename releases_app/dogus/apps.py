@@ -7,5 +7,5 @@ class DogusConfig(AppConfig):
     name = "releases_app.dogus"
 
     def ready(self) -> None:
-        for operation_kind in ("changing", "adjusting", "deleting"):
-            import_module(f"{self.name}.{operation_kind}")
+        for operation_kind in ("upgrade", "adjust", "delete"):
+            import_module(f"{self.name}.operations.{operation_kind}")

@@ -9,16 +9,18 @@ from project.clusters.models import DEFAULT
 from project.common import yaml
 from project.common.errors import Conflict, Invalid, NotFound, Problem, TooLarge
 from project.common.trees import Tree, at, mapping_at, mappings_at
-from project.kube import exec, health
+from project.kube import exec, health, writes
 from project.kube.client import KubeClient, resource_path
-from project.kube.errors import ApiError
+from project.kube.status_fields import is_going
 from project.operations.kinds import Wait
 from project.operations.run import Run
 from project.sandbox.containerd import BUSYBOX_IMAGE
-from releases_app.dogus import image_config, objects, objects_limits, objects_pod, routes
-from releases_app.dogus.accounts_config import Store
-from releases_app.dogus.descriptor import Descriptor
-from releases_app.dogus.objects import ImageFacts as ImageFacts
+from releases_app.dogus import image_config
+from releases_app.dogus.desired import objects, routes
+from releases_app.dogus.desired.descriptor import Descriptor
+from releases_app.dogus.desired.objects import ImageFacts
+from releases_app.dogus.desired.pod import requirements, security_context
+from releases_app.dogus.observed.configuration import Store
 from releases_app.registries import pull_secrets
 from releases_app.registries.models import Registry
 
@@ -79,7 +81,7 @@ def facts(descriptor: Descriptor, client: KubeClient, resource: Tree) -> ImageFa
 def facts_from_cluster(client: KubeClient, resource: Tree, descriptor: Descriptor) -> ImageFacts:
     """All but the ports and the routes, which take a look at the image."""
     secrets = _pull_secrets(_registry_of(descriptor, resource["metadata"]["namespace"]))
-    return ImageFacts((), secrets, objects_limits.requirements(descriptor, Store(client, resource).settings()))
+    return ImageFacts((), secrets, requirements(descriptor, Store(client, resource).settings()))
 
 
 def opened(run: Run, client: KubeClient, resource: Tree, descriptor: Descriptor) -> Tree | Wait:
@@ -109,14 +111,8 @@ def opened(run: Run, client: KubeClient, resource: Tree, descriptor: Descriptor)
 def close(client: KubeClient, resource: Tree) -> None:
     pod = client.find(_pod_path(resource))
     if pod and at(pod, "metadata", "labels", POD_LABEL) == resource["metadata"]["name"]:
-        try:
-            # It holds no data, so its name may be free before the node has stopped it.
-            client.delete(
-                _pod_path(resource), {"gracePeriodSeconds": 0, "preconditions": {"uid": pod["metadata"]["uid"]}}
-            )
-        except ApiError as error:
-            if error.http_status not in (404, 409):
-                raise
+        # It holds no data, so its name may be free before the node has stopped it.
+        writes.delete_exactly(client, _pod_path(resource), pod["metadata"]["uid"], gracePeriodSeconds=0)
 
 
 def read_file(client: KubeClient, pod: Tree, path: str) -> bytes:
@@ -211,7 +207,7 @@ def _create(run: Run, client: KubeClient, resource: Tree, descriptor: Descriptor
         "image": descriptor.tagged_image,
         "imagePullPolicy": "IfNotPresent",
         "command": ["sleep", str(POD_SECONDS)],
-        "securityContext": objects_pod.security_context(resource, descriptor),
+        "securityContext": security_context(resource, descriptor),
     }
     spec = {
         "restartPolicy": "Never",
@@ -231,7 +227,7 @@ def _is_spent(pod: Tree, descriptor: Descriptor) -> bool:
     """One that is about to end counts too."""
     age = datetime.now(UTC) - datetime.fromisoformat(pod["metadata"]["creationTimestamp"])
     is_old = age.total_seconds() > POD_SECONDS - 600 or at(pod, "status", "phase") == "Succeeded"
-    return is_old or bool(at(pod, "metadata", "deletionTimestamp")) or _image(pod) != descriptor.tagged_image
+    return is_old or is_going(pod) or _image(pod) != descriptor.tagged_image
 
 
 def _waiting(reason: str) -> Wait:

@@ -7,9 +7,9 @@ from contextlib import suppress
 
 from project.common.errors import Invalid
 from project.common.trees import Tree, at, mapping_at, mappings_at
-from releases_app.catalog import oci
-from releases_app.catalog.endpoints import Endpoint
-from releases_app.helm import postrender_images
+from releases_app.charts import oci
+from releases_app.charts.endpoints import Endpoint
+from releases_app.helm.postrender import images
 
 Login = tuple[str, str]
 
@@ -40,7 +40,7 @@ class _ImageRegistry(oci.Registry):
 
 
 def read(image: str, tag: str, login: Login | None) -> Tree:
-    host, _, path = postrender_images.repository(image).partition("/")
+    host, _, path = images.repository(image).partition("/")
     return mapping_at(_ImageRegistry(Endpoint(f"oci://{host}", login)).configuration(path, tag), "config")
 
 
@@ -50,7 +50,7 @@ def exposed_ports(config: Tree) -> set[tuple[int, str]]:
 
 
 def is_below(image: str, address: str) -> bool:
-    return f"{postrender_images.repository(image)}/".startswith(f"{postrender_images.prefix(address)}/")
+    return f"{images.repository(image)}/".startswith(f"{images.prefix(address)}/")
 
 
 def login_in(pull_secret: Tree | None, image: str) -> Login | None:

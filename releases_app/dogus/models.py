@@ -1,13 +1,9 @@
 from django.db import models
 
+from project.common.targets import Target
 from project.operations.models import Operation
 
 TOPIC = BELL = "dogus"
-
-
-def target_of(namespace: str, name: str) -> str:
-    """The target and the lane of a dogu's operations, and its live topic."""
-    return f"dogu:{namespace}/{name}"
 
 
 class State(models.TextChoices):
@@ -54,4 +50,4 @@ class Dogu(models.Model):
 
     @property
     def key(self) -> str:
-        return target_of(self.namespace, self.name)
+        return Target.dogu(self.namespace, self.name).key

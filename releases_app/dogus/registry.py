@@ -6,10 +6,10 @@ from django.conf import settings
 
 from project.common import downloads
 from project.common.errors import Conflict, Invalid, NotFound
-from releases_app.dogus import descriptor_fields
-from releases_app.dogus.descriptor import MAX_BYTES, Descriptor, load_json, parse
-from releases_app.dogus.versions import DOGU, newest_first
-from releases_app.dogus.versions import parse as parse_version
+from releases_app.dogus.desired import descriptor_fields
+from releases_app.dogus.desired.descriptor import MAX_BYTES, Descriptor, load_json, parse
+from releases_app.dogus.desired.versions import DOGU, newest_first
+from releases_app.dogus.desired.versions import parse as parse_version
 
 DEADLINE_SECONDS = 20
 

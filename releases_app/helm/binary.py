@@ -2,7 +2,6 @@
 
 import re
 import shutil
-import time
 from functools import cache
 from pathlib import Path
 
@@ -15,7 +14,6 @@ from project.processes import children, tools
 
 # The first with `upgrade --take-ownership`.
 OLDEST = (3, 17)
-LOOK_AGAIN_SECONDS = 5
 _SOURCE = "helm"
 
 
@@ -77,12 +75,6 @@ def update_notice() -> None:
     else:
         if is_reported:
             notices.replace(_SOURCE, [])
-
-
-def keep_looking() -> None:
-    while True:
-        time.sleep(LOOK_AGAIN_SECONDS)
-        update_notice()
 
 
 def _report(problem: Problem) -> None:

@@ -19,7 +19,6 @@ from releases_app.helm import manifests, tarballs
 from releases_app.helm.records import Damaged, Record
 
 MAX_ARCHIVE_BYTES = 20 << 20
-MAX_UNPACKED_BYTES = tarballs.MAX_UNPACKED_BYTES
 MAX_NESTING = 10
 
 _UNREPEATABLE = re.compile(rb"\{\{[^}]*\b(rand[A-Z]\w+|uuidv4|now|gen[A-Z]\w+|htpasswd|bcrypt|shuffle)\b")
@@ -71,6 +70,10 @@ class Chart:
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(content)
         return folder
+
+    @property
+    def size(self) -> int:
+        return sum(map(len, self.unfolded.files.values()))
 
     @cached_property
     def metadata(self) -> Tree:
@@ -149,7 +152,7 @@ class Chart:
                 "Package it again with `helm package --dependency-update`."
             )
 
-    @property
+    @cached_property
     def defaults(self) -> list[Tree]:
         """Its own values.yaml and those of its subcharts. One that cannot be read is for Helm to report."""
         found = []
@@ -228,12 +231,17 @@ def _text(value: Any) -> str:
 
 
 def _decoded(content: bytes) -> str:
-    return content.decode(json.detect_encoding(content), "replace").replace("\r\n", "\n")
+    return yaml.decoded(content).replace("\r\n", "\n")
 
 
 def _loaded(files: dict[str, bytes]) -> Chart:
     # Helm applies these rules to folders only. They were applied before packaging, and might now hide needed files.
     return Chart({name: content for name, content in files.items() if name != ".helmignore"})
+
+
+def require_size(archive_bytes: int) -> None:
+    if archive_bytes > MAX_ARCHIVE_BYTES:
+        raise TooLarge(f"The chart archive is over the limit of {MAX_ARCHIVE_BYTES >> 20} MiB.")
 
 
 def unpack(archive: bytes, source: str) -> Chart:

@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 from project.common import quantities
-from project.common.trees import Tree, escape_pointer
+from project.common.trees import ABSENT, Tree, copied, equal, mapping_at, pointer, side_by_side
 
 Path = tuple[str, ...]  # keys only; an item has the path of its list
 
@@ -27,18 +27,18 @@ _QUANTITY_FIELDS |= {("target", "value"), ("target", "averageValue")}
 
 def claimed(manifest: Tree) -> Tree:
     """The fields that a manifest sets, in the form in which the server keeps them."""
-    fields: Tree = _without_nulls(manifest)
-    metadata = _mapping(fields.get("metadata"))
+    fields: Tree = copied(manifest, lambda value: value is not None)
+    metadata = mapping_at(fields.get("metadata"))
     fields["metadata"] = {
-        field: {key: value for key, value in _mapping(metadata[field]).items() if key not in _SET_BY_HELM}
+        field: {key: value for key, value in mapping_at(metadata[field]).items() if key not in _SET_BY_HELM}
         for field in ("labels", "annotations")
         if field in metadata
     }
     fields.pop("status", None)
     if (fields.get("apiVersion"), fields.get("kind")) == ("v1", "Secret"):
-        written = _mapping(fields.pop("stringData", None))
+        written = mapping_at(fields.pop("stringData", None))
         fields["data"] = {
-            **{key: _rewrapped(value) for key, value in _mapping(fields.get("data")).items()},
+            **{key: _rewrapped(value) for key, value in mapping_at(fields.get("data")).items()},
             **{key: base64.b64encode(str(value).encode()).decode() for key, value in written.items()},
         }
     return fields
@@ -59,17 +59,17 @@ def view(wanted: Any, live: Any, *, lenient: bool, path: Path = ()) -> Any:
     return wanted if _means_the_same(wanted, live, path) or (lenient and _is_unset(wanted, live, path)) else live
 
 
-def differences(one: Any, other: Any, pointer: str = "") -> Iterator[str]:
+def differences(one: Any, other: Any) -> Iterator[str]:
     """JSON pointers to where two views of one manifest differ. Indexes are the manifest's."""
-    if isinstance(one, dict) and isinstance(other, dict):
-        for key in {**one, **other}:
-            yield from differences(one.get(key), other.get(key), f"{pointer}/{escape_pointer(key)}")
-    elif isinstance(one, list) and isinstance(other, list) and all(isinstance(x, dict | None) for x in one + other):
-        for index in range(max(len(one), len(other))):
-            left, right = (side[index] if index < len(side) else None for side in (one, other))
-            yield from differences(left, right, f"{pointer}/{index}")
-    elif not _equal(one, other):
-        yield pointer
+    for path, left, right in side_by_side(one, other, _have_parts):
+        if not equal(None if left is ABSENT else left, None if right is ABSENT else right):
+            yield pointer(path)
+
+
+def _have_parts(one: Any, other: Any) -> bool:
+    if isinstance(one, list) and isinstance(other, list):
+        return all(isinstance(item, dict | None) for item in one + other)
+    return isinstance(one, dict) and isinstance(other, dict)
 
 
 def shown(value: Any) -> Any:
@@ -92,7 +92,7 @@ def _view_of_items(wanted: list[Tree], live: list[Any], lenient: bool, path: Pat
         for index, item in enumerate(wanted):
             if index in paired:
                 continue
-            candidates = (at for at, other in unpaired.items() if not key or _mapping(other).get(key) == item[key])
+            candidates = (at for at, other in unpaired.items() if not key or mapping_at(other).get(key) == item[key])
             if untouched_only:
                 candidates = (at for at in candidates if _is_untouched(item, live[at], path))
             if (position := next(candidates, None)) is not None:
@@ -106,7 +106,7 @@ def _is_untouched(wanted: Tree, live: Any, path: Path) -> bool:
 
 
 def _means_the_same(wanted: Any, live: Any, path: Path) -> bool:
-    if _equal(wanted, live):
+    if equal(wanted, live):
         return True
     is_quantity = len(path) > 1 and (path[-2] in _QUANTITY_MAPS or path[-2:] in _QUANTITY_FIELDS)
     return is_quantity and (amount := quantities.parse(wanted)) is not None and amount == quantities.parse(live)
@@ -118,22 +118,8 @@ def _is_unset(wanted: Any, live: Any, path: Path) -> bool:
     return live is None or path[-1] in _ZERO_IS_DEFAULTED or (wanted == "" and path[-1] != "value")
 
 
-def _equal(one: Any, other: Any) -> bool:
-    return bool(one == other) and isinstance(one, bool) == isinstance(other, bool)
-
-
 def _rewrapped(encoded: Any) -> Any:
     """The server drops line breaks from base64."""
     with suppress(ValueError, TypeError):
         return base64.b64encode(base64.b64decode(encoded)).decode()
     return encoded
-
-
-def _without_nulls(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _without_nulls(item) for key, item in value.items() if item is not None}
-    return [_without_nulls(item) for item in value] if isinstance(value, list) else value
-
-
-def _mapping(value: Any) -> Tree:
-    return value if isinstance(value, dict) else {}

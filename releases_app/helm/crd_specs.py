@@ -5,9 +5,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from project.common.errors import Invalid
-from project.common.trees import Tree
+from project.common.trees import Tree, at, copied
 
 API_VERSION, KIND = "apiextensions.k8s.io/v1", "CustomResourceDefinition"
+UPDATE_CRDS, CREATE_CRDS, SKIP_CRDS = "update", "create", "skip"  # what is done with a chart's crds/
 
 _SHAPES = {str: "text", dict: "a mapping", list: "a list", bool: "true or false"}
 # The server drops every other keyword of a schema, such as `x-doc-examples`.
@@ -109,9 +110,7 @@ def _only(value: Any, fields: tuple[str, ...]) -> Any:
 
 
 def _pruned(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _pruned(item) for key, item in value.items() if item}
-    return [_pruned(item) for item in value] if isinstance(value, list) else value
+    return copied(value, keeps=bool)
 
 
 def validate(document: Any, where: str) -> None:
@@ -144,8 +143,7 @@ def validate(document: Any, where: str) -> None:
 
 
 def _field(value: Any, field: str, shape: type, start: str, *, required: bool = True) -> Any:
-    for key in field.split("."):
-        value = value.get(key) if isinstance(value, dict) else None
+    value = at(value, *field.split("."))
     if value is not None and not isinstance(value, shape):
         raise Invalid(f"{start}{field}` must be {_SHAPES[shape]}.")
     if required and not value:

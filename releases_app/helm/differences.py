@@ -1,11 +1,10 @@
 """What differs between a live object and what it becomes."""
 
 import json
-from collections.abc import Iterator
 from typing import Any
 
 from project.common.masking import Masker
-from project.common.trees import Tree, at, digest, mapping_at, mappings_at
+from project.common.trees import Tree, at, digest, mapping_at, mappings_at, scalars
 from releases_app.helm import manifests
 
 # Of a larger object, such as a CRD, only the branches that differ are compared line by line.
@@ -42,23 +41,15 @@ def diff(before: Tree | None, after: Tree | None, masker: Masker) -> str:
 
 def overwritten(before: Tree, after: Tree) -> str:
     """A fingerprint of which values change and of what they are now. What they become may be random."""
-    was, becomes = dict(leaves(before)), dict(leaves(after))
+    was, becomes = dict(scalars(before)), dict(scalars(after))
     changed = (path for path in was.keys() | becomes.keys() if was.get(path, ()) != becomes.get(path, ()))
     return digest(sorted((path, json.dumps(was.get(path))) for path in changed))
-
-
-def leaves(value: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Any]]:
-    if isinstance(value, dict | list):
-        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from leaves(item, (*path, str(key)))
-    else:
-        yield path, value
 
 
 def without_allocations(service: Tree, manifest: Tree, live: Tree) -> Tree:
     """A dry run makes up the address and the ports that a Service would get."""
     spec = dict(mapping_at(service, "spec"))
-    known = {leaf for side in (manifest, live) for _, leaf in leaves(side.get("spec"))}
+    known = {leaf for side in (manifest, live) for _, leaf in scalars(side.get("spec"))}
     for field in ("clusterIP", "healthCheckNodePort"):
         if spec.get(field) and spec[field] not in known:
             spec[field] = ALLOCATED

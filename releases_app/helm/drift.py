@@ -9,7 +9,7 @@ from project.common.masking import Masker
 from project.common.trees import Tree, at, mapping_at, mappings_at
 from project.kube import discovery
 from project.kube.client import APPLY_PATCH, MERGE_PATCH, KubeClient, resource_path
-from project.kube.errors import ApiError
+from project.kube.errors import ApiError, ignoring
 from releases_app.helm import comparison, live, manifests
 from releases_app.helm.live import Observed
 from releases_app.helm.manifests import Rendered
@@ -138,13 +138,10 @@ def _autoscaling(client: KubeClient, objects: Sequence[Rendered]) -> Callable[[O
 
     @cache
     def targets_in(namespace: str) -> set[tuple[str, str, str]] | None:
-        try:
+        with ignoring(403, 404):
             found = client.items(resource_path("autoscaling/v1", "horizontalpodautoscalers", namespace))
-        except ApiError as error:
-            if error.http_status in (403, 404):
-                return None
-            raise
-        return {_scale_target(autoscaler, namespace) for autoscaler in found}
+            return {_scale_target(autoscaler, namespace) for autoscaler in found}
+        return None
 
     def is_autoscaled(observed: Observed) -> bool:
         item = observed.item

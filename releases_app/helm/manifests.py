@@ -4,18 +4,22 @@ import difflib
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 from project.common import yaml
 from project.common.masking import Masker
 from project.common.trees import Tree, at, digest, mapping_at
+from project.operations.planning import ChartHook
 
 MAX_MANIFEST_BYTES = 64 << 20
 # Comparing lines takes quadratic time at worst.
 MAX_DIFF_LINES = 10_000
 # By these, with its label, Helm knows which release an object belongs to.
 RELEASE_ANNOTATIONS = ("meta.helm.sh/release-namespace", "meta.helm.sh/release-name")
-RESOURCE_POLICY = "helm.sh/resource-policy"
+RESOURCE_POLICY, HOOK = "helm.sh/resource-policy", "helm.sh/hook"
+# Helm 4 hands a post-renderer each template's name in this, and takes it off again afterwards.
+SOURCE_ANNOTATION = "postrenderer.helm.sh/postrender-filename"
 WORKLOADS = ("Deployment", "StatefulSet", "DaemonSet")
 
 _SEPARATOR = re.compile(r"^---[ \t]*\r?$", re.MULTILINE)
@@ -51,7 +55,7 @@ class Rendered:
 
     @property
     def is_hook(self) -> bool:
-        return "helm.sh/hook" in mapping_at(self.body, "metadata", "annotations")
+        return HOOK in mapping_at(self.body, "metadata", "annotations")
 
     @property
     def is_kept(self) -> bool:
@@ -81,8 +85,16 @@ def parse(manifest: str, namespace: str) -> list[Rendered]:
     for text in _SEPARATOR.split(manifest):
         source = found[1] if (found := _SOURCE.search(text)) else ""
         for document in yaml.load_all(text, source or "The manifest", MAX_MANIFEST_BYTES):
-            objects += objects_in(document, namespace, source)
+            objects += objects_in(document, namespace, take_source(document) or source)
     return objects
+
+
+def take_source(document: Any) -> str:
+    """Removes the annotation as Helm 4 will, which removes it from the aliases of that mapping too."""
+    source = (annotations := mapping_at(document, "metadata", "annotations")).pop(SOURCE_ANNOTATION, "")
+    if source and not annotations:
+        del document["metadata"]["annotations"]
+    return str(source)
 
 
 def objects_in(document: Any, namespace: str, source: str) -> list[Rendered]:
@@ -94,10 +106,10 @@ def objects_in(document: Any, namespace: str, source: str) -> list[Rendered]:
     ]
 
 
-def hooks_fired(hooks: Sequence[Tree], event: str) -> list[dict[str, str]]:
+def hooks_fired(hooks: Sequence[Tree], event: str) -> list[ChartHook]:
     """`event` is install, upgrade, rollback or delete."""
     return [
-        {"event": fired, "kind": str(hook.get("kind")), "name": str(hook.get("name"))}
+        ChartHook(fired, str(hook.get("kind")), str(hook.get("name")))
         for fired in (f"pre-{event}", f"post-{event}")
         for hook in hooks
         if fired in (hook.get("events") or [])
@@ -114,8 +126,8 @@ def split_hooks(output: str) -> tuple[str, list[Tree]]:
     """Parts what `helm template` prints into the manifest and the hooks, as a release record has them."""
     documents, hooks = [], []
     for text in _SEPARATOR.split(output):
-        item = next(iter(parse(text, "")), None) if "helm.sh/hook" in text else None
-        if item and (events := at(item.body, "metadata", "annotations", "helm.sh/hook")):
+        item = next(iter(parse(text, "")), None) if HOOK in text else None
+        if item and (events := at(item.body, "metadata", "annotations", HOOK)):
             fired = [event.strip().lower() for event in str(events).split(",")]
             hooks.append({"kind": item.kind, "name": item.name, "path": item.source, "manifest": text, "events": fired})
         else:
@@ -139,12 +151,44 @@ def only_in(objects: Sequence[Rendered], others: Sequence[Rendered]) -> list[Ren
 
 def diff(before: Any, after: Any) -> str:
     """A unified diff of two values as YAML, without file headers. None stands for absent."""
-    old, new = (
-        [] if side in (None, {}) else yaml.dump(side, sort_keys=True).split("\n")[:-1] for side in (before, after)
-    )
+    old, new = ([] if side in (None, {}) else yaml_lines(side) for side in (before, after))
     if max(len(old), len(new)) > MAX_DIFF_LINES and old != new:
         return f"@@ Too long to compare: {len(old):,} lines before, {len(new):,} after @@"
     return "\n".join(list(difflib.unified_diff(old, new, lineterm=""))[2:])
+
+
+def yaml_lines(value: Any) -> list[str]:
+    """As `yaml.dump` sorts and writes it. That is slow, and the objects of a plan repeat a few hundred words."""
+    try:
+        return _lines(value)
+    except (TypeError, ValueError):
+        return yaml.dump(value, sort_keys=True).split("\n")[:-1]
+
+
+def _lines(value: Any) -> list[str]:
+    if isinstance(value, list) and value:
+        return [f"{' ' if n else '-'} {line}" for item in value for n, line in enumerate(_inner(item))]
+    if not (isinstance(value, dict) and value):
+        raise TypeError("A lone value has an ending of its own.")
+    found = []
+    for key in sorted(value):
+        if not (0 < len(key) < 100 and str.isascii(key) and key.isprintable()):
+            raise ValueError("Such a key may take a line of its own.")
+        lines = _inner(item := value[key])
+        is_nested = item and isinstance(item, dict | list)
+        found += [f"{_word(key)}:", *(f"  {line}" for line in lines)] if is_nested else [f"{_word(key)}: {lines[0]}"]
+    return found
+
+
+def _inner(item: Any) -> list[str]:
+    return (_lines(item) if item else [str(item)]) if isinstance(item, dict | list) else [_word(item)]
+
+
+@lru_cache(maxsize=4096, typed=True)
+def _word(scalar: str | float | None) -> str:
+    if len(str(scalar)) > 1000 or "\n" in str(scalar) or isinstance(scalar, float | tuple):
+        raise ValueError("It is not worth keeping, or takes several lines.")
+    return yaml.dump([scalar])[2:-1]
 
 
 def changes(before: Sequence[Rendered], after: Sequence[Rendered], masker: Masker) -> list[Tree]:

@@ -7,11 +7,14 @@ for the kinds of aggregated APIs.
 """
 
 import re
+from collections.abc import Callable
+from contextlib import suppress
+from weakref import WeakSet
 
 from project.common.errors import Problem
 from project.common.trees import at
 from project.kube.client import KubeClient, resource_path
-from releases_app.helm import manifests
+from releases_app.helm import manifests, patches
 
 SKIP = "--disable-openapi-validation"
 FIELD_VALIDATION_SINCE = (1, 27)
@@ -19,23 +22,28 @@ FIELD_VALIDATION_SINCE = (1, 27)
 _API_SERVICES = resource_path("apiregistration.k8s.io/v1", "apiservices")
 _AGGREGATED = {"labelSelector": "!kube-aggregator.kubernetes.io/automanaged"}
 _LIST = re.compile(r"\bkind\W+\w*List\b")  # in the text, since parsing takes lists apart
+_validating: WeakSet[KubeClient] = WeakSet()  # a client lasts a minute
 
 
-def aggregated_groups(client: KubeClient) -> set[str] | None:
-    """None if any kind may depend on Helm's check, as far as these credentials can tell."""
-    try:
-        if tuple(map(int, re.findall("[0-9]+", client.version())[:2])) < FIELD_VALIDATION_SINCE:
-            return None
-        return {at(service, "spec", "group") for service in client.items(_API_SERVICES, _AGGREGATED)}
-    except Problem:
-        return None
+def validates_fields(client: KubeClient) -> bool:
+    """Whether the server does, as far as these credentials can tell."""
+    if client in _validating:
+        return True
+    with suppress(Problem):
+        if tuple(map(int, re.findall("[0-9]+", client.version())[:2])) >= FIELD_VALIDATION_SINCE:
+            _validating.add(client)
+    return client in _validating
 
 
-def is_needless(manifest: str, aggregated: set[str]) -> bool:
-    try:
+def aggregated_groups(client: KubeClient) -> set[str]:
+    return {at(service, "spec", "group") for service in client.items(_API_SERVICES, _AGGREGATED)}
+
+
+def is_needless(manifest: str, aggregated: Callable[[], set[str]]) -> bool:
+    """On a server that validates fields."""
+    with suppress(Problem):
         objects = manifests.parse(manifest, "")
-    except Problem:
-        return False
-    return not _LIST.search(manifest) and all(
-        item.kind and item.api_version and item.api_version.rpartition("/")[0] not in aggregated for item in objects
-    )
+        if not _LIST.search(manifest) and all(item.kind and item.api_version for item in objects):
+            groups = {item.group for item in objects} - patches.BUILT_IN_GROUPS
+            return not groups or groups.isdisjoint(aggregated())
+    return False

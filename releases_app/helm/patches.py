@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
-from project.common.trees import ABSENT, Tree
+from project.common.trees import ABSENT, Tree, equal
 
 Path = tuple[str, ...]  # the kind, then the keys; an item has the path of its list
 
@@ -63,7 +63,7 @@ def two_way(old: Tree, new: Tree) -> Tree:
         if isinstance(value, dict) and isinstance(old.get(key), dict):
             if below := two_way(old[key], value):
                 patch[key] = below
-        elif not _same(old.get(key, ABSENT), value):
+        elif not equal(old.get(key, ABSENT), value):
             patch[key] = value
     return patch
 
@@ -94,7 +94,7 @@ def _diff(before: Tree, after: Tree, path: Path, *, deletes: bool) -> Tree:
             patch |= _diff_items(was, value, below, deletes=deletes)
         elif isinstance(was, list) and isinstance(value, list) and below[-2:] == ("metadata", "finalizers"):
             patch |= _diff_words(was, value, key, deletes=deletes)
-        elif not deletes and not _same(was, value):
+        elif not deletes and not equal(was, value):
             patch[key] = value
     if path[-1] in ("volumes", "resourceClaims") or path == ("Deployment", "spec", "strategy"):
         retained = sorted(key for key, value in after.items() if value is not None)
@@ -181,7 +181,3 @@ def _follows(items: list[Tree], order: list[Tree], key: str) -> bool:
 
 def _is_keyed(key: str, *lists: list[Any]) -> bool:
     return bool(key) and all(isinstance(item, dict) and key in item for items in lists for item in items)
-
-
-def _same(one: Any, other: Any) -> bool:
-    return bool(one == other) and isinstance(one, bool) == isinstance(other, bool)

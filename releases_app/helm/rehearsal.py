@@ -10,7 +10,7 @@ from project.common.errors import Problem
 from project.common.trees import Tree, mapping_at, merge
 from project.kube import discovery
 from project.kube.client import APPLY_PATCH, JSON, MERGE_PATCH, STRATEGIC_PATCH, KubeClient
-from project.kube.errors import ApiError
+from project.kube.errors import ApiError, ignoring
 from releases_app.helm import crd_usage, field_sets, patches
 from releases_app.helm.manifests import Rendered
 
@@ -96,12 +96,9 @@ class Rehearsal:
         forecast = Forecast(item, live)
         with self._judging(forecast):
             path = discovery.resolve(self.client, item.kind, item.api_version).path(item.namespace, item.name)
-            try:
+            with ignoring(404, 409):  # it has gone, or is going
                 # With a body, the server reads no option from the query.
                 self.client.open("DELETE", path, query={"dryRun": "All"}, body={"dryRun": ["All"]}).drain_conn()
-            except ApiError as error:
-                if error.http_status not in (404, 409):  # it has gone, or is going
-                    raise
         return forecast
 
     def judged(self, item: Rendered, problem: Problem) -> Finding:

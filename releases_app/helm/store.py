@@ -9,11 +9,12 @@ from django.utils import timezone
 from project.clusters import access
 from project.common.errors import Conflict, Invalid, NotFound
 from project.common.masking import boundary
+from project.common.targets import Target
 from project.common.trees import Tree
+from project.kube import writes
 from project.kube.client import METADATA_LIST, resource_path
-from project.kube.errors import ApiError
-from releases_app.helm import manifests, records
-from releases_app.helm.plans import Side
+from project.kube.errors import ignoring
+from releases_app.helm import archives, manifests, records
 from releases_app.helm.records import Header, Record
 
 NAMES_PER_REQUEST = 50  # a record can be a megabyte
@@ -86,9 +87,12 @@ class ReleaseRef:
         return f"{self.namespace}/{self.name}"
 
     @property
+    def target(self) -> Target:
+        return Target.release(self.cluster, self.namespace, self.name)
+
+    @property
     def key(self) -> str:
-        """Its lane, its operations' target and its live topic."""
-        return f"release:{self.cluster}/{self}"
+        return self.target.key
 
     @property
     def annotations(self) -> dict[str, str]:
@@ -121,7 +125,7 @@ class ReleaseRef:
 
     def read(self, revision: int) -> Record:
         record = records.decode(self._secret(revision))
-        boundary.note(record.header.uid, lambda masker: Side.of(record).teach(masker))
+        boundary.note(record.header.uid, lambda masker: archives.side_of(record).teach(masker))
         return record
 
     def mark_failed(self, seen: Header, why: str, manifest: str | None = None) -> None:
@@ -148,22 +152,15 @@ class ReleaseRef:
 
     def forget(self, header: Header) -> None:
         """Deletes the record of an old revision."""
-        try:
-            access.client(self.cluster).delete(self._path(header.revision), {"preconditions": {"uid": header.uid}})
-        except ApiError as error:
-            if error.http_status not in (404, 409):
-                raise
+        writes.delete_exactly(access.client(self.cluster), self._path(header.revision), header.uid)
 
     def is_kept_in_config_maps(self) -> bool:
         """Whether Helm has a release of this name under `HELM_DRIVER=configmap`. False if that may not be read."""
         selector = {"labelSelector": f"owner=helm,name={self.name},status notin (uninstalled,superseded)"}
-        try:
+        with ignoring(403):
             path = resource_path("v1", "configmaps", self.namespace)
             return bool(access.client(self.cluster).items(path, selector, METADATA_LIST))
-        except ApiError as error:
-            if error.http_status != 403:
-                raise
-            return False
+        return False
 
     def _path(self, revision: int) -> str:
         return resource_path("v1", "secrets", self.namespace, f"sh.helm.release.v1.{self.name}.v{revision}")

@@ -6,13 +6,11 @@ from dataclasses import dataclass, replace
 from project.common.errors import Conflict
 from project.controls import reach
 from project.operations import losses
+from project.operations.checklist import Checklist
 from project.operations.kinds import Wait
 from project.operations.planning import CREATE, NAMED, UPDATE, Plan, Refusal
-from project.operations.run import Run
 from releases_app.helm import rehearsal
-
-ACCEPTED = "accept_refusals"  # in a request
-BEGUN = "begun"  # in the memo: the objects of its plan that the operation has written, or may have
+from releases_app.plans.memo import HelmRun
 
 
 class Refused(Conflict):
@@ -33,20 +31,20 @@ class Consent:
     refusals: Collection[str] = ()
 
 
-def clear(run: Run, plan: Plan, consent: Consent | None = None) -> Wait | None:
+def clear(run: HelmRun, plan: Plan, consent: Consent | None = None) -> Wait | None:
     """Records the plan. None if the step may go on."""
     consent = consent or Consent()
     record(run, plan)
-    ending = "Nothing more was changed." if _begun(run) else "Nothing was changed."
-    require_accepted(plan.refusals, [*(run.request.get(ACCEPTED) or ()), *consent.refusals], ending)
+    ending = "Nothing more was changed." if run.memo.begun else "Nothing was changed."
+    require_accepted(plan.refusals, [*run.request.accept_refusals, *consent.refusals], ending)
     return reach.clear(run, plan) or losses.question(run, plan.losses, consent.losses)
 
 
-def record(run: Run, plan: Plan) -> None:
-    """What an earlier step or attempt has applied stays in it."""
-    shown = run.operation.plan
-    if begun := _begun(run):
-        earlier, coming = Plan.read(shown), {each.identity: each for each in plan.changes}
+def record(run: HelmRun, plan: Plan) -> None:
+    """What an earlier step or attempt has applied stays in it, and so does its checklist."""
+    earlier = run.operation.planned
+    if begun := set(run.memo.begun):
+        coming = {each.identity: each for each in plan.changes}
         done = {each.identity: each for each in earlier.changes if each.identity in begun}
         created = {identity: each for identity, each in done.items() if each.action == CREATE}
         changes = (
@@ -57,19 +55,22 @@ def record(run: Run, plan: Plan) -> None:
         lost = [each for each in earlier.losses if each.identity in begun and each not in plan.losses]
         unchanged = max(plan.unchanged - len(done.keys() - coming.keys()), 0)
         plan = replace(plan, changes=list(changes.values()), losses=[*lost, *plan.losses], unchanged=unchanged)
-    run.record_plan({**shown, **plan.shown()})
+    run.record_plan(replace(plan, checklist=earlier.checklist) if plan.checklist == Checklist() else plan)
 
 
-def begin(run: Run, plan: Plan) -> None:
+def begin(run: HelmRun, plan: Plan, *, with_helm: bool = False) -> None:
     """Call it before the first write of these changes. After a crash, they count as made."""
-    before = _begun(run)
-    run.remember(**{BEGUN: sorted(before | {each.identity for each in plan.changes})}, begun_before=sorted(before))
+    memo = run.memo
+    memo.begun_before, memo.begun = memo.begun, sorted({*memo.begun, *(each.identity for each in plan.changes)})
+    if with_helm:  # which may leave a revision pending
+        run.require_cleanup()
+    else:
+        run.remember()
 
 
-def settle(run: Run, real: Plan) -> None:
+def settle(run: HelmRun, real: Plan) -> None:
     """Replaces what was begun last with what came of it."""
-    before = run.memo.get("begun_before", [])
-    run.remember(**{BEGUN: before})
+    run.memo.begun = run.memo.begun_before
     record(run, real)
     begin(run, real)
 
@@ -86,7 +87,3 @@ def require_accepted(refusals: Iterable[Refusal], accepted: Iterable[str], endin
         raise FieldConflict(f"{details} {ending} {advice}")
     advice = f"If a hook removes the cause, accept the refusal by its name, such as {standing[0].id}."
     raise Refused(f"A dry run refuses this change. {details} {ending} {advice}")
-
-
-def _begun(run: Run) -> set[tuple[str, ...]]:
-    return {tuple(identity) for identity in run.memo.get(BEGUN) or ()}

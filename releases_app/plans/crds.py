@@ -13,16 +13,15 @@ from project.kube import discovery
 from project.kube.client import KubeClient
 from project.kube.errors import ApiError
 from project.operations.planning import Plan, Refusal, listed
-from releases_app.catalog import ordering
-from releases_app.helm import crd_specs, crds, field_sets, live, manifests, rehearsal
+from releases_app.charts import ordering
+from releases_app.helm import crd_specs, crd_writes, field_sets, live, manifests, rehearsal
+from releases_app.helm.crd_specs import CREATE_CRDS
 from releases_app.helm.manifests import Rendered
 from releases_app.helm.records import Record
 from releases_app.helm.rehearsal import Forecast
 from releases_app.helm.store import ReleaseRef
-from releases_app.plans import entries, losses
-from releases_app.plans.intents import CREATE_CRDS, Deploy
-from releases_app.releases import locks
-from releases_app.releases.models import Release
+from releases_app.plans import entries, locks, losses
+from releases_app.plans.intents import Deploy
 
 # On a CRD that Quarterdeck wrote for a release: `namespace/name`, and the chart's `name version`.
 RELEASE_ANNOTATION, CHART_ANNOTATION = "quarterdeck.io/release", "quarterdeck.io/chart"
@@ -31,7 +30,7 @@ _WAY_OUT = "To leave it, choose the option that only creates missing CRDs (crds:
 
 @dataclass
 class Draft:
-    marks: crds.Marks = field(default_factory=crds.Marks)
+    marks: crd_writes.Marks = field(default_factory=crd_writes.Marks)
     plan: Plan = field(default_factory=Plan)
     due: list[Rendered] = field(default_factory=list)
 
@@ -42,7 +41,7 @@ def kind_defined_by(definition: Tree) -> tuple[str, str]:
 
 def of_chart(intent: Deploy, items: Sequence[Rendered], masker: Masker) -> Draft:
     marks = {RELEASE_ANNOTATION: str(intent.release), CHART_ANNOTATION: intent.chart.label}
-    draft, client = Draft(crds.Marks(annotations=marks)), access.client(intent.release.cluster)
+    draft, client = Draft(crd_writes.Marks(annotations=marks)), access.client(intent.release.cluster)
     keeps_chart = bool(intent.base and intent.base.chart_label == intent.chart.label)
     newer = []
     for observed in live.read(client, items):
@@ -61,7 +60,7 @@ def of_chart(intent: Deploy, items: Sequence[Rendered], masker: Masker) -> Draft
     return draft
 
 
-def of_module(cluster: str, definitions: Sequence[Tree], marks: crds.Marks, masker: Masker) -> Draft:
+def of_module(cluster: str, definitions: Sequence[Tree], marks: crd_writes.Marks, masker: Masker) -> Draft:
     draft, client = Draft(marks), access.client(cluster)
     for observed in live.read(client, (Rendered(definition, "", "") for definition in definitions)):
         item, present = observed.item, observed.live
@@ -70,7 +69,7 @@ def of_module(cluster: str, definitions: Sequence[Tree], marks: crds.Marks, mask
         if _add(draft, client, item, present, masker) and present:
             is_a_modules = marks.labels.items() <= mapping_at(present, "metadata", "labels").items()
             if keeper := _release_of(cluster, present, None) or (
-                "" if is_a_modules else _tool_of(present, crds.MANAGER)
+                "" if is_a_modules else _tool_of(present, crd_writes.MANAGER)
             ):
                 draft.plan.losses.append(losses.loss(item, present, f"It is overwritten, but {keeper}.", keeper))
     return draft
@@ -78,16 +77,16 @@ def of_module(cluster: str, definitions: Sequence[Tree], marks: crds.Marks, mask
 
 def _add(draft: Draft, client: KubeClient, item: Rendered, present: Tree | None, masker: Masker) -> bool:
     """Whether it overwrites a definition with another."""
-    body = crds.due(item.body, draft.marks, present) if _is_crd(item) else item.body
+    body = crd_writes.due(item.body, draft.marks, present) if _is_crd(item) else item.body
     if not body:
         draft.plan.unchanged += 1
-        draft.due += [item] if present and not crds.is_served(present) else []  # so that it is waited for
+        draft.due += [item] if present and not crd_writes.is_served(present) else []  # so that it is waited for
         return False
     draft.due.append(item)
     forecast = Forecast(item, present, body)
     try:
         if _is_crd(item):
-            forecast.after = crds.rehearse(client, body, present)
+            forecast.after = crd_writes.rehearse(client, body, present)
         else:
             discovery.resolve(client, item.kind, item.api_version)
     except discovery.UnknownKind as problem:
@@ -122,20 +121,19 @@ def _keeper(intent: Deploy, item: Rendered, present: Tree) -> str:
     if mark := at(present, "metadata", "annotations", RELEASE_ANNOTATION):
         is_downgrade = _is_from_a_newer_chart(intent, present) and not (intent.base and mark == str(release))
         written_from = at(present, "metadata", "annotations", CHART_ANNOTATION)
-        return f"it comes from a newer chart, {written_from}" if is_downgrade else _tool_of(present, crds.MANAGER)
+        return f"it comes from a newer chart, {written_from}" if is_downgrade else _tool_of(present, crd_writes.MANAGER)
     if keeper := _tool_of(present):
         return keeper
     if not intent.base:
         return "it was there before this release"
     if not _may_have_brought(intent.base, item):
         return "it was there before this release brought it"
-    siblings = Release.objects.filter(cluster=release.cluster, chart=intent.chart.name).exclude(status="uninstalled")
-    for sibling in siblings.exclude(namespace=release.namespace, name=release.name):
+    for sibling, revision in intent.siblings(release, intent.chart.name):
         with suppress(NotFound):
             # One that was installed before the CRD existed would have made it.
-            theirs, made_at = sibling.ref.read(sibling.revision), present["metadata"]["creationTimestamp"]
+            theirs, made_at = sibling.read(revision), present["metadata"]["creationTimestamp"]
             if theirs.installed_at + locks.SKEW >= datetime.fromisoformat(made_at) and _may_have_brought(theirs, item):
-                return f"the release {sibling.ref} has it from the same chart"
+                return f"the release {sibling} has it from the same chart"
     return ""
 
 
@@ -164,7 +162,7 @@ def _release_of(cluster: str, present: Tree, own: ReleaseRef | None) -> str:
 
 def _tool_of(present: Tree, *own: str) -> str:
     others = field_sets.managers_of(present, "spec", "versions") - {field_sets.HELM, *own}
-    return f"{'a module' if min(others) == crds.MANAGER else min(others)} keeps it" if others else ""
+    return f"{'a module' if min(others) == crd_writes.MANAGER else min(others)} keeps it" if others else ""
 
 
 def _is_from_a_newer_chart(intent: Deploy, present: Tree) -> bool:

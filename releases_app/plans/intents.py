@@ -1,16 +1,15 @@
 """What a release is to become."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from project.common.trees import Tree
 from releases_app.helm.charts import Chart
 from releases_app.helm.commands import Flags
+from releases_app.helm.crd_specs import UPDATE_CRDS
 from releases_app.helm.drift import Finding
 from releases_app.helm.records import Header, Record
 from releases_app.helm.store import ReleaseRef
-
-UPDATE_CRDS, CREATE_CRDS, SKIP_CRDS = "update", "create", "skip"
 
 
 @dataclass(frozen=True)
@@ -34,6 +33,8 @@ class Deploy(_Intent):
     is_module: bool = False
     repairs: bool = False  # and so is one whose edits Helm would leave in place
     coming_crds: Sequence[Tree] = ()  # definitions that something else will have written by then
+    # For an upgrade: the other releases of a chart, with their revisions. One of them may have brought a CRD.
+    siblings: Callable[[ReleaseRef, str], Iterable[tuple[ReleaseRef, int]]] = lambda release, chart: ()
 
     @property
     def event(self) -> str:

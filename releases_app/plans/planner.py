@@ -7,19 +7,21 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from operator import attrgetter
 
-from project.clusters import access, confinement
+from project.accounts import confinement
+from project.clusters import access
 from project.common.errors import Conflict, Forbidden
 from project.common.masking import Masker
 from project.common.trees import Tree, digest, dropped_paths
 from project.kube import discovery
 from project.kube.client import resource_path
-from project.kube.errors import ApiError
+from project.kube.errors import ignoring
 from project.operations.planning import DELETE, KEEP, Plan, Refusal, listed
-from releases_app.helm import binary, crd_specs, differences, manifests, postrender, records, rehearsal, store
+from releases_app.helm import archives, binary, crd_specs, differences, manifests, records, rehearsal, store
 from releases_app.helm.commands import Helm
 from releases_app.helm.manifests import Rendered
-from releases_app.helm.plans import Side
+from releases_app.helm.postrender import edits
 from releases_app.helm.records import Record
+from releases_app.helm.sides import Side
 from releases_app.helm.store import ReleaseRef
 from releases_app.plans import crds, entries, forecasts, losses, rendering
 from releases_app.plans.forecasts import Forecasts, Method
@@ -39,12 +41,13 @@ class Draft:
     server_side: bool = False
     output: rendering.Output | None = None
     crd_draft: crds.Draft = field(default_factory=crds.Draft)
+    creates_namespace: bool = False
     made_at: float = field(default_factory=time.monotonic)
 
 
 def draft(intent: Intent, helm: Helm | None, masker: Masker, output: rendering.Output | None = None) -> Draft:
     """Only a `Deploy` needs Helm. `output` spares rendering the chart a second time."""
-    Side.of(intent.base).teach(masker)
+    archives.side_of(intent.base).teach(masker)
     match intent:
         case Deploy():
             assert helm
@@ -65,19 +68,16 @@ def registry_inputs(cluster: str) -> dict[str, str]:
 
 def pull_secrets_named_in(release: ReleaseRef, record: Record) -> list[str]:
     """A stored manifest is not post-rendered again, but the Secrets that it names may be gone."""
-    rules = postrender.Rules(pull_secrets.rules(release.cluster))
+    rules = edits.Rules(pull_secrets.rules(release.cluster))
     texts = [record.manifest, *(str(hook.get("manifest")) for hook in record.hooks)] if rules.pull_secrets else []
-    needed = ((text, pair) for text in texts for pair in postrender.apply(text, release.namespace, rules).secrets)
+    needed = ((text, pair) for text in texts for pair in edits.apply(text, release.namespace, rules).secrets)
     return sorted({"/".join(pair) for text, pair in needed if pair[1] in text})
 
 
 def namespace_exists(release: ReleaseRef) -> bool:
-    try:
+    with ignoring(403):
         return bool(access.client(release.cluster).find(resource_path("v1", "namespaces", name=release.namespace)))
-    except ApiError as error:
-        if error.http_status != 403:
-            raise
-        return True  # credentials that may not see it could not create it either
+    return True  # credentials that may not see it could not create it either
 
 
 def unserved(release: ReleaseRef, objects: Iterable[Rendered]) -> list[Refusal]:
@@ -108,7 +108,7 @@ def _of_deploy(intent: Deploy, helm: Helm, masker: Masker, output: rendering.Out
     coming_crds = [*intent.coming_crds, *(item.body for item in crd_draft.due if item.kind == crd_specs.KIND)]
     server_side = rendering.is_server_side(intent, helm)
     made = _of_helm(intent, after, server_side, masker, [release.namespace] * is_new, coming_crds)
-    made.output, made.crd_draft, plan = output, crd_draft, made.plan
+    made.output, made.crd_draft, made.creates_namespace, plan = output, crd_draft, is_new, made.plan
     plan.chart, plan.pull_secrets = chart.label, output.pull_secrets
     plan.notes += [*output.notes, *[f"The namespace {release.namespace} is created."] * is_new]
     plan.unknowns += output.unknowns
@@ -124,7 +124,7 @@ def _of_deploy(intent: Deploy, helm: Helm, masker: Masker, output: rendering.Out
 
 def _of_rollback(intent: Rollback, masker: Masker) -> Draft:
     target = intent.target
-    made = _of_helm(intent, Side.of(target), _is_server_side(target), masker)
+    made = _of_helm(intent, archives.side_of(target), _is_server_side(target), masker)
     made.plan.chart, made.plan.to_revision = target.chart_label, target.header.revision
     made.plan.pull_secrets = pull_secrets_named_in(intent.release, target)
     return made
@@ -134,7 +134,7 @@ def _of_uninstall(intent: Uninstall, masker: Masker) -> Draft:
     base = intent.base
     made = _of_helm(intent, Side(hooks=base.hooks if base else []), _is_server_side(base), masker)
     if base and (deployed := store.last_deployed(intent.history)) != base.header:
-        (was := Side.of(intent.release.read(deployed.revision))).teach(masker)
+        (was := archives.side_of(intent.release.read(deployed.revision))).teach(masker)
         if left := [f"{item.kind} {item.name}" for item in manifests.only_in(was.objects, base.objects)]:
             made.plan.notes.append(f"Helm deletes only what revision {base.header.revision} lists, not {listed(left)}.")
     return made
@@ -153,7 +153,7 @@ def _of_helm(
     new_names: Sequence[str] = (),
     coming_crds: Sequence[Tree] = (),
 ) -> Draft:
-    release, before, event = intent.release, Side.of(intent.base), intent.event
+    release, before, event = intent.release, archives.side_of(intent.base), intent.event
     is_there = intent.base and intent.base.header.status != "uninstalled"
     after.teach(masker)
     fired = () if intent.flags.no_hooks else after.hooks

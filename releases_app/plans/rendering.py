@@ -11,12 +11,14 @@ from project.common.errors import TooLarge
 from project.common.masking import Masker
 from project.common.trees import Tree, at, mappings_at
 from project.kube import discovery
-from releases_app.helm import charts, commands, crd_specs, manifests, postrender
+from releases_app.helm import archives, charts, crd_specs, manifests, offline
 from releases_app.helm.charts import Chart
-from releases_app.helm.commands import Deployment, Helm, HelmFailed, Rendering
+from releases_app.helm.commands import SMALL_CHART_BYTES, Deployment, Flags, Helm, Rendering
+from releases_app.helm.crd_specs import SKIP_CRDS
+from releases_app.helm.failures import HelmFailed
 from releases_app.helm.manifests import Rendered
-from releases_app.helm.plans import Side
-from releases_app.plans.intents import SKIP_CRDS, Deploy
+from releases_app.helm.postrender import edits
+from releases_app.plans.intents import Deploy, Rollback, Uninstall
 from releases_app.registries import pull_secrets
 
 _MISSING_TEMPLATE = re.compile(r'no template "([^"]+)" associated|template "([^"]+)" not defined')
@@ -33,7 +35,7 @@ class Output:
     objects: list[Rendered]
     hooks: list[Tree]
     crds: list[Rendered]
-    post_render: postrender.Rules | None  # None if it changes nothing, so that Helm need not call it
+    post_render: edits.Rules | None  # None if it changes nothing, so that Helm need not call it
     pull_secrets: list[str]
     notes: list[str] = field(default_factory=list)
     unknowns: list[str] = field(default_factory=list)
@@ -47,11 +49,18 @@ def is_server_side(intent: Deploy, helm: Helm) -> bool:
     return (intent.base if intent.base.header == newest else intent.release.read(newest.revision)).is_server_side
 
 
-def output(intent: Deploy, helm: Helm, masker: Masker) -> Output:
+def flags_for(intent: Deploy | Rollback | Uninstall, server_side: bool) -> Flags:
+    """Helm refuses to force a release that it applies client-side."""
+    return replace(intent.flags, force_conflicts=intent.flags.force_conflicts and server_side)
+
+
+def output(intent: Deploy, helm: Helm, masker: Masker, raw: Rendering | None = None) -> Output:
+    """Without `raw`, from a dry run."""
     namespace, crds = intent.release.namespace, _crds(intent)
-    raw, unknowns = _render(intent, helm, masker, [*intent.coming_crds, *(item.body for item in crds)])
+    definitions = [*intent.coming_crds, *(item.body for item in crds)]
+    raw, unknowns = (raw, []) if raw else _render(intent, helm, masker, definitions)
     rules, notes = rules_for(intent, helm, raw)
-    rendered = postrender.apply(raw.manifest, namespace, rules)
+    rendered = edits.apply(raw.manifest, namespace, rules)
     hooks, in_hooks = _post_render_hooks(namespace, raw, rules, helm, notes)
     results = [rendered, *in_hooks]
     if intent.chart.is_unrepeatable:
@@ -69,14 +78,14 @@ def output(intent: Deploy, helm: Helm, masker: Masker) -> Output:
     )
 
 
-def rules_for(intent: Deploy, helm: Helm, raw: Rendering) -> tuple[postrender.Rules, list[str]]:
+def rules_for(intent: Deploy, helm: Helm, raw: Rendering) -> tuple[edits.Rules, list[str]]:
     """With notes on what could not be read for them."""
     is_patched = intent.base and not is_server_side(intent, helm)
     deployed = [item.body for item in intent.base.objects] if intent.base and is_patched else []
-    as_written = postrender.with_repeated_env(deployed, intent.release.namespace)
-    rules = postrender.Rules(pull_secrets.rules(intent.release.cluster), intent.object_labels, as_written)
+    as_written = edits.with_repeated_env(deployed, intent.release.namespace)
+    rules = edits.Rules(pull_secrets.rules(intent.release.cluster), intent.object_labels, as_written)
     texts = [raw.manifest, *(str(hook.get("manifest")) for hook in raw.hooks)] if rules.pull_secrets else []
-    named = {each for text in texts for each in postrender.apply(text, intent.release.namespace, rules).accounts}
+    named = {each for text in texts for each in edits.apply(text, intent.release.namespace, rules).accounts}
     accounts, notes = pull_secrets.of_accounts(intent.release.cluster, sorted(named))
     return replace(rules, accounts=accounts), notes
 
@@ -84,10 +93,11 @@ def rules_for(intent: Deploy, helm: Helm, raw: Rendering) -> tuple[postrender.Ru
 @contextmanager
 def deployment(intent: Deploy, masker: Masker, chart: Chart | None = None) -> Iterator[Deployment]:
     """Gives Helm the chart as a folder, and raises a clearer problem where Helm's own words hide the cause."""
-    Side.of(intent.base).teach(masker).learn_values(intent.values, *intent.chart.defaults)
+    archives.side_of(intent.base).teach(masker).learn_values(intent.values, *intent.chart.defaults)
     with scratch.folder() as folder:
         try:
-            yield Deployment((chart or intent.chart).write_to(folder), intent.values, is_install=not intent.base)
+            path, is_small = (chart or intent.chart).write_to(folder), intent.chart.size < SMALL_CHART_BYTES
+            yield Deployment(path, intent.values, is_install=not intent.base, is_small=is_small)
         except HelmFailed as failure:
             if intent.base and intent.is_rebuilt and (missing := _MISSING_TEMPLATE.search(str(failure))):
                 lack = f"it lacks the template {missing[1] or missing[2]}, which a library chart may define"
@@ -126,7 +136,7 @@ def _switched_on(intent: Deploy, names: list[str]) -> list[str]:
     files |= {name: f"# crd {number}\n".encode() for number, name in enumerate(names)}
     files["Chart.yaml"] = yaml.dump({**intent.chart.metadata, "kubeVersion": ""}).encode()
     release = intent.release
-    printed = commands.render_offline(release.name, release.namespace, Chart(files), intent.values, with_crds=True)
+    printed = offline.render(release.name, release.namespace, Chart(files), intent.values, with_crds=True)
     return [names[int(number)] for number in dict.fromkeys(re.findall(r"(?m)^# crd ([0-9]+)$", printed))]
 
 
@@ -169,9 +179,9 @@ def _asking_only_for(chart: Chart, served: set[str]) -> Chart:
 
 
 def _post_render_hooks(
-    namespace: str, rendering: Rendering, rules: postrender.Rules, helm: Helm, notes: list[str]
-) -> tuple[list[Tree], list[postrender.Result]]:
-    results = [postrender.apply(str(hook.get("manifest")), namespace, rules) for hook in rendering.hooks]
+    namespace: str, rendering: Rendering, rules: edits.Rules, helm: Helm, notes: list[str]
+) -> tuple[list[Tree], list[edits.Result]]:
+    results = [edits.apply(str(hook.get("manifest")), namespace, rules) for hook in rendering.hooks]
     pairs = list(zip(rendering.hooks, results, strict=True))
     if helm.major >= 4:
         return [{**hook, "manifest": result.text} for hook, result in pairs], results

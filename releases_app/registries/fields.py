@@ -8,7 +8,7 @@ from django.utils import timezone
 
 from project.common import downloads
 from project.common.errors import Invalid, TooLarge
-from releases_app.helm import postrender_images
+from releases_app.helm.postrender import images
 from releases_app.registries.models import Registry
 
 MAX_TEXT = 255
@@ -107,10 +107,10 @@ def _label(text: str, field: str) -> str:
 
 def _address(text: str) -> str:
     """Messages do not quote it, since it may have been pasted with a password inside."""
-    address = postrender_images.prefix(text)
+    address = images.prefix(text)
     host, *segments = address.split("/")
     found = _HOST.fullmatch(host)
-    if not found or int(found["port"] or 0) > 65535 or not postrender_images.is_host(host):
+    if not found or int(found["port"] or 0) > 65535 or not images.is_host(host):
         raise Invalid(
             "`address` must start with a registry's host, such as registry.example.com:5000. Docker Hub's is docker.io."
         )

@@ -1,6 +1,5 @@
 """The refresh token grant of OAuth 2.0 (RFC 6749, section 6)."""
 
-import json
 import math
 from dataclasses import dataclass, field
 from typing import Any
@@ -8,7 +7,7 @@ from urllib.parse import quote_plus
 
 from project.common import downloads
 from project.common.errors import Problem
-from project.common.trees import Tree
+from project.common.trees import Tree, mapping_in
 
 MAX_ANSWER_BYTES = 1 << 18
 # For a service that does not say, and for one that promises more.
@@ -59,19 +58,11 @@ def refresh(url: str, client_id: str, client_secret: str, refresh_token: str) ->
 
 def _post(url: str, form: dict[str, str], login: tuple[str, str] | None = None) -> Tree:
     headers = {"Accept": "application/json"}
-    return _document(downloads.fetch(url, limit=MAX_ANSWER_BYTES, form=form, login=login, headers=headers).body)
-
-
-def _document(body: bytes) -> Tree:
-    try:
-        document = json.loads(body)
-    except (ValueError, RecursionError):
-        return {}
-    return document if isinstance(document, dict) else {}
+    return mapping_in(downloads.fetch(url, limit=MAX_ANSWER_BYTES, form=form, login=login, headers=headers).body)
 
 
 def _code(refusal: downloads.Refused) -> str:
-    return str(_document(refusal.answer.body).get("error"))
+    return str(mapping_in(refusal.answer.body).get("error"))
 
 
 def _token(value: Any) -> str:

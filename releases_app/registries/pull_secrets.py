@@ -5,23 +5,21 @@ import json
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 
-from django.conf import settings
-
-from project.clusters import access
+from project.clusters import access, observing
 from project.clusters.models import Cluster
-from project.common.errors import Conflict, Forbidden, NotFound, OnlyObserving, Problem
+from project.common.errors import Conflict, Forbidden, NotFound, Problem
 from project.common.trees import Tree, mapping_at, mappings_at
+from project.kube import writes
 from project.kube.client import resource_path
 from project.kube.errors import ApiError
 from project.storage.transactions import writing
-from releases_app.helm import postrender_images
-from releases_app.helm.postrender import PullSecret
+from releases_app.helm.postrender import images
+from releases_app.helm.postrender.edits import PullSecret
 from releases_app.registries import renewal, reporting
 from releases_app.registries.models import SECRET_PREFIX, Placement, Registry
 
 TYPE = "kubernetes.io/dockerconfigjson"
 REGISTRY_LABEL = "quarterdeck.io/registry"
-WRITE_ATTEMPTS = 5
 
 
 class NotOurs(Conflict):
@@ -58,8 +56,8 @@ def ensure(cluster: str, needed: Iterable[tuple[str, str]], log: Callable[[str],
     namespaces = defaultdict(list)
     for namespace, name in sorted(set(needed)):
         namespaces[name].append(namespace)
-    if namespaces and settings.OBSERVE:
-        raise OnlyObserving
+    if namespaces:
+        observing.refuse_writes()
     for name in namespaces:
         if not (registry := Registry.objects.filter(name=name.removeprefix(SECRET_PREFIX)).first()):
             raise Conflict(f"The image registry behind the pull secret {name} was deleted. Preview the change again.")
@@ -71,17 +69,6 @@ def ensure(cluster: str, needed: Iterable[tuple[str, str]], log: Callable[[str],
                 message = f"The pull secret {namespace}/{name} cannot be written. {error}"
                 raise ApiError(error.http_status, message) from None
             log(f"The pull secret {namespace}/{name} for {registry.address} {outcome}.")
-
-
-def write(registry: Registry, cluster: str, namespace: str, *, may_create: bool) -> str | None:
-    """What happened, in words. None if there is no Secret and none may be made."""
-    for _ in range(WRITE_ATTEMPTS - 1):
-        try:
-            return _write_once(registry, cluster, namespace, may_create)
-        except ApiError as error:
-            if error.http_status != 409:
-                raise
-    return _write_once(registry, cluster, namespace, may_create)
 
 
 def _freshen(registry: Registry, log: Callable[[str], None]) -> None:
@@ -103,7 +90,9 @@ def _current(registry: Registry) -> Registry:
     return current
 
 
-def _write_once(registry: Registry, cluster: str, namespace: str, may_create: bool) -> str | None:
+@writes.despite_conflicts
+def write(registry: Registry, cluster: str, namespace: str, *, may_create: bool) -> str | None:
+    """What happened, in words. None if there is no Secret and none may be made."""
     client = access.client(cluster)
     path = resource_path("v1", "secrets", namespace, registry.secret_name)
     live = client.find(path)
@@ -142,7 +131,7 @@ def _is_ours(secret: Tree, registry: Registry) -> bool:
 def _docker_config(registry: Registry) -> str:
     login = {"username": registry.username, "password": registry.password}
     login["auth"] = _base64(f"{registry.username}:{registry.password}")
-    return _base64(json.dumps({"auths": dict.fromkeys(postrender_images.spellings(registry.address), login)}))
+    return _base64(json.dumps({"auths": dict.fromkeys(images.spellings(registry.address), login)}))
 
 
 def _base64(text: str) -> str:

@@ -8,12 +8,12 @@ import time
 from collections.abc import Callable
 from datetime import datetime, timedelta
 
-from django.conf import settings
 from django.db import Error, connection
 from django.utils import timezone
 
+from project.clusters import observing
 from project.common import downloads
-from project.common.errors import NotFound, OnlyObserving, Problem, Unavailable
+from project.common.errors import NotFound, Problem, Unavailable
 from project.storage.transactions import storable, writing
 from releases_app.registries import oauth, reporting
 from releases_app.registries.models import Registry
@@ -32,8 +32,7 @@ class Busy(Unavailable):
 
 def renew(registry_id: int, is_wanted: Callable[[Registry], bool]) -> None:
     """`is_wanted` is asked under the claim, since another process may just have done it. A failure is recorded too."""
-    if settings.OBSERVE:
-        raise OnlyObserving
+    observing.refuse_writes()
     if not (claimed := _claim(registry_id, is_wanted)):
         return
     asked_at = timezone.now()

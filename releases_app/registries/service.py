@@ -4,13 +4,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from django.conf import settings
 from django.db.models import F, QuerySet
 
 from project.accounts import audit
 from project.accounts.roles import Actor, Role
+from project.clusters import observing
 from project.clusters.models import DEFAULT, Cluster
-from project.common.errors import Conflict, Frozen, Invalid, NotFound, OnlyObserving
+from project.common.errors import Conflict, Frozen, Invalid, NotFound
 from project.controls import coverage, holding
 from project.storage.transactions import writing
 from releases_app.registries import fields, renewal, reporting
@@ -100,8 +100,7 @@ def renew_now(actor: Actor, name: str) -> Registry:
     """Gets a new token if there is one to get, and has the controller check every Secret."""
     with writing():
         registry = get(actor, name)
-        if settings.OBSERVE:
-            raise OnlyObserving
+        observing.refuse_writes()
         if registry.password:
             Registry.objects.filter(id=registry.id).update(edition=F("edition") + 1)
         registry.placements.update(retry_at=None)

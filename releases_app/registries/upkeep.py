@@ -11,11 +11,11 @@ from contextlib import closing
 from datetime import datetime
 from functools import partial
 
-from django.conf import settings
 from django.db import connection
 from django.db.models import F, QuerySet
 from django.utils import timezone
 
+from project.clusters import observing
 from project.common.errors import Problem
 from project.kube.errors import Unreachable
 from project.storage import bells
@@ -32,7 +32,7 @@ _busy: set[str] = set()
 
 
 def keep_renewing() -> None:
-    if settings.OBSERVE:
+    if observing.is_on():
         return
     with closing(bells.listen(reporting.BELL)) as bell:
         while True:

@@ -7,5 +7,5 @@ class ReleasesConfig(AppConfig):
     name = "releases_app.releases"
 
     def ready(self) -> None:
-        for operation_kind in ("install", "upgrade", "rollback", "uninstall", "recovery", "chart_tests"):
-            import_module(f"{self.name}.{operation_kind}")
+        for operation_kind in ("install", "upgrade", "rollback", "uninstall", "recover", "test", "repair"):
+            import_module(f"{self.name}.operations.{operation_kind}")

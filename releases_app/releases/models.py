@@ -1,11 +1,21 @@
+from datetime import timedelta
+
+from django.conf import settings
 from django.db import models
+from django.db.models import Q, TextField, Value
+from django.db.models.functions import Concat
+from django.db.models.lookups import In
 from django.urls import reverse
 from django.utils import timezone
 
 from project.clusters.models import Cluster
-from project.storage.fields import EncryptedField
+from project.common.targets import Target
+from project.operations.models import Operation
 from releases_app.helm.records import AT_GATE, FAILED_GATE, GOOD, LOCKED
 from releases_app.helm.store import ReleaseRef
+
+# Helm's own default timeout. A revision that is pending for less is ordinary work in progress.
+PENDING_PATIENCE = timedelta(minutes=5)
 
 
 class Summary(models.Model):
@@ -51,7 +61,7 @@ class Summary(models.Model):
     @property
     def key(self) -> str:
         """As `ref.key`, but also for a record whose name Helm would refuse."""
-        return f"release:{self.cluster_id}/{self.namespace}/{self.name}"
+        return Target.release(self.cluster_id, self.namespace, self.name).key
 
     @property
     def shown_status(self) -> str:
@@ -142,10 +152,17 @@ class WorkloadListing(models.Model):
         constraints = [models.UniqueConstraint(fields=["cluster", "kind", "namespace"], name="one_row_per_listing")]
 
 
-class ChartArchive(models.Model):
-    """Kept because a release record lacks subcharts, so that a later change of values needs no source."""
+def locked_for_long() -> Q:
+    patience = min(PENDING_PATIENCE, timedelta(seconds=settings.STUCK_AFTER))
+    return Q(status__in=LOCKED, updated_at__lt=timezone.now() - patience)
 
-    digest = models.CharField(max_length=40, primary_key=True)
-    content = EncryptedField(default=str)  # base64
-    created_at = models.DateTimeField(default=timezone.now)
-    expires_at = models.DateTimeField(null=True)  # only of one that was looked at, but never deployed or uploaded
+
+def unattended() -> Q:
+    """The releases whose lane no operation holds."""
+    holding = Operation.objects.unfinished().filter(holds_lanes=True).values_list("lanes", flat=True)
+    if not (held_lanes := {name for lanes in holding for name in lanes}):
+        return Q()
+    lane = Concat(
+        Value("release:"), "cluster_id", Value("/"), "namespace", Value("/"), "name", output_field=TextField()
+    )
+    return ~Q(In(lane, held_lanes))

@@ -7,7 +7,7 @@ from project.controls.models import ApprovalRule, Freeze
 from project.live.models import Notice
 from project.operations.models import Operation, Step
 from releases_app.dogus.models import Dogu
-from releases_app.hosts.models import Host, Installation
+from releases_app.installations.models import Host, Installation
 from releases_app.releases.models import Release, Revision
 
 # All that a person who is limited to default/mine must not see has this in its name.

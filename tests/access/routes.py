@@ -6,7 +6,7 @@ from functools import cache
 
 from django.urls import URLPattern, get_resolver
 
-from project.api import api
+from project.site.api import api
 
 ANYONE, VIEWER, OPERATOR, ADMIN = RANKS = ("anyone", "viewer", "operator", "admin")
 LIMITED_TOO, UNLIMITED = True, False

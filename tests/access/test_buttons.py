@@ -107,8 +107,8 @@ def test_nothing_that_is_offered_is_refused(estate, settings, role, limits, situ
 def test_a_plan_that_cannot_be_applied_says_why_in_place_of_its_button(db, settings, template, situation):
     settings.OBSERVE = situation == "observing"
     Freeze.objects.create(scope=situation if "/" in situation else "default/blog", reason="Audit")
-    plan = Plan(changes=[ObjectChange("v1", "ConfigMap", "bank", "rates", "update")]).shown()
-    plan |= {"kind": "release.upgrade", "target": "release:default/shop/web"}
+    plan = Plan(changes=[ObjectChange("v1", "ConfigMap", "bank", "rates", "update")])
+    plan.kind, plan.target = "release.upgrade", "release:default/shop/web"
 
     html = render_to_string(f"{template}.html", {"plan": plan, "user": User(username="ada", role="operator")})
     assert ("<button" in html, "This cannot be done now" in html) == (not situation, bool(situation))

@@ -8,9 +8,10 @@ import pytest
 from django.db import transaction
 from django.test import Client
 
-from project.accounts import scopes, tokens
+from project.accounts import scopes
 from project.accounts.models import User
 from project.accounts.roles import COMMAND_LINE, Actor
+from project.administration import api_tokens
 from project.common.errors import Invalid
 from project.operations import logs
 from project.operations.models import Operation
@@ -39,7 +40,9 @@ class Visitor:
         if role != ANYONE:
             name = f"{role}-{len(limits)}"
             self._client.force_login(User.objects.create(username=name, role=role, scopes=list(limits)))
-            self._bearer = {"Authorization": f"Bearer {tokens.create(COMMAND_LINE, name, role, limits, holder=name)}"}
+            self._bearer = {
+                "Authorization": f"Bearer {api_tokens.create(COMMAND_LINE, name, role, limits, holder=name)}"
+            }
         # A refusal then comes without the page's frame, which halves the time of a walk.
         self._briefly = {} if role == ANYONE else {"HX-Request": "true"}
         self._login = self._client.cookies
@@ -187,5 +190,5 @@ def test_scopes_are_read_leniently_and_checked_strictly(db):
         with pytest.raises(Invalid):
             scopes.parse(text)
     with pytest.raises(Invalid, match="admin cannot be limited"):
-        tokens.create(COMMAND_LINE, "ci", ADMIN, scopes=MINE)
+        api_tokens.create(COMMAND_LINE, "ci", ADMIN, scopes=MINE)
     assert not Actor("ada", ADMIN, MINE).is_limited

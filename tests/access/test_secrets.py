@@ -10,8 +10,8 @@ import httpx
 import pytest
 
 from tests.access.routes import every_route
-from tests.modules.support import Platform, chart, enabled, hook, sets, writes
-from tests.releases.support import SHOP, Release
+from tests.modules_app.support import Platform, chart, enabled, hook, sets, writes
+from tests.releases_app.releases.support import SHOP, Release
 from tests.support.waiting import eventually
 
 # Every secret begins so.

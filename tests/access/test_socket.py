@@ -10,8 +10,8 @@ from django.test import Client
 from django.utils import timezone
 
 from project.accounts.models import User
-from project.live import listeners, relay
-from project.live.consumers import LOGGED_OUT, PageConsumer
+from project.site.live import listeners, relay
+from project.site.live.consumers import LOGGED_OUT, PageConsumer
 from tests.access.conftest import HIDDEN
 
 pytestmark = pytest.mark.django_db(transaction=True)

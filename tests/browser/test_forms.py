@@ -7,8 +7,8 @@ from playwright.sync_api import expect
 
 from tests.browser import auditing
 from tests.browser.support import button
-from tests.modules.support import Platform, chart, enabled
-from tests.releases.support import Release
+from tests.modules_app.support import Platform, chart, enabled
+from tests.releases_app.releases.support import Release
 
 SCHEMA = {"type": "object", "properties": {"size": {"type": "integer"}, "name": {"type": "string"}}}
 GO_ON = "Where we both changed something"
@@ -105,7 +105,7 @@ def test_a_row_from_an_older_page_does_not_reactivate_a_person(page, platform, v
     other.locator(f"#person-{zoe['id']}").get_by_label("May log in").uncheck()
     other.locator(f"#person-{zoe['id']}").get_by_label("Role").select_option("admin")
     button(other.locator(f"#person-{zoe['id']}"), "Save").click()
-    expect(other.get_by_text("Saved.")).to_be_visible()
+    expect(other.get_by_text("Saved.", exact=True)).to_be_visible()
     page.get_by_placeholder("Search people").fill("zoe")  # which fetches the rows again
     expect(page.locator("tbody tr")).to_have_count(1)
 
@@ -118,7 +118,7 @@ def test_a_row_from_an_older_page_does_not_reactivate_a_person(page, platform, v
     expect(page.get_by_label(GO_ON)).to_be_focused()
     page.get_by_label(GO_ON).check()
     button(row, "Save").click()
-    expect(page.get_by_text("Saved.")).to_be_visible()
+    expect(page.get_by_text("Saved.", exact=True)).to_be_visible()
     (saved,) = (each for each in api.get("/people")["items"] if each["id"] == zoe["id"])
     assert (saved["role"], saved["is_active"]) == ("operator", False)
 

@@ -3,7 +3,7 @@
 from playwright.sync_api import expect
 
 from tests.browser.support import button, link
-from tests.releases.support import SHOP, Release, archive_of
+from tests.releases_app.releases.support import SHOP, Release, archive_of
 
 
 def test_an_admin_confirms_a_warning_declares_a_dependency_and_overrides_it(cluster, namespace, serve, visit, tmp_path):

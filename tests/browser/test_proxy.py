@@ -1,4 +1,4 @@
-"""Behind nginx with TLS and a URL prefix, set up as docs/deploying.md says."""
+"""Behind nginx with TLS and a URL prefix, set up as docs/guides/deploying.md says."""
 
 import os
 import re
@@ -12,7 +12,7 @@ from playwright.sync_api import expect
 
 from project.sandbox.requirements import find_program
 from tests.browser.support import button, without_reload
-from tests.releases.support import Release
+from tests.releases_app.releases.support import Release
 from tests.support.server import REPOSITORY
 
 PASSWORD = "the first admin's password"
@@ -39,7 +39,7 @@ def nginx(folder, upstream):
         "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=localhost -keyout key -out crt"
     )
     subprocess.run(["openssl", *certificate.split()], cwd=folder, check=True, capture_output=True)
-    documented = re.search(r"```nginx\n(.*?)```", (REPOSITORY / "docs/deploying.md").read_text(), re.DOTALL)[1]
+    documented = re.search(r"```nginx\n(.*?)```", (REPOSITORY / "docs/guides/deploying.md").read_text(), re.DOTALL)[1]
     scratch = "".join(f"{kind}_temp_path .;" for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
     with socket.create_server(("127.0.0.1", 0)) as listener:
         address = f"127.0.0.1:{listener.getsockname()[1]}"

@@ -5,10 +5,10 @@ import json
 import pytest
 from playwright.sync_api import expect
 
+from project.sandbox.containerd import BUSYBOX_IMAGE
 from tests.browser.support import button, link
-from tests.releases.support import SHOP, Release
+from tests.releases_app.releases.support import SHOP, Release
 from tests.support.chart_servers import ChartRepository
-from tests.support.server import REPOSITORY
 
 CHART = {
     **SHOP,
@@ -29,13 +29,15 @@ CHART = {
 
 
 @pytest.fixture(scope="module")
-def site(demo, tmp_path_factory):
-    if demo.api.get("/clusters/default")["simulated_reason"]:
-        pytest.skip("Pods cannot run here.")
-    image = (REPOSITORY / "examples/charts/storefront/values.yaml").read_text().partition("image: ")[2].split()[0]
+def server(real_cluster, serve_for_module):
+    return serve_for_module(**real_cluster.environment)
+
+
+@pytest.fixture(scope="module")
+def site(server, tmp_path_factory):
     with ChartRepository(tmp_path_factory.mktemp("site")) as site:
-        site.publish({name: text.replace("IMAGE", image) for name, text in CHART.items()}, "1.0.0", "1.1.0")
-        demo.api.post("/repositories", {"name": "team", **site.settings}, 201)
+        site.publish({name: text.replace("IMAGE", BUSYBOX_IMAGE) for name, text in CHART.items()}, "1.0.0", "1.1.0")
+        server.api.post("/repositories", {"name": "team", **site.settings}, 201)
         yield site
 
 
@@ -44,12 +46,11 @@ def apply(page, verb, outcome="succeeded"):
     expect(page.locator("#state")).to_have_text(outcome)
 
 
-def test_a_release_is_installed_tested_upgraded_rolled_back_recovered_and_uninstalled(demo, site, visit, tmp_path):
-    shop, page, home = (
-        Release(demo.cluster, demo.api, "chandlery", tmp_path),
-        visit(demo),
-        "/releases/default/chandlery/shop",
-    )
+def test_a_release_is_installed_tested_upgraded_rolled_back_recovered_and_uninstalled(
+    server, real_cluster, site, visit, tmp_path
+):
+    shop = Release(real_cluster, server.api, "chandlery", tmp_path)
+    page, home = visit(server), "/releases/default/chandlery/shop"
     page.goto("/charts/team/shop?version=1.0.0")
     link(page, "Install…").click()
     expect(page.locator("#about")).to_contain_text("It sells rope.")
@@ -77,7 +78,7 @@ def test_a_release_is_installed_tested_upgraded_rolled_back_recovered_and_uninst
     apply(page, "Run the tests")
     expect(page.locator("#log-test")).to_contain_text("it says ahoy")
 
-    demo.cluster.kubectl("scale", "deployment/web", "--replicas=1", "--namespace=chandlery")
+    real_cluster.kubectl("scale", "deployment/web", "--replicas=1", "--namespace=chandlery")
     page.goto(home)
     link(page, "team/shop 1.1.0").click()
     page.get_by_label("New values").fill("greeting: broken")
@@ -88,7 +89,7 @@ def test_a_release_is_installed_tested_upgraded_rolled_back_recovered_and_uninst
     button(page, "Preview").click()
     page.get_by_label("I have read the warnings").check()  # the pod that kubectl asked for has no image
     apply(page, "Upgrade")
-    assert demo.api.get(shop.path)["chart_version"] == "1.1.0"
+    assert server.api.get(shop.path)["chart_version"] == "1.1.0"
 
     page.goto(f"{home}/test")
     apply(page, "Run the tests", "failed")
@@ -112,4 +113,4 @@ def test_a_release_is_installed_tested_upgraded_rolled_back_recovered_and_uninst
     page.goto(home)
     link(page, "Erase history…").click()
     apply(page, "Erase the history")
-    demo.api.get(shop.path, 404)
+    server.api.get(shop.path, 404)

@@ -2,17 +2,32 @@
 
 import json
 import os
+import shutil
 import subprocess
 from contextlib import suppress
 
 import psutil
+import pytest
 from playwright.sync_api import expect
 
 from tests.browser.support import button, link, without_reload
+from tests.support.cluster import Cluster
 from tests.support.files import write_files
+from tests.support.server import REPOSITORY
 from tests.support.waiting import eventually
 
 ENABLED = ("credentials", "backups", "gateway", "status-page")
+
+
+@pytest.fixture(scope="module")
+def demo(browser, serve_for_module, tmp_path_factory):
+    """What `make demo` runs, on a copy of the examples, without the ClickHouse servers."""
+    examples = tmp_path_factory.mktemp("demo") / "examples"
+    shutil.copytree(REPOSITORY / "examples", examples, ignore=shutil.ignore_patterns("installations"))
+    server = serve_for_module("--sandbox", "--examples", examples)
+    server.examples = examples
+    server.cluster = Cluster(kubeconfig=server.folder / "data" / "sandbox" / "kubeconfig")
+    return server
 
 
 def configure(demo, **data):

@@ -7,9 +7,9 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.browser.support import button, link
-from tests.controls.support import colleague
-from tests.modules.support import Platform, chart, enabled
-from tests.releases.support import RAW, RELEASES, Release
+from tests.modules_app.support import Platform, chart, enabled
+from tests.project.controls.support import colleague
+from tests.releases_app.releases.support import RAW, RELEASES, Release
 from tests.support.stateful import claim, claims, listing, workload
 
 SOUND, AILING = ({"raw": [workload(replicas=1, is_ready=is_ready)]} for is_ready in (True, False))

@@ -5,9 +5,11 @@ import os
 import socket
 import sys
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 
+@cache  # Django is set up again for ASGI
 def report_boundaries():
     from project.operations import kinds
 
@@ -42,7 +44,10 @@ def _report(run, edge):
 
 if __name__ == "__main__":
     sys.path[0] = str(Path(__file__).parents[2])
-    from project import cli, settings
+    import django
 
-    settings.STARTUP_TASKS.append("__main__.report_boundaries")
+    from project import cli
+
+    setup = django.setup
+    django.setup = lambda *arguments, **options: (setup(*arguments, **options), report_boundaries())
     cli.main()

@@ -13,22 +13,22 @@ from modules_app.hooks import config, cron, metrics, object_patches, selectors
 from modules_app.values import patches
 from project.common import yaml
 from project.common.masking import Masker
-from releases_app.catalog import index_reader
-from releases_app.dogus import descriptor, objects, versions
+from releases_app.charts import index_reader
+from releases_app.dogus.desired import descriptor, objects, versions
+from releases_app.guards import declarations
+from releases_app.guards.semver_ranges import SEMVER
 from releases_app.helm import manifests
-from releases_app.hosts.clickhouse import config as server_config
-from releases_app.hosts.manifest import normalising, reading
-from releases_app.hosts.manifest.model import KIND
-from releases_app.hosts.objects import building
-from releases_app.upgrades import declarations
-from releases_app.upgrades.semver_ranges import SEMVER
+from releases_app.installations.desired.config import server_files as server_config
+from releases_app.installations.desired.manifest import normalising, reading
+from releases_app.installations.desired.manifest.model import KIND
+from releases_app.installations.desired.objects import building, networking
 from tests.chaos import mutating
 
-TESTS = Path(__file__).parents[1]
+INSTALLATIONS = Path(__file__).parents[1] / "releases_app/installations/desired"
 NOW = datetime(2024, 3, 30, 12, tzinfo=UTC)  # the day before Europe's clocks change
 SOUND = yaml.load_mapping(Path(__file__).with_name("sound_inputs.yaml").read_text(), "The sound inputs")
 SOUND["installation"] = [
-    yaml.load_all((TESTS / name).read_text(), name) for name in ("hosts/manifest/full.yaml", "hosts/every_feature.yaml")
+    yaml.load_all((INSTALLATIONS / name).read_text(), name) for name in ("manifest/full.yaml", "every_feature.yaml")
 ]
 
 
@@ -108,10 +108,10 @@ def _installation(data):
         normalising.check_template(template)
     for resource in (each for each in resources if each["kind"] == KIND):
         installation = normalising.normalise(resource, templates)
-        building.services(installation)
+        networking.services(installation)
         for host in installation.hosts[:2]:
             building.stateful_set(installation, host)
-            building.host_service(installation, host)
+            networking.host_service(installation, host)
             server_config.of_host(installation, host)
 
 

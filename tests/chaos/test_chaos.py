@@ -5,7 +5,7 @@ from random import Random
 
 import pytest
 
-from releases_app.hosts import crd
+from releases_app.installations import crd
 from tests.chaos import invariants, scenarios
 from tests.chaos.moments import Boundary
 from tests.chaos.planning import Round

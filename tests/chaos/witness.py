@@ -2,8 +2,9 @@
 
 import threading
 
+from project.kube.status_fields import is_going
 from project.kube.watch import Watch
-from releases_app.hosts.rollout import scene
+from releases_app.installations.observed.objects import is_ready, label_of, name_of
 
 
 class _Watcher:
@@ -50,9 +51,9 @@ class Claims(_Watcher):
 
     def judge(self, before, now):
         for uid, claim in before.items():
-            is_deleted = not scene.is_going(claim) and (uid not in now or scene.is_going(now[uid]))
-            if is_deleted and not any(part in scene.name_of(claim) for part in list(self.given_up)):
-                yield f"The claim {scene.name_of(claim)} was deleted."
+            is_deleted = not is_going(claim) and (uid not in now or is_going(now[uid]))
+            if is_deleted and not any(part in name_of(claim) for part in list(self.given_up)):
+                yield f"The claim {name_of(claim)} was deleted."
 
 
 class Shards(_Watcher):
@@ -67,5 +68,5 @@ class Shards(_Watcher):
 
 
 def _served(pods):
-    serving = (pod for pod in pods.values() if scene.is_ready(pod) and scene.label_of(pod, "ready") == "yes")
-    return {(scene.label_of(pod, "chi"), scene.label_of(pod, "shard")) for pod in serving}
+    serving = (pod for pod in pods.values() if is_ready(pod) and label_of(pod, "ready") == "yes")
+    return {(label_of(pod, "chi"), label_of(pod, "shard")) for pod in serving}

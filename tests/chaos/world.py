@@ -10,8 +10,8 @@ from pathlib import Path
 import httpx
 import psutil
 
-from releases_app.dogus import crd as dogu_crd
-from releases_app.hosts import crd as installation_crd
+from releases_app.dogus.observed.resources import DOGU
+from releases_app.installations import crd as installation_crd
 from tests.chaos import databases, witness
 from tests.chaos.api_proxy import ApiProxy
 from tests.chaos.moments import Traps
@@ -79,7 +79,7 @@ class World:
         self.server.start()
         self.api, self.database_name = Api(self.server.url, self.database.token), database_name
         # The controller installs them a moment after the API answers.
-        eventually(lambda: installation_crd.is_served(self.cluster.api) and dogu_crd.served(self.cluster.api))
+        eventually(lambda: installation_crd.is_served(self.cluster.api) and DOGU.served(self.cluster.api))
 
     def note_children(self):
         with suppress(psutil.NoSuchProcess):

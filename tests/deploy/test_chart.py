@@ -9,7 +9,7 @@ import pytest
 import yaml
 
 from tests.deploy.support import CHART
-from tests.releases.support import BOTH_HELMS
+from tests.releases_app.releases.support import BOTH_HELMS
 from tests.support.forking import Forked
 from tests.support.server import REPOSITORY
 from tests.support.waiting import eventually
@@ -84,7 +84,7 @@ def test_the_api_server_takes_the_variant_with_an_external_database(helm, cluste
 
 
 def test_the_values_in_the_manual_work_together(helm, cluster):
-    blocks = re.findall(r"```yaml\n(.*?)```", (REPOSITORY / "docs/deploying.md").read_text(), re.DOTALL)
+    blocks = re.findall(r"```yaml\n(.*?)```", (REPOSITORY / "docs/guides/deploying.md").read_text(), re.DOTALL)
     manifest = helm("template", yaml.safe_load("".join(blocks)))
     cluster.kubectl("apply", "--server-side", "--dry-run=server", "--validate=strict", "-f", "-", input=manifest)
     assert by_name(manifest, "Ingress")

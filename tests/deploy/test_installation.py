@@ -1,12 +1,12 @@
-"""The chart's life in a cluster with real pods, by the commands of docs/deploying.md."""
+"""The chart's life in a cluster with real pods, by the commands of docs/guides/deploying.md and backups.md."""
 
 import httpx
 import pytest
 
 from tests.deploy import company, image
 from tests.deploy.installation import Installation, new_namespace
-from tests.releases.support import RELEASES, SHOP, Release, actions, archive_of
-from tests.releases.test_limited import CHART as REACHING
+from tests.releases_app.releases.operations.test_limited import CHART as REACHING
+from tests.releases_app.releases.support import RELEASES, SHOP, Release, actions, archive_of
 from tests.support.server import Api
 
 

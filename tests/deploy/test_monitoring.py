@@ -36,5 +36,7 @@ def test_it_needs_a_token_unless_metrics_are_public_and_scrapes_clickhouse_only_
 
 
 def test_the_values_in_the_manual_work():
-    block = re.search(r"```yaml\n(serviceMonitor:.*?)```", (REPOSITORY / "docs/monitoring.md").read_text(), re.DOTALL)
+    block = re.search(
+        r"```yaml\n(serviceMonitor:.*?)```", (REPOSITORY / "docs/guides/monitoring.md").read_text(), re.DOTALL
+    )
     assert "clickhouse" in service_monitor({**VALUES, **yaml.safe_load(block[1])})

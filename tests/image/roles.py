@@ -10,7 +10,7 @@ from project.runtime.liveness import HUNG_AFTER_SECONDS
 from tests.deploy import image
 from tests.deploy.installation import Installation, new_namespace, run_pod
 from tests.deploy.support import CHART
-from tests.releases.support import Release
+from tests.releases_app.releases.support import Release
 from tests.support.server import Api
 from tests.support.waiting import eventually
 

@@ -12,12 +12,12 @@ from contextlib import closing
 from pathlib import Path
 
 from project.sandbox.cluster import Sandbox
-from tests.automation.support import Receiver
 from tests.released import stored
 from tests.released.release import CHART, Site
 from tests.support.ambient import isolate
 from tests.support.chart_servers import LOGIN, ChartRepository
 from tests.support.cluster import Cluster, helm_binary
+from tests.support.receivers import Receiver
 from tests.support.server import REPOSITORY
 from tests.support.waiting import eventually
 

@@ -7,8 +7,8 @@ import sys
 import tarfile
 from types import SimpleNamespace
 
-from tests.modules.support import hook, sets
-from tests.releases.support import START_SECONDS, archive_of
+from tests.modules_app.support import hook, sets
+from tests.releases_app.releases.support import START_SECONDS, archive_of
 from tests.support.files import write_files
 from tests.support.server import REPOSITORY, Api, Server
 from tests.support.waiting import eventually

@@ -14,11 +14,11 @@ from functools import partial
 import httpx
 import pytest
 
-from tests.automation.support import Receiver
 from tests.released import stored
 from tests.released.release import CHART, MODULES, module_settings
 from tests.support.chart_servers import LOGIN, ChartRepository
 from tests.support.files import write_files
+from tests.support.receivers import Receiver
 from tests.support.server import Api, Server
 from tests.support.waiting import eventually
 

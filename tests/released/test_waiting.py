@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from tests.hosts.rollout import site as installations
 from tests.released.release import Site
+from tests.releases_app.installations import site as installations
 from tests.support.server import Api, Server
 from tests.support.waiting import eventually
 

@@ -5,6 +5,7 @@ from contextlib import contextmanager, suppress
 
 import psutil
 
+from project.common.trees import digest
 from tests.support.server import Server
 from tests.support.waiting import eventually
 
@@ -62,7 +63,10 @@ class Fleet:
         return self.row("SELECT controller, controller_until FROM runtime_instance")
 
     def worker_lease(self, operation):
-        return self.row("SELECT worker, lease_until FROM operations_operation WHERE id = %s", operation["id"])
+        query = "SELECT worker, lease, lease_until FROM operations_operation WHERE id = %s"
+        worker, lease, until = self.row(query, operation["id"])
+        (renewed,) = self.row("SELECT max(until) FROM operations_renewal WHERE lease = %s", digest(str(lease))[:32])
+        return worker, max(filter(None, (until, renewed)), default=None)
 
     def holder(self, role, lease):
         """The copy and its process that hold the lease, which is a function that reads it."""

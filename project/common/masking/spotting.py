@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 
 from project.common.masking import assignments, names, shapes
 from project.common.masking.search import Span
@@ -75,11 +76,14 @@ def self_evident(text: str) -> Iterator[Span]:
             yield encoded.span()
 
 
-def in_settings(text: str) -> Iterator[Span]:
+def in_settings(text: str) -> tuple[Span, ...]:
     """In a configuration file, a connection string or a command line. They may overlap."""
-    yield from self_evident(text)
-    yield from _placed(text)
-    yield from assignments.spans(text, is_prose=False)
+    return _in_settings(text) if len(text) < 200 else _in_settings.__wrapped__(text)
+
+
+@lru_cache(maxsize=4096)  # the objects of a plan repeat a few hundred short texts
+def _in_settings(text: str) -> tuple[Span, ...]:
+    return (*self_evident(text), *_placed(text), *assignments.spans(text, is_prose=False))
 
 
 def in_prose(text: str) -> Iterator[Span]:

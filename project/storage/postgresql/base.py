@@ -7,6 +7,7 @@ from django.db.backends.postgresql import base
 from django.db.backends.utils import CursorWrapper
 from psycopg.pq import TransactionStatus
 
+from project.processes.watchdog import readable
 from project.storage import lending
 from project.storage.postgresql import sessions
 
@@ -25,7 +26,7 @@ class DatabaseWrapper(base.DatabaseWrapper):
         if self.keeps_session or not lending.lender:
             return self._open(conn_params)
         # An idle session that has something to say is being ended, as by a restart of the server.
-        lent = lending.lender.lend(partial(self._open, conn_params), lambda idle: not sessions.has_spoken(idle))
+        lent = lending.lender.lend(partial(self._open, conn_params), lambda idle: not readable([idle.fileno()], 0))
         self._lender = lending.lender
         return lent
 

@@ -1,6 +1,5 @@
 """Opening a session. Behind a pooler, a connection is not yet one, and may never be one of its own."""
 
-import select
 from contextlib import closing
 from functools import cache
 from typing import Any
@@ -9,6 +8,7 @@ import psycopg
 from django.db import connection
 
 from project.common.errors import Unavailable
+from project.processes.watchdog import readable
 
 Session = psycopg.Connection[Any]
 
@@ -19,7 +19,7 @@ def first_statement(session: Session, statement: str, seconds: float) -> None:
     """A pooler accepts every client, and then keeps it waiting in silence until a session is free."""
     try:
         session.pgconn.send_query(statement.encode())
-        if not has_spoken(session, seconds):
+        if not readable([session.fileno()], seconds):
             raise psycopg.OperationalError(
                 f"It accepted the connection, but gave no answer within {seconds:g} s. "
                 "If it is behind a pooler, see whether the pool is full."
@@ -30,13 +30,6 @@ def first_statement(session: Session, statement: str, seconds: float) -> None:
     except BaseException:
         session.close()
         raise
-
-
-def has_spoken(session: Session, seconds: float = 0) -> bool:
-    """Hanging up counts. Without a limit above 0 it only looks."""
-    poller = select.poll()
-    poller.register(session.fileno(), select.POLLIN)
-    return bool(poller.poll(max(seconds, 0) * 1000))
 
 
 def patience(parameters: dict[str, Any]) -> float:

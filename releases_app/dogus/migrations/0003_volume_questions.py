@@ -20,5 +20,6 @@ def rename_questions(apps: Any, schema_editor: Any) -> None:
 
 class Migration(migrations.Migration):
     dependencies = [("dogus", "0002_held_states"), ("operations", "0004_change_control")]
+    run_before = [("operations", "0007_previews_and_questions")]  # which tells a loss by the question's name
 
     operations = [migrations.RunPython(rename_questions, migrations.RunPython.noop)]

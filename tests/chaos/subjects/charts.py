@@ -4,7 +4,7 @@ import json
 
 from releases_app.helm.records import UPGRADE_ANNOTATION
 from tests.chaos.subjects.base import PHASES, SCRIPT
-from tests.sandbox.support import BUSYBOX
+from tests.project.sandbox.support import BUSYBOX
 
 SETTINGS = """
 apiVersion: v1

@@ -1,12 +1,13 @@
 """Their pods answer ClickHouse's probe and nothing else, so no SQL is spoken."""
 
 from project.common.trees import at
-from releases_app.hosts import crd
-from releases_app.hosts.manifest.model import API_VERSION, TEMPLATE_KIND
-from releases_app.hosts.rollout import scene
+from project.kube.status_fields import is_going
+from releases_app.installations import crd
+from releases_app.installations.desired.manifest.model import API_VERSION, TEMPLATE_KIND
+from releases_app.installations.observed.objects import is_ready, label_of, name_of
 from tests.chaos.subjects.base import APPS, Subject
-from tests.hosts.rollout import site
-from tests.sandbox.support import BUSYBOX
+from tests.project.sandbox.support import BUSYBOX
+from tests.releases_app.installations import site
 
 _SERVER = "mkdir -p /tmp/www; echo Ok. > /tmp/www/ping; exec httpd -f -p 8123 -h /tmp/www"
 
@@ -60,7 +61,7 @@ class Installation(Subject):
         resource = self.kube.find(crd.path(self.world.namespace, self.name))
         pods, claims, sets = self._own("pods"), self._own("persistentvolumeclaims"), self._own("statefulsets", APPS)
         if not self.is_present:
-            assert not (resource or pods or claims or sets), [scene.name_of(each) for each in (*pods, *claims, *sets)]
+            assert not (resource or pods or claims or sets), [name_of(each) for each in (*pods, *claims, *sets)]
             return
         status = at(resource, "status") or {}
         assert status.get("status") == "Completed", status
@@ -68,8 +69,8 @@ class Installation(Subject):
         assert [len(each) for each in (pods, claims, sets)] == [self._replicas] * 3, [*map(len, (pods, claims, sets))]
         assert self._deleted_set not in [each["metadata"]["uid"] for each in sets]
         for pod in pods:
-            assert f"v{self.version}." in str(pod["spec"]["containers"][0]["env"]), scene.name_of(pod)
-            assert scene.is_ready(pod) and scene.label_of(pod, "ready") == "yes", scene.name_of(pod)
+            assert f"v{self.version}." in str(pod["spec"]["containers"][0]["env"]), name_of(pod)
+            assert is_ready(pod) and label_of(pod, "ready") == "yes", name_of(pod)
         assert (shown := self.world.api.get(self.path))["state"] == "completed", (shown["state"], shown["reason"])
 
     def _host(self, replica):
@@ -79,7 +80,7 @@ class Installation(Subject):
         found = self.kube.items(
             self.world.path(plural, group=group), {"labelSelector": f"{site.PREFIX}chi={self.name}"}
         )
-        return [each for each in found if not scene.is_going(each)]
+        return [each for each in found if not is_going(each)]
 
 
 class Template(Subject):

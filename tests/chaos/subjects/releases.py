@@ -4,7 +4,7 @@ from project.common.trees import at
 from project.kube.errors import ApiError
 from tests.chaos.subjects import charts
 from tests.chaos.subjects.base import APPS, Subject
-from tests.releases import support
+from tests.releases_app.releases import support
 
 
 class Release(Subject):

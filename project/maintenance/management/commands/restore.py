@@ -8,7 +8,7 @@ from typing import IO, Any
 from django.conf import settings
 from django.core.management.base import BaseCommand
 
-from project.maintenance import restoring, sole_use
+from project.maintenance import locks, restoring
 
 
 class Command(BaseCommand):
@@ -21,7 +21,7 @@ class Command(BaseCommand):
         parser.add_argument("--check", action="store_true", help="only read the backup through; works at any time")
 
     def handle(self, *args: Any, file: str, replace: bool, check: bool, **options: Any) -> None:
-        with sole_use.explaining_failure("The backup cannot be read"), _opened(file) as source:
+        with locks.explaining_failure("The backup cannot be read"), _opened(file) as source:
             backup = restoring.check(source)
             about = f"{backup.header.made_at:%Y-%m-%d %H:%M:%S} UTC, with {backup.rows} rows"
             if check:

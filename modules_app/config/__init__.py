@@ -1,0 +1,1 @@
+"""The ConfigMap that holds the modules' settings, and who changed it."""

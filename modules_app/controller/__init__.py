@@ -1,0 +1,1 @@
+"""Notices changes of the ConfigMap, the folders and the releases, and starts operations."""

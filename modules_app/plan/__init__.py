@@ -1,0 +1,1 @@
+"""What a converge, a run or a removal would do."""

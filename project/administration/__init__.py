@@ -1,0 +1,1 @@
+"""What admins manage: people, API tokens and clusters."""

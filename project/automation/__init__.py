@@ -1,1 +1,0 @@
-"""What scripts and other systems rely on: idempotency keys, waiting for operations, and notifications."""

@@ -1,0 +1,1 @@
+"""Messages to other systems about failures and questions: their endpoints, outbox and delivery."""

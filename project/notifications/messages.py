@@ -1,0 +1,48 @@
+"""What a notification says. Slack shows `text` and ignores the other fields, which are for programs."""
+
+from django.conf import settings
+
+from project.common.headlines import headline
+from project.common.masking import boundary
+from project.common.trees import Tree
+from project.notifications.models import Event
+from project.operations.models import Operation
+from project.storage.transactions import storable
+from project.web.reverse_proxy import public_address
+
+MAX_TEXT = 1000
+
+_LEADS = {Event.FAILURE: "Failed", Event.APPROVAL: "Needs approval", Event.RECOVERY: "Recovered"}
+
+
+def about(operation: Operation, event: Event) -> Tree:
+    """It leaves the site, so of an error it holds only the start, without what a hook or a template printed."""
+    title = _masked(operation.title)
+    detail = {Event.FAILURE: headline(_masked(operation.error)), Event.APPROVAL: _masked(operation.reason)}.get(event)
+    is_retried = event == Event.FAILURE and not operation.is_finished
+    url = public_address(operation.get_absolute_url()) if settings.PUBLIC_URL else ""
+    name = f"<{_escaped(url)}|Operation {operation.id}>" if url else f"Operation {operation.id}"
+    asker = f", requested by {operation.requested_by}" if operation.requested_by else ""
+    lines = [
+        f"*{'Failing, and being retried' if is_retried else _LEADS[event]}:* {_escaped(title)}",
+        _escaped(detail or ""),
+        name + _escaped(f" on {operation.target}{asker}"),
+    ]
+    facts = {field: getattr(operation, field) for field in ("id", "kind", "target", "state", "requested_by")}
+    return {
+        "text": "\n".join(filter(None, lines)),
+        "operation": {**facts, "title": title, "detail": detail or "", "url": url},
+    }
+
+
+def trial(by: str) -> Tree:
+    return {"text": _escaped(f"A test from Quarterdeck, sent by {by}."), "operation": None}
+
+
+def _masked(text: str) -> str:
+    return storable(boundary.hide(text), MAX_TEXT)
+
+
+def _escaped(text: str) -> str:
+    """Or a release's name or an error could mention `<!channel>`, or pose as a link."""
+    return text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")

@@ -1,0 +1,66 @@
+"""Decides who is told of an operation. It runs in the transaction in which the operation settles, so none is lost."""
+
+from project.common.trees import Tree, digest
+from project.live import feed
+from project.notifications import messages
+from project.notifications.models import Delivery, Endpoint, Event, Told
+from project.operations import kinds
+from project.operations.models import Operation, State
+from project.storage import bells
+from project.storage.transactions import writing
+
+BELL = "notifications"
+TOPIC = "notifications"
+
+
+def consider(operation: Operation) -> None:
+    if not (endpoints := list(Endpoint.objects.defer("url", "key"))):
+        return
+    approval, trouble = digest("approval", str(operation.uid)), _trouble(operation)
+    if operation.is_finished:
+        Told.objects.filter(subject=approval).delete()
+    if operation.state == State.WAITING and operation.needs_approval:
+        question = digest(operation.question.get("name"), operation.approved_by)
+        _tell(_not_told(endpoints, approval, question), operation, Event.APPROVAL)
+    elif operation.state == State.FAILED and operation.requested_by:
+        _tell(endpoints, operation, Event.FAILURE)
+    elif operation.state == State.FAILED or (kinds.of(operation).converges and operation.is_backing_off):
+        _tell(_not_told(endpoints, trouble), operation, Event.FAILURE)
+    elif operation.is_finished and not operation.superseded_by_id:
+        told = Told.objects.filter(subject=trouble)
+        if operation.state == State.SUCCEEDED:
+            knowing = set(told.values_list("endpoint", flat=True))
+            _tell([each for each in endpoints if each.id in knowing], operation, Event.RECOVERY)
+        told.delete()
+
+
+def add(endpoint: Endpoint, event: str, title: str, message: Tree, operation_id: int | None = None) -> Delivery:
+    with writing() as now:
+        feed.publish(TOPIC)
+        bells.ring(BELL)
+        return Delivery.objects.create(
+            endpoint=endpoint,
+            event=event,
+            title=title,
+            operation_id=operation_id,
+            message=message,
+            created_at=now,
+            next_at=now,
+        )
+
+
+def _trouble(operation: Operation) -> str:
+    """The same for every operation that does this work. A module's hooks share a target, and differ in the title."""
+    return digest(operation.kind, operation.target, operation.title if kinds.of(operation).is_routine else "")
+
+
+def _not_told(endpoints: list[Endpoint], subject: str, detail: str = "") -> list[Endpoint]:
+    enabled = (each for each in endpoints if each.enabled)
+    return [each for each in enabled if Told.objects.get_or_create(endpoint=each, subject=subject, detail=detail)[1]]
+
+
+def _tell(endpoints: list[Endpoint], operation: Operation, event: Event) -> None:
+    if listening := [each for each in endpoints if each.enabled and event in each.events]:
+        message = messages.about(operation, event)
+        for endpoint in listening:
+            add(endpoint, event.value, message["operation"]["title"], message, operation.id)

@@ -1,0 +1,1 @@
+"""The pools and their broker. The only package that imports django-q2."""

@@ -1,0 +1,107 @@
+"""Sets the sandbox up with the examples, the way a team would have set up its own cluster."""
+
+import logging
+import os
+import shlex
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+from django.conf import settings
+from django.db import connection
+
+from project.accounts import tokens
+from project.accounts.roles import COMMAND_LINE, Role
+from project.administration import api_tokens
+from project.clusters import access
+from project.clusters.models import DEFAULT
+from project.common import scratch
+from project.common.errors import Conflict, Invalid, Problem
+from project.processes import children, tools
+from project.sandbox import package_images
+from project.sandbox.cluster import Sandbox
+from releases_app.charts import uploads
+
+log = logging.getLogger(__name__)
+
+NAMESPACE = "quarterdeck"
+INSTALLATIONS = "installations"
+SETUP_SCRIPT = "setup.sh"
+SETUP_TIMEOUT = 120
+
+
+def load(folder: Path) -> None:
+    folder = folder.absolute()
+    if not (folder / "modules").is_dir():
+        raise Invalid(f"--examples takes a folder with `modules` inside, and {folder} has none.")
+    settings.MODULES_DIR, settings.MODULES_NAMESPACE = str(folder / "modules"), NAMESPACE
+    settings.GLOBAL_HOOKS_DIR = str(hooks) if (hooks := folder / "global-hooks").is_dir() else ""
+    os.environ["PATH"] = os.pathsep.join([*_tool_folders(), os.environ.get("PATH", os.defpath)])
+    if not (folder / SETUP_SCRIPT).is_file():
+        return
+    with scratch.folder() as offered:
+        _set_up(folder, CATALOG_DIR=str(offered))  # the catalog offers the chart archives that it leaves there
+        for archive in sorted(offered.glob("*.tgz")):
+            with suppress(Conflict):  # from an earlier start
+                uploads.add(COMMAND_LINE, archive.read_bytes())
+
+
+def has_installations(folder: Path) -> bool:
+    return (folder / INSTALLATIONS / SETUP_SCRIPT).is_file()
+
+
+def missing_for_installations(sandbox: Sandbox) -> str | None:
+    return package_images.missing() if sandbox.real_pods else "ClickHouse needs real pods."
+
+
+def load_installations(folder: Path, sandbox: Sandbox) -> None:
+    """Loading images takes seconds, so this runs once pages are served, and a failure does not end them."""
+    try:
+        for archive in package_images.archives():
+            sandbox.load_archive(archive)
+        _set_up(folder.absolute() / INSTALLATIONS)
+    except Problem as problem:
+        log.error("The example installation is left out: %s", problem)
+
+
+def _set_up(folder: Path, **variables: str) -> None:
+    finished = children.run(
+        ["sh", SETUP_SCRIPT],
+        name=SETUP_SCRIPT,
+        permit=children.Unconditional(),
+        timeout=SETUP_TIMEOUT,
+        env={**children.inherited_environment(), **access.child_environment(DEFAULT), **variables},
+        cwd=folder,
+    )
+    if finished.exit_code:
+        raise Problem(f"{folder / SETUP_SCRIPT} {finished.ending}: {finished.stderr.decode(errors='replace').strip()}")
+
+
+def write_shell_file(address: str | None) -> Path:
+    """Sourcing it points a shell's kubectl, Helm and `quarterdeck` at the sandbox."""
+    path: Path = settings.DATA_DIR / "sandbox.env"
+    folders = shlex.quote(os.pathsep.join(_tool_folders()))
+    program = shlex.join([sys.executable, str(Path(sys.argv[0]).absolute())])
+    data = f"DATABASE_URL= QUARTERDECK_DATA_DIR={shlex.quote(str(settings.DATA_DIR))}"
+    lines = [f"export KUBECONFIG={shlex.quote(str(settings.KUBECONFIG))}", f'export PATH={folders}:"$PATH"']
+    if address:
+        lines.append(f"export QUARTERDECK_URL={shlex.quote(address)}")
+        lines.append(f"export QUARTERDECK_TOKEN_FILE={shlex.quote(str(_token_file()))}")
+        lines.append("unset QUARTERDECK_TOKEN")  # it would win over the file, and is meant for another server
+    if connection.vendor == "sqlite":
+        lines.append(f'quarterdeck() {{ {data} {program} "$@"; }}')
+    path.write_text("\n".join([*lines, ""]))
+    return path
+
+
+def _token_file() -> Path:
+    """The same token from start to start, unless it was revoked."""
+    path: Path = settings.DATA_DIR / "sandbox.token"
+    path.touch(0o600)
+    if not tokens.find(path.read_text().strip()):
+        path.write_text(api_tokens.create(COMMAND_LINE, "sandbox", Role.OPERATOR) + "\n")
+    return path
+
+
+def _tool_folders() -> list[str]:
+    return [str(folder) for toolset in ("helm", "kubernetes") if (folder := tools.installed(toolset))]

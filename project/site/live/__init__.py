@@ -1,0 +1,1 @@
+"""The WebSocket that carries the change feed to browsers."""

@@ -1,0 +1,52 @@
+"""Template filters for operations and their plans."""
+
+from django import template
+
+from project.accounts.roles import Actor
+from project.common.targets import Target
+from project.operations import kinds, queries, questions, rights
+from project.operations.models import Operation
+from project.operations.planning import Loss, Plan
+from project.web import typed_forms
+
+register = template.Library()
+
+register.filter(questions.confirmation)
+register.filter(rights.offered)
+register.filter(rights.why_held)
+register.filter(queries.asking)
+register.filter("typed_fields", typed_forms.fields_for)
+
+
+@register.filter
+def caption(operation: Operation) -> str:
+    """The one line that says most about it."""
+    trouble = "" if operation.superseded_by_id else operation.error or operation.waits_because
+    return str(trouble or operation.cause or f"Requested by {operation.requested_by or 'the controller'}.")
+
+
+@register.filter
+def is_an(target: str, kind: str) -> bool:
+    return Target.parse(target).kind == kind
+
+
+@register.filter
+def subject(target: str) -> str:
+    return Target.parse(target).title
+
+
+@register.filter
+def is_refused_for(plan: Plan, reason: str) -> bool:
+    return any(refusal.reason == reason for refusal in plan.refusals)
+
+
+@register.filter
+def losses_besides(plan: Plan, operation: Operation | None) -> list[Loss]:
+    asked = {(loss.kind, loss.name) for loss in operation.asked.losses} if operation and operation.asked else set()
+    return [loss for loss in plan.losses if (loss.kind, loss.name) not in asked]
+
+
+@register.filter
+def why_refused(plan: Plan, actor: Actor) -> str:
+    """Of a plan with its `kind` and `target`. A page shows this in place of the button."""
+    return rights.why_refused(actor, kinds.named(plan.kind), plan.target, plan.namespaces)

@@ -1,0 +1,1 @@
+"""A form or an API request that is sent twice acts once."""

@@ -1,0 +1,1 @@
+"""What the cluster holds of dogus: a file for each kind of object, with its reads and its writes."""

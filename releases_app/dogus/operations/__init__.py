@@ -1,0 +1,1 @@
+"""The kinds of operation on a dogu, and the steps that they share."""

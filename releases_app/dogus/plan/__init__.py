@@ -1,0 +1,1 @@
+"""What a change of a dogu would do."""

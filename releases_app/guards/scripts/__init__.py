@@ -1,0 +1,1 @@
+"""Pre- and post-upgrade scripts, which run in a workload's pod."""

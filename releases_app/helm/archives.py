@@ -1,0 +1,67 @@
+"""Chart archives in the database, by digest."""
+
+import base64
+import hashlib
+from datetime import timedelta
+from functools import lru_cache
+
+from project.common.trees import Tree
+from project.storage.transactions import writing
+from releases_app.helm import charts
+from releases_app.helm.models import ChartArchive
+from releases_app.helm.records import Record
+from releases_app.helm.sides import Side
+
+# Longer than a plan lasts, so that a plan never outlives its chart.
+UNUSED_KEPT_FOR = timedelta(days=2)
+_RENEWED_AFTER = timedelta(hours=1)
+DIGEST_LENGTH = 40
+
+
+def keep(archive: bytes, source: str = "The download") -> str:
+    """Returns its digest. What is not a chart is refused. It expires unless it is pinned."""
+    charts.unpack(archive, source)
+    digest = hashlib.sha256(archive).hexdigest()[:DIGEST_LENGTH]
+    content = base64.b64encode(archive).decode()
+    with writing() as now:
+        if not renew(digest):
+            ChartArchive.objects.create(digest=digest, content=content, expires_at=now + UNUSED_KEPT_FOR)
+    return digest
+
+
+def renew(digest: str) -> bool:
+    """Puts off its expiry, and says whether it is still there."""
+    kept = ChartArchive.objects.filter(digest=digest)
+    with writing() as now:
+        kept.filter(expires_at__lt=now + UNUSED_KEPT_FOR - _RENEWED_AFTER).update(expires_at=now + UNUSED_KEPT_FOR)
+        return kept.exists()
+
+
+def pin(digest: str) -> None:
+    """Keeps it for good."""
+    with writing():
+        ChartArchive.objects.filter(digest=digest, expires_at__isnull=False).update(expires_at=None)
+
+
+def prune() -> None:
+    for digest in list(ChartArchive.objects.filter(expires_at__isnull=False).values_list("digest", flat=True)):
+        with writing() as now:
+            ChartArchive.objects.filter(digest=digest, expires_at__lt=now).only("digest").delete()
+
+
+def find(digest: str) -> charts.Chart | None:
+    kept = ChartArchive.objects.filter(digest=digest).first()
+    return charts.unpack(base64.b64decode(kept.content), "The kept chart") if kept else None
+
+
+def side_of(record: Record | None) -> Side:
+    if not record:
+        return Side()
+    # Helm's record lacks the defaults of a subchart that Chart.yaml does not list. They are in the chart that was kept.
+    kept = _defaults(record.kept_chart) if record.kept_chart and "/charts/" in record.manifest else ()
+    return Side(record.objects, record.values, record.hooks, [record.defaults, *kept], record.header.name)
+
+
+@lru_cache(maxsize=32)
+def _defaults(digest: str) -> list[Tree]:
+    return chart.defaults if (chart := find(digest)) else []

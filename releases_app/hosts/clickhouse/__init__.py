@@ -1,1 +1,0 @@
-"""The ClickHouse driver: configuration files and SQL."""

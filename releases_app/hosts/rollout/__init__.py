@@ -1,1 +1,0 @@
-"""Plans, waves and gates. It knows ClickHouse only through the driver."""

@@ -1,1 +1,0 @@
-"""A release as it is in the cluster: its objects, their health, events and logs, and drift."""

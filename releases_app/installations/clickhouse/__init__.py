@@ -1,0 +1,1 @@
+"""The ClickHouse driver: what is asked of the servers, and of ZooKeeper."""

@@ -1,0 +1,1 @@
+"""Watches installations, starts their operations and keeps their mirror."""

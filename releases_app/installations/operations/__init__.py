@@ -1,0 +1,1 @@
+"""Rolling out, repairing and deleting an installation."""

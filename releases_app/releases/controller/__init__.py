@@ -1,0 +1,1 @@
+"""Keeps the mirror of releases and of their workloads' health."""

@@ -1,0 +1,89 @@
+"""The plans of an install and of an upgrade."""
+
+from dataclasses import replace
+
+from project.common.errors import Conflict
+from project.common.masking import Masker
+from project.common.trees import merge
+from releases_app.charts import ordering
+from releases_app.helm import cautions, charts, manifests
+from releases_app.helm.commands import Helm
+from releases_app.helm.records import Header, Record
+from releases_app.helm.store import ReleaseRef
+from releases_app.plans import planner
+from releases_app.plans.intents import Deploy
+from releases_app.releases.observed import owners
+from releases_app.releases.observed.neighbours import siblings
+from releases_app.releases.plan import assessment, chart_choice, common
+from releases_app.releases.plan.chart_choice import Source
+from releases_app.releases.plan.common import Planned
+from releases_app.releases.requests import InstallRequest, UpgradeRequest
+
+
+def require_free(release: ReleaseRef, history: list[Header]) -> None:
+    if history and history[-1].status != "uninstalled":
+        raise Conflict(f"The release {release} exists and is {history[-1].status}. Upgrade it, or choose another name.")
+
+
+def intend_install(request: InstallRequest, history: list[Header]) -> Deploy:
+    chart = chart_choice.requested_chart(request.archive)
+    return Deploy(request.release, history, None, chart, request.values or {}, request.flags, request.crds)
+
+
+def of_install(helm: Helm, request: InstallRequest, history: list[Header], masker: Masker) -> Planned:
+    draft = planner.draft(intend_install(request, history), helm, masker)
+    return Planned(draft.plan, draft, assessment.of_install(draft, request.overrides, request.gate).add_to(draft.plan))
+
+
+def intend_upgrade(request: UpgradeRequest, history: list[Header]) -> tuple[Deploy, Source]:
+    """Whatever the request leaves out comes from the last deployed revision."""
+    release = request.release
+    source = chart_choice.source_of(request, history, base := chart_choice.base_of(release, history))
+    values = request.values
+    if values is None or request.reuse_values:
+        values = merge(base.values, values or {})
+    intent = Deploy(release, history, base, source.chart, values, request.flags, request.crds)
+    labels = owners.of(release, history).labels
+    return replace(intent, is_rebuilt=not source.archive, object_labels=labels, siblings=siblings), source
+
+
+def of_upgrade(helm: Helm, request: UpgradeRequest, history: list[Header], masker: Masker) -> Planned:
+    try:
+        return _of_upgrade(helm, request, history, masker)
+    except charts.SourceNeeded as lack:
+        return _of_upgrade(helm, chart_choice.with_found_chart(request, history, helm, lack), history, masker)
+
+
+def _of_upgrade(helm: Helm, request: UpgradeRequest, history: list[Header], masker: Masker) -> Planned:
+    intent, source = intend_upgrade(request, history)
+    draft, base, newest = planner.draft(intent, helm, masker), intent.base, history[-1]
+    assert base and draft.output
+    objects = draft.output.objects
+    notes = common.notes_on(history) + cautions.printed_as_floats(base, intent.values, draft.output.manifest)
+    if intent.is_rebuilt:
+        charts.require_own(base, manifests.only_in(base.objects, objects))
+        creates = bool(manifests.only_in(objects, base.objects))
+        notes += cautions.dormant_subcharts(base, intent.chart, intent.values, creates_objects=creates)
+    else:
+        notes += _notes_on_chart(request, base, source)
+    if base.header != newest and not newest.is_locked:
+        notes.append(f"Revision {newest.revision} is {newest.status}; this starts from the last deployed one.")
+    repository = base.header.repository if source.repository is None else source.repository
+    guard = assessment.of_upgrade(draft, request.overrides, request.gate, repository).add_to(draft.plan)
+    draft.plan.inputs |= assessment.inputs(intent.release)
+    draft.plan.notes[:0] = [*notes, *owners.of(intent.release, history).notes]
+    return Planned(draft.plan, draft, guard, request.found)
+
+
+def _notes_on_chart(request: UpgradeRequest, base: Record, source: Source) -> list[str]:
+    name, version = (str(base.chart_metadata.get(field)) for field in ("name", "version"))
+    if name != source.chart.name:
+        return [f"This replaces the chart {name} with a different one, {source.chart.name}."]
+    if request.takes_newest and not ordering.is_same(version, source.chart.version):
+        return [
+            f"No version was named, so this goes from {version} to the newest, {source.chart.version}. "
+            f"To change only values, name the version {version}, or leave the chart out."
+        ]
+    if not request.archive and source.repository:
+        return [f"The chart is {source.repository}/{name} {version}, which matches what is installed."]
+    return []

@@ -1,1 +1,0 @@
-from tests.web.conftest import logged_in, with_token  # noqa: F401

@@ -1,8 +1,0 @@
-import pytest
-
-from tests.modules.support import Platform
-
-
-@pytest.fixture
-def platform(tmp_path, cluster, namespace, serve):
-    return Platform(tmp_path, cluster, namespace, serve)

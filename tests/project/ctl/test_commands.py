@@ -1,0 +1,193 @@
+import json
+import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from http.client import HTTPConnection
+from types import SimpleNamespace
+from urllib.parse import urlsplit
+
+import pytest
+
+from project.ctl import main
+from tests.releases_app.releases.support import SHOP, Release
+from tests.support.receivers import TlsProxy
+from tests.support.server import MANAGE, Api, Server
+from tests.support.waiting import eventually
+
+CLAIM = """
+    apiVersion: v1
+    kind: PersistentVolumeClaim
+    metadata: {name: data}
+    spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Mi}}}
+"""
+
+
+@pytest.fixture(scope="module")
+def server(cluster, serve_for_module):
+    return serve_for_module(KUBECONFIG=cluster.kubeconfig, QUARTERDECK_URL_PREFIX="/deck")
+
+
+@pytest.fixture(scope="module")
+def token(server):
+    return server.api.http.headers["Authorization"].split()[1]
+
+
+@pytest.fixture
+def proxy(server, tmp_path):
+    with TlsProxy(server.url, tmp_path) as running:
+        yield running
+
+
+@pytest.fixture
+def ctl(proxy, token, monkeypatch, capsys, tmp_path):
+    for name, value in {"URL": f"{proxy.url}/deck", "TOKEN": token, "CA_FILE": proxy.ca_file}.items():
+        monkeypatch.setenv(f"QUARTERDECK_{name}", str(value))
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path))
+
+    def ctl(*arguments, exits=0):
+        capsys.readouterr()
+        code = main.run(list(map(str, arguments)))
+        out, err = capsys.readouterr()
+        assert code == exits, out + err
+        return json.loads(out) if "--json" in arguments else SimpleNamespace(out=out, err=err)
+
+    return ctl
+
+
+@pytest.fixture
+def shop(cluster, server, namespace, tmp_path):
+    release = Release(cluster, server.api, namespace, tmp_path)
+    release.ref = f"{namespace}/shop"
+    return release
+
+
+def test_it_needs_no_data_folder_and_no_django(ctl, tmp_path):
+    environment = {**os.environ, "QUARTERDECK_DATA_DIR": str(tmp_path / "data"), "DATABASE_URL": "nonsense"}
+    command = [sys.executable, "-X", "importtime", MANAGE, "ctl", "modules"]
+    ended = subprocess.run(command, env=environment, capture_output=True, text=True, check=True)
+    assert ended.stdout.startswith("NAME") and " django" not in ended.stderr
+    assert not (tmp_path / "data").exists()
+
+
+def test_an_unknown_authority_or_token_ends_it(ctl, monkeypatch):
+    assert ctl("installations", "--json") == {"items": [], "count": 0}
+    monkeypatch.setenv("QUARTERDECK_TOKEN", "qd_unknown")
+    assert ctl("modules", "--json", exits=3)["status"] == 401
+    monkeypatch.delenv("QUARTERDECK_CA_FILE")
+    assert "--ca-file" in ctl("modules", exits=6).err
+
+
+def test_plan_upgrade_and_roll_back(ctl, shop, tmp_path):
+    shop.install({"password": "hunter2-and-more"})
+    assert shop.namespace in ctl("releases", "-n", shop.namespace).out
+    assert "No changes." in ctl("plan", shop.ref, "--exit-code").out
+    (file := tmp_path / "values.yaml").write_text("greeting: grüß\r\n", "utf-8-sig")
+    shown = ctl("plan", shop.ref, "-f", file, "--reuse-values", "--exit-code", exits=7).out
+    assert "+  greeting: grüß" in shown and "hunter2" not in shown
+    upgraded = ctl("upgrade", shop.ref, "--plan", shown.split()[1])
+    assert "succeeded  Upgrade with Helm" in upgraded.err
+    assert shop.payload(2)["config"] == {"greeting": "grüß", "password": "hunter2-and-more"}
+    assert ctl("upgrade", shop.ref, "--plan", shown.split()[1], "--json", exits=3)["type"].endswith("stale-plan")
+
+    rerun = ("rollback", shop.ref, "--idempotency-key", shop.namespace, "--json")
+    assert ctl(*rerun)["id"] == ctl(*rerun)["id"] == ctl("operations", "--limit", 1, "--json")["items"][0]["id"]
+    assert (shop.greeting, len(shop.statuses())) == ("hello", 3)
+
+
+def test_a_failure_ends_it_and_is_notified(ctl, shop, server, receiver):
+    shop.install()
+    server.api.post("/notifications", {"name": "chat", "url": receiver.url}, 201)
+    failed = ctl("upgrade", shop.ref, "--set", "refuse=\x1b[2Jnever", exits=1)
+    assert "never" in failed.out and "\x1b" not in failed.out + failed.err
+    assert f"{shop.namespace}/shop" in eventually(lambda: receiver.messages)[0]["text"]
+    server.api.http.delete("/notifications/chat")
+
+
+def test_approval_and_waiters(ctl, shop, server, token):
+    shop.install(files={**SHOP, "templates/claim.yaml": CLAIM})
+    assert "was cancelled" in ctl("cancel", shop.request("uninstall")["id"]).out
+    number = shop.request("uninstall")["id"]
+    path = f"/operations/{number}/wait"
+    waiting = server.api.get(path, timeout=55)
+    assert waiting["settled"] and waiting["needs_approval"]
+    assert ctl("wait", number, exits=4).out.splitlines()[1:] == [
+        f"LOSS OF DATA: PersistentVolumeClaim data. {waiting['question']['losses'][0]['reason']}",
+        f"  Destroy the data and go on: quarterdeck ctl approve {number} --wait-id {waiting['wait_id']}",
+        f"  Cancel: quarterdeck ctl cancel {number} --wait-id {waiting['wait_id']}",
+    ]
+    assert "--wait-id" in ctl("approve", number, exits=3).err
+    assert "cannot be skipped" in ctl("skip", number, exits=3).err
+    (web,) = server.processes("quarterdeck web")
+
+    def ask():
+        connection = HTTPConnection("127.0.0.1", urlsplit(server.url).port, timeout=120)
+        target = f"/deck/api/v1{path}?timeout=55&seen={waiting['progress']}"
+        connection.request("GET", target, headers={"Authorization": f"Bearer {token}"})
+        return connection
+
+    waiters = [ask() for _ in range(40)]
+    assert server.api.get(path, timeout=0.01, seen=waiting["progress"]) == waiting
+    eventually(lambda: web.num_threads() < len(waiters), 30)
+    ctl("approve", number, "--wait-id", "another", exits=3)
+    assert ctl("approve", number, "--wait-id", waiting["wait_id"], "--json")["state"] == "succeeded"
+    for connection in waiters:
+        assert not json.load(connection.getresponse())["needs_approval"]
+        connection.close()
+
+
+def test_two_web_processes_start_one_operation(shop, server, token, tmp_path):
+    shop.install()
+    environment = {name: server.environment[name] for name in ("QUARTERDECK_DATA_DIR", "KUBECONFIG")}
+    with Server(tmp_path, ["--role", "web"], environment) as second, ThreadPoolExecutor(6) as pool:
+        clients = [Api(each.url, token).http for each in (server, second) * 3]
+        request = {"json": {"values": {"greeting": "once"}}, "headers": {"Idempotency-Key": shop.namespace}}
+        answers = list(pool.map(lambda client: client.post(f"{shop.path}/upgrade", **request), clients))
+    assert {(each.status_code, each.json()["id"]) for each in answers} == {(202, answers[0].json()["id"])}
+    server.api.succeeded(answers[0].json())
+    assert server.api.get("/operations", target=answers[0].json()["target"])["count"] == 1
+
+
+def test_it_outlasts_a_restart_that_swallows_the_answer(ctl, shop, server, proxy):
+    shop.install()
+    with ThreadPoolExecutor() as pool:
+        restarts = []
+        proxy.after_post = lambda: (server.stop(), restarts.append(pool.submit(server.start)))
+        assert "Trying again" in ctl("upgrade", shop.ref, "--set", "greeting=once").err
+        restarts[0].result()
+    assert shop.greeting == "once"
+    assert ctl("operations", "--target", f"release:default/{shop.ref}", "--json")["count"] == 1
+
+
+def test_a_timeout_leaves_the_operation_running(ctl, shop):
+    shop.install()
+    number = ctl("upgrade", shop.ref, "--set", "hold=pre-upgrade", "--no-wait").out.strip()
+    assert not ctl("wait", number, "--timeout", "0.3s", "--json", exits=5)["finished_at"]
+    shop.api.post(f"/operations/{number}/cancel")
+    assert "was cancelled" in ctl("wait", number, exits=1).out
+
+
+def test_two_calls_that_set_different_values_at_once_both_hold(ctl, shop):
+    shop.install()
+    first = ctl("upgrade", shop.ref, "--set", "hold=pre-upgrade", "--set", "one=1", "--no-wait").out.strip()
+    eventually(shop.held_pods)
+    second = ctl("upgrade", shop.ref, "--set", "hold=", "--set", "two=2", "--no-wait").out.strip()
+
+    shop.let_finish({"id": int(first)})
+    ctl("wait", second)
+
+    assert shop.payload(3)["config"] == {"hold": "", "one": 1, "two": 2}
+
+
+def test_a_refusal_is_accepted_by_name_and_options_reach_helm(ctl, shop):
+    shop.install()
+    refused = ("upgrade", shop.ref, "--set", "replicas=-1")
+    assert "Refused: Deployment/web" in ctl(*refused, "--dry-run", exits=3).out
+    ctl(*refused, exits=1)
+    assert shop.statuses() == ["deployed"]
+    ctl(*refused, "--accept-refusal", "deployment/web", exits=1)
+
+    options = ("--no-hooks", "--no-gate", "--crds=skip", "--take-ownership", "--helm-timeout=1m", "--description=Why")
+    ctl("upgrade", shop.ref, "--set", "hold=pre-upgrade", *options)
+
+    assert shop.api.wait_for(shop.path, revision=3, gate="skipped")["description"] == "Why"
