@@ -23,6 +23,7 @@ class Cluster(models.Model):
     namespaces = models.JSONField(default=list)  # as an admin named them; none means all
     fallback_namespace = models.CharField(max_length=63, blank=True, default="")  # where "all" was refused
     unread = models.JSONField(default=dict)  # why each namespace cannot be read, while others can
+    labels = models.JSONField(default=dict)  # as an admin set them; stacks select by them
 
     class Meta:
         ordering = ["name"]
@@ -37,6 +38,10 @@ class Cluster(models.Model):
     @property
     def is_default(self) -> bool:
         return self.name == DEFAULT
+
+    @property
+    def all_labels(self) -> dict[str, str]:
+        return self.labels | {"name": self.name}
 
     @property
     def watched_namespaces(self) -> list[str]:
