@@ -11,6 +11,7 @@ class Role(models.TextChoices):
     """Each may do all that the ones before it may."""
 
     VIEWER = "viewer"
+    PLANNER = "planner"
     OPERATOR = "operator"
     ADMIN = "admin"
 
