@@ -2,16 +2,15 @@
 
 import hashlib
 from collections.abc import Callable
-from fnmatch import fnmatchcase
 from functools import lru_cache
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from modules_app.folders import files
-from project.common import yaml
+from project.common import helmignore, yaml
 from project.common.errors import TooLarge
+from project.common.tarballs import MAX_UNPACKED_BYTES
 from project.common.trees import digest
 from releases_app.helm.charts import Chart
-from releases_app.helm.tarballs import MAX_UNPACKED_BYTES
 
 _NOT_IN_A_BARE_CHART = ("crds", "docs", "hooks", "images", "lib")
 _BARE_CHART_VERSION = "0.2.0"
@@ -82,28 +81,10 @@ def _entering(folder: Path) -> Callable[[str], bool]:
 
 
 def _paths(folder: Path, *, with_hooks: bool) -> dict[str, Path]:
-    rules = _ignore_rules(folder)
+    rules = helmignore.Rules(folder)  # only to spare reading large files: Helm applies them again
     return {
         name: path
         for path in files.walk(folder, _entering(folder))
-        if not _is_ignored(PurePosixPath(name := path.relative_to(folder).as_posix()), rules)
+        if not rules.hide(name := path.relative_to(folder).as_posix()) or path.name == helmignore.NAME
         if with_hooks or not (name.startswith("hooks/") or name == "enabled")
     }
-
-
-def _ignore_rules(folder: Path) -> list[str]:
-    """Only to spare reading large files: Helm applies them again, so those with exceptions are left to it."""
-    text = path.read_text("utf-8-sig", "replace") if (path := folder / ".helmignore").is_file() else ""
-    rules = [rule for line in text.splitlines() if (rule := line.strip()) and not rule.startswith("#")]
-    return [] if any(rule.startswith("!") for rule in rules) else rules
-
-
-def _is_ignored(file: PurePosixPath, rules: list[str]) -> bool:
-    def matches(rule: str, path: PurePosixPath) -> bool:
-        patterns = rule.strip("/").split("/")
-        parts = path.parts if "/" in rule.rstrip("/") else path.parts[-1:]
-        return len(parts) == len(patterns) and all(map(fnmatchcase, parts, patterns))
-
-    return file.name != ".helmignore" and any(
-        matches(rule, path) for rule in rules for path in (file, *file.parents[:-1]) if path != file or rule[-1] != "/"
-    )

@@ -13,10 +13,10 @@ from requests.utils import parse_header_links
 
 from project.common import downloads
 from project.common.errors import Invalid, Problem, TooLarge, Unavailable
+from project.common.tarballs import MAX_ARCHIVE_BYTES
 from project.common.trees import Tree
 from releases_app.charts import entries, ordering
 from releases_app.charts.endpoints import Endpoint
-from releases_app.helm.charts import MAX_ARCHIVE_BYTES
 
 MAX_DOCUMENT_BYTES = 4 << 20
 MAX_PAGES = 100

@@ -10,6 +10,7 @@ from urllib.parse import urljoin, urlsplit
 from project.accounts.roles import Actor, Role
 from project.common import downloads
 from project.common.errors import Invalid, Problem, TooLarge
+from project.common.tarballs import MAX_ARCHIVE_BYTES
 from project.storage.transactions import writing
 from releases_app.charts import entries, oci, oci_listing, ordering, refreshing
 from releases_app.charts.endpoints import Endpoint
@@ -174,7 +175,7 @@ def _listed_endpoint(repository: Repository, url: str, source: str) -> Endpoint:
 def _download(endpoint: Endpoint, listed_by: Repository | None = None) -> bytes:
     try:
         return downloads.fetch(
-            endpoint.signed_url, limit=charts.MAX_ARCHIVE_BYTES, login=endpoint.login, ca=endpoint.ca, verbatim=True
+            endpoint.signed_url, limit=MAX_ARCHIVE_BYTES, login=endpoint.login, ca=endpoint.ca, verbatim=True
         ).body
     except downloads.Refused as refusal:
         if refusal.answer.status in (401, 403) and listed_by and listed_by.endpoint.login and not endpoint.login:

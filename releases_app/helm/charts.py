@@ -12,13 +12,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from project.common import yaml
+from project.common import tarballs, yaml
 from project.common.errors import Conflict, Invalid, TooLarge
 from project.common.trees import Tree, require_portable
-from releases_app.helm import manifests, tarballs
+from releases_app.helm import manifests
 from releases_app.helm.records import Damaged, Record
 
-MAX_ARCHIVE_BYTES = 20 << 20
 MAX_NESTING = 10
 
 _UNREPEATABLE = re.compile(rb"\{\{[^}]*\b(rand[A-Z]\w+|uuidv4|now|gen[A-Z]\w+|htpasswd|bcrypt|shuffle)\b")
@@ -240,8 +239,8 @@ def _loaded(files: dict[str, bytes]) -> Chart:
 
 
 def require_size(archive_bytes: int) -> None:
-    if archive_bytes > MAX_ARCHIVE_BYTES:
-        raise TooLarge(f"The chart archive is over the limit of {MAX_ARCHIVE_BYTES >> 20} MiB.")
+    if archive_bytes > tarballs.MAX_ARCHIVE_BYTES:
+        raise TooLarge(f"The chart archive is over the limit of {tarballs.MAX_ARCHIVE_BYTES >> 20} MiB.")
 
 
 def unpack(archive: bytes, source: str) -> Chart:

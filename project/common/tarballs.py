@@ -11,6 +11,7 @@ from itertools import accumulate
 
 from project.common.errors import Invalid, TooLarge
 
+MAX_ARCHIVE_BYTES = 20 << 20
 MAX_UNPACKED_BYTES = 100 << 20
 MAX_MEMBERS = 10_000
 # tarfile parses extended headers of any length, and slowly. An ordinary member has 512 or 1,536 bytes of them.
