@@ -17,7 +17,7 @@ setup: .venv/.runtime
 	@$(BIN)/python -m project.processes.tools helm kubernetes
 
 tools: setup
-	@$(BIN)/python -m project.processes.tools helm3 postgres valkey prometheus python
+	@$(BIN)/python -m project.processes.tools helm3 postgres valkey prometheus python helmfile
 
 test: tools .venv/.development
 	$(BIN)/pytest --numprocesses $(JOBS) --dist loadfile --no-loadscope-reorder $(ARGS)
