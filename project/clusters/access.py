@@ -16,12 +16,13 @@ from django.db import Error, connection
 
 from project.accounts import confinement
 from project.accounts.roles import Actor
-from project.clusters import deployer, helm_credentials, observing, reachability
+from project.clusters import configured, deployer, helm_credentials, observing, reachability
 from project.clusters.models import DEFAULT, Cluster, Credentials
 from project.common.errors import Forbidden, NotFound
 from project.common.trees import Tree
-from project.kube import credentials, logins
+from project.kube import credentials
 from project.kube.client import KubeClient
+from project.kube.errors import Unreachable
 from project.storage.prepared import prepared
 from project.storage.transactions import storable
 
@@ -49,7 +50,7 @@ def every() -> list[Cluster]:
 
 
 def seen_by(actor: Actor) -> list[Cluster]:
-    """As `every`. A limited actor gets only its own, as unsaved copies that tell their state and nothing more."""
+    """As `every`. A limited actor gets only its own, as unsaved copies that tell just their state and labels."""
     if not actor.is_limited:
         return every()
     return [
@@ -59,6 +60,7 @@ def seen_by(actor: Actor) -> list[Cluster]:
             stale_since=cluster.stale_since,
             listed_at=cluster.listed_at,
             is_sandbox=cluster.is_sandbox,
+            labels=cluster.labels,
             unread={name: why for name, why in cluster.unread.items() if actor.reaches(cluster.name, name)},
         )
         for cluster in every()
@@ -86,7 +88,8 @@ def client(name: str, *, fresh: bool = False) -> KubeClient:
 
 def connector(name: str) -> Callable[[], KubeClient]:
     """Makes new clients of a registered cluster from its present credentials, without the database."""
-    return partial(KubeClient, _stored_kubeconfig(name), get(name).context, read_only=observing.is_on())
+    cluster = get(name)
+    return partial(_connect, cluster, _kubeconfig(cluster))
 
 
 def keep_clients_of(names: Container[str]) -> None:
@@ -127,9 +130,8 @@ def require_namespace(name: str, namespace: str) -> None:
         raise Forbidden(f"The namespace {namespace} is out of reach in the cluster {name}. {cluster.note or watched}")
 
 
-def home_namespaces(name: str) -> list[str]:
-    cluster = get(name)
-    return logins.home_namespaces(credentials.load(_kubeconfig(cluster), _context(cluster)))
+def own_credentials(name: str) -> credentials.Context:
+    return _loaded(get(name))
 
 
 def child_environment(name: str, just_read: Cluster | None = None) -> dict[str, str]:
@@ -137,7 +139,7 @@ def child_environment(name: str, just_read: Cluster | None = None) -> dict[str, 
     cluster = just_read or get(name)
     if not (held := confinement.current()):
         return _environment(cluster)
-    user, own = _deployer(cluster, held), credentials.load(_kubeconfig(cluster), _context(cluster))
+    user, own = _deployer(cluster, held), _loaded(cluster)
     if own.files and not own.impersonates:
         return {**_environment(cluster), "HELM_KUBEASUSER": user}
     # Helm would keep a kubeconfig's `as-groups` beside the user, and gives up a pod's account for any override.
@@ -156,13 +158,16 @@ def _deployer(cluster: Cluster, held: confinement.Confinement) -> str:
 
 def _environment(cluster: Cluster) -> dict[str, str]:
     name = cluster.name
-    if not cluster.is_default:
+    if cluster.takes_uploads:
         return helm_credentials.environment(name, _stored_kubeconfig(name))
+    # Helm gets what was checked, whatever becomes of the file. But an auth-provider must write its new tokens there.
+    if cluster.is_configured and "auth-provider" not in (own := _loaded(cluster)).user:
+        return helm_credentials.environment(name, own.as_kubeconfig())
     pinned = _context(cluster)
     if not pinned:
         return dict(helm_credentials.NO_OVERRIDES)
     files = credentials.location(settings.KUBECONFIG)
-    if credentials.current_context(settings.KUBECONFIG) != pinned:
+    if cluster.is_default and credentials.current_context(settings.KUBECONFIG) != pinned:
         # Of several kubeconfig files, the first to name a context wins.
         choice = settings.DATA_DIR / f"context-{name}.kubeconfig"
         draft = choice.with_suffix(f".{os.getpid()}-{time.monotonic_ns()}")
@@ -184,13 +189,28 @@ def _context(cluster: Cluster) -> str:
 
 def _stored_kubeconfig(name: str) -> Tree:
     if not (stored := Credentials.objects.filter(cluster=name).first()):
-        raise _unknown(name)
+        raise Unreachable(
+            f"{configured.SETTING} no longer names the cluster {get(name).name}. "
+            "Name it there again, upload a kubeconfig for it, or remove it."
+        )
     kubeconfig: Tree = stored.kubeconfig
     return kubeconfig
 
 
 def _kubeconfig(cluster: Cluster) -> str | Tree | None:
-    return settings.KUBECONFIG if cluster.is_default else _stored_kubeconfig(cluster.name)
+    return _stored_kubeconfig(cluster.name) if cluster.takes_uploads else settings.KUBECONFIG
+
+
+def _loaded(cluster: Cluster) -> credentials.Context:
+    own = credentials.load(_kubeconfig(cluster), _context(cluster))
+    configured.require_address(cluster, own.server)
+    return own
+
+
+def _connect(cluster: Cluster, kubeconfig: str | Tree | None) -> KubeClient:
+    built = KubeClient(kubeconfig, cluster.context, read_only=observing.is_on())
+    configured.require_address(cluster, built.server)
+    return built
 
 
 def _client(cluster: Cluster, *, fresh: bool) -> KubeClient:
@@ -201,7 +221,7 @@ def _client(cluster: Cluster, *, fresh: bool) -> KubeClient:
         # Nobody asks for a removed cluster again, and only the controller hears of the removal.
         keep_clients_of({name for name, (_, built_at, _) in _clients.copy().items() if built_at >= oldest})
         forget_removed()
-        built = KubeClient(_kubeconfig(cluster), cluster.context, read_only=observing.is_on())
+        built = _connect(cluster, _kubeconfig(cluster))
         cached = _clients[cluster.name] = (source, time.monotonic(), built)
     return cached[2]
 

@@ -1,6 +1,7 @@
 from django.db import models
 from django.urls import reverse
 
+from project.clusters.labels import as_text
 from project.storage.fields import EncryptedField
 
 DEFAULT = "default"
@@ -24,6 +25,7 @@ class Cluster(models.Model):
     fallback_namespace = models.CharField(max_length=63, blank=True, default="")  # where "all" was refused
     unread = models.JSONField(default=dict)  # why each namespace cannot be read, while others can
     labels = models.JSONField(default=dict)  # as an admin set them; stacks select by them
+    is_configured = models.BooleanField(default=False)  # QUARTERDECK_CLUSTERS names it
 
     class Meta:
         ordering = ["name"]
@@ -42,6 +44,20 @@ class Cluster(models.Model):
     @property
     def all_labels(self) -> dict[str, str]:
         return self.labels | {"name": self.name}
+
+    @property
+    def labels_text(self) -> str:
+        return as_text(self.labels)
+
+    @property
+    def sorted_labels(self) -> list[tuple[str, str]]:
+        """For templates, where `labels.items` would find a label named `items`."""
+        return sorted(self.labels.items())
+
+    @property
+    def takes_uploads(self) -> bool:
+        """Whether its credentials are an admin's to give, and not the server's own."""
+        return not (self.is_default or self.is_configured)
 
     @property
     def watched_namespaces(self) -> list[str]:
@@ -72,7 +88,7 @@ class Cluster(models.Model):
 
 
 class Credentials(models.Model):
-    """Apart from the cluster's row, which every page reads. `default` has none."""
+    """Apart from the cluster's row, which every page reads. Only a cluster whose kubeconfig was uploaded has them."""
 
     cluster = models.OneToOneField(Cluster, models.CASCADE, primary_key=True)
     kubeconfig = EncryptedField(default=dict)

@@ -17,6 +17,7 @@ from django.db import connection
 from project.clusters import access, status
 from project.clusters.models import Cluster
 from project.common.errors import Problem
+from project.kube import logins
 from project.kube.client import KubeClient
 from project.kube.watch import Watch
 from project.storage import bells
@@ -29,8 +30,8 @@ LOOK_AGAIN_SECONDS = 5.0
 REUSE_SECONDS = 4.0
 
 _connections = threading.BoundedSemaphore(4)
-# Finding the home namespaces of `default` may run its credential plugin, and other clusters must not wait for that.
-_default_logins = threading.BoundedSemaphore(4)
+# Each new client of `default` asks the database, and must not wait behind the writes of other clusters.
+_default_connections = threading.BoundedSemaphore(4)
 
 
 class Ended(BaseException):
@@ -45,7 +46,7 @@ def briefly_connected() -> Iterator[None]:
 
 
 class _Clients:
-    """Of a registered cluster. Its credentials are read once, so trying it again and again costs no query."""
+    """Of a registered cluster. The database is asked once, so trying it again and again costs no query."""
 
     def __init__(self, name: str) -> None:
         self._name = name
@@ -75,12 +76,13 @@ class Term:
     def connect(self) -> KubeClient:
         if not self.cluster.is_default:
             return self._clients.get()
-        with _default_logins, closing(connection):
+        with _default_connections, closing(connection):
             return access.client(self.cluster.name, fresh=True)
 
     def home_namespaces(self) -> list[str]:
-        with _default_logins if self.cluster.is_default else _connections, closing(connection):
-            return access.home_namespaces(self.cluster.name)
+        with briefly_connected():
+            own = access.own_credentials(self.cluster.name)
+        return logins.home_namespaces(own)  # may run a credential plugin, which other clusters must not wait for
 
     @contextmanager
     def writing(self) -> Iterator[datetime]:

@@ -110,19 +110,18 @@ def location(kubeconfig: str | None) -> str:
 
 
 def current_context(kubeconfig: str | None) -> str:
-    """Empty inside a pod that has no kubeconfig."""
-    return _current(documents, kubeconfig) if (documents := _documents(kubeconfig)) else ""
+    """Empty inside a pod that has no kubeconfig, or one without a current context."""
+    return _current(_documents(kubeconfig), kubeconfig)
 
 
 def load(kubeconfig: str | Tree | None, context: str = "") -> Context:
     """`kubeconfig` is a location, or a document that `project.clusters.kubeconfigs` has rebuilt."""
     if isinstance(kubeconfig, dict):
         return _chosen([(Path(), kubeconfig)], kubeconfig["current-context"], "The stored kubeconfig")
-    if not (documents := _documents(kubeconfig)):
+    documents, files = _documents(kubeconfig), location(kubeconfig)
+    if not (name := context or _current(documents, kubeconfig)):
         return _of_pod()
-    files = location(kubeconfig)
-    chosen = _chosen(documents, context or _current(documents, kubeconfig), f"The kubeconfig {files}")
-    return replace(chosen, files=files)
+    return replace(_chosen(documents, name, f"The kubeconfig {files}"), files=files)
 
 
 def _unusable(source: str, reason: str) -> Unreachable:
@@ -169,6 +168,8 @@ def _current(documents: list[tuple[Path, Tree]], kubeconfig: str | None) -> str:
     for _, document in documents:
         if name := document.get("current-context"):
             return str(name)
+    if os.environ.get("KUBERNETES_SERVICE_HOST"):
+        return ""
     raise Unreachable(f"The kubeconfig {location(kubeconfig)} has no current context.")
 
 

@@ -11,8 +11,8 @@ from django.db import connection
 
 from project.accounts import groups
 from project.accounts.models import User
-from project.administration import people
-from project.clusters import typed_scopes
+from project.administration import clusters, people
+from project.clusters import configured, typed_scopes
 from project.common.errors import Conflict, Invalid
 from project.runtime.models import Instance
 from project.storage import keys, schema
@@ -46,6 +46,13 @@ def prepare_database() -> None:
                 "The database was encrypted with another key. Restore secret.key in the data folder, "
                 "or set QUARTERDECK_SECRET_KEY to the key that it held. During a key rotation, run rotate_key."
             )
+
+
+def prepare_clusters(roles: list[str]) -> None:
+    """Every role refuses contexts that its own kubeconfig lacks. As for `default`, the controller's settings count."""
+    contexts = configured.read()
+    if "controller" in roles:
+        clusters.configure(contexts)
     try:
         granted = (scope for grant in groups.parse(settings.OIDC_GROUPS) for scope in grant.scopes)
         typed_scopes.require_clusters(scope.partition("/")[0] for scope in granted)

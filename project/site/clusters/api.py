@@ -25,6 +25,8 @@ class ClusterOut(Schema):
     fallback_namespace: str = Field(description="The only one watched, if none was named and all were refused.")
     note: str = Field(description="The fallback, in words.")
     unread: dict[str, str] = Field(description="Why each namespace cannot be read, while others can.")
+    labels: dict[str, str] = Field(description="Those that were set. A stage can also select by `name`.")
+    is_configured: bool = Field(description="Whether QUARTERDECK_CLUSTERS names it.")
 
 
 class ClusterIn(Strict):
@@ -32,12 +34,14 @@ class ClusterIn(Strict):
     kubeconfig: str = Field(description="As text, with no exec, auth provider or file path. It is never shown again.")
     context: str | None = Field(default=None, description="By default the kubeconfig's current one.")
     namespaces: list[str] | None = Field(default=None, description="Those to watch. By default all.")
+    labels: dict[str, str] | None = Field(default=None, description="Written as in Kubernetes. `name` is reserved.")
 
 
 class ClusterChangeIn(Strict):
     kubeconfig: str | None = Field(default=None, description="Left out, the credentials stay.")
     context: str | None = Field(default=None, description="Of the new kubeconfig. By default its current one.")
     namespaces: list[str] | None = Field(default=None, description="Left out, they stay. An empty list means all.")
+    labels: dict[str, str] | None = Field(default=None, description="They replace all others. Left out, those stay.")
 
 
 @router.get("", response=list[ClusterOut])
@@ -54,15 +58,13 @@ def get_cluster(request: ApiRequest, cluster: str) -> Cluster:
 @router.post("", response={201: ClusterOut})
 def register_cluster(request: ApiRequest, body: ClusterIn) -> Cluster:
     """Answers before the cluster is asked. Its `status` then tells whether it can be reached."""
-    context, namespaces = body.context or "", body.namespaces or ()
-    return clusters.register(request.auth, body.name, body.kubeconfig, context=context, namespaces=namespaces)
+    return clusters.register(request.auth, **body.model_dump(exclude_none=True))
 
 
 @router.patch("/{cluster}", response=ClusterOut)
 def change_cluster(request: ApiRequest, cluster: str, body: ClusterChangeIn) -> Cluster:
-    return clusters.change(
-        request.auth, cluster, kubeconfig=body.kubeconfig, context=body.context or "", namespaces=body.namespaces
-    )
+    """`default` takes only `labels`, and a cluster of QUARTERDECK_CLUSTERS only `labels` and `namespaces`."""
+    return clusters.change(request.auth, cluster, **body.model_dump(exclude_none=True))
 
 
 @router.delete("/{cluster}", response={204: None})

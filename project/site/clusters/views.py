@@ -21,9 +21,10 @@ from project.web.pages import PageRequest, go_to, posted
 @filtered_by("q", statuses=("connected", "connecting", "unreachable"))
 def cluster_list(request: PageRequest) -> HttpResponse:
     if request.method == "POST":
-        fields = {field: request.POST.get(field, "") for field in ("name", "kubeconfig", "context", "namespaces")}
+        names = ("name", "kubeconfig", "context", "namespaces", "labels")
+        fields = {field: request.POST.get(field, "") for field in names}
         return go_to(request, clusters.register(request.user.actor, **fields).get_absolute_url())
-    found = matching(request, access.every(), lambda cluster: f"{cluster.name} {cluster.server}")
+    found = matching(request, access.every(), lambda cluster: f"{cluster.name} {cluster.server} {cluster.labels_text}")
     return render(request, "clusters/list.html", {"clusters": found})
 
 
@@ -31,18 +32,20 @@ def cluster_list(request: PageRequest) -> HttpResponse:
 def cluster_page(request: PageRequest, name: str) -> HttpResponse:
     if request.method == "POST":
         text, context = posted(request, "kubeconfig", "context")
-        kubeconfig, namespaces = text if text.strip() else None, request.POST.get("namespaces")
+        kubeconfig = text if text.strip() else None
+        namespaces, labels = request.POST.get("namespaces"), request.POST.get("labels")
         request.user.actor.require(Role.ADMIN, "change a cluster")
         with writing():
             newer_edits.refuse(request, _state(access.get(name)))
             changed = clusters.change(
-                request.user.actor, name, kubeconfig=kubeconfig, context=context, namespaces=namespaces
+                request.user.actor, name, kubeconfig=kubeconfig, context=context, namespaces=namespaces, labels=labels
             )
         messages.success(request, "Saved.")
         return go_to(request, changed.get_absolute_url())
     cluster = access.get(name)
     shown = {"cluster": cluster, "unfinished": clusters.unfinished_operations(name), "state": lambda: _state(cluster)}
-    return render(request, "clusters/detail.html", shown)
+    is_uploaded = Credentials.objects.filter(cluster=cluster).exists()
+    return render(request, "clusters/detail.html", {**shown, "is_uploaded": is_uploaded})
 
 
 def _state(cluster: Cluster) -> newer_edits.State:
@@ -50,6 +53,7 @@ def _state(cluster: Cluster) -> newer_edits.State:
     fields = {
         "kubeconfig": Credential("Kubeconfig", credentials and credentials.kubeconfig),
         "namespaces": Text("Namespaces", ", ".join(cluster.namespaces)),
+        "labels": Text("Labels", cluster.labels_text),
     }
     return newer_edits.State(fields, authorship.audited(cluster.name, "cluster.change", "cluster.register"))
 

@@ -4,6 +4,7 @@ import socket
 from contextlib import contextmanager
 from functools import cache
 
+from project.kube.credentials import with_one_context
 from tests.releases_app.releases.support import Release
 from tests.support.proxy import Proxy
 
@@ -65,3 +66,7 @@ class SwallowingProxy(Proxy):
                 with self._lock:
                     self._port = real
                 self.drop_connections()
+
+
+def unreachable_kubeconfig(server="https://127.0.0.1:1"):
+    return json.dumps(with_one_context("upload", {"server": server}, {"token": "uploaded"}))

@@ -162,10 +162,16 @@ def test_only_admins_manage_clusters_and_nobody_the_default_one(server, other, r
     assert [answer.status_code for _, answer in answers] == [status for status, _ in answers]
 
 
-def test_unfinished_operations_keep_a_cluster_and_its_address(transactional_db, other):
+@pytest.mark.parametrize(
+    "reach",
+    [{"target": "release:edge/shop/web"}, {"target": "stack:platform", "other_namespaces": ["a/b", "edge/shop"]}],
+    ids=["a release's", "a rollout"],
+)
+def test_unfinished_operations_keep_a_cluster_and_its_address(transactional_db, other, reach):
     clusters.register(COMMAND_LINE, "edge", kubeconfig(other))
     Operation.objects.create(target="release:edge-2/shop/web")
-    waiting = Operation.objects.create(target="release:edge/shop/web")
+    Operation.objects.create(target="stack:other", other_namespaces=["edge", "far-edge/shop", "edge-2/edge"])
+    waiting = Operation.objects.create(**reach)
 
     clusters.change(COMMAND_LINE, "edge", kubeconfig=kubeconfig(other, token="renewed"))
     with pytest.raises(Conflict, match=f"unfinished operations: {waiting.id}[.]"):

@@ -78,6 +78,7 @@ class Command(BaseCommand):
             startup.prepare_database()
             sandbox = self._start_sandbox(stack) if options["sandbox"] else None
             has_installation = bool(sandbox and self._turn_on_installations(options["examples"], sandbox, roles))
+            startup.prepare_clusters(roles)
             if "controller" in roles:
                 self._take_charge(sandbox)
             for task in tasks.STARTUP:
