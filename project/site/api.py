@@ -31,6 +31,7 @@ from project.web.idempotency import routes
 from releases_app.charts.web.api import router as catalog
 from releases_app.dependencies.web.api import router as dependencies
 from releases_app.dogus.web.api import router as dogus
+from releases_app.fleet.web.api import router as fleet
 from releases_app.installations.web.api import router as installations
 from releases_app.registries.web.api import router as registries
 from releases_app.releases.web.api import router as releases
@@ -76,6 +77,7 @@ api.add_router("", hooks)
 api.add_router("/search", search)
 api.add_router("/clusters", clusters)
 api.add_router("", releases)
+api.add_router("", fleet)
 api.add_router("", catalog)
 api.add_router("/registries", registries)
 api.add_router("", dogus)

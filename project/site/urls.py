@@ -25,6 +25,7 @@ urlpatterns = [
     path("search", search.search_page, name="search"),
     path("", include("modules_app.web.urls")),
     path("", include("releases_app.releases.web.urls")),
+    path("", include("releases_app.fleet.web.urls")),
     path("", include("releases_app.charts.web.urls")),
     path("", include("releases_app.registries.web.urls")),
     path("", include("releases_app.dogus.web.urls")),

@@ -30,6 +30,8 @@ WHO_MAY = {
         get_pod_log get_computed_values get_chart_hooks get_revision_diff get_release_drift get_guard install_release
         upgrade_release roll_back_release uninstall_release recover_release test_release repair_release
 
+        fleet fleet-compare get_fleet compare_releases export_stack
+
         dogus dogu list_dogus get_dogu list_dogu_versions
 
         installations installation installation-templates installation-manifest installation-host

@@ -125,7 +125,7 @@ def test_what_is_outside_looks_absent(mirror):
 
 
 @pytest.mark.parametrize(
-    "listed", ["releases", "dogus", "installations", "operations", "dependencies", "search?q=shop"]
+    "listed", ["releases", "dogus", "installations", "operations", "dependencies", "fleet", "search?q=shop"]
 )
 def test_lists_hold_only_what_is_within_reach(mirror, listed):
     visitors = Visitor(VIEWER), Visitor(VIEWER, MINE)

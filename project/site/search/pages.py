@@ -19,6 +19,8 @@ _FOR_ALL = (
     ("hook-queues", "Queues", "Tasks that wait for a hook"),
     ("hook-runs", "Hook runs", "Inputs, output and effects"),
     ("releases", "Releases", "Upgrade, roll back, uninstall"),
+    ("fleet", "Fleet", "Versions by cluster"),
+    ("fleet-compare", "Compare releases", "Values and objects, across clusters"),
     ("dogus", "Dogus", "Versions and upgrades"),
     ("installations", "Installations", "ClickHouse hosts and rollouts"),
     ("dependencies", "Dependencies", "What needs what"),

@@ -86,7 +86,7 @@ def diff(release: ReleaseRef, start: int | None, end: int | None) -> Tree:
     known = [header.revision for header in release.existing_history()]
     end = known[-1] if end is None else end
     start = max((revision for revision in known if revision < end), default=end) if start is None else start
-    before, after = records = release.read(start), release.read(end)
+    before, after = release.read(start), release.read(end)
     masker = secrecy.masker_for(release, release.history())
     compared = sides.compare(archives.side_of(before), archives.side_of(after), masker)
     return {
@@ -96,11 +96,17 @@ def diff(release: ReleaseRef, start: int | None, end: int | None) -> Tree:
         "values_diff": compared.values_diff,
         "from_revision": start,
         "to_revision": end,
+        **chart_diff(before, after, masker),
+        "hook_changes": manifests.changes(hook_objects(before), hook_objects(after), masker),
+    }
+
+
+def chart_diff(before: Record, after: Record, masker: Masker) -> Tree:
+    return {
         "from_chart": _chart(before),
         "to_chart": _chart(after),
-        "chart_diff": manifests.diff(*(masker.object(record.chart_metadata) for record in records)),
-        "defaults_diff": manifests.diff(*(masker.values(record.defaults) for record in records)),
-        "hook_changes": manifests.changes(hook_objects(before), hook_objects(after), masker),
+        "chart_diff": manifests.diff(*(masker.object(record.chart_metadata) for record in (before, after))),
+        "defaults_diff": manifests.diff(*(masker.values(record.defaults) for record in (before, after))),
     }
 
 

@@ -46,7 +46,9 @@ def unmask(
             return masker.restore(values), read
         except Invalid:
             if not unread:
-                raise
+                # An export also masks a whole value that holds another release's secret.
+                masker.secret([side.values for side in read])
+                return masker.forget_searched().restore(values), read
         with suppress(Damaged):
             read.append(side := archives.side_of(release.read(unread.pop().revision)))
             side.teach(masker.forget_searched()).values(side.values)

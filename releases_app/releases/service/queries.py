@@ -67,13 +67,17 @@ def namespaces(actor: Actor) -> list[str]:
 def complete(releases: Iterable[Release]) -> list[Release]:
     """Sets `stuck`, `held`, `has_way_back`, `newer_version` and `newer_chart`, in a fixed number of queries."""
     rows = list(releases)
+    note_stuck_and_held(rows)
+    _note_ways_back([row for row in rows if row.revision > 1])
+    newer.annotate(rows)
+    return rows
+
+
+def note_stuck_and_held(rows: list[Release]) -> None:
     stuck_ids = set(stuck().values_list("id", flat=True)) if any(row.is_locked for row in rows) else set()
     held_ids = set(held().values_list("id", flat=True)) if any(row.is_at_gate for row in rows) else set()
     for release in rows:
         release.stuck, release.held = release.id in stuck_ids, release.id in held_ids
-    _note_ways_back([row for row in rows if row.revision > 1])
-    newer.annotate(rows)
-    return rows
 
 
 def _note_ways_back(releases: list[Release]) -> None:

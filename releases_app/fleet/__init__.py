@@ -1,0 +1,1 @@
+"""Releases across clusters: their table, the comparison of two, and a stack file of what runs."""

@@ -1,0 +1,116 @@
+"""The table of releases by clusters. It reads only the mirror, in a fixed number of queries."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from project.accounts.roles import Actor
+from project.clusters import access
+from project.clusters.models import Cluster
+from project.common.errors import Invalid
+from releases_app.charts import ordering
+from releases_app.fleet import oddities
+from releases_app.releases.models import Release
+from releases_app.releases.service import queries
+
+Name = tuple[str, str]  # a namespace, and a release's name in it
+
+
+@dataclass(frozen=True)
+class Cell:
+    cluster: str
+    stale: bool  # the release is only what was last seen; without one, it is not known whether there is one
+    release: Release | None = None
+    sync: Any = None
+    has_other_version: bool = False
+    oddities: Sequence[str] = ()
+
+    @property
+    def address(self) -> str:
+        return f"{self.cluster}/{self.release.namespace}/{self.release.name}" if self.release else ""
+
+
+@dataclass(frozen=True)
+class Row:
+    namespace: str
+    name: str
+    chart: str  # and the version that most of its cells have
+    version: str
+    cells: list[Cell]  # one for each cluster
+
+    @property
+    def installed(self) -> list[Cell]:
+        return [cell for cell in self.cells if cell.release]
+
+    @property
+    def is_odd(self) -> bool:
+        return any(cell.oddities for cell in self.cells)
+
+    @property
+    def newest_version(self) -> str:
+        """Of its usual chart, among those that are deployed somewhere."""
+        releases = (cell.release for cell in self.cells if cell.release and cell.release.chart == self.chart)
+        deployed = (release.chart_version for release in releases if release.shown_status == "deployed")
+        return next(iter(ordering.newest_first(deployed)), "")
+
+
+class Table:
+    """`labels` chooses the columns, and the rest the rows."""
+
+    def __init__(self, actor: Actor, *, labels: str = "", namespace: str = "", q: str = "", odd: bool = False) -> None:
+        self._actor, wanted = actor, _parse_labels(labels)
+        self.reached = [cluster for cluster in access.every() if actor.reaches_into(cluster.name)]
+        self.clusters = [cluster for cluster in self.reached if wanted <= cluster.all_labels.items()]
+        found = queries.search_for(actor, None, namespace=namespace, q=q).filter(cluster__in=self.clusters)
+        self.names: list[Name] = list(found.order_by("namespace", "name").values_list("namespace", "name").distinct())
+        if odd:
+            self.names = [(row.namespace, row.name) for row in self.rows(self.names) if row.is_odd]
+
+    def rows(self, names: Sequence[Name]) -> list[Row]:
+        releases, by_name = self._releases(names), defaultdict[Name, dict[str, Release]](dict)
+        for release in releases:
+            by_name[release.namespace, release.name][release.cluster_id] = release
+        syncs: dict[str, Any] = {}
+        return [self._row(name, by_name[name], syncs) for name in names]
+
+    def _releases(self, names: Sequence[Name]) -> list[Release]:
+        clusters, wanted = {cluster.name: cluster for cluster in self.clusters}, set(names)
+        candidates = queries.search_for(self._actor, None).filter(
+            cluster__in=clusters, namespace__in={each[0] for each in names}, name__in={each[1] for each in names}
+        )
+        # A join would make a cluster anew for each of its releases.
+        lean = candidates.select_related(None).defer("workloads", "description").order_by()
+        releases = [release for release in lean if (release.namespace, release.name) in wanted]
+        for release in releases:
+            release.cluster = clusters[release.cluster_id]
+        queries.note_stuck_and_held(releases)
+        return releases
+
+    def _row(self, name: Name, releases: dict[str, Release], syncs: dict[str, Any]) -> Row:
+        in_sync = {cluster: syncs.get(release.key) for cluster, release in releases.items()}
+        states = {cluster: _state(release, in_sync[cluster]) for cluster, release in releases.items()}
+        usual = oddities.usual(states.values())
+
+        def cell(cluster: Cluster) -> Cell:
+            stale = cluster.is_stale(name[0])
+            if not (state := states.get(cluster.name)):
+                return Cell(
+                    cluster.name, stale or not (cluster.listed_at and self._actor.reaches(cluster.name, name[0]))
+                )
+            odd = (oddities.has_other_version(state, *usual), oddities.of(state, *usual))
+            return Cell(cluster.name, stale, releases[cluster.name], in_sync[cluster.name], *odd)
+
+        return Row(*name, *usual, [cell(cluster) for cluster in self.clusters])
+
+
+def _state(release: Release, sync: Any) -> oddities.State:
+    in_sync = sync.state if sync else ""
+    return oddities.State(release.chart, release.chart_version, release.shown_status, release.health, in_sync)
+
+
+def _parse_labels(text: str) -> set[tuple[str, str]]:
+    pairs = [part.partition("=") for part in text.split(",") if part.strip()]
+    if not all(label.strip() and sign for label, sign, _ in pairs):
+        raise Invalid("`labels` must be pairs of a label and its value, such as env=prod,region=eu.")
+    return {(label.strip(), value.strip()) for label, _, value in pairs}

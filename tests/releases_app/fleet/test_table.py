@@ -1,0 +1,116 @@
+import re
+
+import pytest
+from django.db import connection
+from django.test import Client
+from django.test.utils import CaptureQueriesContext
+from django.utils import timezone
+
+from project.accounts.models import User
+from project.clusters.models import Cluster
+from releases_app.releases.models import Release
+
+
+def release(cluster, key, version="1.0.0", **more):
+    namespace, name = key.split("/")
+    fields = {"revision": 1, "status": "deployed", "chart": name, "updated_at": timezone.now(), **more}
+    return Release(cluster_id=cluster, namespace=namespace, name=name, chart_version=version, **fields)
+
+
+@pytest.fixture
+def fleet(db):
+    now = timezone.now()
+    Cluster.objects.create(name="default", listed_at=now, labels={"env": "staging"})
+    Cluster.objects.create(name="eu", listed_at=now, labels={"env": "prod", "region": "eu"})
+    Cluster.objects.create(name="us", listed_at=now, labels={"env": "prod"}, error="It is away.")
+    Release.objects.bulk_create(
+        [
+            release("default", "shop/web", "1.1.0"),
+            release("eu", "shop/web", health="healthy"),
+            release("us", "shop/web"),
+            release("default", "data/db", chart="postgres"),
+            release("eu", "data/db", chart="postgres"),
+            release("eu", "data/web", health="unhealthy"),
+        ]
+    )
+
+
+def cells(client, query=""):
+    """By row: its clusters, with `!` after an odd one and `?` after a stale one."""
+    return {
+        f"{row['namespace']}/{row['name']}": " ".join(
+            cell["cluster"] + "!" * bool(cell["oddities"]) + "?" * cell["stale"] for cell in row["cells"]
+        )
+        for row in client.get(f"/api/v1/fleet?{query}").json()["items"]
+    }
+
+
+@pytest.mark.parametrize(
+    ("query", "expected"),
+    [
+        ("", {"data/db": "default eu", "data/web": "eu!", "shop/web": "default! eu us?"}),
+        ("odd=true", {"data/web": "eu!", "shop/web": "default! eu us?"}),
+        ("odd=true&limit=1&offset=1", {"shop/web": "default! eu us?"}),
+        ("odd=true&labels=env=prod", {"data/web": "eu!"}),
+        ("labels=env=prod, region=eu&namespace=shop", {"shop/web": "eu"}),
+        ("labels=name=us", {"shop/web": "us?"}),
+        ("labels=env=test", {}),
+        ("q=POSTGRES", {"data/db": "default eu"}),
+    ],
+)
+def test_filters(fleet, logged_in, query, expected):
+    client = logged_in("viewer")
+    assert cells(client, query) == expected
+    if "limit" not in query:
+        assert re.findall(r'<tr id="row-(.*?)"', client.get(f"/fleet?{query}").text) == list(expected)
+
+
+@pytest.mark.parametrize("query", ["labels=prod", "odd=perhaps"])
+def test_a_bad_filter_is_refused(fleet, logged_in, query):
+    assert {logged_in("viewer").get(f"{path}?{query}").status_code for path in ("/fleet", "/api/v1/fleet")} == {422}
+
+
+def test_a_cluster_that_is_away_is_not_said_to_lack_a_release(fleet, logged_in):
+    page = logged_in("viewer").get("/fleet?namespace=data").text
+    assert (page.count("not known"), page.count("Not installed")) == (2, 1)
+
+
+def test_what_is_out_of_reach_is_neither_shown_nor_counted(fleet):
+    (client := Client()).force_login(
+        User.objects.create(username="ada", role="viewer", scopes=["default/shop", "eu/data"])
+    )
+    assert cells(client) == {"data/db": "eu", "data/web": "eu!", "shop/web": "default"}
+    assert [each["name"] for each in client.get("/api/v1/fleet").json()["clusters"]] == ["default", "eu"]
+    for path in ("/compare", "/api/v1/compare"):
+        there, absent = (client.get(f"{path}?a=default/shop/web&b=eu/{each}/web") for each in ("shop", "nowhere"))
+        assert (there.status_code, absent.status_code) == (404, 404)
+        assert "within reach" in there.text and "within reach" in absent.text
+    assert "eu/shop/web" not in client.get("/compare?a=default/shop/web").text
+
+
+def test_ticked_cells_lead_to_their_comparison(fleet, logged_in):
+    client = logged_in("viewer")
+    assert (
+        client.get("/compare?pick=eu/shop/web&pick=us/shop/web")["Location"] == "/compare?a=eu/shop/web&b=us/shop/web"
+    )
+    offered = re.findall(r'<option value="(.*?)"', client.get("/compare?pick=eu/shop/web", follow=True).text)
+    assert {"eu/data/web", "default/shop/web", "us/shop/web"} == {each for each in offered if "/" in each}
+    assert "You picked 3 releases" in client.get("/compare?pick=a/b/c&pick=d/e/f&pick=g/h/i").text
+    assert "`b` must name a release" in client.get("/api/v1/compare?a=eu/shop/web&b=shop/web").json()["detail"]
+
+
+def test_a_large_fleet_takes_as_many_queries_as_a_small_one(fleet, logged_in):
+    client = logged_in("operator")
+
+    def queries(path):
+        client.get(path.partition("?")[0] + "?q=nothing")  # what only a first request asks
+        with CaptureQueriesContext(connection) as asked:
+            assert client.get(path).status_code == 200
+        return len(asked)
+
+    paths = ("/fleet", "/fleet?odd=true", "/api/v1/fleet?limit=10")
+    few = list(map(queries, paths))
+    clusters = Cluster.objects.bulk_create(Cluster(name=f"c{n}", listed_at=timezone.now()) for n in range(40))
+    Release.objects.bulk_create(release(each.name, f"apps/r{n}") for each in clusters for n in range(40))
+    assert list(map(queries, paths)) == few
+    assert "of 43</span>" in client.get("/fleet").text
