@@ -2,15 +2,11 @@
 
 import re
 from collections.abc import Sequence
-from typing import Any
 
 from project.common import values_files, yaml
 from project.common.errors import Invalid
 from project.common.trees import MAX_DEPTH, Tree, merge
-from project.ctl import files
-
-_WORDS = {"true": True, "false": False, "null": None}
-_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
+from project.ctl import files, helm_set
 
 
 def from_files(paths: Sequence[str]) -> Tree:
@@ -36,9 +32,7 @@ def assignment(text: str, *, typed: bool) -> Tree:
             f"--set {path}: give one --set for each value, and put lists into a values file. "
             "--set-string takes a value as it is."
         )
-    tree: Any = value
-    if typed:
-        tree = int(value) if _INTEGER.fullmatch(value) else _WORDS.get(value.lower(), value)
+    tree = helm_set.typed(value) if typed else value
     for name in reversed(names):
         tree = {name: tree}
     return dict(tree)
