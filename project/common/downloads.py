@@ -12,8 +12,6 @@ from urllib.parse import unquote, urlsplit
 
 import requests
 import urllib3
-from cryptography import x509
-from cryptography.hazmat.primitives.serialization import Encoding
 
 from project.common import http_refusals, trust
 from project.common.errors import Invalid, Problem, TooLarge, Unavailable, root_cause
@@ -72,6 +70,9 @@ def origin(url: str) -> tuple[str, str, int]:
 
 def certificates(text: str, field: str) -> str:
     """The certificates in pasted text, as clean PEM. Indentation, lost line breaks and text around them do no harm."""
+    from cryptography import x509  # here, since `ctl` needs none of it and must start fast
+    from cryptography.hazmat.primitives.serialization import Encoding
+
     if "PRIVATE KEY" in text:
         raise Invalid(f"{field} holds a private key. Give only the certificate.")
     if len(text) > MAX_CA_CHARACTERS:

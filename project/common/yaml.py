@@ -250,6 +250,6 @@ def as_json(value: Any) -> str:
     return _UNSAFE_UNESCAPED.sub(lambda match: f"\\u{ord(match[0]):04x}", json.dumps(value, ensure_ascii=False))
 
 
-def dump(value: Any, *, sort_keys: bool = False) -> str:
+def dump(value: Any, *, sort_keys: bool = False, ascii_only: bool = False) -> str:
     """Text that Helm and `load_all` read back as the same value."""
-    return yaml.dump(value, Dumper=_Dumper, allow_unicode=True, sort_keys=sort_keys, width=1 << 30)
+    return yaml.dump(value, Dumper=_Dumper, allow_unicode=not ascii_only, sort_keys=sort_keys, width=1 << 30)

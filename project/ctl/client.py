@@ -2,6 +2,8 @@
 
 import time
 import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import requests
@@ -15,6 +17,7 @@ from project.ctl.access import Access
 from project.ctl.exits import Exit, Stop
 
 TIMEOUT_SECONDS = (10, 180)  # to connect, and to answer: a preview runs Helm
+PATIENT_SECONDS = (60, 7200)  # sending counts as connecting, and a stack may have 5,000 releases to plan
 LONGEST_PAUSE_SECONDS = 3.0
 PAGE = 1000
 _PASSING = (429, 502, 503, 504)
@@ -26,11 +29,20 @@ class _NoAnswer(Exception):
 
 class Client:
     def __init__(self, access: Access, retry_for: float) -> None:
-        self.url, self._retry_for = access.url, retry_for
+        self.url, self._retry_for, self._timeout = access.url, retry_for, TIMEOUT_SECONDS
         self._session = requests.Session()
         trust.apply(self._session, instead=access.ca_file)
         self._session.auth = lambda request: request  # or ~/.netrc would replace the token
         self._session.headers.update({"Authorization": f"Bearer {access.token}", "User-Agent": "quarterdeck-ctl"})
+
+    @contextmanager
+    def patience(self) -> Iterator[None]:
+        """For a request about many releases."""
+        self._timeout = PATIENT_SECONDS
+        try:
+            yield
+        finally:
+            self._timeout = TIMEOUT_SECONDS
 
     def get(self, path: str, **query: Any) -> Tree:
         return self._ask("GET", path, params=query)
@@ -76,7 +88,7 @@ class Client:
             response = self._session.request(
                 method,
                 f"{self.url}/api/v1{path}",
-                timeout=TIMEOUT_SECONDS,
+                timeout=self._timeout,
                 allow_redirects=False,
                 **options,
             )

@@ -23,7 +23,7 @@ MEANINGS = {
     Exit.NEEDS_APPROVAL: "the operation needs approval or is paused",
     Exit.TIMED_OUT: "the operation is still going on after --timeout",
     Exit.UNREACHABLE: "the server, or something that it needs, was away for all of --retry-for",
-    Exit.HAS_CHANGES: "with --exit-code, the plan has changes",
+    Exit.HAS_CHANGES: "with --exit-code, there are changes or differences",
 }
 
 

@@ -5,15 +5,15 @@ from project.common.errors import Invalid, TooLarge
 from project.common.yaml import MAX_BYTES, decoded
 
 
-def read(path: str) -> bytes:
-    """`-` is standard input."""
+def read(path: str | Path, limit: int = MAX_BYTES) -> bytes:
+    """The text `-` is standard input."""
     try:
         with sys.stdin.buffer if path == "-" else Path(path).open("rb") as file:
-            content = file.read(MAX_BYTES + 1)
+            content = file.read(limit + 1)
     except OSError as error:
         raise Invalid(f"{path} cannot be read: {error.strerror}.") from None
-    if len(content) > MAX_BYTES:
-        raise TooLarge(f"{path} is larger than the limit of {MAX_BYTES >> 20} MiB.")
+    if len(content) > limit:
+        raise TooLarge(f"{path} is larger than the limit of {limit >> 20} MiB.")
     return content
 
 

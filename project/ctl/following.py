@@ -4,9 +4,10 @@ import time
 from collections.abc import Iterator
 
 from project.common.trees import Tree
-from project.ctl import plans, terminal
+from project.ctl import rollout_progress, terminal
 from project.ctl.client import Client
 from project.ctl.exits import Exit
+from project.ctl.report import loss_line
 
 POLL_SECONDS = 25  # below the idle limit of most proxies
 SHORTEST_POLL_SECONDS = 0.2  # a server with too many waiters answers at once
@@ -15,14 +16,19 @@ UNCHANGED_POLL_SECONDS = 1.0
 
 def follow(client: Client, operation_id: int, timeout: float, *, through_approval: bool) -> tuple[Tree, Exit]:
     until, seen, printed = time.monotonic() + timeout, "", dict[str, str]()
+    releases, longest = rollout_progress.Releases(client), float(POLL_SECONDS)
     while True:
         asked_at = time.monotonic()
-        seconds = max(min(until - asked_at, POLL_SECONDS), 0) if seen else 0
+        seconds = max(min(until - asked_at, longest), 0) if seen else 0
         operation = client.get(f"/operations/{operation_id}/wait", timeout=round(seconds, 2), seen=seen)
         for subject, line in _progress(operation).items():
             if line and printed.get(subject) != line:
                 terminal.note(line)
             printed[subject] = line
+        if rollout_progress.has_releases(operation):
+            longest = rollout_progress.SECONDS  # what its children do ends no wait
+            for line in releases.news(operation):
+                terminal.note(line)
         if operation["superseded_by_id"]:  # the newer one does this one's work too
             operation_id, seen, printed = operation["superseded_by_id"], "", {}
             continue
@@ -52,7 +58,7 @@ def outcome(operation: Tree, code: Exit) -> str:
 
 def _answers(operation: Tree) -> Iterator[str]:
     question = operation["question"]
-    yield from (plans.loss_line(loss["kind"], loss["name"], loss["reason"]) for loss in question["losses"])
+    yield from (loss_line(loss["kind"], loss["name"], loss["reason"]) for loss in question["losses"])
     for action in ("approve", "skip", "cancel"):
         if choice := question[action]:
             yield f"  {choice['label']}: quarterdeck ctl {action} {operation['id']} --wait-id {operation['wait_id']}"

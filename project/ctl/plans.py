@@ -3,7 +3,9 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
-from project.operations.checklist import MET
+from project.ctl import diffs
+from project.ctl.report import loss_line
+from project.operations.checklist import MET, Premise
 from project.operations.planning import Plan
 
 
@@ -16,14 +18,15 @@ def has_changes(plan: Plan) -> bool:
     return bool(plan.values_diff or plan.writes)
 
 
-def lines(plan: Plan) -> Iterator[str]:
-    yield f"Plan {plan.id} for {plan.target}" + (f", with chart {plan.chart}" if plan.chart else "")
-    if plan.values_diff:
-        yield f"\nValues\n{plan.values_diff.rstrip()}"
-    for change in plan.writes:
-        restarts = ", which restarts its pods" if change.restarts else ""
-        yield f"\n{change.action.capitalize()} {change.label}{restarts}"
-        yield change.diff.rstrip() or change.because
+def lines(plan: Plan, *, full: bool = False) -> Iterator[str]:
+    name = f"Plan {plan.id}" if plan.id else "Plan"
+    yield name + (f" for {plan.target}" if plan.target else "") + (f", with chart {plan.chart}" if plan.chart else "")
+    yield from details(plan, full=full)
+
+
+def details(plan: Plan, *, full: bool = False) -> Iterator[str]:
+    for title, kind, diff in parts(plan):
+        yield f"\n{title}\n{diffs.shown(diff, kind, full=full)}"
     yield ""
     for note in plan.notes:
         yield f"Note: {note}"
@@ -33,9 +36,7 @@ def lines(plan: Plan) -> Iterator[str]:
         yield f"Dropped values: {', '.join(plan.dropped_values)}"
     for loss in plan.losses:
         yield loss_line(loss.kind, loss.name, loss.reason)
-    for premise in plan.checklist.premises:
-        if premise.state != MET:
-            yield f"Premise {premise.name} ({premise.state}): {premise.title}. {premise.detail}"
+    yield from (premise_line(premise) for premise in plan.checklist.premises if premise.state != MET)
     for refusal in plan.refusals:
         yield f"Refused: {refusal.id}: {refusal.message}"
     actions = Counter(change.action for change in plan.writes)
@@ -43,5 +44,15 @@ def lines(plan: Plan) -> Iterator[str]:
     yield f"Objects: {counts}." if counts else "Only the values change." if has_changes(plan) else "No changes."
 
 
-def loss_line(kind: str, name: str, reason: str) -> str:
-    return f"LOSS OF DATA: {kind} {name}. {reason}"
+def parts(plan: Plan, namespace: str = "") -> Iterator[tuple[str, str, str]]:
+    """The title, kind and diff of each. With `namespace`, a title names any other one."""
+    if plan.values_diff:
+        yield "Values", "", plan.values_diff
+    for change in plan.writes:
+        name = change.place if namespace not in ("", change.namespace) else change.label
+        restarts = ", which restarts its pods" if change.restarts else ""
+        yield f"{change.action.capitalize()} {name}{restarts}", change.kind, change.diff.rstrip() or change.because
+
+
+def premise_line(premise: Premise) -> str:
+    return f"Premise {premise.name} ({premise.state}): {premise.title}. {premise.detail}"

@@ -9,6 +9,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from project.common import yaml
 from project.common.trees import Tree
 
 MAX_CELL = 80
@@ -32,6 +33,16 @@ def note(text: str) -> None:
 
 def document(value: Any) -> None:
     print(json.dumps(value, indent=2).replace("\x7f", "\\u007f"), flush=True)
+
+
+def file(value: Any) -> None:
+    """YAML that reads back as the same value, whatever the terminal's encoding."""
+    text = yaml.dump(value)
+    try:
+        is_safe = plain(text) == text and bool(text.encode(sys.stdout.encoding))
+    except UnicodeEncodeError:
+        is_safe = False
+    print(text if is_safe else yaml.dump(value, ascii_only=True), end="", flush=True)
 
 
 def table(columns: Mapping[str, str], items: Sequence[Tree]) -> None:

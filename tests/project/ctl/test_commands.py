@@ -66,7 +66,8 @@ def test_it_needs_no_data_folder_and_no_django(ctl, tmp_path):
     environment = {**os.environ, "QUARTERDECK_DATA_DIR": str(tmp_path / "data"), "DATABASE_URL": "nonsense"}
     command = [sys.executable, "-X", "importtime", MANAGE, "ctl", "modules"]
     ended = subprocess.run(command, env=environment, capture_output=True, text=True, check=True)
-    assert ended.stdout.startswith("NAME") and " django" not in ended.stderr
+    assert ended.stdout.startswith("NAME")
+    assert not [slow for slow in ("django", "pydantic", "cryptography.x509") if f" {slow}" in ended.stderr]
     assert not (tmp_path / "data").exists()
 
 
@@ -191,3 +192,17 @@ def test_a_refusal_is_accepted_by_name_and_options_reach_helm(ctl, shop):
     ctl("upgrade", shop.ref, "--set", "hold=pre-upgrade", *options)
 
     assert shop.api.wait_for(shop.path, revision=3, gate="skipped")["description"] == "Why"
+
+
+def test_install_read_and_uninstall(ctl, shop):
+    install = ("install", shop.ref, shop.offering(SHOP)["chart"], "--set", "password=hunter2-and-more")
+    assert "Create ConfigMap settings" in ctl(*install, "--dry-run", "--exit-code", exits=7).out
+    ctl(*install)
+    shop.api.wait_for(shop.path, revision=1, status="deployed")
+    assert ctl("history", shop.ref).out.splitlines()[1].split()[:5:2] == ["1", "deployed", "1.0.0"]
+    assert "hunter2" not in ctl("values", shop.ref).out
+    assert ctl("values", shop.ref, "--reveal", "--revision", 1).out == "password: hunter2-and-more\n"
+    assert "greeting: hello" in ctl("values", shop.ref, "--all").out
+    assert "Delete ConfigMap settings" in ctl("uninstall", shop.ref, "--dry-run").out
+    ctl("uninstall", shop.ref, "--keep-history")
+    assert shop.statuses() == ["uninstalled"]

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from project.common import yaml
 from project.common.errors import Invalid
 from project.ctl import access, main, terminal, values
 
@@ -71,3 +72,42 @@ def test_another_server_counts_as_unreachable(receiver, monkeypatch, capsys, sta
     assert main.run(["--url", receiver.url, "--json", "approve", "1", "--retry-for", "0"]) == 6
     (got,) = receiver.got
     assert got.headers["Idempotency-Key"] in json.loads(capsys.readouterr().out)["detail"]
+
+
+def test_printed_values_read_back_whatever_they_hold(capsys):
+    terminal.file(tree := {"a": "\x1b[31m \u202e grüß", "b": "1.10"})
+    assert yaml.load_mapping(printed := capsys.readouterr().out, "it") == tree and printed.isascii()
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("apply", "Name a stack file"),
+        ("apply -f a -f b", "only once"),
+        ("apply -f a --cluster eu", "goes with --helmfile"),
+        ("apply -f a --exit-code", "Add --dry-run"),
+        ("apply -f a --format markdown", "Add --dry-run"),
+        ("apply --plan=", "it is empty"),
+        ("promote shop/web --stage env=prod", "Give --version"),
+        ("promote eu/shop/web --version 1 --stage env=prod", "clusters with --stage"),
+        ("promote shop/web --version 1 --stage env=", "is not a stage"),
+        ("promote shop/web --version 1 --stage env=a,env=b", "is not a stage"),
+        ("promote shop/web --version 1 --stage env=prod:sok=1m", "is none of"),
+        ("install shop/web", "Name the chart"),
+        ("install shop/web ./chart", "is on this machine"),
+    ],
+)
+def test_a_bad_command_asks_no_server(receiver, monkeypatch, capsys, command, message):
+    monkeypatch.setenv("QUARTERDECK_TOKEN", "qd_abc")
+    assert main.run(["--url", receiver.url, *command.split()]) == 2
+    assert message in capsys.readouterr().err and not receiver.got
+
+
+def test_a_stage_of_a_promotion_may_have_settings_of_its_own(receiver, monkeypatch):
+    monkeypatch.setenv("QUARTERDECK_TOKEN", "qd_abc")
+    stages = "--stage env=staging:tests --stage env=prod,region=eu:soak=1h,at-once=2,name=europe"
+    main.run(f"--url {receiver.url} promote shop/web --version 1.10 {stages} --soak 5m --approval".split())
+    assert receiver.messages[0]["stages"] == [
+        {"clusters": {"env": "staging"}, "soak": "300s", "tests": True},
+        {"clusters": {"env": "prod", "region": "eu"}, "soak": "3600s", "atOnce": 2, "name": "europe", "approval": True},
+    ]

@@ -1,0 +1,105 @@
+"""The commands that only read."""
+
+from argparse import Namespace
+from collections.abc import Iterator
+
+from project.common.names import label
+from project.common.trees import Tree
+from project.ctl import diffs, options, terminal
+from project.ctl.client import Client
+from project.ctl.exits import Exit
+
+_COLUMNS = {
+    "releases": ("cluster", "namespace", "name", "revision", "status", "health", "chart", "chart_version"),
+    "modules": ("name", "enabled", "status", "error"),
+    "installations": ("namespace", "name", "state", "health", "progress", "reason"),
+    "operations": ("id", "state", "title", "requested_by", "created_at"),
+    "history": ("revision", "updated_at", "status", "chart", "chart_version", "app_version", "description"),
+}
+_SIDES = {"create": "Only in the second", "delete": "Only in the first"}
+
+
+def list_all(client: Client, given: Namespace) -> Exit:
+    filters = {field: getattr(given, field) for field in options.FILTERS[given.command]}
+    # This route refuses an unknown or unread cluster, where a filter would show it as empty.
+    below = f"/clusters/{label(cluster, 'The cluster')}" if (cluster := filters.pop("cluster", None)) else ""
+    return _listed(client.items(f"{below}/{given.command}", given.limit, **filters), given)
+
+
+def history(client: Client, given: Namespace) -> Exit:
+    return _listed(client.items(f"{given.release.path}/history", given.limit), given)
+
+
+def _listed(found: Tree, given: Namespace) -> Exit:
+    if given.json:
+        terminal.document(found)
+        return Exit.OK
+    terminal.table({field.upper(): field for field in _COLUMNS[given.command]}, found["items"])
+    if len(found["items"]) < found["count"]:
+        terminal.note(f"{len(found['items'])} of {found['count']}. --limit shows more.")
+    return Exit.OK
+
+
+def values(client: Client, given: Namespace) -> Exit:
+    path = f"{given.release.path}/{'computed-values' if given.all else 'values'}"
+    found = client.get(path, revision=given.revision, reveal=given.reveal or None)
+    if given.json:
+        terminal.document(found)
+    else:
+        terminal.file(found["values"])
+    return Exit.OK
+
+
+def export(client: Client, given: Namespace) -> Exit:
+    with client.patience():
+        found = client.get(f"/clusters/{given.cluster}/stack", namespace=given.namespace, name=given.name)
+    if given.json:
+        terminal.document(found)
+        return Exit.OK
+    terminal.file(found["stack"])
+    for note in found["notes"]:
+        terminal.note(f"Note: {note}")
+    return Exit.OK
+
+
+def compare(client: Client, given: Namespace) -> Exit:
+    first, second = map(str, given.releases)
+    found = client.get("/compare", a=first, b=second)
+    if given.json:
+        terminal.document(found)
+    else:
+        terminal.say(f"- {first}, with chart {found['a_chart']}\n+ {second}, with chart {found['b_chart']}")
+        terminal.say("\n".join(_differences(found, full=given.full)))
+    return Exit.HAS_CHANGES if given.exit_code and not found["same"] else Exit.OK
+
+
+def _differences(found: Tree, *, full: bool) -> Iterator[str]:
+    parts = {"chart_diff": "Chart", "values_diff": "Values", "changes": "Objects", "hook_changes": "Hooks"}
+    differing = ", ".join(title.lower() for field, title in parts.items() if found[field])
+    yield "They are the same." if found["same"] else f"They differ in: {differing}." if differing else "They differ."
+    for field in ("chart_diff", "values_diff"):
+        if found[field]:
+            yield f"\n{parts[field]}\n{diffs.shown(found[field], full=full)}"
+    for field, prefix in (("changes", ""), ("hook_changes", "hook ")):
+        for change in found[field]:
+            yield f"\n{_SIDES.get(change['action'], 'Differs')}: {prefix}{change['kind']} {change['name']}"
+            yield diffs.shown(change["diff"], change["kind"], full=full)
+
+
+def stacks(client: Client, given: Namespace) -> Exit:
+    found = client.get(f"/stacks/{given.name}") if given.name else client.items("/stacks", None)
+    if given.json:
+        terminal.document(found)
+    elif given.name:
+        terminal.say(f"Stack {found['name']}: {_sync(found)}")
+        rows = [{**each, "sync": _sync(each)} for each in found["releases"]]
+        rows += [{**each, "sync": "orphan"} for each in found["orphans"]]
+        terminal.table({field.upper(): field for field in ("cluster", "namespace", "name", "sync")}, rows)
+    else:
+        terminal.table({"NAME": "name", "SYNC": "sync"}, [{**each, "sync": _sync(each)} for each in found["items"]])
+    is_in_sync = all(each["in_sync"] for each in ([found] if given.name else found["items"]))
+    return Exit.HAS_CHANGES if given.exit_code and not is_in_sync else Exit.OK
+
+
+def _sync(found: Tree) -> str:
+    return {True: "in sync", False: "out of sync", None: "not known"}[found["in_sync"]]
