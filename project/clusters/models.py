@@ -43,7 +43,7 @@ class Cluster(models.Model):
 
     @property
     def all_labels(self) -> dict[str, str]:
-        return self.labels | {"name": self.name}
+        return {**self.labels, "name": self.name}
 
     @property
     def labels_text(self) -> str:

@@ -191,8 +191,8 @@ def test_a_limited_persons_helm_acts_as_the_namespaces_account(cloud, other, new
     assert shop.greeting == "hello"
 
 
-def test_the_api_changes_its_labels_and_namespaces_but_not_its_credentials(cloud):
-    http, upload = cloud.api.http, unreachable_kubeconfig()
+def test_the_api_changes_its_labels_and_namespaces_but_not_its_credentials(cloud, other):
+    http, upload = cloud.api.http, kubeconfig(other)
     answers = [
         (409, http.patch("/clusters/prod", json={"kubeconfig": upload})),
         (409, http.patch("/clusters/prod", json={"context": "another"})),
