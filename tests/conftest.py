@@ -123,7 +123,7 @@ def migrated_data(tmp_path_factory):
     """A data folder to copy, which saves each server its migrations and a token for each role."""
     folder = tmp_path_factory.mktemp("migrated")
     environment = {**os.environ, "QUARTERDECK_DATA_DIR": str(folder)}
-    for role in ("viewer", "operator", "admin"):
+    for role in ("viewer", "planner", "operator", "admin"):
         printed = folder / f"{role}.token"
         assert Forked(["token", role, "--role", role], environment, folder, printed).wait() == 0, printed.read_text()
     return folder

@@ -25,7 +25,7 @@ def _grant(entry: str) -> Grant:
     group, _, granted = entry.rpartition("=")
     role, *limits = granted.split() or [""]
     if not group.strip() or role.lower() not in Role.values:
-        raise Invalid(f"QUARTERDECK_OIDC_GROUPS takes GROUP=ROLE with viewer, operator or admin, not {entry!r}.")
+        raise Invalid(f"QUARTERDECK_OIDC_GROUPS takes GROUP=ROLE with one of {', '.join(Role.values)}, not {entry!r}.")
     try:
         return Grant(group.strip(), role.lower(), scopes.for_role(role.lower(), limits))
     except Invalid as problem:

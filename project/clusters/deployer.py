@@ -41,6 +41,8 @@ def provide(client: KubeClient, actor: Actor, cluster: str, namespace: str) -> N
         raise NoDeployer(namespace, "The user that the kubeconfig names in `as` may not impersonate it.")
     if not (refusal := _refusal(client, namespace)):
         return
+    if not actor.is_operator:
+        raise NoDeployer(namespace, "A planner's preview does not make it; a limited operator's first preview does.")
     try:
         is_new = _make(client, namespace)
     except OnlyObserving:

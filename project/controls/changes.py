@@ -12,8 +12,8 @@ from typing import Any, Generic, Self
 from ninja import Status
 
 from project.accounts import audit, confinement
-from project.accounts.roles import ALL_NAMESPACES, Actor
-from project.common.errors import Problem, StalePlan
+from project.accounts.roles import ALL_NAMESPACES, Actor, Role
+from project.common.errors import Forbidden, Problem, StalePlan
 from project.common.targets import Target
 from project.controls import approvals, coverage
 from project.controls.models import Freeze
@@ -27,9 +27,20 @@ from project.storage.transactions import writing
 _ANYWHERE = (ALL_NAMESPACES,)
 
 
+def require_previewer(actor: Actor, action: str, plan: object = None) -> None:
+    """For a subject whose previews are safe for a planner. A kept plan holds someone else's values."""
+    if not actor.has(Role.PLANNER):
+        raise Forbidden(
+            f"It takes the operator role to {action}, or the planner role to preview that, and {actor.name} has the "
+            f"{actor.role} role."
+        )
+    if plan:
+        actor.require(Role.OPERATOR, "name a plan")
+
+
 @dataclass
 class Change(ABC, Generic[R]):
-    """A checked request. Nothing is written before `submit`, but for what a preview keeps."""
+    """A checked request. Nothing is written before `submit`, but for what an operator's preview keeps."""
 
     actor: Actor
     kind: kinds.Kind[R, Any]
@@ -53,6 +64,9 @@ class Change(ABC, Generic[R]):
     def is_planned_at_once(self) -> bool:
         """Otherwise submitting plans it only if a freeze or an approval rule needs that, since planning is slow."""
         return False
+
+    def prepare(self) -> None:
+        """The first thing that submitting does, once the actor is known to be allowed."""
 
     def require_possible(self, plan: Plan) -> None:
         """Refuses what the plan shows would fail, if submitting has made one."""
@@ -79,10 +93,16 @@ class Change(ABC, Generic[R]):
         return replace(self, named=named, asks_about_losses=asks_about_losses)
 
     def preview(self) -> Plan:
+        """A planner's is not kept, so it has no id and nobody can apply it."""
+        require_previewer(self.actor, "make a change", self.named)
         plan, request = self._drawn_up()
+        if not self.actor.is_operator:
+            return previews.described(self.kind, self.target, plan)
         return previews.keep(self.kind, self.target, request, plan)
 
     def submit(self) -> Operation:
+        self.actor.require(Role.OPERATOR, "make a change that is not a dry run")
+        self.prepare()
         request = self._limited(self.request)
         if self.named and not request.asks_the_same_as(self.named.request):
             raise StalePlan("The plan is stale: it was previewed with other fields. Preview again.")

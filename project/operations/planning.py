@@ -142,7 +142,7 @@ class Plan:
         return [*self._loss_notes(), *self.notes, *self.unknowns]
 
     def shown(self) -> Tree:
-        left_out = {"inputs", *(() if self.id else ("id", "kind", "target", "steps"))}
+        left_out = {"inputs", *(() if self.id or self.kind else ("id", "kind", "target", "steps"))}
         body: Tree = adapter_of(type(self)).dump_python(self, exclude=left_out, warnings=False)
         if self.accepts_refusals:
             body["refusals"] = [

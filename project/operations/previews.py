@@ -30,8 +30,12 @@ def keep(kind: kinds.Kind[R, M], target: Target, request: R, plan: Plan) -> Plan
     """Stores what the plan was made from, and returns it with the id that names it."""
     stored = request.but(shown_losses=[loss.id for loss in plan.losses]).stored()
     kept = Preview.objects.create(kind=kind.name, target=target.key, request=stored, inputs=plan.inputs)
+    return replace(described(kind, target, plan), id=str(kept.id))
+
+
+def described(kind: kinds.Kind[R, M], target: Target, plan: Plan) -> Plan:
     steps = [PlannedStep(step.name, step.title) for step in kind.steps]
-    return replace(plan, id=str(kept.id), kind=kind.name, target=target.key, steps=steps)
+    return replace(plan, kind=kind.name, target=target.key, steps=steps)
 
 
 def find(plan_id: uuid.UUID, target: Target | None, *among: kinds.Kind[R, M]) -> Kept[R]:

@@ -131,7 +131,7 @@ class UnblockingOut(Schema):
 
 
 class PlanOut(Schema):
-    id: str = Field(description="Send it as `plan` to apply exactly this.")
+    id: str = Field(description="Send it as `plan` to apply exactly this. A planner's preview has an empty one.")
     kind: str
     target: str
     steps: list[dict[str, str]]

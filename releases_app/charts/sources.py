@@ -43,7 +43,7 @@ def fetch(actor: Actor, chart: str, version: str) -> Fetched:
     repository, _, name = chart.partition("/")
     if not (entries.NAME.fullmatch(repository) and entries.NAME.fullmatch(name)):
         raise Invalid(_FORMS)
-    actor.require(Role.OPERATOR, "use a chart")
+    actor.require(Role.PLANNER, "use a chart")
     with _as_bad_request():
         return Fetched(_fetch_named(repository, name, version), repository)
 

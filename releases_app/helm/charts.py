@@ -22,7 +22,7 @@ MAX_NESTING = 10
 
 _UNREPEATABLE = re.compile(rb"\{\{[^}]*\b(rand[A-Z]\w+|uuidv4|now|gen[A-Z]\w+|htpasswd|bcrypt|shuffle)\b")
 _ALL_VALUES = re.compile(rb"\.Values(?![.\w])(?!\s+\")")
-_DEFAULTS = re.compile(r"(charts/[^/]+/)*values\.yaml")
+DEFAULTS = re.compile(r"(charts/[^/]+/)*values\.yaml")
 _CRD_FILE = re.compile(r"(charts/[^/_.][^/]*/)*crds/.+\.(?i:ya?ml|json)")
 _LOOKUP = re.compile(rb"\blookup\b")
 # Helm passes over what starts with `_` or `.` in charts/.
@@ -157,7 +157,7 @@ class Chart:
         found = []
         for name, content in self.files.items():
             with suppress(Invalid):
-                if _DEFAULTS.fullmatch(name):
+                if DEFAULTS.fullmatch(name):
                     found.append(yaml.load_mapping(content, name))
                 elif _PACKED_SUBCHART.fullmatch(name):
                     found += self._packed(name).defaults

@@ -14,7 +14,7 @@ from project.clusters import access, observing
 from project.common.trees import Tree
 from project.kube.client import KubeClient
 from project.processes import children
-from releases_app.helm import binary, manifests, openapi_check, records
+from releases_app.helm import binary, manifests, offline, openapi_check, records
 from releases_app.helm.postrender import edits, relay
 from releases_app.helm.process import PREVIEW_TIMEOUT, Command, finish
 
@@ -129,9 +129,11 @@ class Helm:
 
     def render_for(self, deployment: Deployment, api_versions: Collection[str]) -> Rendering:
         """For a cluster that also serves kinds which it lacks yet. Only under Helm 3 does `lookup` find anything."""
-        version = self._client.get("/version")["gitVersion"]
-        options = [f"--kube-version={version}", *(f"--api-versions={each}" for each in sorted(api_versions))]
-        return self._template(deployment, *options, *["--dry-run=server"] * (self.major == 3))
+        return self._template(deployment, *self._capabilities(api_versions), *["--dry-run=server"] * (self.major == 3))
+
+    def render_blind(self, deployment: Deployment, api_versions: Collection[str]) -> Rendering:
+        """As revision 1, and with no way to reach the cluster, so that `lookup` finds nothing."""
+        return self._template(deployment, *self._capabilities(api_versions), environment=offline.NO_CLUSTER)
 
     def rollback(self, revision: int, flags: Flags) -> None:
         observing.refuse_writes()
@@ -152,8 +154,12 @@ class Helm:
         release = self._deploy(deployment, PREVIEW_TIMEOUT, ["--dry-run=server", *extra])
         return Rendering(release.get("manifest", ""), release.get("hooks") or (), records.stored_size(release))
 
-    def _template(self, deployment: Deployment, *extra: str) -> Rendering:
-        command = self._command(PREVIEW_TIMEOUT, *extra)
+    def _capabilities(self, api_versions: Collection[str]) -> list[str]:
+        version = self._client.get("/version")["gitVersion"]
+        return [f"--kube-version={version}", *(f"--api-versions={each}" for each in sorted(api_versions))]
+
+    def _template(self, deployment: Deployment, *extra: str, environment: Mapping[str, str] | None = None) -> Rendering:
+        command = Command(environment or self._environment, extra, permit=self._permit, log=self._log)
         options = {"namespace": self._namespace, "is_upgrade": not deployment.is_install}
         finish(command.template(self._name, deployment.chart, deployment.values, **options))
         return Rendering(*manifests.split_hooks(command.stdout.decode(errors="replace")))

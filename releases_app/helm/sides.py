@@ -1,6 +1,6 @@
 """One side of a change to a release, and the difference between two sets of manifests."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from project.common.masking import Masker
@@ -19,10 +19,12 @@ class Side:
     defaults: Sequence[Tree] = ()  # the chart's, which may hold a password too
     release: str = ""
     names: Sequence[str] = ()  # that are public, beside those of the objects
+    supplied: Mapping[str, str] = field(default_factory=dict)  # see `Masker.supplied`
 
     def teach(self, masker: Masker) -> Masker:
         hook_secrets = (str(hook.get("manifest") or "") for hook in self.hooks if hook.get("kind") == "Secret")
         objects = [*self.objects, *(item for text in hook_secrets for item in manifests.parse(text, ""))]
+        masker.supplied |= self.supplied
         masker.learn_names(self.release, *self.names, *(item.namespace for item in objects))
         masker.learn_names(*(str(hook.get("name")) for hook in self.hooks))
         return masker.learn_values(self.values, *self.defaults).learn_objects(item.body for item in objects)

@@ -1,12 +1,21 @@
-"""Plans for someone who may bring templates, but may not learn what the cluster holds.
+"""Plans for someone who may bring templates, but may not learn more from the cluster than a viewer sees.
 
-It is ambient, so that no call deep inside a plan can forget it. Threads do not inherit it.
+It is ambient, so that no call deep inside a plan can forget it. Threads do not inherit it. The masker of such a plan
+must not have learnt from the caller's values or chart beforehand: see `project.common.masking.layered`.
 """
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
+from project.common.masking import shapes
+from project.common.masking.masker import PLACEHOLDER
+from project.common.trees import Tree, mapping_at, texts
+from releases_app.helm.manifests import RELEASE_ANNOTATIONS
+
+UNSEEN = "It exists outside this release, so this preview may not read it."
+
+_MARKS = {"labels": ("app.kubernetes.io/managed-by",), "annotations": RELEASE_ANNOTATIONS}
 _is_on: ContextVar[bool] = ContextVar("blindness", default=False)
 
 
@@ -21,3 +30,16 @@ def blindfolded() -> Iterator[None]:
         yield
     finally:
         _is_on.reset(token)
+
+
+def outline(live: Tree) -> Tree:
+    """Only which object it is, and whose."""
+    metadata = {key: live["metadata"][key] for key in ("name", "namespace", "uid") if key in live["metadata"]}
+    for field, keys in _MARKS.items():
+        metadata[field] = {key: value for key, value in mapping_at(live, "metadata", field).items() if key in keys}
+    return {"apiVersion": live.get("apiVersion"), "kind": live.get("kind"), "metadata": metadata}
+
+
+def holds_masks(rendered: Tree) -> bool:
+    """In the place of secrets."""
+    return is_on() and any(PLACEHOLDER.search(shapes.decoded(text) or text) for text in texts(rendered))

@@ -20,7 +20,7 @@ from releases_app.helm.manifests import Rendered
 from releases_app.helm.records import Record
 from releases_app.helm.rehearsal import Forecast
 from releases_app.helm.store import ReleaseRef
-from releases_app.plans import entries, locks, losses
+from releases_app.plans import blindness, entries, locks, losses
 from releases_app.plans.intents import Deploy
 
 # On a CRD that Quarterdeck wrote for a release: `namespace/name`, and the chart's `name version`.
@@ -53,6 +53,8 @@ def of_chart(intent: Deploy, items: Sequence[Rendered], masker: Masker) -> Draft
         elif present and keeps_chart and _is_from_a_newer_chart(intent, present):  # as after a rollback
             draft.plan.unchanged += 1
             newer.append(item.name)
+        elif present and blindness.is_on() and (keeper := _keeper(intent, item, present)):
+            _add_unseen(draft, item, present, keeper, masker)
         elif _add(draft, client, item, present, masker) and present and (keeper := _keeper(intent, item, present)):
             draft.plan.losses.append(losses.loss(item, present, f"It is overwritten, but {keeper}. {_WAY_OUT}", keeper))
     if newer:
@@ -101,6 +103,17 @@ def _add(draft: Draft, client: KubeClient, item: Rendered, present: Tree | None,
         return False
     draft.plan.losses += losses.in_crd(client, item, present, forecast.after or body)
     return not crd_specs.matches({**body, "metadata": present["metadata"]}, present)
+
+
+def _add_unseen(draft: Draft, item: Rendered, present: Tree, keeper: str, masker: Masker) -> None:
+    if not (body := crd_writes.due(item.body, draft.marks, present)):
+        draft.plan.unchanged += 1
+        return
+    draft.due.append(item)
+    entries.add(draft.plan, Forecast(item, blindness.outline(present)), None, masker)
+    draft.plan.unknowns.append(f"The cluster cannot check {item.kind} {item.name} beforehand: {blindness.UNSEEN}")
+    if not crd_specs.matches({**body, "metadata": present["metadata"]}, present):
+        draft.plan.losses.append(losses.loss(item, present, f"It is overwritten, but {keeper}. {_WAY_OUT}", keeper))
 
 
 def _unread(draft: Draft, item: Rendered, problem: Problem, *, is_needed: bool) -> None:

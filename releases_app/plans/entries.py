@@ -9,6 +9,7 @@ from project.operations.planning import CREATE, DELETE, PART, UPDATE, Loss, Obje
 from releases_app.helm import comparison, differences, manifests
 from releases_app.helm.manifests import Rendered
 from releases_app.helm.rehearsal import Forecast
+from releases_app.plans import blindness
 
 MAX_MESSAGE = 1000
 LIVE_OBJECTS = "the objects in the cluster"
@@ -36,6 +37,8 @@ def add(plan: Plan, forecast: Forecast, old: Rendered | None, masker: Masker) ->
         record(plan, change(item, CREATE, None, item.body, masker))
         return
     before, after = _sides(forecast, forecast.live, old)
+    if blindness.holds_masks(item.body):  # each of which equals the secret that it stands for
+        before, after = masker.object(before), masker.object(after)
     if before == after:
         plan.unchanged += 1
     else:

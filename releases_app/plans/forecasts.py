@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Collection, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from project.common.errors import Problem
 from project.common.masking import Masker
@@ -14,6 +14,7 @@ from releases_app.helm import crd_specs, drift, live, manifests, patches, rehear
 from releases_app.helm.live import Observed
 from releases_app.helm.manifests import Rendered
 from releases_app.helm.rehearsal import Finding, Forecast, Rehearsal
+from releases_app.plans import blindness
 from releases_app.plans.crds import kind_defined_by
 from releases_app.plans.intents import Deploy, Intent, Repair, Rollback, Uninstall
 
@@ -54,9 +55,12 @@ def of_helm(
     new = {_key(client, item) if item.name else (*item.identity[:3], str(id(item))): item for item in objects}
     leaving = [item for key, item in old.items() if key not in new and item.name]
     staying, going, hooked = (live.read(client, items) for items in (new.values(), leaving, hooks))
+    found = Forecasts(old={item.identity: old[key] for key, item in new.items() if key in old})
+    if blindness.is_on():
+        staying = [each if _is_seen(intent, each, found) else _outlined(each) for each in staying]
+        hooked = [_outlined(each) for each in hooked]
     masker.learn_objects(each.live for each in (*staying, *going, *hooked) if each.live)
 
-    found = Forecasts(old={item.identity: old[key] for key, item in new.items() if key in old})
     is_install = isinstance(intent, Deploy) and not intent.base
     templated = (each for each in staying if each.item.kind == crd_specs.KIND and _is_rewritten(each, found))
     trial = Rehearsal(
@@ -70,6 +74,9 @@ def of_helm(
     )
     found.written = live.in_parallel(lambda each: _written(trial, intent, method, each, found), staying)
     found.hooks = live.in_parallel(lambda each: _hook(trial, each, intent.event), hooked)
+    for forecast in (*found.written, *found.hooks):
+        if blindness.holds_masks(forecast.item.body):
+            forecast.findings = [_doubted(finding) for finding in forecast.findings]
     for each in going:
         if each.problem:
             found.kept.append(Forecast(each.item, None, findings=[trial.judged(each.item, each.problem)]))
@@ -114,11 +121,29 @@ def _written(
         owner = intent.release.other_owner_of(present)
         whose = f"belongs to the release {owner}" if owner else "exists, and is not marked as this release's"
         obstacle = Finding(rehearsal.OWNERSHIP, f"It {whose}. Set `take_ownership` to take it over.")
-    forecast = trial.of_object(item, present, was)
+    if present and blindness.is_on() and not _is_seen(intent, observed, found):
+        forecast = Forecast(item, present, findings=[Finding(rehearsal.UNKNOWN, blindness.UNSEEN)])
+    else:
+        forecast = trial.of_object(item, present, was)
     forecast.findings[:0] = [obstacle] if obstacle else []
     if is_foreign and not obstacle:
         found.adopted.append(forecast)
     return forecast
+
+
+def _is_seen(intent: Intent, observed: Observed, found: Forecasts) -> bool:
+    """By a blindfolded plan. As for a viewer, the release's record has to list it."""
+    return observed.item.identity in found.old and not intent.release.other_owner_of(observed.live)
+
+
+def _outlined(observed: Observed) -> Observed:
+    return replace(observed, live=observed.live and blindness.outline(observed.live))
+
+
+def _doubted(finding: Finding) -> Finding:
+    """The server may have refused only a mask."""
+    is_doubtful = finding.reason in (rehearsal.INVALID, rehearsal.CONFLICT)
+    return replace(finding, reason=rehearsal.UNKNOWN) if is_doubtful else finding
 
 
 def _hook(trial: Rehearsal, observed: Observed, event: str) -> Forecast:

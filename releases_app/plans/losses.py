@@ -13,6 +13,7 @@ from project.kube.errors import ApiError
 from project.operations.planning import Loss, listed, loss_id
 from releases_app.helm import crd_specs, crd_usage, patches
 from releases_app.helm.manifests import Rendered
+from releases_app.plans import blindness
 
 CLAIM = "PersistentVolumeClaim"
 _STORES = {
@@ -107,7 +108,10 @@ def in_crd(client: KubeClient, item: Rendered, live: Tree, after: Tree) -> list[
             return [loss(item, live, f"It drops a field or a version, and its resources cannot be read. {error}")]
     reasons = [f"It no longer serves {listed(sorted(versions))}, which resources use."] if versions else []
     if fields:
-        reasons.append(f"It drops {listed(sorted(fields))}, which these resources lose: {listed(sorted(hit))}.")
+        if blindness.is_on():  # a field's path may hold a key that someone chose
+            reasons.append("It drops fields that resources use.")
+        else:
+            reasons.append(f"It drops {listed(sorted(fields))}, which these resources lose: {listed(sorted(hit))}.")
     return [loss(item, live, " ".join(reasons), sorted(versions), sorted(fields))] if reasons else []
 
 

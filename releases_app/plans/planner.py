@@ -23,7 +23,7 @@ from releases_app.helm.postrender import edits
 from releases_app.helm.records import Record
 from releases_app.helm.sides import Side
 from releases_app.helm.store import ReleaseRef
-from releases_app.plans import crds, entries, forecasts, losses, rendering
+from releases_app.plans import blindness, crds, entries, forecasts, losses, rendering, stand_ins
 from releases_app.plans.forecasts import Forecasts, Method
 from releases_app.plans.intents import Deploy, Intent, Repair, Rollback, Uninstall
 from releases_app.registries import pull_secrets
@@ -51,6 +51,8 @@ def draft(intent: Intent, helm: Helm | None, masker: Masker, output: rendering.O
     match intent:
         case Deploy():
             assert helm
+            if blindness.is_on():
+                intent, masker, output = stand_ins.render(intent, helm, masker)
             made = _of_deploy(intent, helm, masker, output or rendering.output(intent, helm, masker))
         case Rollback():
             made = _of_rollback(intent, masker)

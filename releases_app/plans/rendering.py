@@ -18,6 +18,7 @@ from releases_app.helm.crd_specs import SKIP_CRDS
 from releases_app.helm.failures import HelmFailed
 from releases_app.helm.manifests import Rendered
 from releases_app.helm.postrender import edits
+from releases_app.plans import blindness
 from releases_app.plans.intents import Deploy, Rollback, Uninstall
 from releases_app.registries import pull_secrets
 
@@ -142,8 +143,11 @@ def _switched_on(intent: Deploy, names: list[str]) -> list[str]:
 
 def _render(intent: Deploy, helm: Helm, masker: Masker, definitions: Sequence[Tree]) -> tuple[Rendering, list[str]]:
     client = access.client(intent.release.cluster)
-    served = discovery.api_versions(client) if definitions else set()
+    served = discovery.api_versions(client) if definitions or blindness.is_on() else set()
     coming = {each for definition in definitions for each in _api_versions_of(definition)} - served
+    if blindness.is_on():
+        with deployment(intent, masker, _asking_only_for(intent.chart, served | coming)) as given:
+            return helm.render_blind(given, served | coming), []
     is_asked_for = intent.chart.mentions(b"Capabilities") and any(
         intent.chart.mentions(each.partition("/")[0].encode()) for each in coming
     )

@@ -8,7 +8,7 @@ from django.urls import URLPattern, get_resolver
 
 from project.site.api import api
 
-ANYONE, VIEWER, OPERATOR, ADMIN = RANKS = ("anyone", "viewer", "operator", "admin")
+ANYONE, VIEWER, PLANNER, OPERATOR, ADMIN = RANKS = ("anyone", "viewer", "planner", "operator", "admin")
 LIMITED_TOO, UNLIMITED = True, False
 
 # The least role to read, the least role to change, and whether limited people get in. Pages go by the name of their
@@ -27,8 +27,8 @@ WHO_MAY = {
         releases release release-values release-manifest release-objects release-object release-object-logs
         release-values-computed release-hooks release-compare release-drift release-chart-about release-check-values
         list_all_releases list_releases get_release get_history get_values get_manifest get_resources get_resource
-        get_pod_log get_computed_values get_chart_hooks get_revision_diff get_release_drift get_guard install_release
-        upgrade_release roll_back_release uninstall_release recover_release test_release repair_release
+        get_pod_log get_computed_values get_chart_hooks get_revision_diff get_release_drift get_guard recover_release
+        test_release
 
         fleet fleet-compare get_fleet compare_releases export_stack
 
@@ -37,6 +37,10 @@ WHO_MAY = {
         installations installation installation-templates installation-manifest installation-host
         installation-host-logs list_installations list_installation_templates get_installation list_hosts get_host
         get_host_log get_host_metrics clickhouse-metrics
+    """,
+    # A planner gets as far as the preview. `Change.submit` refuses the rest.
+    (VIEWER, PLANNER, LIMITED_TOO): """
+        install_release upgrade_release roll_back_release uninstall_release repair_release
     """,
     (OPERATOR, OPERATOR, LIMITED_TOO): """
         release-install release-upgrade release-rollback release-uninstall release-recover release-test

@@ -17,7 +17,7 @@ from project.operations import logs
 from project.operations.models import Operation
 from project.storage import transactions
 from tests.access.conftest import HIDDEN, PASSWORD
-from tests.access.routes import ADMIN, ANYONE, OPERATOR, RANKS, RULES, VIEWER, every_route
+from tests.access.routes import ADMIN, ANYONE, OPERATOR, PLANNER, RANKS, RULES, VIEWER, every_route
 
 MINE = ("default/mine",)
 
@@ -65,10 +65,10 @@ class Visitor:
             transaction.set_rollback(True)
         return response
 
-    def walk(self, routes, namespace, operation):
+    def walk(self, routes, namespace, operation, query=""):
         given = {"cluster": "default", "namespace": namespace, "name": "shop", "switch": "enable", "action": "cancel"}
         for route in routes:
-            path = route.path(**given, id=operation.id, operation_id=operation.id)
+            path = route.path(**given, id=operation.id, operation_id=operation.id) + query
             body = route.body and route.body | ({"namespace": namespace} if "namespace" in route.body else {})
             for method in route.methods:
                 if (response := self.send(method, path, body, **self._briefly)).status_code != 405:
@@ -102,10 +102,20 @@ def test_every_route_admits_only_whom_it_should(mirror, role, limits):
             wrong.append(f"{method} {route.name}: {response.status_code}, not {expected}. {response.exc_info or ''}")
         if limits and HIDDEN in response.text:
             wrong.append(f"{method} {route.name} shows {re.findall(f'.{{0,60}}{HIDDEN}.{{0,30}}', response.text)}")
-        if role == VIEWER and PASSWORD in response.text:
+        if role in (VIEWER, PLANNER) and PASSWORD in response.text:
             wrong.append(f"{method} {route.name} shows a password")
     assert not wrong, "\n".join(wrong)
     assert not unanswered
+
+
+def test_a_dry_run_lets_a_planner_into_no_other_route(mirror):
+    closed = [each for each in every_route() if each.is_api and "GET" not in each.methods]
+    closed = [each for each in closed if RULES[each.name][1] in (OPERATOR, ADMIN)]
+    answers = Visitor(PLANNER).walk(closed, "mine", mirror["mine"], "?dry_run=true")
+    # The others take no such parameter.
+    refused = {route.name: answer.status_code for route, _, answer in answers if "dry_run" not in answer.text}
+    assert {"run_module", "recover_release", "install_dogu", "apply_installation"} <= refused.keys()
+    assert refused == dict.fromkeys(refused, 403)
 
 
 def test_what_is_outside_looks_absent(mirror):

@@ -29,6 +29,7 @@ class Masker:
     def __init__(self, key: bytes) -> None:
         self._key = key
         self.known = Knowledge()
+        self.supplied: dict[str, str] = {}  # the masks of what was put back or read from a Secret, by its text
         self._originals: dict[str, Any] = {}
 
     def learn_values(self, *trees: Any) -> "Masker":
@@ -50,6 +51,7 @@ class Masker:
     def learn_secrets(self, texts: Iterable[str]) -> "Masker":
         for text in texts:
             self.known.learn_secret(text, is_value=True)
+            self.supplied[text] = self._placeholder(text)
         return self
 
     def learn_named(self, tree: Any, name: str) -> "Masker":
@@ -128,9 +130,14 @@ class Masker:
             raise Invalid(
                 f"{path} holds a masked secret that is not among the current values. Type the real value there."
             )
-        if tree in self._originals:
-            return self._originals[tree]
-        return PLACEHOLDER.sub(lambda match: str(self._originals[match[0]]), tree)
+        real = self._originals.get(tree, PLACEHOLDER.sub(lambda match: str(self._originals[match[0]]), tree))
+        if real != tree:
+            self.supplied[str(real)] = tree
+        return real
+
+    def original(self, placeholder: str) -> Any:
+        """The placeholder itself, unless this masker made it."""
+        return self._originals.get(placeholder, placeholder)
 
     def _leaf(self, leaf: Leaf) -> Any:
         text = leaf.text

@@ -43,7 +43,7 @@ def unmask(
         masker.values(shown)
     while True:
         try:
-            return masker.restore(values), read
+            return masker.restore(values), [*read, Side(supplied=masker.supplied)]
         except Invalid:
             if not unread:
                 # An export also masks a whole value that holds another release's secret.

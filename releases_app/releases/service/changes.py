@@ -2,6 +2,7 @@
 
 import uuid
 from collections.abc import Callable, Collection, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -11,7 +12,7 @@ from project.clusters import access
 from project.common.errors import Conflict, Invalid, StalePlan
 from project.common.masking import Masker
 from project.common.trees import digest
-from project.controls.changes import Change
+from project.controls.changes import Change, require_previewer
 from project.operations import kinds, previews, waking
 from project.operations.lanes import EXCLUSIVE
 from project.operations.models import Operation
@@ -25,7 +26,7 @@ from releases_app.helm.failures import HelmFailed
 from releases_app.helm.records import Header
 from releases_app.helm.sides import Side
 from releases_app.helm.store import ReleaseRef
-from releases_app.plans import locks, planner
+from releases_app.plans import blindness, locks, planner
 from releases_app.releases import desired
 from releases_app.releases.desired import Asked
 from releases_app.releases.observed import neighbours, owners, secrecy
@@ -53,18 +54,18 @@ class ReleaseChange(Change[Requested]):
 
     def draw_up(self) -> tuple[Plan, Requested]:
         masker = secrecy.masker_for(self.request.release, self.history)
-        planned = common.limited(
-            lambda: common.masked(masker, partial(self.compute, self.request, self.history, masker))
-        )
+        with nullcontext() if self.actor.is_operator else blindness.blindfolded():
+            planned = common.limited(
+                lambda: common.masked(masker, partial(self.compute, self.request, self.history, masker))
+            )
         plan = replace(planned.plan, inputs={**common.inputs(self.history), **planned.plan.inputs})
         return plan, self.request.but(seen_warnings=plan.checklist.warnings, found=planned.found)
 
-    def submit(self) -> Operation:
+    def prepare(self) -> None:
         if isinstance(self.request, DeployRequest) and self.request.archive:
             archives.pin(self.request.archive)
         if self.kind.name not in (recover.KIND.name, test.KIND.name):  # which harm no other owner
             self.cause = owners.of(self.request.release, self.history).warning
-        return super().submit()
 
     def start(self, request: Requested, plan: Plan | None, namespaces: Collection[str]) -> Operation:
         if self.kind.name in (rollback.KIND.name, uninstall.KIND.name):
@@ -90,7 +91,7 @@ def addressed(cluster: str, namespace: str | None, name: str | None, plan: uuid.
 
 
 def installing(actor: Actor, release: ReleaseRef, asked: Asked) -> Change:
-    actor.require(Role.OPERATOR, "install a release")
+    require_previewer(actor, "install a release", asked.plan)
     scopes_gate.require(actor, release.cluster, release.namespace)
     access.require_namespace(release.cluster, release.namespace)
     access.require_reachable(release.cluster)
@@ -109,7 +110,7 @@ def installing(actor: Actor, release: ReleaseRef, asked: Asked) -> Change:
 
 
 def upgrading(actor: Actor, release: ReleaseRef, asked: Asked) -> Change:
-    actor.require(Role.OPERATOR, "upgrade a release")
+    require_previewer(actor, "upgrade a release", asked.plan)
     parsed = None if asked.values is None else desired.parse_values(asked.values, replaces=not asked.reuse_values)
     fields, history = asked.options(LONGEST_PHASE), _changeable_history(release)
     choice = chart_choice.named(actor, asked.chart, asked.version)
@@ -129,7 +130,7 @@ def upgrading(actor: Actor, release: ReleaseRef, asked: Asked) -> Change:
 
 
 def rolling_back(actor: Actor, release: ReleaseRef, asked: Asked) -> Change:
-    actor.require(Role.OPERATOR, "roll back a release")
+    require_previewer(actor, "roll back a release", asked.plan)
     history, revision = _changeable_history(release), asked.revision
     target = None if asked.plan and revision is None else remedies.target_revision(release, history, revision)
     fields = {"revision": target, **asked.options(LONGEST_PHASE)}
@@ -138,7 +139,7 @@ def rolling_back(actor: Actor, release: ReleaseRef, asked: Asked) -> Change:
 
 
 def uninstalling(actor: Actor, release: ReleaseRef, asked: Asked) -> Change:
-    actor.require(Role.OPERATOR, "uninstall a release")
+    require_previewer(actor, "uninstall a release", asked.plan)
     history, fields = _history(release), {"keep_history": asked.keep_history}
     change = _change(actor, uninstall.KIND, "Uninstall", release, history, asked, remedies.of_uninstall, **fields)
     remedies.require_something_left(change.request, history)
@@ -163,7 +164,7 @@ def testing(actor: Actor, release: ReleaseRef, asked: Asked) -> Change:
 
 
 def repairing(actor: Actor, release: ReleaseRef, asked: Asked, only: Sequence[ObjectName] | None = None) -> Change:
-    actor.require(Role.OPERATOR, "repair a release")
+    require_previewer(actor, "repair a release", asked.plan)
     access.require_reachable(release.cluster)
     history = release.existing_history()
     if refusal := repair_refusal(release, history):

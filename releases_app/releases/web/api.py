@@ -6,8 +6,8 @@ from ninja import Path, Query, Router, Schema, Status
 from ninja.pagination import paginate
 
 from project.accounts import scopes
-from project.accounts.roles import Role
 from project.common.trees import Tree
+from project.controls.changes import require_previewer
 from project.operations.schemas import CHANGE_RESPONSES
 from project.web.api import ApiRequest, Paging
 from project.web.authorship import Edit, EditOut
@@ -200,7 +200,7 @@ def change_guard(request: ApiRequest, where: Where, body: schemas.GuardIn) -> Tr
 @router.post(IN_CLUSTER, response=CHANGE_RESPONSES)
 @scopes.aware
 def install_release(request: ApiRequest, cluster: str, body: schemas.InstallIn, dry_run: bool = False) -> Status[Any]:
-    request.auth.require(Role.OPERATOR, "install a release")  # before a plan is looked up for its address
+    require_previewer(request.auth, "install a release", body.plan)  # before a plan is looked up for its address
     release = changes.addressed(cluster, body.namespace, body.name, body.plan)
     return changes.installing(request.auth, release, body.asked()).answer(dry_run)
 

@@ -185,6 +185,7 @@ def _confirmed(
     request: PageRequest, where: dict[str, str], template: str, change: Callable[..., Change], **options: Any
 ) -> HttpResponse:
     """A change with nothing to edit: the page is its preview."""
+    request.user.actor.require(Role.OPERATOR, "change a release")
     release = queries.get(**where)
     if request.method == "POST":
         return _submit(request, change, release.ref)
@@ -221,6 +222,7 @@ def test(request: PageRequest, **where: str) -> HttpResponse:
 @scopes.aware
 def repair_page(request: PageRequest, **where: str) -> HttpResponse:
     actor, release = request.user.actor, queries.get(**where)
+    actor.require(Role.OPERATOR, "repair a release")
     if request.method == "POST":
         change = changes.repairing(actor, release.ref, Asked(plan_id(request), request.POST.getlist("accept")))
         return go_to(request, change.submit().get_absolute_url())

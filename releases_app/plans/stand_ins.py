@@ -1,0 +1,199 @@
+"""Renders a blindfolded plan, whose templates get masks in the place of the secrets that its caller did not send.
+
+The chart is rendered twice, with different masks, and what differs depends on a secret. No real secret is ever put
+anywhere but in the very field where the release's record has it already.
+"""
+
+import base64
+import re
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from project.clusters import access
+from project.common import yaml
+from project.common.errors import Invalid, Problem
+from project.common.masking import Masker, shapes
+from project.common.masking.layered import Layered
+from project.common.masking.masker import PLACEHOLDER
+from project.common.trees import ABSENT, Path, Tree, digest, scalars
+from project.operations.planning import listed
+from project.storage import keys
+from releases_app.helm import live, schema_refs
+from releases_app.helm.charts import DEFAULTS, Chart
+from releases_app.helm.commands import Helm
+from releases_app.helm.failures import HelmFailed
+from releases_app.helm.manifests import Rendered
+from releases_app.helm.sides import Side
+from releases_app.plans import rendering
+from releases_app.plans.intents import Deploy
+
+BLIND = "In this preview `lookup` finds nothing, and templates get masks in place of secrets, so objects may differ."
+
+_SCHEMA = "values.schema.json"
+_MASK = re.compile(r"(?:<|\\u003c)secret:([0-9a-f]{10})(?:>|\\u003e)")  # also after `toJson`
+_SECRET_DATA = (("data",), ("stringData",))
+
+
+def render(intent: Deploy, helm: Helm, trusted: Masker) -> tuple[Deploy, Masker, rendering.Output]:
+    """With the intent and the masker that the rest of the plan has to use."""
+    recorded = intent.base.objects if intent.base else []
+    trusted.learn_objects(each.live for each in live.read(access.client(intent.release.cluster), recorded) if each.live)
+    masker, masks = Layered(trusted), _Masks(trusted)
+    intent = masks.put_into(intent, masker)
+    masker.own.learn_values(intent.values, *intent.chart.defaults)
+    try:
+        output = _checked_output(intent, helm, masker, masks.names)
+    except Problem as problem:
+        problem.args = (masker.text(str(problem)) + f" {BLIND}" * isinstance(problem, HelmFailed),)
+        raise
+    Side(output.objects, hooks=output.hooks, release=intent.release.name).teach(masker.own)
+    unknowns = [BLIND, *output.unknowns]
+    if intent.base and intent.chart.mentions(b".Release.Revision"):
+        unknowns.append("In this preview `.Release.Revision` is 1.")
+    if not masks.real:
+        return intent, masker, replace(output, unknowns=unknowns)
+
+    twins = {}
+    with suppress(HelmFailed):  # then every object counts as unknown
+        twins = _by_identity(rendering.output(masks.swapped(intent), helm, masker).objects)
+    was = _by_identity(recorded)
+    settled = [masks.settled(item, twins.get(item.identity), was.get(item.identity)) for item in output.objects]
+    if unsure := [f"{item.kind} {item.name}" for item, is_sure in settled if not is_sure]:
+        unknowns.append(f"These are made from secrets, and may change or restart in ways not shown: {listed(unsure)}.")
+    return intent, masker, replace(output, objects=[item for item, _ in settled], unknowns=unknowns)
+
+
+@dataclass
+class _Masks:
+    trusted: Masker
+    real: dict[str, str] = field(default_factory=dict)  # by the digits of a mask, and by those of its twin
+    names: set[str] = field(default_factory=set)  # of the values that hold one
+
+    def put_into(self, intent: Deploy, masker: Layered) -> Deploy:
+        """A value that the release has already becomes what a viewer sees there."""
+        shown: dict[tuple[Path, str], Any] = {}
+        for tree in (intent.base.defaults, intent.base.values) if intent.base else ():
+            shown |= _masked_leaves(tree, self.trusted)
+
+        def given(path: Path, value: Any) -> Any:
+            seen = shown.get((path, str(value)), ABSENT)
+            return self._noted(path, value, masker.withheld(value) if seen is ABSENT else seen, self.trusted)
+
+        def defaults(tree: Tree) -> Tree:
+            hidden = _masked_leaves(tree, apart := keys.new_masker()) | shown
+            return _rewritten(tree, lambda path, value: self._noted(path, value, hidden[path, str(value)], apart))
+
+        return replace(intent, values=_rewritten(intent.values, given), chart=_with_defaults(intent.chart, defaults))
+
+    def swapped(self, intent: Deploy) -> Deploy:
+        def twin(found: re.Match[str]) -> str:
+            return f"<secret:{_twin(found[1])}>" if found[1] in self.real else found[0]
+
+        def swap(tree: Tree) -> Tree:
+            return _rewritten(tree, lambda _, value: _MASK.sub(twin, value) if isinstance(value, str) else value)
+
+        return replace(intent, values=swap(intent.values), chart=_without(_with_defaults(intent.chart, swap), _schemas))
+
+    def settled(self, item: Rendered, twin: Rendered | None, recorded: Rendered | None) -> tuple[Rendered, bool]:
+        """With what the record has, where that is what a secret gives or nobody can tell. And whether it is certain."""
+        others, was = dict(scalars(twin.body if twin else item.body)), dict(scalars(recorded.body if recorded else {}))
+        shown = dict(scalars(self.trusted.object(recorded.body))) if recorded else {}
+        is_sure = bool(twin) and others.keys() == dict(scalars(item.body)).keys()
+
+        def settle(path: Path, value: Any) -> Any:
+            nonlocal is_sure
+            if others.get(path, value) == value:
+                return value
+            real, is_data = self._put_back(value), item.kind == "Secret" and path[:-1] in _SECRET_DATA
+            is_same = path in was and real == str(was[path])
+            is_sure = is_sure and is_same
+            if path in was and (real != self._put_back(others[path]) or _words(real) == _words(str(was[path]))):
+                return was[path] if is_data else shown[path]
+            return _encoded(value) if is_data and path[0] == "data" and PLACEHOLDER.search(str(value)) else value
+
+        return replace(item, body=_rewritten(item.body, settle)), is_sure
+
+    def _noted(self, path: Path, value: Any, shown: Any, hider: Masker) -> Any:
+        for found in _MASK.finditer(str(shown)) if shown != value else ():
+            self.names.update(path[-1:])
+            real = value if shown == found[0] else hider.original(found[0])
+            self.real[found[1]] = self.real[_twin(found[1])] = str(real)
+        return shown
+
+    def _put_back(self, value: Any) -> str:
+        def put_back(text: str) -> str:
+            return _MASK.sub(lambda found: self.real.get(found[1], found[0]), text)
+
+        decoded = shapes.decoded(text := str(value))
+        return _encoded(put_back(decoded)) if _MASK.search(decoded) else put_back(text)
+
+
+def _checked_output(intent: Deploy, helm: Helm, masker: Masker, masked: set[str]) -> rendering.Output:
+    """Helm checks the values against the schemas that it can, unless it is only masks that they refuse."""
+    chart, why = _without(intent.chart, _reaching_outside), "it refers to a file or an address"
+    try:
+        output = rendering.output(replace(intent, chart=chart), helm, masker)
+    except HelmFailed as failure:
+        faults = re.findall(r"(?m)^\s*- (?:at '([^']*)'|(\S+)):", str(failure).partition("of the schema")[2])
+        if not faults or any(re.split("[./]", "".join(place))[-1] not in masked for place in faults):
+            raise
+        chart, why = _without(chart, _schemas), "it refuses the masks of secrets"
+        output = rendering.output(replace(intent, chart=chart), helm, masker)
+    if chart.files.keys() != intent.chart.files.keys():
+        output.unknowns.append(f"The values are not checked against a {_SCHEMA}, since {why}.")
+    return output
+
+
+def _schemas(name: str, content: bytes) -> bool:
+    return name.endswith(_SCHEMA)
+
+
+def _reaching_outside(name: str, content: bytes) -> bool:
+    return _schemas(name, content) and schema_refs.may_lead_outside(content)
+
+
+def _without(chart: Chart, is_dropped: Callable[[str, bytes], bool]) -> Chart:
+    return Chart({name: content for name, content in chart.files.items() if not is_dropped(name, content)})
+
+
+def _with_defaults(chart: Chart, edit: Callable[[Tree], Tree]) -> Chart:
+    """Unfolded. A values.yaml that cannot be read is for Helm to report."""
+    files = dict(chart.unfolded.files)
+    for name in filter(DEFAULTS.fullmatch, chart.unfolded.files):
+        with suppress(Invalid):
+            if (edited := edit(defaults := yaml.load_mapping(files[name], name))) != defaults:
+                files[name] = yaml.dump(edited).encode()
+    return Chart(files)
+
+
+def _masked_leaves(tree: Tree, masker: Masker) -> dict[tuple[Path, str], Any]:
+    masked = dict(scalars(masker.values(tree)))
+    return {(path, str(value)): masked[path] for path, value in scalars(tree)}
+
+
+def _rewritten(tree: Any, rewrite: Callable[[Path, Any], Any], path: Path = ()) -> Any:
+    """Of its texts and numbers, by the paths that `scalars` gives them."""
+    if isinstance(tree, dict):
+        return {key: _rewritten(item, rewrite, (*path, str(key))) for key, item in tree.items()}
+    if isinstance(tree, list):
+        return [_rewritten(item, rewrite, (*path, str(index))) for index, item in enumerate(tree)]
+    return tree if tree in (None, "") or isinstance(tree, bool) else rewrite(path, tree)
+
+
+def _by_identity(objects: Iterable[Rendered]) -> dict[tuple[str, ...], Rendered]:
+    return {item.identity: item for item in objects}
+
+
+def _twin(digits: str) -> str:
+    return digest(digits)[: len(digits)]
+
+
+def _encoded(text: str) -> str:
+    return base64.b64encode(text.encode()).decode()
+
+
+def _words(text: str) -> list[str]:
+    """A template may indent a secret of several lines, but not its mask."""
+    return (shapes.decoded(text) or text).split()
