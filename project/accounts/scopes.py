@@ -46,15 +46,18 @@ def for_role(role: str, text: str | Iterable[str]) -> list[str]:
 
 def narrow(queryset: Rows, actor: Actor, cluster: str | None = "cluster", namespace: str = "namespace") -> Rows:
     """The rows that the actor reaches, given the names of two fields. With `cluster=None` all are in `HOME_CLUSTER`."""
-    if not actor.is_limited:
-        return queryset
-    reached = Q(pk__in=[])
+    return queryset.filter(reached(actor, cluster, namespace)) if actor.is_limited else queryset
+
+
+def reached(actor: Actor, cluster: str | None = "cluster", namespace: str = "namespace") -> Q:
+    """What `narrow` asks of a row, for a limited actor."""
+    found = Q(pk__in=[])
     for scope in actor.scopes:
         in_cluster, _, in_namespace = scope.partition("/")
         if cluster or in_cluster == HOME_CLUSTER:
             here = ~Q(**{namespace: ""}) if in_namespace == ALL_NAMESPACES else Q(**{namespace: in_namespace})
-            reached |= here & Q(**{cluster: in_cluster}) if cluster else here
-    return queryset.filter(reached)
+            found |= here & Q(**{cluster: in_cluster}) if cluster else here
+    return found
 
 
 def aware(view: View) -> View:

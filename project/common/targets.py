@@ -33,6 +33,14 @@ class Target:
         return cls("module", name=name)
 
     @classmethod
+    def stack(cls, name: str) -> Self:
+        return cls("stack", name=name)
+
+    @classmethod
+    def promotion(cls, namespace: str, name: str) -> Self:
+        return cls("promotion", name=f"{namespace}/{name}")
+
+    @classmethod
     def parse(cls, key: str) -> Self:
         """Any text will do, such as a live topic. What has none of the forms with a namespace is in none."""
         kind, _, path = key.partition(":")
@@ -56,6 +64,11 @@ class Target:
     @property
     def short_name(self) -> str:
         return self.name or self.kind
+
+    @property
+    def spans_clusters(self) -> bool:
+        """Then it has no place of its own, and its operations name each of theirs as `cluster/namespace`."""
+        return self.kind in ("stack", "promotion")
 
     def place(self, modules_namespace: str) -> tuple[str, str]:
         """The cluster and namespace that freezes and approval rules go by. Modules and hooks count as in theirs."""

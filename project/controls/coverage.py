@@ -33,7 +33,9 @@ def places(target: str, others: Collection[str] = ()) -> set[str]:
 
     `others` are further namespaces that it touches: of the target's cluster, unless they name their own.
     """
-    cluster, namespace = Target.parse(target).place(settings.MODULES_NAMESPACE)
+    if (parsed := Target.parse(target)).spans_clusters:
+        return set(others)
+    cluster, namespace = parsed.place(settings.MODULES_NAMESPACE)
     own = ALL_NAMESPACES if target in _IN_EVERY_NAMESPACE else namespace
     return {each if "/" in each else f"{cluster}/{each}" for each in (own, *others)}
 

@@ -9,6 +9,7 @@ from django.utils import timezone
 from project.accounts import audit
 from project.accounts.roles import Actor
 from project.common.errors import Frozen
+from project.common.targets import Target
 from project.controls import coverage
 from project.controls.models import Emergency, Freeze
 from project.operations import kinds
@@ -75,7 +76,7 @@ def _was_weighed(freeze: Freeze, operation: Operation) -> bool:
 
 def _summary(freeze: Freeze, target: str, others: Collection[str]) -> str:
     summary = f"{freeze.summary.rstrip('.')}."
-    if coverage.covers(freeze.scope, target):
+    if coverage.covers(freeze.scope, target) or Target.parse(target).spans_clusters:
         return summary
     return f"{summary} This change {'writes' if freeze.scope.partition('/')[2] in others else 'may write'} there too."
 

@@ -25,7 +25,7 @@ def wait_for(run: Run, children: Iterable[Operation]) -> kinds.Wait | None:
     if failed := next((child for child in found if child.is_finished and child.state != State.SUCCEEDED), None):
         why = headline(failed.error) if failed.error else failed.reason
         raise ChildFailed(f"Operation {failed.id} ({failed.title}) did not succeed. {why}")
-    return _waiting([child for child in found if not child.is_finished])
+    return waiting([child for child in found if not child.is_finished])
 
 
 def disown(run: Run, children: Iterable[Operation]) -> None:
@@ -34,7 +34,8 @@ def disown(run: Run, children: Iterable[Operation]) -> None:
         run.operation.owned.filter(id__in=[child.id for child in children]).update(child_key="")
 
 
-def _waiting(unfinished: list[Operation]) -> kinds.Wait | None:
+def waiting(unfinished: list[Operation]) -> kinds.Wait | None:
+    """For a parent that judges its children's ends itself."""
     for child in unfinished:
         if question := child.asked:
             text = f"Operation {child.id} ({child.title}) asks: {question.text}"
@@ -48,7 +49,7 @@ def _join(run: Run) -> kinds.Outcome:
         return wait_for(run, run.operation.owned.only("id")) or kinds.Done()
     with run.writing() as now:
         transitions.call_off_children(run.operation, now)
-        return _waiting(list(run.operation.owned.unfinished().brief().order_by("id"))) or kinds.Done()
+        return waiting(list(run.operation.owned.unfinished().brief().order_by("id"))) or kinds.Done()
 
 
 # The `children` of a kind that has any. The engine adds it where the operation would otherwise end before them.

@@ -105,6 +105,7 @@ class Kind(Generic[R, M]):
     # Whether one of this kind has another cancelled that is slow and ahead of it in a lane. It is given the two.
     displaces: Callable[[Operation, Operation], bool] | None = None
     children: StepKind[R, M] | None = None  # `family.JOIN`, if it starts any
+    stops_at_first_failure: bool = False  # of a child: those that have not begun by then are called off at once
     writes_to_cluster: bool = True
     works_while_observing: bool = False  # whatever it writes, Quarterdeck does not write for it
     removes_its_page: bool = False

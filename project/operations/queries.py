@@ -1,5 +1,7 @@
 """Finding operations, for pages and the API."""
 
+from collections.abc import Callable, Iterable
+
 from django.db.models import Q
 
 from project.accounts import scopes
@@ -9,10 +11,19 @@ from project.operations import kinds
 from project.operations.models import Operation, OperationQuerySet, State
 from project.storage.transactions import storable
 
+# The ids of the operations that span clusters, and that a limited actor reaches all the same.
+spanning: list[Callable[[Actor], Iterable[int]]] = []
+
+
+def within_reach(found: OperationQuerySet, actor: Actor) -> OperationQuerySet:
+    if not actor.is_limited:
+        return found
+    return found.filter(scopes.reached(actor) | Q(id__in=[each for reached in spanning for each in reached(actor)]))
+
 
 def get_for(actor: Actor, operation_id: int) -> Operation:
     """One that is out of the actor's reach looks absent."""
-    if not (operation := scopes.narrow(Operation.objects.filter(id=operation_id), actor).first()):
+    if not (operation := within_reach(Operation.objects.filter(id=operation_id), actor).first()):
         raise NotFound(f"There is no operation {operation_id}.")
     return operation
 
@@ -30,7 +41,7 @@ def search(*, state: str = "", kind: str = "", target: str = "", q: str = "") ->
 def asking(target: str, actor: Actor) -> list[Operation]:
     """Each question once, although a save of settings repeats that of its module."""
     waiting = Operation.objects.brief().filter(target=target, state=State.WAITING, needs_approval=True)
-    found = {each.id: each for each in scopes.narrow(waiting, actor).order_by("id")}
+    found = {each.id: each for each in within_reach(waiting, actor).order_by("id")}
     return [each for each in found.values() if each.last_question.asks_for not in found]
 
 

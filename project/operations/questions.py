@@ -17,6 +17,8 @@ class Type(StrEnum):
     PLAN = "plan"  # a second person's approval
     LOSS = "loss"
     RISK = "risk"  # the change may hurt something else
+    STAGE = "stage"  # whether a rollout may go on into it
+    CHANGED = "changed"  # since the plan that a rollout started with
     REMOVAL = "removal"  # of a module, which nobody has asked for
     SCRIPT_START = "script-start"
     SCRIPT_OUTCOME = "script-outcome"

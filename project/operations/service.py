@@ -1,6 +1,6 @@
 """Submitting operations. Pages, API routes and the controller all come through here."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 
 from django.conf import settings
 
@@ -13,7 +13,7 @@ from project.operations import kinds, limits, registry, rights, scheduling, tran
 from project.operations.interruptions import Cancelled
 from project.operations.lanes import EXCLUSIVE
 from project.operations.models import IN_CLEANUP, Operation, State, Step
-from project.operations.planning import Plan, listed
+from project.operations.planning import Plan, PlannedStep, listed
 from project.operations.stored import Request
 from project.storage import prepared
 from project.storage.transactions import storable, writing
@@ -34,6 +34,7 @@ def submit(
     plan: Plan | None = None,
     namespaces: Collection[str] = (),
     audited: str = "",
+    steps: Sequence[PlannedStep] = (),
 ) -> Operation:
     """Older operations on the target with the same `supersede_key` end now, unless they are under way.
 
@@ -41,6 +42,7 @@ def submit(
     `parent` as `family` describes it, and one that has that key already is returned instead.
     `plan` is what a second person is shown, where one is needed. The request must be bound to it. Freezes and
     approval rules go by its namespaces, and by `namespaces`. `audited` is what the audit log says beyond the title.
+    `steps` is for a kind whose operations differ in which of its steps they take, and how often.
     """
     cluster, namespace = target.cluster, target.namespace
     others = {*namespaces, *(plan.namespaces if plan else ())} - {namespace or settings.MODULES_NAMESPACE}
@@ -53,7 +55,8 @@ def submit(
                 return started
         if requester := actor or (child_key and parent and parent.requested_by and limits.requester(parent)):
             rights.require_writable(kind)
-            scopes_gate.require(requester, cluster, namespace)
+            for place in others if target.spans_clusters else [f"{cluster}/{namespace}"]:
+                scopes_gate.require(requester, *place.split("/"))
         operation = Operation(
             kind=kind.name,
             target=target.key,
@@ -76,8 +79,8 @@ def submit(
 
         def insert(operation: Operation) -> None:
             operation.store()
-            steps = enumerate(kind.steps)
-            prepared.insert([Step(operation=operation, position=at, name=it.name, title=it.title) for at, it in steps])
+            taken = enumerate(steps or [PlannedStep(each.name, each.title) for each in kind.steps])
+            prepared.insert([Step(operation=operation, position=at, name=it.name, title=it.title) for at, it in taken])
 
         if not (actor or child_key or supersede_key):  # nothing needs its id first, so it is written only once
             scheduling.make_ready(operation, insert)

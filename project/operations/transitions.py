@@ -179,6 +179,8 @@ def end(operation: Operation, state: str, now: datetime) -> None:
     drop_lease(operation)
     operation.awaits_second_person = False
     steps = Step.objects.filter(operation=operation)
+    if state == State.FAILED and operation.child_key and not operation.ends_as:
+        _stop_siblings(operation, now)
     if state == State.CANCELLED and not operation.ends_as:
         steps.filter(state__in=(StepState.RUNNING, StepState.WAITING)).update(
             state=StepState.CANCELLED, finished_at=now
@@ -197,6 +199,13 @@ def end(operation: Operation, state: str, now: datetime) -> None:
     if state == State.SUCCEEDED:
         operation.error = ""
     _settle(operation)
+
+
+def _stop_siblings(failed: Operation, now: datetime) -> None:
+    """Its worker would begin the next of them before the parent has had a look."""
+    parent = Operation.objects.brief().get(id=failed.parent_id or 0)
+    if kinds.of(parent).stops_at_first_failure and not parent.ends_as:
+        call_off_children(parent, now)
 
 
 def _last_step(operation: Operation, state: str, now: datetime) -> kinds.StepKind | None:
@@ -257,12 +266,20 @@ def _rest(operation: Operation, reason: str, seconds: float | None, keep_lanes: 
     _settle(operation)
 
 
+def _is_news_to_its_parent(child: Operation) -> bool:
+    """An ordinary wait is not, unless the parent may be repeating a question that the child no longer asks."""
+    if child.state != State.WAITING or child.needs_approval or kinds.of(child).converges:
+        return True
+    return not Operation.objects.filter(id=child.parent_id or 0, state=State.WAITING, needs_approval=False).exists()
+
+
 def _settle(operation: Operation) -> None:
     operation.store()
     operation.announce()
     if not operation.holds_lanes:
         scheduling.release(operation)
-    waking.prompt(*operation.owner_topics)
+    if operation.child_key and _is_news_to_its_parent(operation):
+        waking.prompt(*operation.owner_topics)
     kind = kinds.of(operation)
     # One that converges tells of its own failures, so after none there is no recovery to tell of either.
     is_uneventful = kind.is_routine and kind.converges and operation.state == State.SUCCEEDED and not operation.failures

@@ -57,7 +57,7 @@ class Situation:
         self.actor = actor
 
     def its_operations(self) -> OperationQuerySet:
-        return scopes.narrow(operations.search(), self.actor)
+        return operations.within_reach(operations.search(), self.actor)
 
     def its_troubled_releases(self) -> QuerySet[Release]:
         return scopes.narrow(releases.troubled(), self.actor)

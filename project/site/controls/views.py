@@ -36,7 +36,7 @@ def in_force(request: HttpRequest) -> dict[str, Any]:
 @scopes.aware
 def controls_page(request: PageRequest) -> HttpResponse:
     actor = request.user.actor
-    waiting = scopes.narrow(operations.search(), actor).filter(awaits_second_person=True, needs_approval=True)
+    waiting = operations.within_reach(operations.search(), actor).filter(awaits_second_person=True, needs_approval=True)
     return render(request, "controls/page.html", {"rules": approvals.rules(actor), "waiting": waiting[:WAITING_SHOWN]})
 
 

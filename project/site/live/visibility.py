@@ -2,14 +2,14 @@
 
 from collections.abc import Collection
 
-from project.accounts import scopes
 from project.accounts.roles import Actor
 from project.common.targets import Target
+from project.operations import queries
 from project.operations.models import Operation
 
 # Each list's topic, with how the topics of its rows begin.
 _LISTS = {"releases": "release:", "dogus": "dogu:", "installations": "installation:", "operations": "operation:"}
-_SHARED = {"charts", "clusters", "controls"}
+_SHARED = {"charts", "clusters", "controls", "stacks"}
 
 
 def visible(actor: Actor, changed: Collection[str]) -> set[str]:
@@ -19,7 +19,7 @@ def visible(actor: Actor, changed: Collection[str]) -> set[str]:
     seen = {topic for topic in changed if topic in _SHARED or _reaches(actor, Target.parse(topic))}
     numbers = (topic.removeprefix("operation:") for topic in changed if topic.startswith("operation:"))
     named = Operation.objects.filter(id__in=[each for each in numbers if each.isdecimal() and len(each) < 18])
-    seen |= {f"operation:{number}" for number in scopes.narrow(named, actor).values_list("id", flat=True)}
+    seen |= {f"operation:{number}" for number in queries.within_reach(named, actor).values_list("id", flat=True)}
     for listing in _LISTS.keys() & set(changed):
         rows = {topic for topic in changed if topic.startswith(_LISTS[listing])}
         if not rows or rows & seen:

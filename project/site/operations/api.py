@@ -32,7 +32,7 @@ def list_operations(
     request: ApiRequest, state: State | None = None, kind: str = "", target: str = "", q: str = ""
 ) -> QuerySet[Operation]:
     """Newest first."""
-    return scopes.narrow(queries.search(state=state or "", kind=kind, target=target, q=q), request.auth)
+    return queries.within_reach(queries.search(state=state or "", kind=kind, target=target, q=q), request.auth)
 
 
 @router.get("/{int:id}", response=OperationDetailOut)

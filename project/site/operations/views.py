@@ -21,7 +21,7 @@ from project.web.pages import PageRequest, page_of, way_back
 @scopes.aware
 def operation_list(request: PageRequest) -> HttpResponse:
     filters = {name: request.GET.get(name, "") for name in ("state", "kind", "target", "q")}
-    found = scopes.narrow(queries.search(**filters), request.user.actor)
+    found = queries.within_reach(queries.search(**filters), request.user.actor)
     page = page_of(request, found if filters["kind"] else queries.notable(found))
     page.object_list = [limits.shown_to(request.user.actor, each) for each in page.object_list]
     context = {"page": page, "filters": filters, "states": State.values, "kinds": kinds.names()}
@@ -43,7 +43,7 @@ def operation_page(request: PageRequest, operation_id: int) -> HttpResponse:
         "target_url": kinds.of(operation).page(operation),
         "steps": steps,
         "editor_url": typed_forms.way_back(operation, actor),
-        "children": scopes.narrow(queries.search(), actor).filter(parent=operation).order_by("id")[:200],
+        "children": queries.within_reach(queries.search(), actor).filter(parent=operation).order_by("id")[:200],
     }
     return render(request, "operations/detail.html", context)
 

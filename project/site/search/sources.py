@@ -74,7 +74,7 @@ def _clusters(query: Query) -> Iterator[Hit]:
 
 def _operations(query: Query) -> Iterator[Hit]:
     """By its number, or else the newest that match."""
-    reached = scopes.narrow(Operation.objects.brief(), query.actor)
+    reached = operations.within_reach(Operation.objects.brief(), query.actor)
     number = "".join(query.words).removeprefix("#")
     found = list(reached.filter(id=int(number))) if number.isdecimal() and len(number) < 10 else []
     for each in found or query.best(operations.notable(reached), "title", "requested_by"):
