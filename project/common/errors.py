@@ -11,6 +11,7 @@ class Problem(Exception):
     code = "failed"
     title = "The request could not be carried out"
     transient = False  # whether the same request may work later with nothing changed
+    field: str | None = None  # where in the request its cause is, as in `releases.1.needs`
 
 
 class Invalid(Problem):

@@ -35,6 +35,7 @@ from releases_app.fleet.web.api import router as fleet
 from releases_app.installations.web.api import router as installations
 from releases_app.registries.web.api import router as registries
 from releases_app.releases.web.api import router as releases
+from releases_app.stacks.web.api import router as stacks
 
 DESCRIPTION = (
     "Send `Authorization: Bearer TOKEN`. Lists answer `{items, count}` and take `limit` and `offset`. A change answers "
@@ -78,6 +79,7 @@ api.add_router("/search", search)
 api.add_router("/clusters", clusters)
 api.add_router("", releases)
 api.add_router("", fleet)
+api.add_router("", stacks)
 api.add_router("", catalog)
 api.add_router("/registries", registries)
 api.add_router("", dogus)

@@ -25,6 +25,7 @@ from releases_app.installations.server_metrics import reader
 from releases_app.registries import upkeep as registries
 from releases_app.releases.controller import mirror, workloads
 from releases_app.releases.operations import recover
+from releases_app.stacks import controller as stacks
 
 Task = Callable[[], object]
 
@@ -50,7 +51,8 @@ CONTROLLER: list[Task] = [
     operations.keep_time,
     operations.keep_tidy,
     delivery.keep_delivering,
-    _every(300, once.prune, delivery.tidy),
+    _every(300, once.prune, delivery.tidy, stacks.drop_previews),
+    _every(settings.DRIFT_INTERVAL, stacks.check_drift),
     _every(30, scratch.sweep),
     _every(5, freezes.expire),
     _every(5, binary.update_notice),

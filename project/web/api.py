@@ -105,6 +105,18 @@ def authenticated(view: Callable[..., HttpResponse]) -> Callable[..., HttpRespon
     return guarded
 
 
+def taking_a_large_body(run: Callable[..., Any]) -> Callable[..., Any]:
+    """From whoever has a token, as much as `limits` lets through. For ninja's `decorate_view`."""
+
+    @wraps(run)
+    def read(request: Any, *args: Any, **kwargs: Any) -> Any:
+        if Token()(request) and not hasattr(request, "_body"):
+            request._body = request.read()
+        return run(request, *args, **kwargs)
+
+    return read
+
+
 def within_scopes(view: Callable[..., Any]) -> Callable[..., Any]:
     @wraps(view)
     def admitted(request: ApiRequest, *args: Any, **kwargs: Any) -> Any:

@@ -21,6 +21,7 @@ def fields(problem: Problem, path: str) -> dict[str, Any]:
         "status": problem.status,
         "detail": str(problem),
         "instance": path,
+        **({} if problem.field is None else {"errors": [{"field": problem.field, "message": str(problem)}]}),
     }
 
 

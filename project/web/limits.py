@@ -18,6 +18,8 @@ Application = Callable[..., Awaitable[None]]
 UPLOAD_PAGE = "/charts/uploads"
 UPLOAD_ROUTES = (UPLOAD_PAGE, "/api/v1/charts/uploads")
 MAX_UPLOAD_BYTES = 20 << 20
+STACKS_ROUTE = "/api/v1/stacks"
+MAX_STACK_BYTES = 32 << 20  # with its local charts, in base64
 _FORM_BYTES = 64 << 10  # what a multipart form adds to its file
 
 
@@ -25,8 +27,7 @@ def with_body_limit(application: Application) -> Application:
     async def limited(scope: dict[str, Any], receive: Receive, send: Send) -> None:
         received = 0
         path = scope["path"].removeprefix(scope.get("root_path", ""))
-        is_upload = scope["method"] == "POST" and path in UPLOAD_ROUTES
-        limit = MAX_UPLOAD_BYTES + _FORM_BYTES if is_upload else settings.DATA_UPLOAD_MAX_MEMORY_SIZE
+        limit, too_large = _limit_of(path if scope["method"] == "POST" else "")
 
         async def counting() -> Message:
             nonlocal received
@@ -34,7 +35,7 @@ def with_body_limit(application: Application) -> Application:
             received += len(message.get("body", b""))
             if received <= limit:
                 return message
-            kind, body = _refusal(_upload_too_large() if is_upload else errors.body_too_large(), path)
+            kind, body = _refusal(too_large, path)
             headers = [(b"content-type", kind.encode()), (b"content-length", b"%d" % len(body))]
             await send({"type": "http.response.start", "status": 413, "headers": headers})
             await send({"type": "http.response.body", "body": body})
@@ -45,8 +46,13 @@ def with_body_limit(application: Application) -> Application:
     return limited
 
 
-def _upload_too_large() -> Problem:
-    return TooLarge(f"The chart archive is over the limit of {MAX_UPLOAD_BYTES >> 20} MiB.")
+def _limit_of(posted_to: str) -> tuple[int, Problem]:
+    if posted_to in UPLOAD_ROUTES:
+        too_large = TooLarge(f"The chart archive is over the limit of {MAX_UPLOAD_BYTES >> 20} MiB.")
+        return MAX_UPLOAD_BYTES + _FORM_BYTES, too_large
+    if posted_to == STACKS_ROUTE:
+        return MAX_STACK_BYTES, TooLarge(f"The stack and its charts are over the limit of {MAX_STACK_BYTES >> 20} MiB.")
+    return settings.DATA_UPLOAD_MAX_MEMORY_SIZE, errors.body_too_large()
 
 
 def _refusal(problem: Problem, path: str) -> tuple[str, bytes]:

@@ -123,6 +123,10 @@ def _configured(repository: Repository, settings: Mapping[str, Any]) -> Reposito
     return repository
 
 
+def at(url: str) -> Repository | None:
+    return Repository.objects.filter(url=_address(url)[0]).first()
+
+
 def _address(url: str) -> tuple[str, str | None]:
     """And its query, if it has a `?`."""
     downloads.require_address(url, "`url`", ("https", "http", "oci"))

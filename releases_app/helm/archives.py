@@ -2,8 +2,12 @@
 
 import base64
 import hashlib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from datetime import timedelta
 from functools import lru_cache
+from types import MappingProxyType
 
 from project.common.trees import Tree
 from project.storage.transactions import writing
@@ -17,12 +21,27 @@ UNUSED_KEPT_FOR = timedelta(days=2)
 _RENEWED_AFTER = timedelta(hours=1)
 DIGEST_LENGTH = 40
 
+_lent: ContextVar[Mapping[str, charts.Chart]] = ContextVar("charts", default=MappingProxyType({}))
+
+
+def digest_of(archive: bytes) -> str:
+    return hashlib.sha256(archive).hexdigest()[:DIGEST_LENGTH]
+
+
+@contextmanager
+def lending(by_digest: Mapping[str, charts.Chart]) -> Iterator[None]:
+    """`find` finds these too, so that a preview can do without storing them."""
+    token = _lent.set(by_digest)
+    try:
+        yield
+    finally:
+        _lent.reset(token)
+
 
 def keep(archive: bytes, source: str = "The download") -> str:
     """Returns its digest. What is not a chart is refused. It expires unless it is pinned."""
     charts.unpack(archive, source)
-    digest = hashlib.sha256(archive).hexdigest()[:DIGEST_LENGTH]
-    content = base64.b64encode(archive).decode()
+    digest, content = digest_of(archive), base64.b64encode(archive).decode()
     with writing() as now:
         if not renew(digest):
             ChartArchive.objects.create(digest=digest, content=content, expires_at=now + UNUSED_KEPT_FOR)
@@ -37,10 +56,10 @@ def renew(digest: str) -> bool:
         return kept.exists()
 
 
-def pin(digest: str) -> None:
-    """Keeps it for good."""
+def pin(*digests: str) -> None:
+    """Keeps them for good."""
     with writing():
-        ChartArchive.objects.filter(digest=digest, expires_at__isnull=False).update(expires_at=None)
+        ChartArchive.objects.filter(digest__in=digests, expires_at__isnull=False).update(expires_at=None)
 
 
 def prune() -> None:
@@ -50,6 +69,8 @@ def prune() -> None:
 
 
 def find(digest: str) -> charts.Chart | None:
+    if lent := _lent.get().get(digest):
+        return lent
     kept = ChartArchive.objects.filter(digest=digest).first()
     return charts.unpack(base64.b64decode(kept.content), "The kept chart") if kept else None
 
@@ -59,7 +80,8 @@ def side_of(record: Record | None) -> Side:
         return Side()
     # Helm's record lacks the defaults of a subchart that Chart.yaml does not list. They are in the chart that was kept.
     kept = _defaults(record.kept_chart) if record.kept_chart and "/charts/" in record.manifest else ()
-    return Side(record.objects, record.values, record.hooks, [record.defaults, *kept], record.header.name)
+    defaults = [record.defaults, *kept]
+    return Side(record.objects, record.values, record.hooks, defaults, record.header.name, secrets=record.hidden_values)
 
 
 @lru_cache(maxsize=32)

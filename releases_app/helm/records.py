@@ -12,7 +12,7 @@ from functools import cached_property
 from typing import Any
 
 from project.common.errors import Problem
-from project.common.trees import Tree, at, mapping_at, mappings_at
+from project.common.trees import Path, Tree, at, digest, leaves, mapping_at, mappings_at
 from releases_app.helm import manifests
 
 SELECTORS = {"labelSelector": "owner=helm", "fieldSelector": "type=helm.sh/release.v1"}
@@ -30,6 +30,9 @@ INPUTS_LABEL = "quarterdeck.io/inputs"
 MODULE_LABEL = "quarterdeck.io/module"
 ADDON_OPERATOR_LABEL = "moduleChecksum"
 REPOSITORY_LABEL = "quarterdeck.io/repository"
+STACK_LABEL = "quarterdeck.io/stack"
+ADOPTED_LABEL = "quarterdeck.io/adopted-revision"  # that a stack found as it declares it, and did not make
+HIDDEN_LABEL = "quarterdeck.io/hidden-"  # the fingerprint of a path follows, whose value came from a Secret
 GATE_LABEL = "quarterdeck.io/gate"
 AT_GATE, FAILED_GATE, PASSED_GATE, NO_GATE = "open", "failed", "passed", "skipped"
 GATED_LABEL = "quarterdeck.io/gated-revision"  # Helm copies labels to later revisions
@@ -94,6 +97,16 @@ class Header:
         return "" if (name := self.labels.get(REPOSITORY_LABEL, "")) == "none" else name
 
     @property
+    def stack(self) -> str:
+        return self.labels.get(STACK_LABEL, "")
+
+    @property
+    def declared(self) -> str:
+        """The fingerprint of what its stack declared, if this very revision was made or adopted for that."""
+        is_own = self.stack and (self.writer or self.labels.get(ADOPTED_LABEL) == str(self.revision))
+        return self.labels.get(INPUTS_LABEL, "").removeprefix("none") if is_own else ""
+
+    @property
     def stamped_revision(self) -> str:
         return self.labels.get(STAMP_LABEL, "").partition(".")[2]
 
@@ -101,6 +114,10 @@ class Header:
     def writer(self) -> str:
         """The uid of the operation that wrote this very revision, if a Quarterdeck did."""
         return self.labels[STAMP_LABEL].partition(".")[0] if self.stamped_revision == str(self.revision) else ""
+
+
+def hidden_label(path: Path) -> str:
+    return HIDDEN_LABEL + digest(path)[:16]
 
 
 def header(secret: Tree) -> Header | None:
@@ -161,6 +178,13 @@ class Record:
     def values(self) -> Tree:
         """As supplied, without the chart's defaults."""
         return mapping_at(self.payload, "config")
+
+    @property
+    def hidden_values(self) -> list[str]:
+        """Those that came from Secrets, whatever they are called and wherever the chart puts them."""
+        labels = self.header.labels
+        found = leaves(self.values) if any(name.startswith(HIDDEN_LABEL) for name in labels) else ()
+        return [value for path, value in found if isinstance(value, str) and hidden_label(path) in labels]
 
     @property
     def defaults(self) -> Tree:

@@ -20,6 +20,7 @@ class Side:
     release: str = ""
     names: Sequence[str] = ()  # that are public, beside those of the objects
     supplied: Mapping[str, str] = field(default_factory=dict)  # see `Masker.supplied`
+    secrets: Sequence[str] = ()  # values that came from Secrets
 
     def teach(self, masker: Masker) -> Masker:
         hook_secrets = (str(hook.get("manifest") or "") for hook in self.hooks if hook.get("kind") == "Secret")
@@ -27,6 +28,7 @@ class Side:
         masker.supplied |= self.supplied
         masker.learn_names(self.release, *self.names, *(item.namespace for item in objects))
         masker.learn_names(*(str(hook.get("name")) for hook in self.hooks))
+        masker.learn_secrets(self.secrets)
         return masker.learn_values(self.values, *self.defaults).learn_objects(item.body for item in objects)
 
 

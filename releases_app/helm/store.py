@@ -1,6 +1,6 @@
 """Reading one release's records from the cluster itself. Decisions never rest on the mirror, which may lag."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -27,15 +27,30 @@ def headers_in(cluster: str, namespace: str, name: str = "") -> list[Header]:
     return _oldest_first(secrets)
 
 
-def settled_in(cluster: str, namespace: str, names: Sequence[str]) -> Iterator[Record]:
+def histories_in(cluster: str, namespace: str, names: Sequence[str]) -> dict[str, list[Header]]:
+    """As `ReleaseRef.history` of each, in one request for many."""
+    client, found = access.client(cluster), {name: list[Header]() for name in names}
+    for start in range(0, len(names), NAMES_PER_REQUEST):
+        selectors = {**records.SELECTORS, "labelSelector": _naming(names[start : start + NAMES_PER_REQUEST])}
+        for header in _oldest_first(client.items(resource_path("v1", "secrets", namespace), selectors, METADATA_LIST)):
+            found.get(header.name, []).append(header)
+    return found
+
+
+def _naming(names: Sequence[str]) -> str:
+    return f"owner=helm,name in ({','.join(names)})"
+
+
+def settled_in(
+    cluster: str, namespace: str, names: Sequence[str], known: Mapping[str, list[Header]] | None = None
+) -> Iterator[Record]:
     """The newest record of each of these releases, where that is deployed. It takes two requests for many."""
     client, path = access.client(cluster), resource_path("v1", "secrets", namespace)
     for start in range(0, len(names), NAMES_PER_REQUEST):
-        named = f"owner=helm,name in ({','.join(names[start : start + NAMES_PER_REQUEST])})"
-        listed = client.items(path, {**records.SELECTORS, "labelSelector": named}, METADATA_LIST)
-        newest = {header.name: header for header in _oldest_first(listed)}
-        for secret in client.items(path, {**records.SELECTORS, "labelSelector": f"{named},status=deployed"}):
-            if (header := records.header(secret)) and header == newest.get(header.name):
+        some = names[start : start + NAMES_PER_REQUEST]
+        histories = known or histories_in(cluster, namespace, some)
+        for secret in client.items(path, {**records.SELECTORS, "labelSelector": f"{_naming(some)},status=deployed"}):
+            if (header := records.header(secret)) and [header] == histories.get(header.name, [])[-1:]:
                 with suppress(records.Damaged):
                     yield records.decode(secret)
 
@@ -149,6 +164,12 @@ class ReleaseRef:
         annotations = {**metadata.get("annotations", {}), records.GATE_CAUSE_ANNOTATION: cause}
         metadata["annotations"] = {key: value for key, value in annotations.items() if value}
         access.client(self.cluster).replace(self._path(revision), secret)
+
+    def label(self, seen: Header, labels: Mapping[str, str]) -> None:
+        if (metadata := (secret := self._secret(seen.revision))["metadata"])["uid"] != seen.uid:
+            raise Conflict(f"The release {self} was replaced.")
+        metadata["labels"] |= labels
+        access.client(self.cluster).replace(self._path(seen.revision), secret)
 
     def forget(self, header: Header) -> None:
         """Deletes the record of an old revision."""

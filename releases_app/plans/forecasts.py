@@ -51,8 +51,8 @@ def of_helm(
     new_names: Collection[str] = (),
     coming_crds: Sequence[Tree] = (),
 ) -> Forecasts:
-    old = {_key(client, item): item for item in (intent.base.objects if intent.base else ())}
-    new = {_key(client, item) if item.name else (*item.identity[:3], str(id(item))): item for item in objects}
+    old = {key_of(client, item): item for item in (intent.base.objects if intent.base else ())}
+    new = {key_of(client, item) if item.name else (*item.identity[:3], str(id(item))): item for item in objects}
     leaving = [item for key, item in old.items() if key not in new and item.name]
     staying, going, hooked = (live.read(client, items) for items in (new.values(), leaving, hooks))
     found = Forecasts(old={item.identity: old[key] for key, item in new.items() if key in old})
@@ -166,9 +166,9 @@ def _words(hook: Rendered, annotation: str) -> set[str]:
 
 
 def _refuse_twins(client: KubeClient, objects: Sequence[Rendered], found: Forecasts) -> None:
-    counts = Counter(_key(client, item) for item in objects if item.name)
+    counts = Counter(key_of(client, item) for item in objects if item.name)
     for forecast in found.written:
-        if counts[_key(client, forecast.item)] > 1:
+        if counts[key_of(client, forecast.item)] > 1:
             forecast.findings.append(Finding(rehearsal.HELM, "The chart renders it twice, and Helm creates it twice."))
 
 
@@ -214,7 +214,7 @@ def _is_marked(present: Tree | None, trial: Rehearsal) -> bool:
     return is_helms and manifests.release_marked_on(present) == list(trial.marks.values())
 
 
-def _key(client: KubeClient, item: Rendered) -> Key:
+def key_of(client: KubeClient, item: Rendered) -> Key:
     """Its identity, without the namespace that a manifest may give to what is in none."""
     with suppress(discovery.UnknownKind):
         if not discovery.resolve(client, item.kind, item.api_version).namespaced:

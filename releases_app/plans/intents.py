@@ -33,6 +33,8 @@ class Deploy(_Intent):
     is_module: bool = False
     repairs: bool = False  # and so is one whose edits Helm would leave in place
     coming_crds: Sequence[Tree] = ()  # definitions that something else will have written by then
+    coming_names: Sequence[str] = ()  # of other objects that it will have made
+    secrets: Sequence[str] = ()  # those of the values that were read from Secrets
     # For an upgrade: the other releases of a chart, with their revisions. One of them may have brought a CRD.
     siblings: Callable[[ReleaseRef, str], Iterable[tuple[ReleaseRef, int]]] = lambda release, chart: ()
 

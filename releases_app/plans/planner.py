@@ -28,6 +28,7 @@ from releases_app.plans.forecasts import Forecasts, Method
 from releases_app.plans.intents import Deploy, Intent, Repair, Rollback, Uninstall
 from releases_app.registries import pull_secrets
 
+LOOKED_UP = "what the chart looks up"
 _FAILED_APPLY = re.compile(r"^Apply failed with \d+ conflicts?: ")
 
 
@@ -51,6 +52,7 @@ def draft(intent: Intent, helm: Helm | None, masker: Masker, output: rendering.O
     match intent:
         case Deploy():
             assert helm
+            masker.learn_secrets(intent.secrets)
             if blindness.is_on():
                 intent, masker, output = stand_ins.render(intent, helm, masker)
             made = _of_deploy(intent, helm, masker, output or rendering.output(intent, helm, masker))
@@ -109,7 +111,9 @@ def _of_deploy(intent: Deploy, helm: Helm, masker: Masker, output: rendering.Out
     crd_draft = crds.of_chart(intent, output.crds, masker)
     coming_crds = [*intent.coming_crds, *(item.body for item in crd_draft.due if item.kind == crd_specs.KIND)]
     server_side = rendering.is_server_side(intent, helm)
-    made = _of_helm(intent, after, server_side, masker, [release.namespace] * is_new, coming_crds)
+    made = _of_helm(
+        intent, after, server_side, masker, [*intent.coming_names, *[release.namespace] * is_new], coming_crds
+    )
     made.output, made.crd_draft, made.creates_namespace, plan = output, crd_draft, is_new, made.plan
     plan.chart, plan.pull_secrets = chart.label, output.pull_secrets
     plan.notes += [*output.notes, *[f"The namespace {release.namespace} is created."] * is_new]
@@ -118,9 +122,11 @@ def _of_deploy(intent: Deploy, helm: Helm, masker: Masker, output: rendering.Out
         where = ("v1", "Secret", release.namespace, "of Helm's record")
         plan.refusals.append(Refusal(*where, rehearsal.INVALID, rendering.too_large(chart)))
     plan.inputs |= registry_inputs(release.cluster)
+    if intent.secrets:
+        plan.inputs["the values from Secrets"] = digest(masker.secret(list(intent.secrets)))
     is_locked = intent.history and intent.history[-1].is_locked
     if chart.uses_lookup and not chart.is_unrepeatable and not is_locked:
-        plan.inputs["what the chart looks up"] = digest(output.raw.manifest)
+        plan.inputs[LOOKED_UP] = digest(output.raw.manifest)
     return made
 
 

@@ -64,6 +64,19 @@ class Gate:
     timeout: float | None = None
 
 
+@dataclass(frozen=True)
+class SecretValue:
+    """A value that stands in a Secret of the release's namespace."""
+
+    secret: str
+    key: str
+    path: str  # as for `--set`, where `\.` is a dot inside a name
+
+    @property
+    def keys(self) -> tuple[str, ...]:
+        return tuple(name.replace("\\.", ".") for name in re.split(r"(?<!\\)\.", self.path))
+
+
 def accepted(names: Sequence[str] | None) -> list[str]:
     if len(names or ()) > MAX_ACCEPTED or not all("/" in name and len(name) < 600 for name in names or ()):
         raise Invalid("`accept_refusals` takes the `id` of each refusal in the plan, such as Deployment/web.")

@@ -36,6 +36,8 @@ class Summary(models.Model):
     flux = models.TextField(blank=True, default="")  # the HelmRelease that manages it
     repository = models.CharField(max_length=63, blank=True, default="")
     writer = models.CharField(max_length=63, blank=True, default="")  # the uid of the operation that made it
+    stack = models.CharField(max_length=63, blank=True, default="")
+    declared = models.CharField(max_length=63, blank=True, default="")  # as `Header.declared`
     workloads = models.JSONField(default=list)  # kind, namespace and name of those in its manifest, unless superseded
     gate = models.CharField(max_length=63, blank=True, default="")  # as `Header.gate`
     gate_failure = models.TextField(blank=True, default="")

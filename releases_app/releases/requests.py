@@ -8,7 +8,7 @@ from project.operations.stored import Request
 from releases_app.helm.commands import Flags
 from releases_app.helm.crd_specs import UPDATE_CRDS
 from releases_app.helm.store import ReleaseRef
-from releases_app.releases.desired import Gate
+from releases_app.releases.desired import Gate, SecretValue
 
 
 @dataclass(frozen=True)
@@ -26,12 +26,21 @@ class FoundChart:
     record: str  # the uid of the record that it was checked against
 
 
+@dataclass(frozen=True)
+class Expected:
+    """The plan that a rollout made for this change. If that no longer holds, a person is asked."""
+
+    inputs: dict[str, str]
+    created: list[str]  # the kinds of the new objects, whose names may be random
+
+
 class ReleaseRequest(Request):
     cluster: str
     namespace: str
     name: str
     known_records: list[str] = []  # the uids of its history when this was requested
     seen_warnings: list[str] | None = None  # the premises that its preview warned of, if it had one
+    expected: Expected | None = None
 
     @classmethod
     def about(cls, release: ReleaseRef, **fields: object) -> Self:
@@ -70,6 +79,8 @@ class DeployRequest(ApplyRequest):
     found: FoundChart | None = None  # if it names no chart, and the record does not hold the whole one
     crds: str = UPDATE_CRDS
     description: str = ""
+    values_from: list[SecretValue] = []  # laid over `values` each time that it is planned
+    labels: dict[str, str] = {}  # for Helm's record
 
 
 class InstallRequest(DeployRequest):

@@ -140,6 +140,8 @@ class Mirror:
             module=header.labels.get(records.MODULE_LABEL, ""),
             repository=header.repository,
             writer=header.writer,
+            stack=header.stack,
+            declared=header.declared,
             gate=header.gate,
             gate_failure=storable(at(secret, "metadata", "annotations", records.GATE_CAUSE_ANNOTATION) or "", 2000),
             updated_at=header.touched_at,

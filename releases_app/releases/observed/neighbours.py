@@ -1,8 +1,10 @@
 """Helm releases as the premises see them. Each is named `namespace/name`."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from dataclasses import replace
+from types import MappingProxyType
 
 from project.accounts import confinement
 from project.accounts.roles import COMMAND_LINE
@@ -28,6 +30,18 @@ from releases_app.releases.observed import newer
 OLDEST_CANDIDATES, NEWEST_CANDIDATES = 4, 2
 # Stands for all the dependants that a limited person may not see. They still must not be broken.
 UNSEEN = "a release in another namespace"
+
+_foreseen: ContextVar[Mapping[str, App | None]] = ContextVar("neighbours", default=MappingProxyType({}))
+
+
+@contextmanager
+def foreseeing(apps: Mapping[str, App | None]) -> Iterator[None]:
+    """`around` takes these as the earlier changes of a rollout will leave them. None is one that will be gone."""
+    token = _foreseen.set(apps)
+    try:
+        yield
+    finally:
+        _foreseen.reset(token)
 
 
 def settings_of(release: ReleaseRef) -> str:
@@ -74,7 +88,8 @@ def around(release: ReleaseRef, needs: Iterable[Need]) -> dict[str, App]:
         if (name := unread.pop()) not in seen and is_seen(release.cluster, name):
             seen.add(name)
             with confinement.only_reading():
-                app = _read(ref(release.cluster, name), mirrored.get(name, ()))
+                foreseen = _foreseen.get()
+                app = foreseen[name] if name in foreseen else _read(ref(release.cluster, name), mirrored.get(name, ()))
             if app:
                 apps[name] = app
                 unread += [need.name for need in app.needs]

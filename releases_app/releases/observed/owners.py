@@ -40,6 +40,14 @@ def of(release: ReleaseRef, history: list[Header]) -> Owner:
     return Owner()
 
 
+def notes_on_stack(history: list[Header]) -> list[str]:
+    """For a change that does not come from the stack."""
+    stack = history[-1].stack if history and history[-1].status != "uninstalled" else ""
+    return [f"This release belongs to the stack {stack}. Change the stack's file too, or it is out of sync."] * bool(
+        stack
+    )
+
+
 def _module_labels(release: ReleaseRef, history: list[Header]) -> dict[str, str]:
     """With the values that the objects have, since the release may be that of an addon-operator with other settings."""
     try:

@@ -6,7 +6,7 @@ from project.operations.kinds import HELM_POOL, Done, Outcome, StepKind
 from project.operations.run import Run
 from releases_app.plans import applier, clearance
 from releases_app.plans.memo import HelmMemo
-from releases_app.releases.operations import steps
+from releases_app.releases.operations import steps, surprises
 from releases_app.releases.plan import common
 from releases_app.releases.plan.survey import Survey, fingerprint
 from releases_app.releases.requests import RepairRequest
@@ -26,8 +26,9 @@ def _plan_step(run: Run[RepairRequest, RepairMemo]) -> Outcome:
     # A queued request must not reach a release that took this one's name.
     if all(header.uid != run.request.known_record for header in survey.history):
         raise Conflict(f"The release {release} was replaced after this repair was requested.")
-    if loss := clearance.clear(run, survey.draft(run.masker).plan):
-        return loss
+    held = clearance.clear(run, plan := survey.draft(run.masker).plan)
+    if question := surprises.question(run, plan, common.inputs(survey.history)) or held:
+        return question
     run.memo.inputs, run.memo.due = common.inputs(survey.history), survey.fingerprints
     if not survey.due:
         return Done("There is nothing to repair.", skip=("restore",))

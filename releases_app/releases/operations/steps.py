@@ -28,7 +28,7 @@ from releases_app.plans.memo import HelmRun
 from releases_app.plans.planner import Draft
 from releases_app.releases.models import Revision
 from releases_app.releases.observed import secrecy
-from releases_app.releases.operations import guarded
+from releases_app.releases.operations import guarded, surprises
 from releases_app.releases.operations.guarded import GuardMemo
 from releases_app.releases.plan import common
 from releases_app.releases.plan.common import Planned
@@ -87,6 +87,7 @@ def signature(run: ReleaseRun[DeployRequest], verb: str, archive: str, repositor
     labels = {records.GATE_LABEL: gate, records.CHART_LABEL: archive or "none", records.INPUTS_LABEL: "none"}
     if repository is not None:
         labels[records.REPOSITORY_LABEL] = repository or "none"
+    labels |= run.request.labels
     description = run.request.description or f"{verb} by {run.operation.requested_by} in Quarterdeck"
     return commands.Signature(description, labels)
 
@@ -109,7 +110,8 @@ def planned(
     if history and not any(header.uid in run.request.known_records or locks.is_own(run, header) for header in history):
         happened = "replaced" if run.request.known_records else "installed by someone else"
         raise Conflict(f"The release {release} was {happened} after this change was requested.")
-    if history and _was_overtaken(run, history, current):
+    is_untouched = not (run.operation.needs_cleanup or memo.begun)
+    if history and not (is_untouched and run.request.expected) and _was_overtaken(run, history, current):
         raise StalePlan(
             f"This change is stale: someone else has changed {release} since its first attempt, and it would undo "
             "that. Nothing was changed. Preview and request it again."
@@ -117,7 +119,7 @@ def planned(
     memo.inputs = current
     run.remember()  # before anything can fail, so that a retry knows what this attempt saw
     plan = (made := compute(request or run.request, history, secrecy.teach(run.masker, release, history))).plan
-    if not (run.operation.needs_cleanup or memo.begun):  # or it has changed them itself
+    if is_untouched:  # or it has changed them itself
         previews.require_fresh(run.request.planned_inputs, plan.inputs)
     memo.guard, memo.found = made.guard, made.found
     run.remember()
@@ -128,10 +130,11 @@ def planned(
     except Problem:
         clearance.record(run, plan)
         raise
-    if loss := clearance.clear(run, plan):
-        return loss
-    if made.questions and not run.approver_of(question := f"risks/{digest(made.questions)}"):
-        return ask(Question(Type.RISK, question, " ".join(made.questions), Choice("Go on all the same")))
+    held = clearance.clear(run, plan)
+    if question := (is_untouched and surprises.question(run, plan, current)) or held:
+        return question
+    if made.questions and not run.approver_of(risks := f"risks/{digest(made.questions)}"):
+        return ask(Question(Type.RISK, risks, " ".join(made.questions), Choice("Go on all the same")))
     if made.draft:
         applier.hand_on(run, made.draft)
     warned = f" Despite a warning: {', '.join(warnings)}." if (warnings := plan.checklist.warnings) else ""

@@ -37,6 +37,7 @@ from releases_app.releases.plan.guard import GuardPlan, PlannedScript
 MAX_SCRIPT_BYTES = 256 << 10
 # Only warnings for a release that declares nothing, so that a fix is never locked out.
 GENERIC = ("same-application", "same-source", "no-downgrade", "healthy")
+SKIP_SET_GATE = "skip the health gate that an admin has set for a release"
 
 _USUAL_GATE = Gate()
 
@@ -65,6 +66,11 @@ def _declared_for_upgrade(release: ReleaseRef, chart: Chart, base: Record) -> tu
 
 def inputs(release: ReleaseRef) -> dict[str, str]:
     return {"the guard's settings": digest(neighbours.settings_of(release))}
+
+
+def has_set_gate(release: ReleaseRef) -> bool:
+    declared = declarations.read("", neighbours.settings_of(release), release.namespace)
+    return bool(declared.timeout or declared.stable_for or declared.on_failure)
 
 
 def needed_lanes(release: ReleaseRef, chart: Chart) -> dict[str, bool]:

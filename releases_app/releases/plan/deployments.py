@@ -1,10 +1,11 @@
 """The plans of an install and of an upgrade."""
 
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 from project.common.errors import Conflict
 from project.common.masking import Masker
-from project.common.trees import merge
+from project.common.trees import Tree, merge
 from releases_app.charts import ordering
 from releases_app.helm import cautions, charts, manifests
 from releases_app.helm.commands import Helm
@@ -12,12 +13,29 @@ from releases_app.helm.records import Header, Record
 from releases_app.helm.store import ReleaseRef
 from releases_app.plans import planner
 from releases_app.plans.intents import Deploy
-from releases_app.releases.observed import owners
+from releases_app.releases.observed import owners, secret_values
 from releases_app.releases.observed.neighbours import siblings
 from releases_app.releases.plan import assessment, chart_choice, common
 from releases_app.releases.plan.chart_choice import Source
 from releases_app.releases.plan.common import Planned
-from releases_app.releases.requests import InstallRequest, UpgradeRequest
+from releases_app.releases.requests import DeployRequest, InstallRequest, UpgradeRequest
+
+
+@dataclass(frozen=True)
+class Coming:
+    """What the earlier changes of a rollout will have made by the time of this one."""
+
+    crds: Sequence[Tree] = ()
+    names: Sequence[str] = ()
+
+
+_NOTHING = Coming()
+
+
+def _completed(intent: Deploy, request: DeployRequest, coming: Coming) -> Deploy:
+    read = secret_values.read(request.release, request.values_from)
+    values = merge(intent.values, secret_values.as_values(read)) if read else intent.values
+    return replace(intent, values=values, secrets=[*read.values()], coming_crds=coming.crds, coming_names=coming.names)
 
 
 def require_free(release: ReleaseRef, history: list[Header]) -> None:
@@ -25,37 +43,44 @@ def require_free(release: ReleaseRef, history: list[Header]) -> None:
         raise Conflict(f"The release {release} exists and is {history[-1].status}. Upgrade it, or choose another name.")
 
 
-def intend_install(request: InstallRequest, history: list[Header]) -> Deploy:
+def intend_install(request: InstallRequest, history: list[Header], coming: Coming = _NOTHING) -> Deploy:
     chart = chart_choice.requested_chart(request.archive)
-    return Deploy(request.release, history, None, chart, request.values or {}, request.flags, request.crds)
+    intent = Deploy(request.release, history, None, chart, request.values or {}, request.flags, request.crds)
+    return _completed(intent, request, coming)
 
 
-def of_install(helm: Helm, request: InstallRequest, history: list[Header], masker: Masker) -> Planned:
-    draft = planner.draft(intend_install(request, history), helm, masker)
+def of_install(
+    helm: Helm, request: InstallRequest, history: list[Header], masker: Masker, coming: Coming = _NOTHING
+) -> Planned:
+    draft = planner.draft(intend_install(request, history, coming), helm, masker)
     return Planned(draft.plan, draft, assessment.of_install(draft, request.overrides, request.gate).add_to(draft.plan))
 
 
-def intend_upgrade(request: UpgradeRequest, history: list[Header]) -> tuple[Deploy, Source]:
+def intend_upgrade(request: UpgradeRequest, history: list[Header], coming: Coming = _NOTHING) -> tuple[Deploy, Source]:
     """Whatever the request leaves out comes from the last deployed revision."""
     release = request.release
     source = chart_choice.source_of(request, history, base := chart_choice.base_of(release, history))
     values = request.values
     if values is None or request.reuse_values:
         values = merge(base.values, values or {})
-    intent = Deploy(release, history, base, source.chart, values, request.flags, request.crds)
+    intent = _completed(
+        Deploy(release, history, base, source.chart, values, request.flags, request.crds), request, coming
+    )
     labels = owners.of(release, history).labels
     return replace(intent, is_rebuilt=not source.archive, object_labels=labels, siblings=siblings), source
 
 
-def of_upgrade(helm: Helm, request: UpgradeRequest, history: list[Header], masker: Masker) -> Planned:
+def of_upgrade(
+    helm: Helm, request: UpgradeRequest, history: list[Header], masker: Masker, coming: Coming = _NOTHING
+) -> Planned:
     try:
-        return _of_upgrade(helm, request, history, masker)
+        return _of_upgrade(helm, request, history, masker, coming)
     except charts.SourceNeeded as lack:
-        return _of_upgrade(helm, chart_choice.with_found_chart(request, history, helm, lack), history, masker)
+        return _of_upgrade(helm, chart_choice.with_found_chart(request, history, helm, lack), history, masker, coming)
 
 
-def _of_upgrade(helm: Helm, request: UpgradeRequest, history: list[Header], masker: Masker) -> Planned:
-    intent, source = intend_upgrade(request, history)
+def _of_upgrade(helm: Helm, request: UpgradeRequest, history: list[Header], masker: Masker, coming: Coming) -> Planned:
+    intent, source = intend_upgrade(request, history, coming)
     draft, base, newest = planner.draft(intent, helm, masker), intent.base, history[-1]
     assert base and draft.output
     objects = draft.output.objects

@@ -18,7 +18,7 @@ from project.operations.lanes import EXCLUSIVE
 from project.operations.models import Operation
 from project.operations.planning import Plan
 from project.storage import keys
-from releases_app.guards import checklist, declarations
+from releases_app.guards import checklist
 from releases_app.helm import archives, drift
 from releases_app.helm.charts import Chart, SourceNeeded
 from releases_app.helm.commands import LONGEST_PHASE, Helm
@@ -29,7 +29,7 @@ from releases_app.helm.store import ReleaseRef
 from releases_app.plans import blindness, locks, planner
 from releases_app.releases import desired
 from releases_app.releases.desired import Asked
-from releases_app.releases.observed import neighbours, owners, secrecy
+from releases_app.releases.observed import owners, secrecy
 from releases_app.releases.observed.objects import ObjectName
 from releases_app.releases.operations import install, recover, repair, rollback, test, uninstall, upgrade
 from releases_app.releases.operations.steps import Requested
@@ -59,6 +59,8 @@ class ReleaseChange(Change[Requested]):
                 lambda: common.masked(masker, partial(self.compute, self.request, self.history, masker))
             )
         plan = replace(planned.plan, inputs={**common.inputs(self.history), **planned.plan.inputs})
+        if self.kind.name not in (recover.KIND.name, test.KIND.name):
+            plan.notes += owners.notes_on_stack(self.history)
         return plan, self.request.but(seen_warnings=plan.checklist.warnings, found=planned.found)
 
     def prepare(self) -> None:
@@ -122,10 +124,8 @@ def upgrading(actor: Actor, release: ReleaseRef, asked: Asked) -> Change:
         fields["takes_newest"] = bool(asked.chart.strip()) and "://" not in asked.chart and not asked.version.strip()
     compute = _with_helm(deployments.of_upgrade, release)
     change = _change(actor, upgrade.KIND, "Upgrade", release, history, asked, compute, **fields)
-    if not change.request.wait:
-        declared = declarations.read("", neighbours.settings_of(release), release.namespace)
-        if declared.timeout or declared.stable_for or declared.on_failure:
-            actor.require(Role.ADMIN, "skip the health gate that an admin has set for a release")
+    if not change.request.wait and assessment.has_set_gate(release):
+        actor.require(Role.ADMIN, assessment.SKIP_SET_GATE)
     return _rendering(change, asked, None if change.request.source else _upgrades_chart(change), origins, choice)
 
 

@@ -34,6 +34,7 @@ class ReleaseOut(Schema):
     description: str
     updated_at: datetime
     module: str = Field(description="The module that manages it, if any.")
+    stack: str = Field(description="The stack that it belongs to, if any.")
     damage: str = Field(description="Why its record cannot be read, if it cannot.")
     flux: str = Field(description="The `namespace/name` of the Flux HelmRelease that manages it, if any.")
     repository: str = Field(description="Where Quarterdeck last took its chart from, if it did.")

@@ -1,0 +1,44 @@
+"""Values that a release takes from Secrets of its namespace, read with the rights of whoever asks."""
+
+import base64
+from collections.abc import Mapping, Sequence
+from functools import cache
+from typing import Any
+
+from project.clusters import access
+from project.common.errors import Invalid
+from project.common.trees import Path, Tree, mapping_at, merge
+from project.kube.client import resource_path
+from releases_app.helm.store import ReleaseRef
+from releases_app.releases.desired import SecretValue
+
+
+class MissingSecret(Invalid):
+    code = "missing-secret"
+    title = "A value cannot be read from its Secret"
+
+
+def read(release: ReleaseRef, sources: Sequence[SecretValue]) -> dict[Path, str]:
+    @cache
+    def secret(name: str) -> Tree | None:
+        return access.client(release.cluster).find(resource_path("v1", "secrets", release.namespace, name))
+
+    def value(source: SecretValue) -> str:
+        where = f"Secret {release.namespace}/{source.secret} in the cluster {release.cluster}"
+        if (found := secret(source.secret)) is None:
+            raise MissingSecret(f"There is no {where}.")
+        if source.key not in (data := mapping_at(found, "data")):
+            raise MissingSecret(f"The {where} has no key {source.key}.")
+        try:
+            return base64.b64decode(data[source.key]).decode()
+        except UnicodeDecodeError:
+            raise MissingSecret(f"The key {source.key} of the {where} is not text, as a value has to be.") from None
+
+    return {source.keys: value(source) for source in sources}
+
+
+def as_values(by_path: Mapping[Path, str]) -> Tree:
+    def nested(path: Path, text: str) -> Any:
+        return {path[0]: nested(path[1:], text)} if path else text
+
+    return merge(*(nested(path, text) for path, text in by_path.items()))

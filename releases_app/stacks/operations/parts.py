@@ -1,0 +1,133 @@
+"""Starting a rollout's children when it is their turn, and judging how they have ended."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from django.db.models import QuerySet
+
+from project.accounts import audit
+from project.common.headlines import headline
+from project.common.targets import Target
+from project.live import feed
+from project.operations import family, kinds, limits, service
+from project.operations.kinds import Wait
+from project.operations.models import Operation, State
+from project.operations.planning import Plan
+from project.operations.rollouts import Action
+from releases_app.releases.operations import install, repair, rollback, uninstall, upgrade
+from releases_app.releases.requests import ReleaseRequest
+from releases_app.stacks.desired import order
+from releases_app.stacks.models import TOPIC, Placement
+from releases_app.stacks.operations.requests import RolloutRun
+
+# Unfinished children. It keeps a large rollout from standing before everyone else in the pool's queue.
+WINDOW = 12
+
+_KINDS: dict[str, tuple[kinds.Kind, str]] = {
+    Action.INSTALL: (install.KIND, "Install"),
+    Action.UPGRADE: (upgrade.KIND, "Upgrade"),
+    Action.REPAIR: (repair.KIND, "Repair"),
+    Action.ROLLBACK: (rollback.KIND, "Roll back"),
+    Action.UNINSTALL: (uninstall.KIND, "Uninstall"),
+}
+
+
+def submit(run: RolloutRun, kind: kinds.Kind, verb: str, placement: Placement, request: ReleaseRequest) -> Operation:
+    """Inside `run.writing()`."""
+    parent, release, plan = run.operation, placement.ref, Plan.read(placement.plan)
+    child = service.submit(
+        kind,
+        target=release.target,
+        title=f"{verb} {release}",
+        lanes=placement.lanes or None,
+        request=request,
+        cause=f"{parent.title}.",
+        parent=parent,
+        child_key=f"{kind.name}/{release.key}",
+        plan=plan,
+    )
+    told = f"operation {child.id}: {child.title}, for operation {parent.id}."
+    audit.record(limits.requester(parent), kind.name, release.key, told)
+    feed.publish(TOPIC)
+    return child
+
+
+def start(run: RolloutRun, placement: Placement) -> Operation:
+    kind, verb = _KINDS[placement.action]
+    return submit(
+        run, kind, verb, placement, kind.request.read(placement.request).but(shown_losses=_agreed(run, placement))
+    )
+
+
+def _agreed(run: RolloutRun, placement: Placement) -> list[str]:
+    return [loss["id"] for loss in placement.plan["losses"] if loss["id"] in run.request.shown_losses]
+
+
+def change(run: RolloutRun, placements: QuerySet[Placement], at_once: int) -> Wait | None:
+    """None once all have succeeded."""
+
+    def start_all(due: QuerySet[Placement]) -> None:
+        with run.writing():
+            for placement in due.defer("wish") if may_start(run) else ():
+                child = start(run, placement)
+                placements.filter(id=placement.id).update(operation=child, writer=child.uid.hex)
+
+    return drive(run, placements, "operation", at_once, start_all)
+
+
+def drive(
+    run: RolloutRun,
+    placements: QuerySet[Placement],
+    child: str,
+    at_once: int,
+    start: Callable[[QuerySet[Placement]], None],
+) -> Wait | None:
+    """`child` is the field of a placement that `start` fills."""
+    ids, parts = {}, []
+    fields = ("id", "cluster", "namespace", "name", "after", "action", "outcome", f"{child}__state")
+    for id, cluster, namespace, name, after, action, outcome, state in placements.values_list(*fields):
+        ids[key := Target.release(cluster, namespace, name).key] = id
+        is_change = child == "operation"
+        needs_none = is_change and (action not in _KINDS or (not state and outcome == State.SUCCEEDED))
+        parts.append(order.Part(key, cluster, after * is_change, bool(state), needs_none or state == State.SUCCEEDED))
+    if all(part.is_done for part in parts):
+        return None
+    _raise_failure(run)
+    room = WINDOW - sum(part.is_started and not part.is_done for part in parts)
+    if due := order.due(parts, at_once)[: max(room, 0)]:
+        start(placements.filter(id__in=[ids[key] for key in due]))
+    return waiting(run)
+
+
+def may_start(run: RolloutRun) -> bool:
+    """Inside `run.writing()`, so that no child can fail and no newer rollout arrive between this and the start."""
+    operation = run.operation
+    newer = Operation.objects.on(operation.target).filter(id__gt=operation.id, awaits_second_person=False)
+    is_replaced = operation.supersede_key and newer.filter(supersede_key=operation.supersede_key).exists()
+    return not (is_replaced or _unsuccessful(operation).exists())
+
+
+def waiting(run: RolloutRun) -> Wait:
+    """A rollout lends its lane while it waits, so that a newer one can replace it. An undo is not replaced."""
+    unfinished = list(run.operation.owned.unfinished().brief().order_by("id"))
+    wait = family.waiting(unfinished) or Wait("Looking again.", 1)
+    return replace(wait, keep_lanes=not run.operation.supersede_key)
+
+
+def _unsuccessful(parent: Operation) -> QuerySet[Operation]:
+    children = parent.owned.brief()
+    return children.filter(state__in=(State.FAILED, State.CANCELLED)) | children.unfinished().exclude(ends_as="")
+
+
+def _raise_failure(run: RolloutRun) -> None:
+    """It names the child that failed, and not one that was called off for that."""
+    found = list(_unsuccessful(run.operation).order_by("id"))
+    culprits = [child for child in found if State.FAILED in (child.state, child.ends_as)] or found
+    if not culprits or not all(child.is_finished for child in culprits):
+        return
+    if not all(child.can_retry for child in culprits):
+        run.memo.is_spent = "One of its releases was rolled back. Request the rollout again."
+        run.remember()
+    first, more = culprits[0], len(culprits) - 1
+    ended = f"failed. {headline(first.error)}" if first.error else f"did not finish. {first.reason}"
+    raise family.ChildFailed(f"Operation {first.id} ({first.title}) {ended}" + f" So did {more} more." * bool(more))

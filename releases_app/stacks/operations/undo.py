@@ -1,0 +1,63 @@
+"""The clean-up of a rollout with `onFailure: rollback`. It undoes one release at a time, newest first."""
+
+from dataclasses import replace
+
+from project.common.errors import Problem
+from project.common.headlines import headline
+from project.operations import limits
+from project.operations.kinds import Done, Outcome, Skipped
+from project.operations.models import State
+from project.operations.planning import listed
+from releases_app.stacks.models import Placement
+from releases_app.stacks.operations import parts
+from releases_app.stacks.operations.requests import RolloutRun
+from releases_app.stacks.plan import drafts, undoing
+
+ATTEMPTS = 3  # before a cluster that is away is passed over, so that the others are undone
+
+
+def clean_up(run: RolloutRun) -> Outcome:
+    if run.operation.ends_as != State.FAILED:
+        return Skipped("It was stopped and has not failed, so what it has changed stays.")
+    if not run.memo.is_spent:
+        run.memo.is_spent = "It was undone. Request the rollout again."
+        run.remember()
+    begun = Placement.objects.filter(rollout=run.request.rollout, action__in=undoing.UNDOABLE).exclude(writer="")
+    left = begun.exclude(outcome=Placement.UNDONE).exclude(undo__state=State.SUCCEEDED)
+    for placement in left.defer(*Placement.ENCRYPTED).select_related("undo").order_by("-operation_id"):
+        if str(placement.id) in run.memo.not_undone:
+            continue
+        if not placement.undo:
+            why = _start(run, placement)
+        else:
+            why = (placement.undo.is_finished and (headline(placement.undo.error) or placement.undo.reason)) or ""
+        if why:
+            run.memo.not_undone[str(placement.id)] = f"{placement.ref} in the cluster {placement.cluster} ({why})"
+            run.remember()
+        elif placement.undo:
+            return replace(parts.waiting(run), keep_lanes=True)
+    if run.memo.not_undone:
+        raise Problem(f"Not undone: {listed(run.memo.not_undone.values())}.")
+    return Done("Every install and upgrade of this rollout is undone.")
+
+
+def _start(run: RolloutRun, placement: Placement) -> str:
+    """Returns why it is left as it is, if it is. Nobody is there to approve a loss."""
+    try:
+        (drawn,) = drafts.draw(limits.requester(run.operation), [undoing.wish_for(placement)])
+    except Problem as problem:
+        if problem.transient and run.operation.failures < ATTEMPTS:
+            raise
+        return str(problem)
+    if lost := listed(loss.label for loss in drawn.plan.losses):
+        return f"That would destroy data of {lost}."
+    refusals = drafts.standing_refusals(drawn.placement, drawn.plan)
+    if why := drawn.obstacle or next((each.message for each in refusals), ""):
+        return why
+    with run.writing():
+        if drawn.placement.is_changed:
+            placement.undo = parts.start(run, drawn.placement)
+        elif placement.operation and placement.operation.needs_cleanup:  # its own policy has rolled it back
+            placement.outcome = Placement.UNDONE
+        placement.save(update_fields=["undo", "outcome"])
+    return ""

@@ -1,0 +1,268 @@
+"""Previewing and requesting rollouts: of a stack, of one release's new version, or back again."""
+
+import uuid
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import asdict, dataclass, replace
+
+from project.accounts import audit, scopes_gate
+from project.accounts.roles import COMMAND_LINE, Actor, Role
+from project.clusters import access
+from project.common.errors import Conflict, Invalid, NotFound, StalePlan
+from project.common.targets import Target
+from project.common.trees import digest
+from project.controls.changes import PlannedChange
+from project.live import feed
+from project.operations import previews, queries, service, steering
+from project.operations.models import Operation
+from project.operations.planning import Plan, listed
+from project.operations.rollouts import Action, PlannedStage
+from project.storage.transactions import writing
+from releases_app.guards import checklist
+from releases_app.helm import archives
+from releases_app.helm.commands import LONGEST_PHASE
+from releases_app.plans import clearance
+from releases_app.releases.plan import assessment
+from releases_app.stacks.desired import order, wishes
+from releases_app.stacks.desired.document import PromotionIn, StackIn, StackReleaseIn, StagedIn
+from releases_app.stacks.desired.wishes import Wish
+from releases_app.stacks.models import TOPIC, Member, Placement, Rollout, Stack
+from releases_app.stacks.observed import standing
+from releases_app.stacks.operations.requests import RolloutRequest
+from releases_app.stacks.operations.rollout import KIND
+from releases_app.stacks.plan import drafts, leftovers, looks, promotions, undoing
+from releases_app.stacks.plan.chart_choice import Charts
+from releases_app.stacks.plan.drafts import Draft
+
+_LOCAL_CHART = "apply a local chart"
+
+
+@dataclass
+class RolloutChange(PlannedChange[RolloutRequest]):
+    draft: Draft
+    charts: Charts | None = None  # None if the draft is stored already
+    obstacles: Sequence[str] = ()  # that only a named plan gets past
+
+    def preview(self) -> Plan:
+        """One that was planned blind is not kept, since it does not show what would run."""
+        is_blind = not self.actor.is_operator or (self.charts and self.charts.local and not self.actor.is_admin)
+        steps = [step for step, _ in order.agenda(self.draft.rollout.planned_stages)]
+        if is_blind:
+            return replace(self.plan, kind=self.kind.name, target=self.target.key, steps=steps)
+        self._keep_charts()
+        with writing():
+            self._store()
+        return replace(super().preview(), steps=steps)
+
+    def submit(self) -> Operation:
+        self.actor.require(Role.OPERATOR, "start a rollout")
+        if self.draft.rollout.admin_only:
+            self.actor.require(Role.ADMIN, self.draft.rollout.admin_only)
+        if self.obstacles:
+            raise Conflict(f"{' '.join(self.obstacles)} Preview it, and name that plan to go on all the same.")
+        self._keep_charts()
+        return super().submit()
+
+    def require_possible(self, plan: Plan) -> None:
+        if plan.refusals:
+            details = listed(f"{each.label}: {each.message.removesuffix('.')}" for each in plan.refusals)
+            raise clearance.Refused(f"A part of this rollout would fail. {details}. Nothing was changed.")
+
+    def start(self, request: RolloutRequest, plan: Plan | None, namespaces: Collection[str]) -> Operation:
+        rollout = self.draft.rollout
+        self._store()
+        archives.pin(*{each.wish.get("archive", "") for each in self.draft.placements})
+        if rollout.undoes:
+            _make_way(self.actor, rollout)
+        operation = service.submit(
+            self.kind,
+            target=self.target,
+            title=self.title,
+            request=request,
+            actor=self.actor,
+            supersede_key="" if rollout.undoes else self.kind.name,
+            plan=plan,
+            namespaces=namespaces,
+            audited=self.plan.headline,
+            steps=[step for step, _ in order.agenda(rollout.planned_stages)],
+        )
+        if not Rollout.objects.filter(id=rollout.id, operation=None).update(operation=operation):
+            raise StalePlan("That plan was applied already. Preview again.")
+        for each in self.draft.placements:
+            for name, reason in each.request.get("overrides", {}).items():
+                audit.record(self.actor, "premise.override", each.ref.key, f"{name}: {reason}")
+        feed.publish(TOPIC)
+        return operation
+
+    def _keep_charts(self) -> None:
+        if self.charts:
+            self.charts.keep()
+
+    def _store(self) -> None:
+        if self.charts:
+            self.draft.rollout.save()
+            Placement.objects.bulk_create(self.draft.placements)
+
+
+def applying(actor: Actor, asked: StackIn) -> RolloutChange:
+    actor.require(Role.PLANNER, "preview or apply a stack")
+    if asked.plan:
+        return _named(actor, asked.plan, asked, "stack")
+    if not asked.name or asked.releases is None:
+        raise wishes.refuse("", "A stack needs a `name` and `releases`, unless `plan` names a preview.")
+    labels, charts = _labels(), Charts(actor, asked.charts)
+    stages = wishes.staged(asked.stages, labels)
+    wished = wishes.of_stack(asked.name, asked.releases, stages, labels, LONGEST_PHASE)
+    members = list(Member.objects.filter(stack=asked.name))
+    left, notes = leftovers.of_stack(asked.name, wished, members, stages, prunes=asked.prune)
+    _require_reach(
+        actor, [*(each.place for each in (*wished, *left)), *(f"{m.cluster_id}/{m.namespace}" for m in members)]
+    )
+    wished = [_completed(wish, asked.releases[int(wish.field.partition(".")[2])], charts) for wish in wished]
+    rollout = Rollout(target=Target.stack(asked.name).key, title=f"Roll out the stack {asked.name}", stack=asked.name)
+    rollout.on_failure, rollout.notes = asked.on_failure, notes
+    draft, _ = _draft(actor, rollout, stages, wishes.removals_in_turn([*wished, *left]), charts)
+    passed = {(each.ref.key, each.stage, each.fingerprint) for each in members if each.has_passed}
+    for wish, placement in zip(wished, draft.placements, strict=False):
+        placement.has_passed = (wish.key, wish.stage, wish.fingerprint) in passed
+    return _change(actor, draft, asked, charts)
+
+
+def promoting(actor: Actor, asked: PromotionIn) -> RolloutChange:
+    actor.require(Role.PLANNER, "preview or start a promotion")
+    if asked.plan:
+        return _named(actor, asked.plan, asked, "promotion")
+    if not (asked.namespace and asked.name and asked.version and asked.stages):
+        raise Invalid("A promotion needs `namespace`, `name`, `version` and `stages`, unless `plan` names a preview.")
+    stages, charts = wishes.staged(asked.stages, _labels()), Charts(actor)
+    _require_reach(actor, (f"{cluster}/{asked.namespace}" for stage in stages for cluster in stage.clusters))
+    stages, wished, version = promotions.wished(actor, asked.namespace, asked.name, asked, stages, charts)
+    target = Target.promotion(asked.namespace, asked.name)
+    rollout = Rollout(target=target.key, title=f"Promote {target.name} to {version}", on_failure=asked.on_failure)
+    draft, _ = _draft(actor, rollout, stages, wished, charts)
+    is_last = True  # a stage that has the version already is still checked before a later one gets it
+    for placement in reversed(draft.placements):
+        placement.has_passed = is_last = is_last and not placement.is_changed
+    return _change(actor, draft, asked, charts)
+
+
+def undoing_of(actor: Actor, operation_id: int, plan: uuid.UUID | None = None) -> RolloutChange:
+    actor.require(Role.PLANNER, "preview or start an undo")
+    if not (source := Rollout.objects.filter(operation=queries.get_for(actor, operation_id)).first()):
+        raise NotFound(f"Operation {operation_id} is not a rollout.")
+    if source.undoes:
+        raise Conflict(f"Operation {operation_id} is an undo. To go forward again, request the rollout anew.")
+    if plan:
+        if (change := _named(actor, plan, None, Target.parse(source.target).kind)).draft.rollout.undoes != operation_id:
+            raise StalePlan("That plan was made for another change. Preview again.")
+        return change
+    wished, notes = undoing.wishes_for(source)
+    clusters = list(dict.fromkeys(wish.cluster for wish in wished))
+    rollout = Rollout(target=source.target, title=f"Undo operation {operation_id}: {source.title}", undoes=operation_id)
+    rollout.notes, charts = notes, Charts(actor)
+    draft, obstacles = _draft(
+        actor, rollout, [PlannedStage(undoing.STAGE, clusters, at_once=len(clusters))], wished, charts
+    )
+    if not any(each.is_changed for each in draft.placements):
+        raise Conflict(" ".join([f"Operation {operation_id} has left nothing that can be undone.", *rollout.notes]))
+    return replace(_change(actor, draft, None, charts), obstacles=obstacles)
+
+
+def forget(actor: Actor, name: str) -> None:
+    """Its releases stay as they are, and are free for another stack."""
+    actor.require(Role.OPERATOR, "forget a stack")
+    with writing():
+        if not (stack := Stack.objects.filter(name=name, is_forgotten=False).first()):
+            raise NotFound(f"There is no stack named {name[:100]}.")
+        _require_reach(actor, ("/".join(each) for each in stack.members.values_list("cluster", "namespace")))
+        if busy := Operation.objects.on(stack.target.key).first():
+            raise Conflict(f"Operation {busy.id} is rolling it out. Wait for it, or cancel it.")
+        stack.members.all().delete()
+        Stack.objects.filter(name=name).update(is_forgotten=True)
+        audit.record(actor, "stack.forget", stack.target.key)
+        feed.publish(TOPIC)
+
+
+def _completed(wish: Wish, release: StackReleaseIn, charts: Charts) -> Wish:
+    with wishes.at(f"{wish.field}.overrides"):  # that they take an admin counts only when it is applied
+        options = {**wish.options, "overrides": checklist.checked_overrides(COMMAND_LINE, release.overrides)}
+    with wishes.at(f"{wish.field}.chart"):
+        chart = charts.choose(release.chart, release.version, release.repository) if release.installed else {}
+    return wish.model_copy(update={"options": options, **chart})
+
+
+def _labels() -> wishes.Labels:
+    return {cluster.name: cluster.all_labels for cluster in access.every()}
+
+
+def _require_reach(actor: Actor, places: Iterable[str]) -> None:
+    for place in set(places):
+        scopes_gate.require(actor, *place.split("/"))
+
+
+def _draft(
+    actor: Actor, rollout: Rollout, stages: Sequence[PlannedStage], wished: Sequence[Wish], charts: Charts
+) -> tuple[Draft, list[str]]:
+    """With what stands in the way of an undo."""
+    with archives.lending(charts.local):
+        drawn = list(zip(wished, drafts.draw(actor, wished), strict=True))
+    obstacles = [f"{looks.about(wish)}: {each.obstacle}" for wish, each in drawn if each.obstacle]
+    unread = [
+        f"{looks.about(wish)}: {why}"
+        for wish, each in drawn
+        if not each.placement.is_changed
+        for why in each.plan.unknowns
+    ]
+    rollout.stages, rollout.places = [asdict(stage) for stage in stages], sorted({wish.place for wish in wished})
+    rollout.notes = [*rollout.notes, *charts.notes, *obstacles, *unread]
+    rollout.admin_only = _LOCAL_CHART if charts.local else _takes_an_admin(each.placement for _, each in drawn)
+    for _, each in drawn:
+        each.placement.rollout = rollout
+    return Draft(rollout, [each.placement for _, each in drawn]), obstacles
+
+
+def _takes_an_admin(placements: Iterable[Placement]) -> str:
+    for each in placements:
+        if each.request.get("overrides"):
+            return "override a premise"
+        if each.action == Action.UPGRADE and each.request.get("wait") is False and assessment.has_set_gate(each.ref):
+            return assessment.SKIP_SET_GATE
+    return ""
+
+
+def _fingerprint(asked: StagedIn | None) -> str:
+    return digest(asked.model_dump(mode="json", exclude={"plan"})) if asked else ""
+
+
+def _change(actor: Actor, draft: Draft, asked: StagedIn | None, charts: Charts) -> RolloutChange:
+    request = RolloutRequest(rollout=draft.rollout.id, asked=_fingerprint(asked))
+    target = Target.parse(draft.rollout.target)
+    return RolloutChange(actor, KIND, target, draft.rollout.title, request, draft.plan(), draft, charts)
+
+
+def _named(actor: Actor, plan_id: uuid.UUID, asked: StagedIn | None, kind: str) -> RolloutChange:
+    """Nothing is planned again. Its releases must be as they were, and each child checks the rest."""
+    named = previews.find(plan_id, None, KIND)
+    rollout = Rollout.objects.filter(id=named.request.rollout, target__startswith=f"{kind}:").first()
+    if not rollout or (asked and rollout.undoes):
+        raise StalePlan("That plan has expired, or was made for another change. Preview again.")
+    _require_reach(actor, rollout.places)
+    if rollout.operation_id:
+        raise StalePlan(f"That plan was applied already, by operation {rollout.operation_id}. Preview again.")
+    if asked and not asked.is_only_a_plan and _fingerprint(asked) != named.request.asked:
+        raise StalePlan("The plan is stale: it was previewed for something other than this. Preview again.")
+    draft = Draft(rollout, list(rollout.placements.all()))
+    read = [each for each in draft.placements if each.action != Action.ORPHAN]
+    histories = standing.histories(actor, read)
+    now = drafts.inputs((each, standing.basis(histories[each.cluster, each.namespace, each.name])) for each in read)
+    previews.require_fresh(named.inputs, now)
+    request = named.request.but(shown_losses=[])
+    return RolloutChange(
+        actor, KIND, Target.parse(rollout.target), rollout.title, request, draft.plan(), draft, named=named
+    )
+
+
+def _make_way(actor: Actor, undo: Rollout) -> None:
+    for other in Operation.objects.on(undo.target):
+        if other.id != undo.undoes:
+            raise Conflict(f"Operation {other.id} ({other.title}) has not finished. Wait for it, or cancel it.")
+        steering.cancel(actor, other.id)
