@@ -31,6 +31,7 @@ WHO_MAY = {
         test_release
 
         fleet fleet-compare get_fleet compare_releases export_stack
+        list_stacks get_stack apply_stack forget_stack promote_release get_rollout undo_rollout
 
         dogus dogu list_dogus get_dogu list_dogu_versions
 
