@@ -15,8 +15,8 @@ UNCHANGED_POLL_SECONDS = 1.0
 
 
 def follow(client: Client, operation_id: int, timeout: float, *, through_approval: bool) -> tuple[Tree, Exit]:
-    until, seen, printed = time.monotonic() + timeout, "", dict[str, str]()
-    releases, longest = rollout_progress.Releases(client), float(POLL_SECONDS)
+    until, seen, printed = (began := time.monotonic()) + timeout, "", dict[str, str]()
+    releases, longest = rollout_progress.Releases(client), POLL_SECONDS
     while True:
         asked_at = time.monotonic()
         seconds = max(min(until - asked_at, longest), 0) if seen else 0
@@ -25,8 +25,10 @@ def follow(client: Client, operation_id: int, timeout: float, *, through_approva
             if line and printed.get(subject) != line:
                 terminal.note(line)
             printed[subject] = line
-        if rollout_progress.has_releases(operation):
-            longest = rollout_progress.SECONDS  # what its children do ends no wait
+        longest = POLL_SECONDS
+        if rollout_progress.has_begun(operation):
+            if rollout_progress.is_busy(operation):
+                longest = rollout_progress.SECONDS  # what its children do ends no wait
             for line in releases.news(operation):
                 terminal.note(line)
         if operation["superseded_by_id"]:  # the newer one does this one's work too
@@ -40,6 +42,7 @@ def follow(client: Client, operation_id: int, timeout: float, *, through_approva
         if is_late:
             return operation, Exit.TIMED_OUT
         pause = UNCHANGED_POLL_SECONDS if operation["progress"] == seen else SHORTEST_POLL_SECONDS
+        pause = min(pause, (time.monotonic() - began) / 2)  # a short operation is not kept waiting
         time.sleep(max(min(asked_at + pause, until) - time.monotonic(), 0))
         seen = operation["progress"]
 

@@ -164,7 +164,7 @@ class _Once(argparse.Action):
 
 def _add_rollouts(command: _Command) -> None:
     promote = command("promote", "Roll a chart version out to one release, stage by stage")
-    promote.add_argument("release", type=arguments.release_anywhere, metavar="NAMESPACE/NAME")
+    promote.add_argument("release", nargs="?", type=arguments.release_anywhere, metavar="NAMESPACE/NAME")
     promote.add_argument("--version", type=filled, help="of the chart")
     promote.add_argument("--chart", type=filled, metavar="REPOSITORY/NAME")
     promote.add_argument(

@@ -21,10 +21,6 @@ def has_changes(plan: Plan) -> bool:
 def lines(plan: Plan, *, full: bool = False) -> Iterator[str]:
     name = f"Plan {plan.id}" if plan.id else "Plan"
     yield name + (f" for {plan.target}" if plan.target else "") + (f", with chart {plan.chart}" if plan.chart else "")
-    yield from details(plan, full=full)
-
-
-def details(plan: Plan, *, full: bool = False) -> Iterator[str]:
     for title, kind, diff in parts(plan):
         yield f"\n{title}\n{diffs.shown(diff, kind, full=full)}"
     yield ""

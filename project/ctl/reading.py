@@ -15,7 +15,9 @@ _COLUMNS = {
     "installations": ("namespace", "name", "state", "health", "progress", "reason"),
     "operations": ("id", "state", "title", "requested_by", "created_at"),
     "history": ("revision", "updated_at", "status", "chart", "chart_version", "app_version", "description"),
+    "stacks": ("name", "state", "operation_id", "applied_by", "applied_at"),
 }
+_DIFFS = {"chart_diff": "Chart", "defaults_diff": "Default values", "values_diff": "Values"}
 _SIDES = {"create": "Only in the second", "delete": "Only in the first"}
 
 
@@ -74,12 +76,13 @@ def compare(client: Client, given: Namespace) -> Exit:
 
 
 def _differences(found: Tree, *, full: bool) -> Iterator[str]:
-    parts = {"chart_diff": "Chart", "values_diff": "Values", "changes": "Objects", "hook_changes": "Hooks"}
+    parts = {**_DIFFS, "changes": "Objects", "hook_changes": "Hooks"}
     differing = ", ".join(title.lower() for field, title in parts.items() if found[field])
-    yield "They are the same." if found["same"] else f"They differ in: {differing}." if differing else "They differ."
-    for field in ("chart_diff", "values_diff"):
+    yield "They are the same." if found["same"] else f"They differ in: {differing}."
+    yield from (f"Note: {note}" for note in found["notes"])
+    for field, title in _DIFFS.items():
         if found[field]:
-            yield f"\n{parts[field]}\n{diffs.shown(found[field], full=full)}"
+            yield f"\n{title}\n{diffs.shown(found[field], full=full)}"
     for field, prefix in (("changes", ""), ("hook_changes", "hook ")):
         for change in found[field]:
             yield f"\n{_SIDES.get(change['action'], 'Differs')}: {prefix}{change['kind']} {change['name']}"
@@ -87,19 +90,21 @@ def _differences(found: Tree, *, full: bool) -> Iterator[str]:
 
 
 def stacks(client: Client, given: Namespace) -> Exit:
-    found = client.get(f"/stacks/{given.name}") if given.name else client.items("/stacks", None)
-    if given.json:
-        terminal.document(found)
-    elif given.name:
-        terminal.say(f"Stack {found['name']}: {_sync(found)}")
-        rows = [{**each, "sync": _sync(each)} for each in found["releases"]]
-        rows += [{**each, "sync": "orphan"} for each in found["orphans"]]
-        terminal.table({field.upper(): field for field in ("cluster", "namespace", "name", "sync")}, rows)
+    with client.patience():
+        found = client.get(f"/stacks/{given.name}") if given.name else client.items("/stacks", None)
+    if given.name and not given.json:
+        _show_stack(found)
     else:
-        terminal.table({"NAME": "name", "SYNC": "sync"}, [{**each, "sync": _sync(each)} for each in found["items"]])
+        _listed(found, given)
     is_in_sync = all(each["in_sync"] for each in ([found] if given.name else found["items"]))
     return Exit.HAS_CHANGES if given.exit_code and not is_in_sync else Exit.OK
 
 
-def _sync(found: Tree) -> str:
-    return {True: "in sync", False: "out of sync", None: "not known"}[found["in_sync"]]
+def _show_stack(stack: Tree) -> None:
+    terminal.say(f"Stack {stack['name']}: {stack['state']}.")
+    rows = [*stack["releases"], *({**each, "state": "orphan"} for each in stack["orphans"])]
+    fields = ("stage", "cluster", "namespace", "name", "chart", "state", "changed_by")
+    terminal.table({field.upper(): field for field in fields}, rows)
+    for each in stack["releases"]:
+        if each["why"]:  # too long for a cell
+            terminal.say(f"{each['cluster']}/{each['namespace']}/{each['name']}: {each['why']}")

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from project.ctl import diffs, plans
 from project.ctl.report import Piece, Report, Row, Stage, counted
 from project.operations.checklist import FAILED, MET
-from project.operations.planning import Plan, listed
+from project.operations.planning import Loss, Plan, listed
 from project.operations.rollouts import CHANGING, Action, PlannedRelease, PlannedStage, RolloutPlan
 
 _REPEATED_UP_TO_LINES = 3
@@ -24,15 +24,15 @@ def report(plan: RolloutPlan, *, full: bool = False) -> Report:
         by_release[release.label].append((release, own))
     stages = [Stage(_stage_title(stage), _rows(by_stage.pop(stage.name, []))) for stage in plan.stages]
     stages += [Stage("In no stage", _rows(releases)) for releases in by_stage.values()]
-    first_seen: dict[str, str] = {}
+    first_seen, refused = dict[str, str](), set(plan.refusal_ids)
     return Report(
         title=f"Stack {plan.stack}" if plan.stack else "Rollout",
         summary=_summary(plan),
         plan_id=plan.id,
-        losses=_gathered(plan, changed, _losses),
-        refusals=_gathered(plan, changed, _refusals),
-        unknowns=_gathered(plan, changed, lambda each: each.unknowns),
-        notes=_gathered(plan, changed, _notes, listed),
+        losses=_losses(plan, changed),
+        refusals=[f"{each.id}: {each.message}" for each in plan.refusals],
+        unknowns=[*plan.unknowns, *_gathered(changed, lambda own: own.unknowns, listed)],
+        notes=[*plan.notes, *_gathered(changed, lambda own: _notes(own, refused), listed)],
         stages=stages,
         diffs={
             label: pieces for label, each in by_release.items() if (pieces := _pieces(label, each, first_seen, full))
@@ -78,33 +78,34 @@ def _rows(releases: Iterable[PlannedRelease]) -> list[Row]:
 
 
 def _gathered(
-    whole: Plan, changed: _Changed, said: Callable[[Plan], Iterable[str]], join: Callable[[list[str]], str] = ", ".join
-) -> list[str]:
-    """Each text with the releases that it is about, after what only the whole plan says."""
+    changed: _Changed, said: Callable[[Plan], Iterable[str]], join: Callable[[list[str]], str] = ", ".join
+) -> Iterator[str]:
+    """Each text once, with the releases that it is about."""
     places = defaultdict[str, dict[str, dict[str, None]]](lambda: defaultdict(dict))
     for release, plan in changed:
         for text in said(plan):
             places[text][release.label][release.cluster] = None
-    lines = [text for text in dict.fromkeys(said(whole)) if text not in places]
     for text, releases in places.items():
         labels = defaultdict[str, list[str]](list)
         for label, clusters in releases.items():
             labels[", ".join(clusters)].append(label)
-        lines += [f"{join(names)} in {clusters}: {text}" for clusters, names in labels.items()]
-    return lines
+        yield from (f"{join(names)} in {clusters}: {text}" for clusters, names in labels.items())
 
 
-def _losses(plan: Plan) -> Iterator[str]:
-    return (f"{loss.label}. {loss.reason}" for loss in plan.losses)
+def _losses(whole: Plan, changed: _Changed) -> list[str]:
+    """The whole plan repeats those of its releases."""
+
+    def line(loss: Loss) -> str:
+        return f"{loss.label}. {loss.reason}"
+
+    placed = {loss.id for _, plan in changed for loss in plan.losses}
+    unplaced = [line(loss) for loss in whole.losses if loss.id not in placed]
+    return [*unplaced, *_gathered(changed, lambda plan: map(line, plan.losses))]
 
 
-def _refusals(plan: Plan) -> Iterator[str]:
-    yield from (f"{refusal.id}: {refusal.message}" for refusal in plan.refusals)
-    yield from map(plans.premise_line, plan.checklist.failed)
-
-
-def _notes(plan: Plan) -> Iterator[str]:
+def _notes(plan: Plan, refused: set[str]) -> Iterator[str]:
     yield from plan.notes
+    yield from (f"Accepted refusal: {each.id}: {each.message}" for each in plan.refusals if each.id not in refused)
     if plan.dropped_values:
         yield f"Dropped values: {', '.join(plan.dropped_values)}"
     if plan.hooks:

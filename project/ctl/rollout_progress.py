@@ -6,14 +6,25 @@ from collections.abc import Iterator
 from project.common.trees import Tree
 from project.ctl.client import Client
 
-SECONDS = 2.0
+SECONDS = 2
+_KIND = "stack.rollout"
+_WITH_CHILDREN = ("deploy", "test", "finish", "undo", "children")
 _SHARE_OF_TIME = 0.1  # the answer is long for a large stack
-_WITH_RELEASES = ("deploy", "remove", "test")
+_UNDER_WAY = ("queued", "waiting")  # a child passes through these between its steps
 
 
-def has_releases(operation: Tree) -> bool:
-    is_rollout = operation["target"].startswith(("stack:", "promotion:"))
-    return is_rollout and any(step["name"] in _WITH_RELEASES for step in operation["steps"])
+def has_begun(operation: Tree) -> bool:
+    """Whether it is a rollout that may have started a child. A step that ended with nothing to say started none."""
+    return is_busy(operation) or any(step["state"] == "failed" or step["note"] for step in _steps(operation))
+
+
+def is_busy(operation: Tree) -> bool:
+    return any(step["state"] in ("running", "waiting") for step in _steps(operation))
+
+
+def _steps(operation: Tree) -> list[Tree]:
+    steps = operation["steps"] if operation["kind"] == _KIND else ()
+    return [step for step in steps if step["name"] in _WITH_CHILDREN and step["state"] != "skipped"]
 
 
 class Releases:
@@ -26,28 +37,25 @@ class Releases:
         if not operation["settled"] and time.monotonic() < self._next_at:
             return
         asked_at = time.monotonic()
-        releases = self._client.get(f"/rollouts/{operation['id']}")["releases"]
+        releases = self._client.get(f"/rollouts/{operation['id']}", plans=False)["releases"]
         self._next_at = asked_at + (time.monotonic() - asked_at) / _SHARE_OF_TIME
-        is_new_question = operation["needs_approval"] and operation["wait_id"] != self._question
-        self._question = operation["wait_id"]
-        for release in (each for each in releases if each["operation_id"]):
-            place = "/".join(release[part] for part in ("cluster", "namespace", "name"))
-            if self._states.get(release["operation_id"]) != (state := release["state"]):
-                self._states[release["operation_id"]] = state
-                if state != "queued":
-                    yield f"    {state:<9}  {release['action']} {place}"
-                if state == "failed":
-                    yield f"      Operation {release['operation_id']}: {self._child(release)['error']}"
-            if is_new_question and state == "waiting" and (child := self._child(release))["needs_approval"]:
-                yield from _asked(place, child)
-
-    def _child(self, release: Tree) -> Tree:
-        return self._client.get(f"/operations/{release['operation_id']}")
+        # One question is answered at a time, and the same child may ask again.
+        asks_anew, self._question = operation["wait_id"] != self._question, operation["wait_id"]
+        for release in releases:
+            child, state = release["operation_id"], "running" if release["state"] in _UNDER_WAY else release["state"]
+            is_news = self._states.get(child) != state or (asks_anew and state == "needs approval")
+            if child and is_news:
+                self._states[child] = state
+                place = "/".join(release[part] for part in ("cluster", "namespace", "name"))
+                yield f"    {state:<9}  {release['action']} {place} (operation {child})"
+                if state in ("failed", "retrying", "needs approval"):
+                    yield from _trouble(self._client.get(f"/operations/{child}"))
 
 
-def _asked(place: str, child: Tree) -> Iterator[str]:
-    from project.ctl import plans  # reading a plan takes pydantic, which is slow to import
+def _trouble(child: Tree) -> Iterator[str]:
+    yield f"      {child['reason'] if child['needs_approval'] else child['error']}"
+    if child["needs_approval"] and child["plan"]:
+        from project.ctl import plans  # reading a plan takes pydantic, which is slow to import
+        from project.operations.planning import Plan
 
-    yield f"\n{place} asks: {child['reason']}"
-    if child["plan"]:
-        yield from plans.details(plans.Plan.read(child["plan"]))
+        yield from plans.lines(Plan.read(child["plan"]))

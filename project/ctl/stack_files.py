@@ -7,8 +7,9 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
-from typing import Any, TypeGuard
+from typing import TypeGuard
 
 from project.common import environment as env
 from project.common import values_files, yaml
@@ -122,6 +123,8 @@ def _require_stack(document: Document) -> None:
     for index, stage in _entries(tree, "stages"):
         if "environment" in stage and "helmfile" not in tree:
             raise document.error(["stages", index, "environment"], "only a stack with a `helmfile` has environments.")
+        if "helmfile" in tree and not stage.get("name"):
+            raise document.error(["stages", index], "with a `helmfile`, each stage needs a `name`.")
 
 
 def _entries(tree: Tree, key: str) -> Iterator[tuple[int, Tree]]:
@@ -143,18 +146,19 @@ def _helmfile_in(document: Document, folder: Path) -> Path:
 def _add_helmfile(stack: Stack, file: Path, default: str = DEFAULT) -> None:
     from project.ctl import helmfiles  # only a helmfile needs what this imports
 
-    stages: dict[str, list[Any]] = {}
+    stages: dict[str, list[str]] = {}
     for stage in mappings_at(stack.body, "stages"):
-        stages.setdefault(str(stage.get("environment") or default), []).append(stage.get("name"))
+        stages.setdefault(str(stage.get("environment") or default), []).append(stage["name"])
     request, stack.body["releases"] = _Request(stack.body), []
     for environment, names in (stages or {default: []}).items():
         found = helmfiles.releases_of(file, environment)
         request.spend(len(json.dumps(found.releases)))
-        stack.body["releases"] += [release | ({"stages": names} if names else {}) for release in found.releases]
+        keys = {key: request.add_chart(key, chart) for key, chart in found.charts.items()}
+        for release in found.releases:
+            chart = {"chart": keys[release["chart"]]} if release.get("chart") in keys else {}
+            stack.body["releases"].append(release | chart | ({"stages": names} if names else {}))
         stack.origins += [f"{source}, line {line}" if line else source for source, line in found.origins]
         stack.notes += [note for note in found.notes if note not in stack.notes]
-        for key, chart in found.charts.items():
-            request.add_chart(key, chart)
 
 
 class _Request:
@@ -162,16 +166,22 @@ class _Request:
 
     def __init__(self, body: Tree) -> None:
         self._body, self._size = body, 0
+        self._pack = cache(lambda path: base64.b64encode(local_charts.pack(path)).decode())
 
     def spend(self, size: int) -> None:
         self._size += size
         if self._size > MAX_REQUEST_BYTES:
             raise TooLarge(f"With its values and charts the stack is over the limit of {MAX_REQUEST_BYTES >> 20} MiB.")
 
-    def add_chart(self, key: str, path: Path) -> None:
-        if key not in (charts := self._body.setdefault("charts", {})):
-            charts[key] = base64.b64encode(local_charts.pack(path)).decode()
-            self.spend(len(charts[key]))
+    def add_chart(self, key: str, path: Path) -> str:
+        """Returns its key, which is another if two environments of a helmfile mean different charts by one."""
+        charts, archive = self._body.setdefault("charts", {}), self._pack(path)
+        if charts.get(key, archive) != archive:
+            key = f"{key}-{digest(archive)[:8]}"
+        if key not in charts:
+            self.spend(len(archive))
+            charts[key] = archive
+        return key
 
 
 @dataclass(frozen=True)
@@ -198,9 +208,8 @@ class _Reader:
                 with self._at("releases", index, "chart"):
                     path = self._path(chart)
                     # The same in every checkout, so that a plan from one can be applied from another.
-                    key = os.path.relpath(path, self._folder) if chart.startswith("/") else chart
-                    release["chart"] = key if key.startswith("./") else f"./{key}"
-                    self._request.add_chart(release["chart"], path)
+                    key = f"./{os.path.relpath(path, self._folder)}" if chart.startswith("/") else chart
+                    release["chart"] = self._request.add_chart(key, path)
 
     def _fill_values(self, holder: Tree, path: tuple[object, ...], *, may_be_blank: bool = False) -> None:
         if not (given := holder.get("values")):

@@ -38,15 +38,17 @@ def _stack(given: Namespace) -> stack_files.Stack:
 
 def promote(client: Client, given: Namespace) -> Exit:
     operations.require_no_plan_options(given)
-    if not (given.version and given.stage) and (given.version or given.stage or not given.plan):
-        raise Invalid("Give --version and at least one --stage, as in `--version 1.2.0 --stage env=staging`.")
+    needed = (given.release, given.version, given.stage)
+    if not all(needed) and (any(needed) or not given.plan):
+        raise Invalid("Give a release, --version and at least one --stage, or else only --plan.")
     stages = [
         _given({"soak": given.soak, "tests": given.tests, "atOnce": given.at_once}) | stage for stage in given.stage
     ]
     for stage in stages[1:] or stages if given.approval else ():
         stage["approval"] = True
-    body = {"namespace": given.release.namespace, "name": given.release.name, "stages": stages}
-    body |= {"version": given.version, "chart": given.chart, "onFailure": given.on_failure}
+    body = {"stages": stages, "version": given.version, "chart": given.chart, "onFailure": given.on_failure}
+    if given.release:
+        body |= {"namespace": given.release.namespace, "name": given.release.name}
     return _roll_out(client, given, "/promotions", _given(body))
 
 

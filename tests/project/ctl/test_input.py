@@ -88,7 +88,7 @@ def test_printed_values_read_back_whatever_they_hold(capsys):
         ("apply -f a --exit-code", "Add --dry-run"),
         ("apply -f a --format markdown", "Add --dry-run"),
         ("apply --plan=", "it is empty"),
-        ("promote shop/web --stage env=prod", "Give --version"),
+        ("promote shop/web --stage env=prod", "--version and"),
         ("promote eu/shop/web --version 1 --stage env=prod", "clusters with --stage"),
         ("promote shop/web --version 1 --stage env=", "is not a stage"),
         ("promote shop/web --version 1 --stage env=a,env=b", "is not a stage"),

@@ -58,12 +58,17 @@ def test_a_long_diff_is_folded(kind, length, kept):
 @pytest.mark.parametrize("layout", [text.of, markdown.of])
 def test_losses_refusals_and_unknowns_stand_above_all_else(layout):
     troubles = {"losses": [Loss(*CLAIM, "It goes.", "1")], "refusals": [Refusal(*CLAIM, "invalid", "Too small.")]}
-    found = report(upgrade(), upgrade("us", unknowns=["A hook."], **troubles), unknowns=["No lookup."])
+    found = report(upgrade(), upgrade("us", unknowns=["A hook."], **troubles), unknowns=["No lookup."], **troubles)
     assert found.losses == ["shop/web in us: PersistentVolumeClaim data. It goes."]
     assert found.unknowns == ["No lookup.", "shop/web in us: A hook."]
     shown = layout(found)
     assert shown.index("It goes.") < shown.index("Too small.") < shown.index("Stage prod")
     assert shown.index("No lookup.") < shown.index("replicas")
+
+
+def test_a_refusal_that_the_stack_accepts_is_only_a_note():
+    found = report(upgrade(refusals=[Refusal(*CLAIM, "invalid", "Too small.")]))
+    assert not found.refusals and "Accepted refusal: PersistentVolumeClaim/data" in found.notes[0]
 
 
 @pytest.mark.parametrize("ticks", [1, 3, 300])
@@ -83,9 +88,10 @@ def test_a_charts_text_stays_code_in_markdown(ticks):
 def test_markdown_fits_a_comment_and_says_what_is_cut():
     def large(number):
         said = f"{number} {'word ' * 300}"
-        troubles = {"losses": [Loss(*CLAIM, said, "1")], "refusals": [Refusal(*CLAIM, "invalid", said)]}
-        return upgrade(name=f"r{number}", diff=f"+{said}\n" * 9, notes=[said], unknowns=[f"{said}?"], **troubles)
+        troubles = {"losses": [Loss(*CLAIM, said, "1")], "notes": [said], "unknowns": [f"{said}?"]}
+        return upgrade(name=f"r{number}", diff=f"+{said}\n" * 9, **troubles)
 
-    shown = markdown.of(report(*map(large, range(500))))
+    refusals = [Refusal(*CLAIM, "invalid", "word " * 300)] * 500
+    shown = markdown.of(report(*map(large, range(500)), refusals=refusals))
     assert 50_000 < len(shown) < 60_000 and shown.count("<details>") == shown.count("</details>") > 0
     assert "This destroys data: 500 losses." in shown and shown.count("Cut to fit a comment") == 6

@@ -90,6 +90,7 @@ def test_a_chart_has_the_same_name_in_every_checkout(read, tmp_path):
         ("releases:\n- name: a\n  chart: ./gone", ", line 3: There is no chart at deploy/gone"),
         ("releases: []\nhelmfile: blank.yaml", ", line 2: `helmfile` takes the place of `releases`"),
         ("name: a\nhelmfile: gone.yaml", ", line 2: there is no deploy/gone.yaml"),
+        ("helmfile: blank.yaml\nstages:\n- {}", ", line 3: .* needs a `name`"),
         ("stages:\n- environment: prod", ", line 2: only a stack with a `helmfile`"),
         (f"releases: [{{values: [{'big.yaml,' * 40}]}}]", ", line 1: .* over the limit of 32 MiB"),
     ],
@@ -140,6 +141,18 @@ def test_a_helmfile_is_read_once_for_each_environment(read, environments):
     assert stack.body["releases"] == [{"name": "default", "stages": ["a"]}, {"name": "prod", "stages": ["b", "c"]}]
     errors = [{"field": field, "message": "No."} for field in ("releases.1", "stages.1")]
     assert stack.placed(errors) == ["deploy/blank.yaml, line 2: No.", "deploy/s.yaml, line 3: No."]
+
+
+def test_each_environment_keeps_its_own_chart(read, monkeypatch, tmp_path):
+    def releases_of(_, environment):
+        chart = write_files(tmp_path / environment, {"Chart.yaml": f"version: {environment[0]}"})
+        return helmfiles.Translated([{"chart": "./web"}], {"./web": chart})
+
+    monkeypatch.setattr(helmfiles, "releases_of", releases_of)
+    stages = [{"name": name, "environment": name} for name in ("a1", "b1", "a2")]
+    body = read(f"{{name: p, helmfile: blank.yaml, stages: {stages} }}").body
+    first, second = body["charts"]
+    assert [each["chart"] for each in body["releases"]] == [first, second, first]
 
 
 @pytest.mark.parametrize(
