@@ -17,7 +17,7 @@ _RULE = "up to 63 letters, digits, `-`, `_` and `.`, with a letter or digit at e
 
 def checked(given: Given) -> dict[str, str]:
     """From a mapping, or from text such as `env=prod, region=eu`."""
-    pairs = _pairs(given) if isinstance(given, str) else list(given.items())
+    pairs = pairs_in(given) if isinstance(given, str) else list(given.items())
     if len(pairs) > MAX_LABELS:
         raise TooLarge(f"A cluster may have at most {MAX_LABELS} labels.")
     found: dict[str, str] = {}
@@ -32,7 +32,7 @@ def as_text(labels: Mapping[str, str]) -> str:
     return ", ".join(f"{key}={value}" for key, value in sorted(labels.items()))
 
 
-def _pairs(text: str) -> list[tuple[str, str]]:
+def pairs_in(text: str) -> list[tuple[str, str]]:
     entries = [entry for each in re.split(r"[,\n]", text) if (entry := each.strip())]
     if odd := next((entry for entry in entries if entry.count("=") != 1), None):
         raise Invalid(f"Write labels as `env=prod, region=eu`, not as {odd[:70]!r}.")

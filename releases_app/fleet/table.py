@@ -7,8 +7,8 @@ from typing import Any
 
 from project.accounts.roles import Actor
 from project.clusters import access
+from project.clusters.labels import pairs_in
 from project.clusters.models import Cluster
-from project.common.errors import Invalid
 from releases_app.charts import ordering
 from releases_app.fleet import oddities
 from releases_app.releases.models import Release
@@ -44,8 +44,12 @@ class Row:
         return [cell for cell in self.cells if cell.release]
 
     @property
+    def odd_cells(self) -> list[Cell]:
+        return [cell for cell in self.cells if cell.oddities]
+
+    @property
     def is_odd(self) -> bool:
-        return any(cell.oddities for cell in self.cells)
+        return bool(self.odd_cells)
 
     @property
     def newest_version(self) -> str:
@@ -59,7 +63,7 @@ class Table:
     """`labels` chooses the columns, and the rest the rows."""
 
     def __init__(self, actor: Actor, *, labels: str = "", namespace: str = "", q: str = "", odd: bool = False) -> None:
-        self._actor, wanted = actor, _parse_labels(labels)
+        self._actor, wanted = actor, set(pairs_in(labels))
         self.reached = [cluster for cluster in access.every() if actor.reaches_into(cluster.name)]
         self.clusters = [cluster for cluster in self.reached if wanted <= cluster.all_labels.items()]
         found = queries.search_for(actor, None, namespace=namespace, q=q).filter(cluster__in=self.clusters)
@@ -107,10 +111,3 @@ class Table:
 def _state(release: Release, sync: Any) -> oddities.State:
     in_sync = sync.state if sync else ""
     return oddities.State(release.chart, release.chart_version, release.shown_status, release.health, in_sync)
-
-
-def _parse_labels(text: str) -> set[tuple[str, str]]:
-    pairs = [part.partition("=") for part in text.split(",") if part.strip()]
-    if not all(label.strip() and sign for label, sign, _ in pairs):
-        raise Invalid("`labels` must be pairs of a label and its value, such as env=prod,region=eu.")
-    return {(label.strip(), value.strip()) for label, _, value in pairs}

@@ -1,6 +1,7 @@
 from typing import Any
 
 from ninja import Field, Schema
+from pydantic import AliasPath, BaseModel, ConfigDict
 
 from project.operations.schemas import ChangeOut
 from project.web.api import Paging
@@ -19,22 +20,27 @@ class FleetClusterOut(Schema):
     status: str = Field(description="connecting, connected or unreachable.")
 
 
-class FleetCellOut(Schema):
+class FleetCellOut(BaseModel):
+    # Not ninja's `Schema`, which is slow to read the 10,000 cells that an answer may have.
+    model_config = ConfigDict(from_attributes=True)
+
     cluster: str
-    revision: int = Field(validation_alias="release.revision")
-    status: str = Field(validation_alias="release.shown_status", description="Helm's, or damaged, stuck or held.")
-    chart: str = Field(validation_alias="release.chart")
-    chart_version: str = Field(validation_alias="release.chart_version")
-    app_version: str = Field(validation_alias="release.app_version")
-    health: str = Field(validation_alias="release.health", description="Empty without workloads.")
+    revision: int = Field(validation_alias=AliasPath("release", "revision"))
+    status: str = Field(
+        validation_alias=AliasPath("release", "shown_status"), description="Helm's, or damaged, stuck or held."
+    )
+    chart: str = Field(validation_alias=AliasPath("release", "chart"))
+    chart_version: str = Field(validation_alias=AliasPath("release", "chart_version"))
+    app_version: str = Field(validation_alias=AliasPath("release", "app_version"))
+    health: str = Field(validation_alias=AliasPath("release", "health"), description="Empty without workloads.")
     stale: bool = Field(description="Whether this is only what was last seen, since it cannot be read now.")
-    stack: str = Field("", validation_alias="sync.stack")
+    stack: str = Field("", validation_alias=AliasPath("sync", "stack"))
     sync: str = Field(
         "",
-        validation_alias="sync.state",
+        validation_alias=AliasPath("sync", "state"),
         description="in sync, out of sync, pending, unknown or orphan. Empty outside a stack.",
     )
-    sync_reason: str = Field("", validation_alias="sync.why")
+    sync_reason: str = Field("", validation_alias=AliasPath("sync", "why"))
     oddities: list[str] = Field(description="Why it stands out, if it does.")
 
 

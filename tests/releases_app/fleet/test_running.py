@@ -146,7 +146,7 @@ def test_two_cells_are_ticked_and_compared_in_a_browser(server, running, visit):
     button(page, "Compare").click()
 
     expect(page.locator("#sides")).to_contain_text("default/fleet-a/web")
-    expect(page.locator("#chart-changes .added").last).to_have_text("+version: 1.1.0")
+    expect(page.locator("#chart-changes .removed").last).to_have_text("-version: 1.1.0")
     assert auditing.findings(page) == []
     assert OF_WEB not in page.content()
     running.copy.cluster.api.delete(f"{running.copy.secrets}/sh.helm.release.v1.web.v2")
