@@ -37,7 +37,8 @@ def _report(run, edge):
     operation = run.operation
     with socket.socket(socket.AF_UNIX) as channel:
         channel.connect(os.environ["CHAOS_SOCKET"])
-        sighting = [operation.kind, run.step.name, edge, operation.target, operation.id, os.getpid()]
+        stage = run.step.title.rpartition(": ")[0]
+        sighting = [operation.kind, run.step.name, edge, stage, operation.target, operation.id, os.getpid()]
         channel.sendall(json.dumps(sighting).encode() + b"\n")
         channel.recv(1)
 

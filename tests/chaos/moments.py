@@ -15,9 +15,10 @@ class Boundary:
     kind: str
     step: str
     edge: str  # `before` a step has done anything, or `after` it has done all but is not recorded as done
+    stage: str = ""  # of a rollout, whose steps repeat; without it, the first to get there
 
     def __str__(self):
-        return f"{self.edge} {self.kind}/{self.step}"
+        return f"{self.edge} {self.kind}/{self.step}" + f" in {self.stage}" * bool(self.stage)
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,7 @@ class Sighting(NamedTuple):
     kind: str
     step: str
     edge: str
+    stage: str
     target: str
     operation: int
     pid: int
@@ -66,7 +68,8 @@ class Trap:
 class Traps:
     """Hears of boundaries from the launcher, and of writes from the proxy."""
 
-    def __init__(self, socket_path):
+    def __init__(self, socket_path, longest_hold=LONGEST_HOLD_SECONDS):
+        self._longest_hold = longest_hold
         self._lock = threading.Lock()
         self._server = ThreadingUnixStreamServer(str(socket_path), self._handler(), bind_and_activate=False)
         self._server.daemon_threads, self._server.request_queue_size = True, 128
@@ -119,8 +122,8 @@ class Traps:
             self._in_step[seen.operation] = seen
         if seen.edge == "after":
             self.progressed_at = time.monotonic()
-        boundary, is_everyones = Boundary(*seen[:3]), seen.kind == "modules.converge"
-        self._hold(lambda trap: trap.moment == boundary and (is_everyones or seen.target in trap.subject.targets), seen)
+        here, is_everyones = (Boundary(*seen[:3]), Boundary(*seen[:4])), seen.kind == "modules.converge"
+        self._hold(lambda trap: trap.moment in here and (is_everyones or seen.target in trap.subject.targets), seen)
         with self._lock:
             if seen.edge != "before" and self._in_step.get(seen.operation) is seen:
                 del self._in_step[seen.operation]
@@ -131,7 +134,7 @@ class Traps:
             for trap in due:
                 trap.spring(seen or self.step_of(trap.subject))
         for trap in due:
-            trap.released.wait(LONGEST_HOLD_SECONDS)
+            trap.released.wait(self._longest_hold)
 
     def _handler(traps):
         class Handler(StreamRequestHandler):

@@ -32,7 +32,7 @@ def registered_steps():
     return [
         (kind.name, step.name)
         for kind in map(kinds.named, kinds.names())
-        for step in (*kind.steps, kind.cleanup, *kind.other_cleanups)
+        for step in (*kind.steps, kind.cleanup, *kind.other_cleanups, kind.children)
         if step and not kind.name.startswith("test-")  # those are the engine's tests'
     ]
 

@@ -136,10 +136,11 @@ class Play:
         self.strikes, self._struck_at = self.strikes + 1, time.monotonic()
 
     def _attend(self, trials):
-        """Approves the loss of what was given up, and retries what was cancelled. True while operations go on."""
+        """Approves stages and wanted losses, and retries what was cancelled. True while operations go on."""
         api, unfinished = self.world.api, self.world.unfinished_operations()
         for operation in (each for each in unfinished if each["needs_approval"]):
-            if any(each.may_lose_data and operation["target"] in each.targets for each in self.world.subjects):
+            asked = (each for each in self.world.subjects if operation["target"] in each.targets)
+            if any(each.approves(operation["question"]) for each in asked):
                 api.post(f"/operations/{operation['id']}/approve", wait=operation["wait_id"])
         for trial in (each for each in trials if each.cancelled):
             if (operation := api.get(f"/operations/{trial.cancelled['id']}"))["finished_at"]:

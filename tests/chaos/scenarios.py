@@ -9,11 +9,12 @@ from tests.chaos.subjects.hooks import GlobalHook, ShellHook
 from tests.chaos.subjects.installations import Installation, Template
 from tests.chaos.subjects.modules import Guarded, Module
 from tests.chaos.subjects.releases import Release
+from tests.chaos.subjects.stacks import Stack
 
 
 def cancel(world, subject, sighting):
     """The round retries it afterwards."""
-    return world.api.post(f"/operations/{sighting.operation}/cancel")
+    return world.api.post(f"/operations/{subject.operation_of(sighting)}/cancel")
 
 
 def run_module(world, subject, sighting):
@@ -63,6 +64,7 @@ _DOGU_DELETE = Scenario(Dogu, "delete", "dogu.delete", "resolve premises account
 _ROLLOUT = Scenario(Installation, "change_pods", "installation.rollout", f"apply {_ROLLING}", writes=20)
 _REPAIR = Scenario(Installation, "lose_stateful_set", "installation.repair", f"{_ROLLING} remove drop", writes=4)
 _DELETE = Scenario(Installation, "delete", "installation.delete", "plan stop release", writes=12)
+_STACK = Scenario(Stack, "upgrade", "stack.rollout", "begin approve check deploy test soak finish", writes=12)
 
 ALL = (
     _INSTALL,
@@ -120,6 +122,10 @@ ALL = (
     _DELETE,
     _DELETE.cancelled("halt", after="stop"),
     Scenario(Template, "create", "installation.templates", "apply", writes=1),
+    _STACK,
+    # A child that is held cannot end, so its cancelled parent has to wait for it.
+    replace(_STACK, steps="children", writes=0, interlude_at=Boundary("release.upgrade", "plan", "after")),
+    Scenario(Stack, "upgrade_in_vain", "stack.rollout", "undo", writes=10, may_fail_with="Not healthy within"),
 )
 
 

@@ -41,6 +41,13 @@ class Subject:
     def trace(self):
         return file.read_text().splitlines() if (file := self.trace_file()).exists() else []
 
+    def approves(self, question):
+        return self.may_lose_data
+
+    def operation_of(self, sighting):
+        """The one that a person would cancel."""
+        return sighting.operation
+
     def recover_from_wipe(self):
         """What a person does before asking again."""
 

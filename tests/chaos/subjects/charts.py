@@ -45,12 +45,12 @@ spec:
           {{- end }}
 """
 WITH_SCRIPTS = {f"{phase}Upgrade": {"script": f"{phase}.sh"} for phase in PHASES}
-IMPATIENT = {"gate": {"timeout": "2s", "onFailure": "rollback"}}
 
 
-def described(version, *, is_broken=False):
+def described(version, *, is_broken=False, on_failure="rollback"):
     """The pod of a broken one never gets ready."""
-    annotations = {UPGRADE_ANNOTATION: json.dumps(IMPATIENT if is_broken else WITH_SCRIPTS)}
+    impatient = {"gate": {"timeout": "2s"} | ({"onFailure": on_failure} if on_failure else {})}
+    annotations = {UPGRADE_ANNOTATION: json.dumps(impatient if is_broken else WITH_SCRIPTS)}
     annotations |= {"broken": "yes"} if is_broken else {}
     metadata = {"apiVersion": "v2", "name": "shop", "version": f"{version}.0.0", "annotations": annotations}
     return {"Chart.yaml": json.dumps(metadata)}

@@ -8,6 +8,8 @@ from tests.releases_app.releases import support
 
 
 class Release(Subject):
+    on_failure = "rollback"  # as a broken chart declares it
+
     def __init__(self, world):
         super().__init__(world)
         self.targets = {f"release:default/{world.namespace}/{self.name}"}
@@ -85,7 +87,8 @@ class Release(Subject):
         return {"edition": self.edition}
 
     def _chart(self, *, is_broken=False):
-        files = charts.described(self._newest, is_broken=is_broken) | charts.settings(".Values")
+        files = charts.described(self._newest, is_broken=is_broken, on_failure=self.on_failure)
+        files |= charts.settings(".Values")
         files |= {"templates/test.yaml": charts.TEST, **charts.workload(self.world.traces)}
         (self.world.charts.folder / (name := f"{self.name}-{self._newest}.tgz")).write_bytes(support.archive_of(files))
         return f"{self.world.charts.url}/{name}"
