@@ -31,7 +31,7 @@ WHO_MAY = {
         test_release
 
         fleet fleet-compare get_fleet compare_releases export_stack
-        list_stacks get_stack apply_stack forget_stack promote_release get_rollout undo_rollout
+        list_stacks get_stack forget_stack get_rollout
 
         dogus dogu list_dogus get_dogu list_dogu_versions
 
@@ -42,6 +42,7 @@ WHO_MAY = {
     # A planner gets as far as the preview. `Change.submit` refuses the rest.
     (VIEWER, PLANNER, LIMITED_TOO): """
         install_release upgrade_release roll_back_release uninstall_release repair_release
+        apply_stack promote_release undo_rollout
     """,
     (OPERATOR, OPERATOR, LIMITED_TOO): """
         release-install release-upgrade release-rollback release-uninstall release-recover release-test

@@ -35,13 +35,15 @@ class Soak:
     troubled_since: datetime | None = None
     looked_at: datetime | None = None
     pods: Mapping[str, Pod] = field(default_factory=dict)
+    has_begun: bool = False  # all was healthy once, so a setback is no longer a part of starting
 
 
 def after(soak: Soak, look: Look, now: datetime, patience: float) -> Soak:
     """Raises once it has failed. Trouble that is no failure yet may last for `patience` seconds."""
     since = soak.since
-    if since and (setback := next(iter([*_setbacks(soak.pods, look.pods), *look.down]), "")):
-        raise SoakFailed(f"After {(now - since).total_seconds():.0f} s of the soak: {setback}")
+    if soak.has_begun and (setbacks := [*_setbacks(soak.pods, look.pods), *look.down]):
+        when = f"After {(now - since).total_seconds():.0f} s of" if since else "During"
+        raise SoakFailed(f"{when} the soak: {setbacks[0]}")
     trouble = [*look.unread, *look.down, *look.unsteady]
     troubled_since = (soak.troubled_since or now) if trouble else None
     if troubled_since and (now - troubled_since).total_seconds() > patience:
@@ -50,7 +52,8 @@ def after(soak: Soak, look: Look, now: datetime, patience: float) -> Soak:
     has_lost_a_pod = look.unsteady and soak.pods.keys() - look.pods.keys()  # one that only scales up has not
     if is_late or look.unread or has_lost_a_pod:
         since = None
-    return Soak(since or (None if trouble else now), troubled_since, now, look.pods)
+    pods = {**soak.pods, **look.pods} if look.unread else look.pods
+    return Soak(since or (None if trouble else now), troubled_since, now, pods, soak.has_begun or not trouble)
 
 
 def remaining(soak: Soak, seconds: float, now: datetime) -> float:

@@ -10,7 +10,7 @@ from project.clusters import access
 from project.common.errors import Conflict, Invalid, NotFound, StalePlan
 from project.common.targets import Target
 from project.common.trees import digest
-from project.controls.changes import PlannedChange
+from project.controls.changes import PlannedChange, require_previewer
 from project.live import feed
 from project.operations import previews, queries, service, steering
 from project.operations.models import Operation
@@ -47,20 +47,18 @@ class RolloutChange(PlannedChange[RolloutRequest]):
         is_blind = not self.actor.is_operator or (self.charts and self.charts.local and not self.actor.is_admin)
         steps = [step for step, _ in order.agenda(self.draft.rollout.planned_stages)]
         if is_blind:
-            return replace(self.plan, kind=self.kind.name, target=self.target.key, steps=steps)
+            return replace(previews.described(self.kind, self.target, self.plan), steps=steps)
         self._keep_charts()
         with writing():
             self._store()
         return replace(super().preview(), steps=steps)
 
-    def submit(self) -> Operation:
-        self.actor.require(Role.OPERATOR, "start a rollout")
+    def prepare(self) -> None:
         if self.draft.rollout.admin_only:
             self.actor.require(Role.ADMIN, self.draft.rollout.admin_only)
         if self.obstacles:
             raise Conflict(f"{' '.join(self.obstacles)} Preview it, and name that plan to go on all the same.")
         self._keep_charts()
-        return super().submit()
 
     def require_possible(self, plan: Plan) -> None:
         if plan.refusals:
@@ -104,7 +102,7 @@ class RolloutChange(PlannedChange[RolloutRequest]):
 
 
 def applying(actor: Actor, asked: StackIn) -> RolloutChange:
-    actor.require(Role.PLANNER, "preview or apply a stack")
+    require_previewer(actor, "apply a stack", asked.plan)
     if asked.plan:
         return _named(actor, asked.plan, asked, "stack")
     if not asked.name or asked.releases is None:
@@ -128,7 +126,7 @@ def applying(actor: Actor, asked: StackIn) -> RolloutChange:
 
 
 def promoting(actor: Actor, asked: PromotionIn) -> RolloutChange:
-    actor.require(Role.PLANNER, "preview or start a promotion")
+    require_previewer(actor, "promote a release", asked.plan)
     if asked.plan:
         return _named(actor, asked.plan, asked, "promotion")
     if not (asked.namespace and asked.name and asked.version and asked.stages):
@@ -146,7 +144,7 @@ def promoting(actor: Actor, asked: PromotionIn) -> RolloutChange:
 
 
 def undoing_of(actor: Actor, operation_id: int, plan: uuid.UUID | None = None) -> RolloutChange:
-    actor.require(Role.PLANNER, "preview or start an undo")
+    require_previewer(actor, "undo a rollout", plan)
     if not (source := Rollout.objects.filter(operation=queries.get_for(actor, operation_id)).first()):
         raise NotFound(f"Operation {operation_id} is not a rollout.")
     if source.undoes:

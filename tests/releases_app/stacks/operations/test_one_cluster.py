@@ -1,0 +1,210 @@
+"""What a stack does with the releases of one cluster."""
+
+import base64
+import json
+
+import pytest
+
+from releases_app.helm.records import MODULE_LABEL, STACK_LABEL
+from tests.releases_app.stacks.support import APP, BROKEN, actions, holding, local
+from tests.support.files import write_files
+from tests.support.server import Api
+from tests.support.stateful import Widgets, claim, claims
+from tests.support.waiting import eventually
+
+
+def record_path(stack, name="web", revision=1):
+    return f"/api/v1/namespaces/{stack.name}/secrets/sh.helm.release.v1.{name}.v{revision}"
+
+
+def only(stack):
+    (release,) = stack.api.get(stack.path)["releases"]
+    return release
+
+
+def test_a_release_is_planned_with_the_crds_and_the_premises_of_those_that_it_needs(stack, cluster):
+    widgets = Widgets(cluster, stack.name)
+    needing = "{apiVersion: v2, name: app, version: 1.0.0, annotations: {quarterdeck.io/upgrade: 'dependencies: [{name: kinds}]'}}"
+    kinds = stack.release("kinds", {"objects": [widgets.definition("size")]})
+    web = stack.release("web", {"objects": [widgets.resource(size="big")]}, chart="./app")
+    charts = local({**APP, "Chart.yaml": needing})
+    assert stack.preview(web, kinds, charts=charts, status=422)["errors"][0]["field"] == "releases.0"
+
+    stack.apply({**web, "needs": ["kinds"]}, kinds, charts=charts)
+
+    assert cluster.api.get(f"/apis/{widgets.group}/v1/namespaces/{stack.name}/widgets/one")["spec"] == {"size": "big"}
+    widgets.remove()
+
+
+def test_what_helm_installed_is_adopted_without_a_revision(stack, cluster, tmp_path):
+    files = {**APP, "charts/sub/Chart.yaml": "{apiVersion: v2, name: sub, version: 1.0.0}"}
+    stack.helm("install", "web", write_files(tmp_path / "app", files), greeting="moin")
+    stack.helm("install", "plain", write_files(tmp_path / "plain", APP))
+    releases = [stack.release("web", {"greeting": "moin"}, chart="./app"), stack.release("plain")]
+    charts = local(files)
+    assert actions(stack.preview(*releases, charts=charts)) == [
+        ("default", "web", "adopt"),
+        ("default", "plain", "adopt"),
+    ]
+
+    stack.apply(*releases, charts=charts)
+
+    assert (stack.revisions(), cluster.api.get(record_path(stack))["metadata"]["labels"][STACK_LABEL]) == (
+        [1],
+        stack.name,
+    )
+    stack.api.wait_for(stack.path, in_sync=True)
+    assert {action for *_, action in actions(stack.preview(*releases, charts=charts))} == {"unchanged"}
+
+
+def test_a_change_from_outside_is_shown_and_put_back_only_when_asked(stack, cluster, repository):
+    stack.apply(web := stack.release())
+    stack.api.wait_for(stack.path, in_sync=True)
+
+    cluster.kubectl("patch", "configmap", "web", "-n", stack.name, "--patch", '{"data": {"greeting": "edited"}}')
+    edited = only(stack)
+    assert (edited["in_sync"], edited["changed_by"]) == (False, "kubectl-patch")
+    assert edited["why"] == "ConfigMap web was edited at /data/greeting."
+    assert (actions(stack.preview(web)), stack.settings()) == ([("default", "web", "repair")], ["edited"])
+    stack.apply(web)
+    assert (stack.settings(), stack.revisions(), only(stack)["in_sync"]) == (["hello"], [1], True)
+
+    stack.helm("upgrade", "web", repository.folder / "app-1.0.0.tgz", **holding("extra"))
+    eventually(lambda: "It changed the values objects" in only(stack)["why"])
+    assert only(stack)["changed_by"] == "Someone outside Quarterdeck"
+    assert (
+        "belongs to the stack" in stack.api.preview(f"/clusters/default/releases/{stack.name}/web/upgrade")["notes"][-1]
+    )
+
+
+def test_a_value_from_a_secret_is_hidden_wherever_it_appears_and_follows_its_secret(stack, cluster, server):
+    web = stack.release(valuesFrom=[{"secret": "source", "key": "word", "path": "greeting"}])
+    refusal = stack.request(web, status=422)
+    assert ("There is no Secret" in refusal["detail"], refusal["errors"][0]["field"]) == (True, "releases.0")
+    secrets = f"/api/v1/namespaces/{stack.name}/secrets"
+    cluster.api.create(secrets, {"metadata": {"name": "source"}, "stringData": {"word": "marmalade"}})
+
+    shown = [stack.preview(web), operation := stack.apply(web)]
+    assert (stack.settings(), actions(stack.preview(web))[0][2]) == (["marmalade"], "unchanged")
+    cluster.api.patch(f"{secrets}/source", {"stringData": {"word": "lemon curd"}})
+    shown += [stack.preview(web), server.api_as("planner").preview("/stacks", stack.document(web)), stack.apply(web)]
+
+    path = f"/clusters/default/releases/{stack.name}/web"
+    parts = ("values", "computed-values", "manifest", "changes", "diff", "resources/ConfigMap/web")
+    shown += [stack.api.get(each) for each in (*(f"{path}/{part}" for part in parts), f"/rollouts/{operation['id']}")]
+    assert stack.settings() == ["lemon curd"]
+    assert [word for word in ("marmalade", "lemon") if word in json.dumps(shown)] == []
+
+
+def test_a_release_that_leaves_is_an_orphan_until_it_is_pruned_and_its_data_takes_a_word(stack, cluster):
+    stack.apply(web := stack.release(), stack.release("db", {"objects": [claim()]}))
+    assert actions(stack.preview(web))[1] == ("default", "db", "orphan")
+    stack.apply(web)
+    assert [each["name"] for each in stack.api.get(stack.path)["orphans"]] == ["db"]
+
+    operation = stack.request(web, prune=True)
+    assert [loss["name"] for loss in stack.asking(operation, "loss")["question"]["losses"]] == ["data"]
+    stack.api.finished(stack.api.post(f"/operations/{operation['id']}/cancel"))
+    assert claims(cluster, stack.name) == ["data"]
+
+    plan = stack.preview(web, prune=True)
+    assert "other than this" in stack.request(web, plan=plan["id"], status=409)["detail"]
+    stack.apply(web, prune=True, plan=plan["id"])
+    assert (stack.revisions("db"), stack.api.get(stack.path)["orphans"]) == ([0], [])
+    stack.apply({**web, "installed": False})
+    assert stack.revisions() == [0]
+
+
+def test_a_release_has_one_owner(stack, cluster):
+    stack.apply(web := stack.release())
+    other = {"name": f"{stack.name}-other"}
+    refusal = stack.request(web, status=409, **other)
+    assert (f"belongs to the stack {stack.name}" in refusal["detail"], refusal["errors"][0]["field"]) == (
+        True,
+        "releases.0",
+    )
+
+    assert stack.api.http.delete(stack.path).status_code == 204
+    stack.apply(web, **other)
+    assert cluster.api.get(record_path(stack))["metadata"]["labels"][STACK_LABEL] == other["name"]
+
+    cluster.api.patch(record_path(stack), {"metadata": {"labels": {MODULE_LABEL: "web"}}})
+    assert "belongs to the module web" in stack.request(web, status=409, **other)["detail"]
+
+
+def test_what_is_known_to_fail_does_not_start(stack):
+    twins = [stack.release(name, holding("shared")) for name in ("one", "two")]
+    assert "/one creates it too" in stack.preview(*twins)["refusals"][0]["message"]
+    assert "Nothing was changed" in stack.request(*twins, status=409)["detail"]
+    assert stack.revisions("one") == [0]
+
+
+def test_a_failure_starts_nothing_new_and_a_retry_goes_on(stack, cluster):
+    operation = stack.fail(stack.release("web", BROKEN, timeout="1s"), stack.release("later", needs=["web"]))
+    assert stack.states(operation) == ["failed", "pending"]
+
+    for pod in cluster.api.items(pods := f"/api/v1/namespaces/{stack.name}/pods"):
+        ready = {"metadata": {"annotations": {"sandbox.quarterdeck.io/start-seconds": "0"}}}
+        cluster.api.patch(f"{pods}/{pod['metadata']['name']}", ready)
+    stack.api.wait_for(f"/clusters/default/releases/{stack.name}/web", health="healthy")
+    stack.api.succeeded(stack.api.post(f"/operations/{operation['id']}/retry"))
+    assert (stack.revisions(), stack.revisions("later")) == ([1], [1])
+
+
+def test_a_plan_that_has_gone_stale_is_refused(stack, repository):
+    plan = stack.preview(stack.release())
+    stack.helm("install", "web", repository.folder / "app-1.0.0.tgz")
+    assert f"default/{stack.name}/web" in stack.api.post("/stacks", {"plan": plan["id"]}, 409)["detail"]
+
+
+def test_who_may_preview_and_apply_a_local_chart(stack, server):
+    document = stack.document(stack.release(chart="./app"), charts=local())
+    for role in ("planner", "operator"):
+        plan = server.api_as(role).preview("/stacks", document)
+        assert (plan["id"], "`lookup` finds nothing" in plan["releases"][0]["plan"]["unknowns"][0]) == ("", True)
+        server.api_as(role).post("/stacks", document, 403)
+    admins = stack.api.preview("/stacks", document)
+    assert "local chart" in server.api_as("operator").post("/stacks", {"plan": admins["id"]}, 403)["detail"]
+
+
+def test_a_limited_person_has_stacks_within_the_limit(stack, server):
+    def limited(namespace):
+        asked = {"name": f"in-{namespace}", "role": "operator", "scopes": [f"default/{namespace}"]}
+        return Api(server.url, server.api.post("/tokens", asked, 201)["token"])
+
+    stack.api, stranger = limited(stack.name), limited("elsewhere")
+    stack.request(stack.release(), stack.release("db", namespace="default"), status=404)
+    role = {"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole", "metadata": {"name": stack.name}}
+    stack.request(stack.release("web", {"objects": [role]}), status=403)
+
+    operation = stack.apply(stack.release())
+
+    assert (stack.states(operation), only(stack)["name"]) == (["succeeded"], "web")
+    for path in (stack.path, f"/rollouts/{operation['id']}", f"/operations/{operation['id']}"):
+        stranger.get(path, 404)
+    stranger.post("/stacks", stack.document(), 404)
+    assert stranger.get("/stacks")["items"] == []
+
+
+@pytest.mark.parametrize(
+    ("release", "field", "said"),
+    [
+        ({"chrt": "x"}, "releases.0.chrt", "Did you mean `chart`?"),
+        ({"version": "~9"}, "releases.0.chart", "no version in ~9"),
+        ({"version": "newest!"}, "releases.0.chart", "not a version constraint"),
+        ({"chart": "./absent"}, "releases.0.chart", "was not sent"),
+        ({"chart": "app", "repository": "https://charts.example.com"}, "releases.0.chart", "No registered repository"),
+        ({"chart": None, "version": None}, "releases.0", "needs a `chart`"),
+        ({"values": [{"greeting": "<secret:0123456789>"}]}, "releases.0", "Type the real value"),
+    ],
+)
+def test_a_refusal_says_where(stack, release, field, said):
+    (error,) = stack.request({**stack.release(), **release}, status=422)["errors"]
+    assert (error["field"], said in error["message"]) == (field, True)
+
+
+def test_a_repository_is_found_by_its_address_and_a_large_chart_fits(stack, repository):
+    plan = stack.preview(stack.release(chart="app", repository=f"{repository.settings['url']}/", version="1"))
+    assert plan["releases"][0]["chart"] == "app 1.1.0"
+    assert stack.preview(charts={"./unused": base64.b64encode(bytes(5 << 20)).decode()})["releases"] == []
+    assert "32 MiB" in stack.preview(charts={"./unused": "A" * (33 << 20)}, status=413)["detail"]
