@@ -13,18 +13,20 @@ from project.common import names
 from project.common.errors import NotFound, TooLarge
 from project.common.masking import Masker, boundary
 from project.common.masking.places import Leaf, rewritten
-from project.common.trees import Tree
+from project.common.trees import Path, Tree
 from project.storage import keys
 from releases_app.charts import ordering
 from releases_app.charts.models import Listing
 from releases_app.helm import archives, records, store
 from releases_app.helm.records import Damaged, Header, Record
 from releases_app.helm.store import ReleaseRef
+from releases_app.releases.desired import SecretValue
 from releases_app.releases.models import Release
 from releases_app.releases.observed import neighbours, secrecy
 from releases_app.releases.service import queries
-
-MAX_RELEASES = 500
+from releases_app.stacks.desired.document import MAX_RELEASES
+from releases_app.stacks.models import Member, Stack
+from releases_app.stacks.plan.chart_choice import is_exact
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,7 @@ class _Running:
     record: Record  # its last deployed revision
     newest: Header
     masker: Masker
+    values_from: list[Tree]
 
 
 class _LeftOut(Exception):
@@ -53,14 +56,16 @@ def of(actor: Actor, cluster_name: str, namespace: str, name: str) -> Export:
     queries.require_listed(cluster_name, namespace)
     access.require_reachable(cluster_name)
     cluster, rows = access.get(cluster_name), queries.search_for(actor, cluster_name, namespace=namespace)
-    if (count := rows.filter(module="", flux="", damage="").exclude(status="uninstalled").count()) > MAX_RELEASES:
+    members = {(each.namespace, each.name): each for each in Member.objects.filter(cluster=cluster)}
+    free = rows.filter(module="", flux="", damage="").exclude(status="uninstalled").values_list("namespace", "name")
+    if (count := sum(key not in members or members[key].stack_id == name for key in free)) > MAX_RELEASES:
         raise TooLarge(f"There are {count} releases, and a stack has at most {MAX_RELEASES}. Export one `namespace`.")
     notes, running = [] if namespace else list(_notes_on_gaps(actor, cluster)), []
     # With a guard of its own. The response's would put in masks that the release at hand cannot undo.
     with boundary.guarded(keys.new_masker()) as guard:
         for row in rows:
             try:
-                running.append(_read(row))
+                running.append(_read(row, name, members.get((row.namespace, row.name))))
             except (_LeftOut, Damaged, NotFound) as why:
                 notes.append(f"{row.namespace}/{row.name} is left out. {why}")
         guard.catch_up()
@@ -70,9 +75,11 @@ def of(actor: Actor, cluster_name: str, namespace: str, name: str) -> Export:
     notes += [f"{one} needs {other}, but `needs` leaves that out: it closes a cycle." for one, other in uncycle(needs)]
     releases = [entry | ({"needs": sorted(needs[key])} if needs[key] else {}) for key, entry in entries.items()]
     stages = {} if cluster.is_default else {"stages": [{"name": cluster.name, "clusters": {"name": cluster.name}}]}
-    return Export(
-        {"name": name, **stages, "releases": releases}, notes + ["There is no release to export."] * (not releases)
-    )
+    if not releases:
+        notes.append("There is no release to export.")
+    if Member.objects.filter(stack=name).exclude(cluster=cluster).exists():
+        notes.append(f"The stack {name} also has releases in other clusters. Applying this file would orphan them.")
+    return Export({"name": name, **stages, "releases": releases}, notes)
 
 
 def uncycle(needs: dict[str, set[str]]) -> list[tuple[str, str]]:
@@ -97,7 +104,7 @@ def _notes_on_gaps(actor: Actor, cluster: Cluster) -> Iterator[str]:
             yield f"The namespace {namespace} is left out. Its releases cannot be read."
 
 
-def _read(row: Release) -> _Running:
+def _read(row: Release, stack: str, member: Member | None) -> _Running:
     if row.stale:
         raise _LeftOut("It cannot be read now.")
     history = (release := row.ref).existing_history()
@@ -108,11 +115,16 @@ def _read(row: Release) -> _Running:
         raise _LeftOut(f"The module {module} manages it.")
     if records.ADDON_OPERATOR_LABEL in newest.labels:
         raise _LeftOut("A module of addon-operator manages it.")
+    # A stack that is known, and does not list the release, has let go of it.
+    owner = member.stack_id if member else newest.stack
+    if owner not in ("", stack) and (member or not Stack.objects.filter(name=owner).exists()):
+        raise _LeftOut(f"It belongs to the stack {owner}.")
     if row.damage:
         raise _LeftOut(row.damage)
     if (record := release.read(store.last_deployed(history).revision)).flux:
         raise _LeftOut(f"Flux manages it, through the HelmRelease {record.flux}.")
-    return _Running(release, record, newest, archives.side_of(record).teach(secrecy.masker_for(release, history)))
+    masker = archives.side_of(record).teach(secrecy.masker_for(release, history))
+    return _Running(release, record, newest, masker, member.values_from if member else [])
 
 
 def _entry(running: _Running, guard: boundary.Guard, notes: list[str]) -> Tree:
@@ -125,13 +137,26 @@ def _entry(running: _Running, guard: boundary.Guard, notes: list[str]) -> Tree:
         )
     chart, version = (str(record.chart_metadata.get(field)) for field in ("name", "version"))
     offers = _offers(chart, version)
-    if record.header.repository in offers or len(offers) == 1:
+    if not is_exact(version):
+        notes.append(f"{release} has no `chart`, so it keeps the installed one. {version} would be read as a range.")
+    elif record.header.repository in offers or len(offers) == 1:
         repository = record.header.repository if record.header.repository in offers else min(offers)
         entry |= {"chart": f"{repository}/{chart}", "version": offers[repository]}
     else:
         who = f"Several repositories ({', '.join(sorted(offers))}) offer" if offers else "No repository offers"
         notes.append(f"{release} has no `chart`, so it keeps the installed one. {who} {chart} {version}.")
-    return entry | ({"values": [_masked(record.values, running.masker, guard)]} if record.values else {})
+    values = _masked(record.values, running.masker, guard)
+    for source in running.values_from:
+        values = _without(values, SecretValue(**source).keys)
+    given = {"values": [values] if values else [], "valuesFrom": running.values_from}
+    return entry | {key: value for key, value in given.items() if value}
+
+
+def _without(values: Tree, path: Path) -> Tree:
+    """Also without the mappings that held nothing else."""
+    others, inner = {key: value for key, value in values.items() if key != path[0]}, values.get(path[0])
+    rest = _without(inner, path[1:]) if path[1:] and isinstance(inner, dict) else None
+    return {**values, path[0]: rest} if rest else others
 
 
 def _offers(chart: str, version: str) -> dict[str, str]:

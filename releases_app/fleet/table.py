@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from project.accounts.roles import Actor
 from project.clusters import access
@@ -13,6 +12,7 @@ from releases_app.charts import ordering
 from releases_app.fleet import oddities
 from releases_app.releases.models import Release
 from releases_app.releases.service import queries
+from releases_app.stacks.observed.sync import Sync, of_rows
 
 Name = tuple[str, str]  # a namespace, and a release's name in it
 
@@ -22,7 +22,7 @@ class Cell:
     cluster: str
     stale: bool  # the release is only what was last seen; without one, it is not known whether there is one
     release: Release | None = None
-    sync: Any = None
+    sync: Sync | None = None  # None outside a stack
     has_other_version: bool = False
     oddities: Sequence[str] = ()
 
@@ -75,7 +75,7 @@ class Table:
         releases, by_name = self._releases(names), defaultdict[Name, dict[str, Release]](dict)
         for release in releases:
             by_name[release.namespace, release.name][release.cluster_id] = release
-        syncs: dict[str, Any] = {}
+        syncs = of_rows(releases)
         return [self._row(name, by_name[name], syncs) for name in names]
 
     def _releases(self, names: Sequence[Name]) -> list[Release]:
@@ -91,7 +91,7 @@ class Table:
         queries.note_stuck_and_held(releases)
         return releases
 
-    def _row(self, name: Name, releases: dict[str, Release], syncs: dict[str, Any]) -> Row:
+    def _row(self, name: Name, releases: dict[str, Release], syncs: dict[str, Sync]) -> Row:
         in_sync = {cluster: syncs.get(release.key) for cluster, release in releases.items()}
         states = {cluster: _state(release, in_sync[cluster]) for cluster, release in releases.items()}
         usual = oddities.usual(states.values())
@@ -108,6 +108,6 @@ class Table:
         return Row(*name, *usual, [cell(cluster) for cluster in self.clusters])
 
 
-def _state(release: Release, sync: Any) -> oddities.State:
+def _state(release: Release, sync: Sync | None) -> oddities.State:
     in_sync = sync.state if sync else ""
     return oddities.State(release.chart, release.chart_version, release.shown_status, release.health, in_sync)

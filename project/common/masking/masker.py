@@ -135,6 +135,10 @@ class Masker:
             self.supplied[str(real)] = tree
         return real
 
+    def remember(self, tree: Any) -> None:
+        """So that `restore` can put back any of its values, secret or not."""
+        rewritten(tree, lambda leaf: self._placeholder(leaf.value))
+
     def original(self, placeholder: str) -> Any:
         """The placeholder itself, unless this masker made it."""
         return self._originals.get(placeholder, placeholder)

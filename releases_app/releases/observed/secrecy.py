@@ -47,8 +47,8 @@ def unmask(
         except Invalid:
             if not unread:
                 # An export also masks a whole value that holds another release's secret.
-                masker.secret([side.values for side in read])
-                return masker.forget_searched().restore(values), read
+                masker.remember([side.values for side in read])
+                return masker.restore(values), [*read, Side(supplied=masker.supplied)]
         with suppress(Damaged):
             read.append(side := archives.side_of(release.read(unread.pop().revision)))
             side.teach(masker.forget_searched()).values(side.values)

@@ -48,7 +48,7 @@ class Charts:
             chart = _named(url, chart) or _unregistered(url)
         elif chart.startswith("oci://") and not {":", "@"} & set((parts := chart.rpartition("/"))[2]):
             chart = _named(parts[0], parts[2]) or chart
-        if "://" not in chart and not _is_exact(version):
+        if "://" not in chart and not is_exact(version):
             version = self._newest(*chart.partition("/")[::2], version)
         fetched = sources.fetch(self.actor, chart, version)
         return {"archive": fetched.digest, "repository": fetched.repository}
@@ -87,7 +87,7 @@ class Charts:
             self.notes.append(f"The repository {repository.name} may have newer versions than these. {problem}")
 
 
-def _is_exact(version: str) -> bool:
+def is_exact(version: str) -> bool:
     """To Helm, `15.2` is any patch of that version."""
     return ordering.parse(version) is not None and version.partition("-")[0].partition("+")[0].count(".") == 2
 

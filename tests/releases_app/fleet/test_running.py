@@ -98,7 +98,23 @@ def test_an_export_has_what_runs_without_its_secrets(server, running):
         "fleet-a/blue has no `chart`, so it keeps the installed one. No repository offers shop 1.1.0."
     ]
     assert OF_WEB not in str(exported) and OF_BLUE not in str(exported)
-    assert running.blue.preview(values=blue["values"][0])["values_diff"] == ""
+    plan = server.api.preview("/stacks", stack)
+    assert (plan["changes"], {each["action"] for each in plan["releases"]}) == ([], {"adopt"})
+
+
+def test_an_export_keeps_its_own_stacks_values_from_and_leaves_other_stacks_alone(server, cluster, running, namespace):
+    api, secret = server.api, {"metadata": {"name": "given"}, "stringData": {"word": "marmalade"}}
+    cluster.api.create(f"/api/v1/namespaces/{namespace}/secrets", secret)
+    release = {"name": "web", "namespace": namespace, "chart": "team/shop", "version": "1.0.0"}
+    release |= {"values": [{"db": {"port": 1}}]}
+    release["valuesFrom"] = [{"secret": "given", "key": "word", "path": path} for path in ("db.word", "deep.er.word")]
+    api.succeeded(api.post("/stacks", stack := {"name": "own", "releases": [release]}))
+    api.wait_for(f"/clusters/default/releases/{namespace}/web", status="deployed")
+
+    assert api.get("/clusters/default/stack", namespace=namespace, name="own") == {"stack": stack, "notes": []}
+    other = api.get("/clusters/default/stack", namespace=namespace)
+    assert other["stack"]["releases"] == []
+    assert other["notes"][0] == f"{namespace}/web is left out. It belongs to the stack own."
 
 
 def test_an_export_says_what_it_leaves_out(server, cluster, namespace, tmp_path):

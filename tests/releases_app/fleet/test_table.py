@@ -9,6 +9,7 @@ from django.utils import timezone
 from project.accounts.models import User
 from project.clusters.models import Cluster
 from releases_app.releases.models import Release
+from releases_app.stacks.models import Member, Stack
 
 
 def release(cluster, key, version="1.0.0", **more):
@@ -70,6 +71,26 @@ def test_a_bad_filter_is_refused(fleet, logged_in, query):
     assert {logged_in("viewer").get(f"{path}?{query}").status_code for path in ("/fleet", "/api/v1/fleet")} == {422}
 
 
+def declare(releases, fingerprint="new"):
+    stack, _ = Stack.objects.get_or_create(name="all", defaults={"applied_at": timezone.now()})
+    places = releases.values("cluster_id", "namespace", "name")
+    Member.objects.bulk_create(Member(stack=stack, fingerprint=fingerprint, **place) for place in places)
+
+
+def test_a_cell_says_whether_it_is_in_sync(fleet, logged_in):
+    Release.objects.filter(name="db").update(stack="all", declared="new")
+    Release.objects.filter(name="db", cluster="eu").update(declared="old")
+    declare(Release.objects.filter(name="db"))
+
+    db, web = (client := logged_in("viewer")).get("/api/v1/fleet?namespace=data").json()["items"]
+    assert [(cell["stack"], cell["sync"], cell["oddities"]) for cell in db["cells"]] == [
+        ("all", "in sync", []),
+        ("all", "out of sync", ["It is out of sync with its stack."]),
+    ]
+    assert (web["cells"][0]["stack"], web["cells"][0]["sync"]) == ("", "")
+    assert re.findall(r">([a-z ]+ sync)<", client.get("/fleet").text) == ["in sync", "out of sync"]
+
+
 def test_a_cluster_that_is_away_is_not_said_to_lack_a_release(fleet, logged_in):
     page = logged_in("viewer").get("/fleet?namespace=data").text
     assert (page.count("not known"), page.count("Not installed")) == (2, 1)
@@ -109,8 +130,10 @@ def test_a_large_fleet_takes_as_many_queries_as_a_small_one(fleet, logged_in):
         return len(asked)
 
     paths = ("/fleet", "/fleet?odd=true", "/api/v1/fleet?limit=10")
+    declare(Release.objects.all())
     few = list(map(queries, paths))
     clusters = Cluster.objects.bulk_create(Cluster(name=f"c{n}", listed_at=timezone.now()) for n in range(40))
     Release.objects.bulk_create(release(each.name, f"apps/r{n}") for each in clusters for n in range(40))
+    declare(Release.objects.filter(namespace="apps"))
     assert list(map(queries, paths)) == few
     assert "of 43</span>" in client.get("/fleet").text
