@@ -1,5 +1,6 @@
 """Where a helmfile says something. It may be a template, which no YAML parser reads, so this goes by indentation."""
 
+import glob
 import os
 import re
 from collections.abc import Iterator, Sequence
@@ -12,8 +13,11 @@ from project.common.errors import Invalid
 from project.ctl import files
 
 _LINE = re.compile(r"( *)(- +)?(.*)")
-_PAIR = re.compile(r"""(?:^|[{,] *)["']?(\w+|<<)["']? *:(?= |$) *["']?((?:\{\{.*?\}\}|[^"'\s,{}\[#])*)""")
+_PAIR = re.compile(r"""(?:^|[{,] *)["']?([\w.-]+|<<)["']? *:(?= |$) *["']?((?:\{\{.*?\}\}|[^"'\s,{}\[#])*)""")
 _INDIRECT = re.compile(r"\*\w|toYaml|readFile")
+_COMMENT = re.compile(r"(?:^|(?<= ))#.*", re.MULTILINE)
+_EVENTS = re.compile(r"""\bevents["']?: *(?:\[[^\]\[]*|(?:\s*\n *- .*)*)""")
+_NAMING = re.compile(r"^(?:helmfiles|bases):(.*(?:\n(?!\w).*)*)", re.MULTILINE)
 
 
 class Place(NamedTuple):
@@ -70,6 +74,10 @@ class Outline:
         found = found or (templated if len(templated) == 1 else [])
         return found[0] if found else Block(self.file)
 
+    @property
+    def releases(self) -> list[Block]:
+        return [block for blocks in self._releases.values() for block in blocks]
+
     def section(self, name: str) -> Place:
         return self._sections[name][0].place if name in self._sections else self.file
 
@@ -99,3 +107,34 @@ def _blocks(file: str, text: str) -> Iterator[tuple[str, Block]]:
         if depth in (None, len(indent + item)):
             for key, word in pairs:
                 block.keys.setdefault(key, (place, word))
+
+
+def early_hooks(file: Path) -> Iterator[Place]:
+    """The `prepare` and `cleanup` hooks, which helmfile runs even to read a file."""
+    for path, text in reached_from(file):
+        for found in _EVENTS.finditer(text):
+            if re.search(r"\b(prepare|cleanup)\b", found[0]):
+                yield Place(shown(path), text.count("\n", 0, found.start()) + 1)
+
+
+def reached_from(file: Path) -> Iterator[tuple[Path, str]]:
+    """A helmfile and the local ones that it may name, without their comments. For when helmfile cannot be asked."""
+    paths, seen = [file], {file.resolve()}
+    for path in paths:  # grows
+        if path.is_dir():
+            named = [each for pattern in ("*.y*ml", "*.y*ml.gotmpl") for each in sorted(path.glob(pattern))]
+        else:
+            yield path, (text := _COMMENT.sub("", files.text(str(path)).replace("\r", "")))
+            named = list(_named_files(path.parent, text))
+        for each in named:
+            if each.exists() and each.resolve() not in seen:
+                seen.add(each.resolve())
+                paths.append(each)
+
+
+def _named_files(folder: Path, text: str) -> Iterator[Path]:
+    """A template in a path may stand for any name."""
+    for section in _NAMING.findall(text):
+        for word in re.findall(r"""[^\s"',\[\]{}]+""", re.sub(r"\{\{.*?\}\}", "*", section)):
+            if word.strip("*./"):
+                yield from (folder / name for name in sorted(glob.glob(word, root_dir=folder)))  # noqa: PTH207

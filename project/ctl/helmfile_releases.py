@@ -57,29 +57,29 @@ def declared(states: Sequence[State], environment: str, outline_of: Callable[[St
             for key, reason in helmfile_fields.refusals(fields):
                 if key not in own:
                     place = outline.key(key, "helmDefaults") or outline.section("helmDefaults")
-                    refusals.append(_refused(place, f"`{key}` in `helmDefaults`", reason))
+                    refusals.append(refused(place, f"`{key}` in `helmDefaults`", reason))
                 else:
                     place = block.keys[key][0] if key in block.keys else outline.key(key, "templates") or block.place
-                    refusals.append(_refused(place, f"`{key}` of {release.name}", reason))
+                    refusals.append(refused(place, f"`{key}` of {release.name}", reason))
     if refusals := list(dict.fromkeys(refusals)):
         more = [f"And {len(refusals) - MAX_SHOWN} more."] * (len(refusals) > MAX_SHOWN)
         raise Invalid("\n".join(refusals[:MAX_SHOWN] + more))
     return releases
 
 
-def _refused(place: Place, what: str, reason: str) -> str:
+def refused(place: Place, what: str, reason: str) -> str:
     return f"{place}: {what} cannot be honoured. {reason}."
 
 
 def _of_state(state: State, outline: Outline) -> Iterator[str]:
     for key in state.fields:
         if key not in helmfile_fields.STATE:
-            yield _refused(outline.section(key), f"`{key}`", helmfile_fields.REFUSED.get(key, helmfile_fields.UNKNOWN))
+            yield refused(outline.section(key), f"`{key}`", helmfile_fields.REFUSED.get(key, helmfile_fields.UNKNOWN))
     if not _HELM.fullmatch(state.fields.get("helmBinary", "helm")):
-        yield _refused(outline.section("helmBinary"), "`helmBinary`", "The server runs its own Helm, with no wrapper")
+        yield refused(outline.section("helmBinary"), "`helmBinary`", "The server runs its own Helm, with no wrapper")
     for key, flag in helmfile_fields.unknown_flags(state.fields.get("helmDefaults", {})):
         place = outline.key(key, "helmDefaults") or outline.file
-        yield _refused(place, f"`{flag}` in `{key}`", "A stack has no option for that flag")
+        yield refused(place, f"`{flag}` in `{key}`", "A stack has no option for that flag")
 
 
 def as_label(context: str) -> str:

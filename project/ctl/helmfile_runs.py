@@ -39,6 +39,10 @@ fi
 """
 
 
+class ChartNotMade(Invalid):
+    """A program failed that helmfile ran, as it does to make a chart of a folder, or to add to one."""
+
+
 @dataclass(frozen=True)
 class State:
     """One helmfile, with its bases, templates and lock file worked in."""
@@ -137,6 +141,7 @@ class Helmfile:
         options = [f"--file={self._file}", f"--environment={self._environment}", "--sequential-helmfiles"]
         command = [self._program, *options, "--log-level=warn", "--no-color", *arguments]
         own = {"HELMFILE_TEMPDIR": str(self._private), "HELMFILE_CACHE_HOME": str(self._cache), "HELMFILE_DEBUG": ""}
+        own["TMPDIR"] = str(self._private)  # it leaves rendered manifests behind
         return self._run(command, f"read {shown(self._file)}", HELMFILE_UPGRADE_NOTICE_DISABLED="1", **own, **variables)
 
     def _run(self, command: list[str], purpose: str, **variables: str) -> bytes:
@@ -162,7 +167,7 @@ class Helmfile:
             )
         if ended.returncode:
             hint = "\nctl needs helmfile 1.5 or later." * ("unknown flag" in errors)
-            raise Invalid(f"{failure}:\n{errors[-4000:]}{hint}")
+            raise (ChartNotMade if "\nCOMMAND:\n" in errors else Invalid)(f"{failure}:\n{errors[-4000:]}{hint}")
         self.skipped += _SKIPPED.findall(errors)
         return ended.stdout
 

@@ -9,11 +9,11 @@ from pathlib import Path
 
 from project.common import scratch, values_files, yaml
 from project.common.errors import Invalid
-from project.common.trees import Tree, merge
+from project.common.trees import Tree, digest, merge
 from project.ctl import files, helmfile_charts, helmfile_fields, helmfile_releases
-from project.ctl.helmfile_lines import Outline
+from project.ctl.helmfile_lines import Outline, Place, early_hooks, reached_from, shown
 from project.ctl.helmfile_releases import Release
-from project.ctl.helmfile_runs import Call, Helmfile, State
+from project.ctl.helmfile_runs import Call, ChartNotMade, Helmfile, State
 
 
 @dataclass
@@ -32,24 +32,44 @@ def releases_of(file: Path, environment: str) -> Translated:
     kept = lasting.enter_context(scratch.folder())
     with scratch.folder() as private:
         helmfile = Helmfile(file, environment, private, kept / "downloads")
-        states = helmfile.states()
+        states = _states(helmfile, file)
         releases = helmfile_releases.declared(states, environment, _outline)
         for release in releases:
-            _require_chart(release)
+            if release.is_installed:
+                _require_chart(release.state.path, release.fields["chart"], release.place)
         return _Translation(helmfile, states, file.parent, kept).of(releases)
+
+
+def _states(helmfile: Helmfile, file: Path) -> list[State]:
+    if place := next(early_hooks(file), None):
+        raise _refusal(place, "hooks")
+    try:
+        return helmfile.states()
+    except ChartNotMade:
+        # Mending that would only lead to our refusal.
+        for path, text in reached_from(file):
+            for block in Outline([(shown(path), text)]).releases:
+                for key in block.keys.keys() & {"dependencies", "forceNamespace"}:
+                    raise _refusal(block.keys[key][0], key) from None
+                if chart := block.word("chart"):
+                    _require_chart(path, chart, block.place)
+        raise
+
+
+def _refusal(place: Place, key: str) -> Invalid:
+    return Invalid(helmfile_releases.refused(place, f"`{key}`", helmfile_fields.REFUSED[key]))
 
 
 def _outline(state: State) -> Outline:
     return Outline.read(state.path, state.fields.get("bases", ()))
 
 
-def _require_chart(release: Release) -> None:
-    """helmfile makes a chart of any other folder. That needs the real Helm, and may need kustomize."""
-    folder = release.state.path.parent / release.fields["chart"]
-    if release.is_installed and folder.is_dir() and not (folder / "Chart.yaml").exists():
-        raise release.refusal(
-            f"the `chart` {release.fields['chart']} has no Chart.yaml. "
-            "Plain manifests and kustomizations cannot be installed, so make a chart of them"
+def _require_chart(file: Path, chart: str, place: Place) -> None:
+    """helmfile makes a chart of any other folder, from what Helm or kustomize renders on this machine."""
+    if (file.parent / chart).is_dir() and not (file.parent / chart / "Chart.yaml").exists():
+        raise Invalid(
+            f"{place}: the `chart` {chart} has no Chart.yaml. "
+            "Plain manifests and kustomizations cannot be installed, so make a chart of them."
         )
 
 
@@ -123,8 +143,7 @@ class _Translation:
                 )
             return source
         # A download's address may hold a login.
-        place = path.relative_to(self._kept).parts[-1] if is_download else os.path.relpath(path, self._folder)
-        key = f"./downloads/{len(self._result.releases)}/{place}" if is_download else f"./{place}"
+        key = f"./{digest(release.fields['chart']) if is_download else os.path.relpath(path, self._folder)}"
         if key not in self._result.charts:
             self._result.charts[key] = path if release.fields.get("skipDeps") else self._built(path)
         return {"chart": key}
