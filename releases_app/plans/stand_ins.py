@@ -9,6 +9,7 @@ import re
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import cache, partial
 from typing import Any
 
 from project.clusters import access
@@ -20,11 +21,13 @@ from project.common.masking.masker import PLACEHOLDER
 from project.common.trees import ABSENT, Path, Tree, digest, scalars
 from project.operations.planning import listed
 from project.storage import keys
-from releases_app.helm import live, schema_refs
+from releases_app.helm import archives, charts, live, schema_refs
 from releases_app.helm.charts import DEFAULTS, Chart
 from releases_app.helm.commands import Helm
+from releases_app.helm.crd_specs import SKIP_CRDS
 from releases_app.helm.failures import HelmFailed
 from releases_app.helm.manifests import Rendered
+from releases_app.helm.records import Damaged
 from releases_app.helm.sides import Side
 from releases_app.plans import rendering
 from releases_app.plans.intents import Deploy
@@ -34,6 +37,8 @@ BLIND = "In this preview `lookup` finds nothing, and templates get masks in plac
 _SCHEMA = "values.schema.json"
 _MASK = re.compile(r"(?:<|\\u003c)secret:([0-9a-f]{10})(?:>|\\u003e)")  # also after `toJson`
 _SECRET_DATA = (("data",), ("stringData",))
+
+Objects = dict[tuple[str, ...], Rendered]  # by identity
 
 
 def render(intent: Deploy, helm: Helm, trusted: Masker) -> tuple[Deploy, Masker, rendering.Output]:
@@ -55,13 +60,16 @@ def render(intent: Deploy, helm: Helm, trusted: Masker) -> tuple[Deploy, Masker,
     if not masks.real:
         return intent, masker, replace(output, unknowns=unknowns)
 
-    twins = {}
+    twins: Objects = {}
     with suppress(HelmFailed):  # then every object counts as unknown
         twins = _by_identity(rendering.output(masks.swapped(intent), helm, masker).objects)
     was = _by_identity(recorded)
-    settled = [masks.settled(item, twins.get(item.identity), was.get(item.identity)) for item in output.objects]
+    as_installed = cache(partial(_as_installed, intent, helm, masker, masks))
+    settled = [
+        masks.settled(item, twins.get(item.identity), was.get(item.identity), as_installed) for item in output.objects
+    ]
     if unsure := [f"{item.kind} {item.name}" for item, is_sure in settled if not is_sure]:
-        unknowns.append(f"These are made from secrets, and may change or restart in ways not shown: {listed(unsure)}.")
+        unknowns.append(f"These are made from secrets, and may not turn out as shown: {listed(unsure)}.")
     return intent, masker, replace(output, objects=[item for item, _ in settled], unknowns=unknowns)
 
 
@@ -96,20 +104,34 @@ class _Masks:
 
         return replace(intent, values=swap(intent.values), chart=_without(_with_defaults(intent.chart, swap), _schemas))
 
-    def settled(self, item: Rendered, twin: Rendered | None, recorded: Rendered | None) -> tuple[Rendered, bool]:
-        """With what the record has, where that is what a secret gives or nobody can tell. And whether it is certain."""
-        others, was = dict(scalars(twin.body if twin else item.body)), dict(scalars(recorded.body if recorded else {}))
+    def settled(
+        self, item: Rendered, twin: Rendered | None, recorded: Rendered | None, as_installed: Callable[[], Objects]
+    ) -> tuple[Rendered, bool]:
+        """With the record's value in each field that no secret is known to change. And whether that is all known."""
+        others, was = _leaves(twin or item), _leaves(recorded)
         shown = dict(scalars(self.trusted.object(recorded.body))) if recorded else {}
-        is_sure = bool(twin) and others.keys() == dict(scalars(item.body)).keys()
+        is_sure = bool(twin) and others.keys() == _leaves(item).keys()
+        earlier = cache(lambda: _leaves(as_installed().get(item.identity)))
+
+        def stays(path: Path, value: Any) -> bool | None:
+            """None if nobody can tell."""
+            if path not in was:
+                return False
+            if (real := self._put_back(value)) == str(was[path]):
+                return True
+            if path in earlier():
+                return bool(earlier()[path] == value)
+            is_computed = real != self._put_back(others[path])
+            return None if is_computed or _words(real) == _words(str(was[path])) else False
 
         def settle(path: Path, value: Any) -> Any:
             nonlocal is_sure
             if others.get(path, value) == value:
                 return value
-            real, is_data = self._put_back(value), item.kind == "Secret" and path[:-1] in _SECRET_DATA
-            is_same = path in was and real == str(was[path])
-            is_sure = is_sure and is_same
-            if path in was and (real != self._put_back(others[path]) or _words(real) == _words(str(was[path]))):
+            is_data = item.kind == "Secret" and path[:-1] in _SECRET_DATA
+            verdict = stays(path, value)
+            is_sure = is_sure and bool(verdict)
+            if verdict is not False:
                 return was[path] if is_data else shown[path]
             return _encoded(value) if is_data and path[0] == "data" and PLACEHOLDER.search(str(value)) else value
 
@@ -144,6 +166,16 @@ def _checked_output(intent: Deploy, helm: Helm, masker: Masker, masked: set[str]
     if chart.files.keys() != intent.chart.files.keys():
         output.unknowns.append(f"The values are not checked against a {_SCHEMA}, since {why}.")
     return output
+
+
+def _as_installed(intent: Deploy, helm: Helm, masker: Layered, masks: _Masks) -> Objects:
+    """The installed chart and values with the same masks. Against these, even a checksum tells whether it changes."""
+    if base := intent.base:
+        with suppress(charts.SourceNeeded, Damaged, HelmFailed):
+            chart = _without((archives.find(base.kept_chart) or charts.rebuild(base)).unfolded, _schemas)
+            installed = masks.put_into(replace(intent, chart=chart, values=base.values, crds=SKIP_CRDS), masker)
+            return _by_identity(rendering.output(installed, helm, masker).objects)
+    return {}
 
 
 def _schemas(name: str, content: bytes) -> bool:
@@ -182,8 +214,12 @@ def _rewritten(tree: Any, rewrite: Callable[[Path, Any], Any], path: Path = ()) 
     return tree if tree in (None, "") or isinstance(tree, bool) else rewrite(path, tree)
 
 
-def _by_identity(objects: Iterable[Rendered]) -> dict[tuple[str, ...], Rendered]:
+def _by_identity(objects: Iterable[Rendered]) -> Objects:
     return {item.identity: item for item in objects}
+
+
+def _leaves(item: Rendered | None) -> dict[Path, Any]:
+    return dict(scalars(item.body)) if item else {}
 
 
 def _twin(digits: str) -> str:

@@ -26,7 +26,7 @@ CHART = {
         data:
           password: {{ .Values.password | b64enc }}
         stringData:
-          address: postgres://app:{{ .Values.password }}@db/shop
+          address: postgres://app:{{ .Values.password }}@{{ .Values.host | default "db" }}/shop
     """,
     "templates/web.yaml": """
         apiVersion: apps/v1
@@ -125,13 +125,25 @@ def test_only_what_changes_is_shown_as_changed(shop, planned):
 
     same = planned.preview(values=masked)
     assert (same["changes"], same["values_diff"], same["refusals"]) == ([], "", [])
-    assert same["unknowns"][1].endswith("not shown: Deployment web.")
+    assert same["unknowns"] == [BLIND]
 
     asked = {"values": {"image": "web:2"}, "reuse_values": True}
     assert planned.preview(**asked)["changes"] == shop.preview(**asked)["changes"]
 
+    moved = planned.preview(values={"host": "other"}, reuse_values=True)
+    assert (actions(moved), moved["summary"]["restart"]) == ({"login": "update", "web": "update"}, 1)
+    assert moved["unknowns"][1].endswith("as shown: Secret login, Deployment web.")
+
     renewed = planned.preview(values={"password": "an0ther-secret"})
     assert actions(renewed) == {"login": "update", "web": "update"} and "an0ther" not in json.dumps(renewed)
+
+
+def test_a_checksum_is_unknown_without_the_installed_chart(shop, planned):
+    files = {**CHART, "charts/inner/Chart.yaml": "{apiVersion: v2, name: inner, version: 1.0.0}"}
+    files["charts/inner/templates/a.yaml"] = "{apiVersion: v1, kind: ConfigMap, metadata: {name: inner}}"
+    shop.install({"password": PASSWORD}, files)
+    plan = planned.preview(**shop.offering(files))
+    assert plan["changes"] == [] and plan["unknowns"][1].endswith("as shown: Deployment web.")
 
 
 def test_a_moved_mask_and_a_partial_guess_tell_nothing(shop, planned):
