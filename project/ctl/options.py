@@ -156,7 +156,7 @@ def _add_stack(parser: argparse.ArgumentParser, *, required: bool) -> None:
 class _Once(argparse.Action):
     """For what could be taken to add up, as Helm's -f does."""
 
-    def __call__(self, parser: argparse.ArgumentParser, given: argparse.Namespace, value: object, *_: object) -> None:  # type: ignore[override]
+    def __call__(self, parser: argparse.ArgumentParser, given: argparse.Namespace, value: object, *_: object) -> None:
         if getattr(given, self.dest) is not None:
             raise argparse.ArgumentError(self, "give it only once")
         setattr(given, self.dest, value)

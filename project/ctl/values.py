@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from typing import Any
 
 from project.common import values_files, yaml
 from project.common.errors import Invalid
@@ -32,7 +33,7 @@ def assignment(text: str, *, typed: bool) -> Tree:
             f"--set {path}: give one --set for each value, and put lists into a values file. "
             "--set-string takes a value as it is."
         )
-    tree = helm_set.typed(value) if typed else value
+    tree: Any = helm_set.typed(value) if typed else value
     for name in reversed(names):
         tree = {name: tree}
     return dict(tree)

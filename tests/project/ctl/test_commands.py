@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -11,6 +12,7 @@ import pytest
 
 from project.ctl import main
 from tests.releases_app.releases.support import SHOP, Release
+from tests.support.files import write_files
 from tests.support.receivers import TlsProxy
 from tests.support.server import MANAGE, Api, Server
 from tests.support.waiting import eventually
@@ -206,3 +208,77 @@ def test_install_read_and_uninstall(ctl, shop):
     assert "Delete ConfigMap settings" in ctl("uninstall", shop.ref, "--dry-run").out
     ctl("uninstall", shop.ref, "--keep-history")
     assert shop.statuses() == ["uninstalled"]
+
+
+@pytest.fixture
+def stack(shop, tmp_path):
+    """Writes a stack file with a local chart. Its releases start on line 3, one to a line."""
+    write_files(shop.chart, SHOP)
+
+    def write(*releases, **fields):
+        lines = [json.dumps({"name": "shop", "namespace": shop.namespace, "chart": "./shop", **it}) for it in releases]
+        rest = "".join(f"\n{key}: {json.dumps(value)}" for key, value in fields.items())
+        text = f"name: {shop.namespace}\nreleases: [\n" + ",\n".join(lines) + f"\n ]{rest}"
+        return "-f", write_files(tmp_path, {"stack.yaml": text}) / "stack.yaml"
+
+    return write
+
+
+def test_a_stack_is_previewed_applied_exported_and_pruned(ctl, shop, stack, tmp_path):
+    write_files(tmp_path, {"values.yaml": "{greeting: grüß, password: hunter2-and-more}"})
+    file = stack({"values": ["values.yaml"]})
+    shown = ctl("diff", *file, "--exit-code", exits=7).out
+    assert shown.startswith(f"Stack {shop.namespace}: 1 to install.") and "hunter2" not in shown
+    assert f"succeeded  install default/{shop.ref}" in ctl("apply", *file, "--plan", shown.split()[6]).err
+    assert shop.greeting == "grüß"
+    assert "no changes" in ctl("diff", *file, "--exit-code", "--format", "markdown").out
+    ctl("apply", *file)
+    assert shop.statuses() == ["deployed"]
+    shop.api.wait_for(f"/stacks/{shop.namespace}", in_sync=True)
+    assert "in sync" in ctl("stacks", shop.namespace, "--exit-code").out and shop.namespace in ctl("stacks").out
+    assert "They are the same." in ctl("compare", shop.ref, shop.ref, "--exit-code").out
+
+    exported = ctl("export", "-n", shop.namespace, "--name", shop.namespace).out
+    assert "hunter2" not in exported
+    ctl("diff", "-f", write_files(tmp_path, {"exported.yaml": exported}) / "exported.yaml", "--exit-code")
+    write_files(tmp_path, {"other.yaml": exported.replace(f"name: {shop.namespace}", "name: other", 1)})
+    assert "other.yaml, line " in ctl("diff", "-f", tmp_path / "other.yaml", exits=3).err
+
+    assert "1 orphan" in ctl("diff", *stack(), "--exit-code").out
+    ctl("apply", *stack(), "--prune")
+    assert not shop.cluster.api.items(shop.secrets)
+
+
+@pytest.mark.parametrize(
+    ("second", "message"),
+    [
+        ({"name": "b", "vaules": []}, "vaules: There is no such key"),
+        ({"name": "b", "needs": ["nothing"]}, "needs: "),
+        ({}, "The release .* is listed twice"),
+    ],
+)
+def test_the_servers_refusal_of_a_stack_names_the_line(ctl, stack, second, message):
+    assert re.search(f"stack.yaml, line 4: {message}", ctl("apply", *stack({}, second), exits=2).err)
+
+
+def test_a_release_that_has_changed_meanwhile_shows_its_new_diff(ctl, shop, stack):
+    shop.install()
+    stages = [{"name": "all", "clusters": {"name": "default"}, "approval": True}]
+    number = ctl("apply", *stack({"values": [{"greeting": "new"}]}, stages=stages), "--json", exits=4)["id"]
+    assert "is paused" in ctl("pause", number).out
+    ctl("resume", number, exits=4)
+    shop.upgrade_with_cli(greeting="meanwhile")
+    assert "-  greeting: meanwhile\n+  greeting: new" in ctl("approve", number, exits=4).err
+    ctl("approve", number)
+    assert "1 to roll back" in ctl("undo", number, "--dry-run").out
+    ctl("undo", number)
+    assert shop.greeting == "meanwhile"
+
+
+def test_a_promotion_keeps_the_values(ctl, shop):
+    shop.install({"greeting": "own"})
+    chart = shop.offering({**SHOP, "Chart.yaml": SHOP["Chart.yaml"].replace("1.0.0", "1.1.0")})["chart"]
+    promote = ("promote", shop.ref, "--chart", chart, "--version", "1.1.0", "--stage")
+    assert "selects no cluster" in ctl(*promote, "env=nowhere", exits=2).err
+    ctl("promote", "--plan", ctl(*promote, "name=default:tests", "--dry-run", "--json")["id"])
+    assert (shop.greeting, shop.payload(2)["chart"]["metadata"]["version"]) == ("own", "1.1.0")
