@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
-from project.accounts import scopes_gate
+from project.accounts import scopes, scopes_gate
 from project.accounts.roles import Actor
 from project.clusters import access
 from project.clusters.models import Cluster
@@ -77,7 +77,7 @@ def of(actor: Actor, cluster_name: str, namespace: str, name: str) -> Export:
     stages = {} if cluster.is_default else {"stages": [{"name": cluster.name, "clusters": {"name": cluster.name}}]}
     if not releases:
         notes.append("There is no release to export.")
-    if Member.objects.filter(stack=name).exclude(cluster=cluster).exists():
+    if scopes.narrow(Member.objects.filter(stack=name).exclude(cluster=cluster), actor).exists():
         notes.append(f"The stack {name} also has releases in other clusters. Applying this file would orphan them.")
     return Export({"name": name, **stages, "releases": releases}, notes)
 

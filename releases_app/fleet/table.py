@@ -52,9 +52,10 @@ class Row:
         return bool(self.odd_cells)
 
     @property
-    def newest_version(self) -> str:
-        """Of its usual chart, among those that are deployed somewhere."""
-        releases = (cell.release for cell in self.cells if cell.release and cell.release.chart == self.chart)
+    def promotable_version(self) -> str:
+        """The newest of its usual chart that is deployed somewhere. A module would undo a promotion."""
+        of_chart = (cell.release for cell in self.cells if cell.release and cell.release.chart == self.chart)
+        releases = (release for release in of_chart if not release.module)
         deployed = (release.chart_version for release in releases if release.shown_status == "deployed")
         return next(iter(ordering.newest_first(deployed)), "")
 

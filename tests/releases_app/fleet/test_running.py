@@ -10,6 +10,7 @@ from tests.browser import auditing
 from tests.browser.support import button, link, without_reload
 from tests.releases_app.releases.support import Release
 from tests.support.chart_servers import ChartRepository
+from tests.support.server import Api
 
 CHART = {
     "Chart.yaml": "{apiVersion: v2, name: shop, version: 1.0.0}",
@@ -102,6 +103,14 @@ def test_an_export_has_what_runs_without_its_secrets(server, running):
     assert (plan["changes"], {each["action"] for each in plan["releases"]}) == ([], {"adopt"})
 
 
+def test_a_limited_person_exports_only_their_namespaces(server, running):
+    token = server.api.post("/tokens", {"name": "b", "role": "viewer", "scopes": ["twin/fleet-b"]}, 201)["secret"]
+    exported = (limited := Api(server.url, token)).get("/clusters/twin/stack")
+    assert [each["namespace"] for each in exported["stack"]["releases"]] == ["fleet-b"]
+    assert "fleet-a" not in str(exported)
+    limited.get("/clusters/twin/stack", 404, namespace="fleet-a")
+
+
 def test_an_export_keeps_its_own_stacks_values_from_and_leaves_other_stacks_alone(server, cluster, running, namespace):
     api, secret = server.api, {"metadata": {"name": "given"}, "stringData": {"word": "marmalade"}}
     cluster.api.create(f"/api/v1/namespaces/{namespace}/secrets", secret)
@@ -165,4 +174,9 @@ def test_two_cells_are_ticked_and_compared_in_a_browser(server, running, visit):
     expect(page.locator("#chart-changes .removed").last).to_have_text("-version: 1.1.0")
     assert auditing.findings(page) == []
     assert OF_WEB not in page.content()
-    running.copy.cluster.api.delete(f"{running.copy.secrets}/sh.helm.release.v1.web.v2")
+
+    page.goto("/releases/default/fleet-a/web/compare")
+    link(page, "Compare with another release…").click()
+    link(page, "twin/fleet-b/web").click()
+    expect(page.locator("#same")).to_be_visible()
+    expect(page.get_by_text("Revision 2 of twin/fleet-b/web is failed, so this compares revision 1.")).to_be_visible()
