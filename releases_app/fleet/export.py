@@ -10,7 +10,7 @@ from project.accounts.roles import Actor
 from project.clusters import access
 from project.clusters.models import Cluster
 from project.common import names
-from project.common.errors import NotFound, TooLarge
+from project.common.errors import Invalid, NotFound, TooLarge
 from project.common.masking import Masker, boundary
 from project.common.masking.places import Leaf, rewritten
 from project.common.trees import Path, Tree
@@ -66,7 +66,7 @@ def of(actor: Actor, cluster_name: str, namespace: str, name: str) -> Export:
         for row in rows:
             try:
                 running.append(_read(row, name, members.get((row.namespace, row.name))))
-            except (_LeftOut, Damaged, NotFound) as why:
+            except (_LeftOut, Damaged, Invalid, NotFound) as why:
                 notes.append(f"{row.namespace}/{row.name} is left out. {why}")
         guard.catch_up()
     entries = {str(each.release): _entry(each, guard, notes) for each in running}

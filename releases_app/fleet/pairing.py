@@ -74,7 +74,7 @@ def changes(pairs: Sequence[Pair], masker: Masker) -> list[ObjectChange]:
     for a, b in pairs:
         if not (owned := b or a) or (a and b and digest(a.body) == digest(b.body)):
             continue
-        entry = owned.item.summary() | {"name": masker.text(owned.item.name)}
+        entry: Tree = owned.item.summary() | {"name": masker.text(owned.item.name)}
         diff = manifests.diff(*(masker.object(side.body) if side else None for side in (a, b)))
         found.append(ObjectChange(**entry, action=UPDATE if a and b else DELETE if a else CREATE, diff=diff))
     return sorted(found, key=lambda change: (change.kind, change.name))

@@ -139,6 +139,7 @@ def test_an_export_says_what_it_leaves_out(server, cluster, namespace, tmp_path)
     record("damaged", "deployed", data={})
     record("failing", "deployed", "failed")
     record("flux", "deployed", payload={"manifest": json.dumps({"kind": "ConfigMap", "metadata": {"labels": marks}})})
+    record("garbled", "deployed", payload={"manifest": "{"})
     record("gone", "uninstalled")
     secret = f"{record('module', 'deployed').secrets}/sh.helm.release.v1.module.v1"
     cluster.api.patch(secret, {"metadata": {"labels": {"quarterdeck.io/module": "gate"}}})
@@ -150,6 +151,7 @@ def test_an_export_says_what_it_leaves_out(server, cluster, namespace, tmp_path)
     for expected in (
         "damaged is left out. The Secret",
         "flux is left out. Flux manages it",
+        "garbled is left out. The manifest",
         "gone is left out. It is uninstalled",
         "module is left out. The module gate",
         "Revision 2 of failing is failed. The file has revision 1",
