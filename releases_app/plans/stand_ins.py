@@ -1,7 +1,7 @@
 """Renders a blindfolded plan, whose templates get masks in the place of the secrets that its caller did not send.
 
-The chart is rendered twice, with different masks, and what differs depends on a secret. No real secret is ever put
-anywhere but in the very field where the release's record has it already.
+The chart is rendered twice, with different masks, and what differs depends on a secret. A real secret is put back only
+into the very entry of a Secret where the release's record has it already.
 """
 
 import base64
@@ -89,7 +89,7 @@ class _Masks:
             seen = shown.get((path, str(value)), ABSENT)
             return self._noted(path, value, masker.withheld(value) if seen is ABSENT else seen, self.trusted)
 
-        def defaults(tree: Tree) -> Tree:
+        def defaults(tree: Tree) -> Any:
             hidden = _masked_leaves(tree, apart := keys.new_masker()) | shown
             return _rewritten(tree, lambda path, value: self._noted(path, value, hidden[path, str(value)], apart))
 
@@ -99,7 +99,7 @@ class _Masks:
         def twin(found: re.Match[str]) -> str:
             return f"<secret:{_twin(found[1])}>" if found[1] in self.real else found[0]
 
-        def swap(tree: Tree) -> Tree:
+        def swap(tree: Tree) -> Any:
             return _rewritten(tree, lambda _, value: _MASK.sub(twin, value) if isinstance(value, str) else value)
 
         return replace(intent, values=swap(intent.values), chart=_without(_with_defaults(intent.chart, swap), _schemas))

@@ -11,6 +11,7 @@ import pytest
 from project.clusters.deployer import NAME as DEPLOYER
 from releases_app.plans.stand_ins import BLIND
 from tests.releases_app.releases.support import BOTH_HELMS, RELEASES, SHOP, Release, actions
+from tests.releases_app.stacks.support import local
 from tests.support.server import Api
 from tests.support.waiting import eventually
 
@@ -155,6 +156,18 @@ def test_a_moved_mask_and_a_partial_guess_tell_nothing(shop, planned):
     guesses = [f"s://app:{start}" for start in ("ka", "le", "mi")]
     shown = planned.preview(values={"guesses": guesses}, reuse_values=True)["values_diff"]
     assert [guess in shown for guess in guesses] == [True] * 3
+
+
+@pytest.mark.parametrize("role", ["planner", "operator"])
+def test_a_local_chart_gets_only_the_mask_of_a_value_from_a_secret(cluster, server, namespace, role):
+    cluster.kubectl("create", "secret", "generic", "db", f"--from-literal=word={THEIRS}", "-n", namespace)
+    web = {"name": "web", "namespace": namespace, "chart": "./app"}
+    web["values"] = [{"password": PASSWORD, **printing(loud=".Values.greeting | upper")}]
+    web["valuesFrom"] = [{"secret": "db", "key": "word", "path": "greeting"}]
+
+    plan = server.api_as(role).preview("/stacks", {"name": namespace, "releases": [web], "charts": local(CHART)})
+    assert plan["id"] == "" and "<SECRET:" in diff_of(plan["releases"][0]["plan"], "printed")
+    assert [secret for secret in (THEIRS, PASSWORD) if secret in json.dumps(plan).lower()] == []
 
 
 @pytest.mark.parametrize("takes_over", [False, True])

@@ -232,3 +232,4 @@ def test_a_lower_role_does_not_widen_a_higher_one():
     assert groups.access(grants, ["cn=a,ou=x", "b", "all"]) == ("operator", ["one/a", "two/*"])
     assert groups.access(grants, ["b", "any"]) == ("operator", [])
     assert groups.access(grants, [None, {}, "B"]) is None
+    assert groups.access(groups.parse("all=viewer, ci=Planner one/a"), ["all", "ci"]) == ("planner", ["one/a"])
