@@ -49,7 +49,7 @@ WITH_SCRIPTS = {f"{phase}Upgrade": {"script": f"{phase}.sh"} for phase in PHASES
 
 def described(version, *, is_broken=False, on_failure="rollback"):
     """The pod of a broken one never gets ready."""
-    impatient = {"gate": {"timeout": "2s"} | ({"onFailure": on_failure} if on_failure else {})}
+    impatient = {"gate": {"timeout": "2s", "onFailure": on_failure}}
     annotations = {UPGRADE_ANNOTATION: json.dumps(impatient if is_broken else WITH_SCRIPTS)}
     annotations |= {"broken": "yes"} if is_broken else {}
     metadata = {"apiVersion": "v2", "name": "shop", "version": f"{version}.0.0", "annotations": annotations}

@@ -7,7 +7,7 @@ STAGE = {"name": "all", "clusters": {"name": "default"}, "approval": True, "test
 class Stack(Release):
     """One release in one stage that has every step. `tests.chaos.stages` has several clusters."""
 
-    on_failure = ""  # so that it is the rollout that undoes a broken version
+    on_failure = "hold"  # so that it is the rollout that undoes a broken version
 
     def __init__(self, world):
         super().__init__(world)
