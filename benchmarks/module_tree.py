@@ -82,6 +82,10 @@ class ModuleTree:
     def chart(self, name: str) -> Path:
         return self.folder / f"010-{name}"
 
+    def warm_up(self) -> None:
+        """The API server builds its OpenAPI documents at the first request, and Helm fills a cache."""
+        self._cluster.helm("install", "warm", self.chart(self.names[0]), "--namespace", "warm", "--create-namespace")
+
     def enable_all(self) -> None:
         self._configure({f"{values_key(name)}Enabled": "true" for name in self.names})
 
@@ -89,8 +93,15 @@ class ModuleTree:
         self._configure({values_key(name): yaml.dump({"greeting": greeting})})
 
     def helmfile(self) -> str:
-        releases = [{"name": name, "namespace": NAMESPACE, "chart": str(self.chart(name))} for name in self.names]
-        return yaml.dump({"helmDefaults": {"createNamespace": False}, "releases": releases})
+        return yaml.dump({"helmDefaults": {"createNamespace": False}, "releases": self._releases()})
+
+    def stack_file(self) -> str:
+        return yaml.dump({"name": "all", "releases": self._releases()})
+
+    def _releases(self) -> list[dict[str, object]]:
+        return [
+            {"name": name, "namespace": NAMESPACE, "chart": str(self.chart(name)), "wait": False} for name in self.names
+        ]
 
     def _configure(self, data: dict[str, str]) -> None:
         self._cluster.api.patch(resource_path("v1", "configmaps", NAMESPACE, CONFIG_MAP), {"data": data})

@@ -1,7 +1,5 @@
 """A first converge, a reload with nothing changed, and one changed value, beside helmfile and Helm."""
 
-import os
-import subprocess
 import time
 from collections import defaultdict
 from collections.abc import Iterator
@@ -9,24 +7,21 @@ from datetime import datetime
 from functools import partial
 from statistics import median
 
+from benchmarks.beside_helmfile import HELMFILE, Samples, cpu_by_party, cpu_note, sync_twice
 from benchmarks.harness import Bench, timed
 from benchmarks.module_tree import NAMESPACE, ModuleTree
 from benchmarks.rest import come_to_rest
 from benchmarks.results import Result
-from benchmarks.usage import cpu_seconds, pss_megabytes
+from benchmarks.usage import pss_megabytes
 from benchmarks.witnesses import CountedHelm, until_deployed, writes_served
 from project.kube.client import resource_path
-from project.processes import tools
-from tests.support.cluster import Cluster, helm_binary
+from tests.support.cluster import Cluster
 from tests.support.server import Server
 
 MODULES = 50
 MANY_MODULES = 500
 CHANGES = 7
 RELOADS = 3
-HELMFILE = "helmfile sync"
-
-Samples = dict[str, list[float]]
 
 
 def measure(bench: Bench) -> Iterator[Result]:
@@ -36,13 +31,10 @@ def measure(bench: Bench) -> Iterator[Result]:
         for side in (_helmfile, _quarterdeck):
             with Bench(bench.new_folder("round"), bench.scale, 1) as part:
                 tree = ModuleTree(part.new_folder("modules"), part.cluster, count)
-                _warm_up(part, tree)
+                tree.warm_up()
                 side(part, tree, samples)
     typical = {name: median(values) for name, values in samples.items()}
-    cost = (
-        f"CPU: {typical['own cpu']:.1f} s ours, {typical['helm cpu']:.1f} s Helm's, {typical['cluster cpu']:.1f} s the "
-        f"cluster's, beside {typical['sync cpu']:.1f} s in all; then {typical['pss']:.0f} MB"
-    )
+    cost = f"{cpu_note(typical)}; then {typical['pss']:.0f} MB"
     yield Result(f"First converge of {count} modules", typical["converge"], "s", typical["sync"], HELMFILE, 0.6, cost)
     yield Result("Reload with nothing changed", typical["reload"], "s", typical["resync"], HELMFILE, 0.05)
     yield Result("Helm processes in such a reload", max(samples["reload helms"]), "", target=0)
@@ -58,7 +50,7 @@ def _one_among_many(bench: Bench, count: int, rounds: int) -> Result:
     """Only the modules that are changed have a chart, which spares installing the rest. The sides take turns."""
     cluster, samples = bench.cluster, defaultdict(list)
     tree = ModuleTree(bench.new_folder("modules"), cluster, count, charts=CHANGES)
-    _warm_up(bench, tree)
+    tree.warm_up()
     with bench.server(**tree.environment) as server:
         tree.enable_all()
         server.api.wait_for(f"/modules/{max(tree.names)}", status="ready", timeout=600)
@@ -80,27 +72,8 @@ def _upgrade(cluster: Cluster, tree: ModuleTree, name: str, greeting: str, relea
     return seconds
 
 
-def _warm_up(bench: Bench, tree: ModuleTree) -> None:
-    """The API server builds its OpenAPI documents at the first request, and Helm fills a cache."""
-    bench.cluster.helm("install", "warm", tree.chart(tree.names[0]), "--namespace", "warm", "--create-namespace")
-
-
 def _helmfile(bench: Bench, tree: ModuleTree, samples: Samples) -> None:
-    state = bench.new_folder("helmfile") / "helmfile.yaml"
-    state.write_text(tree.helmfile())
-    command = [tools.ensure("helmfile") / "helmfile", "--file", state, "--helm-binary", helm_binary()]
-    command += ["sync", "--skip-deps", "--concurrency", "4"]
-    environment = {**os.environ, **bench.cluster.environment, "HELMFILE_CACHE_HOME": str(state.parent)}
-
-    def sync() -> None:
-        finished = subprocess.run(command, env=environment, capture_output=True, text=True)
-        assert finished.returncode == 0, finished.stderr
-
-    for name in ("sync", "resync"):
-        come_to_rest()
-        cpu = cpu_seconds(os.getpid())
-        samples[name].append(timed(sync))
-        samples[f"{name} cpu"].append(cpu_seconds(os.getpid()) - cpu)
+    sync_twice(bench, tree, samples)
     for name, greeting in _changes(tree):
         come_to_rest()
         samples["upgrade"].append(_upgrade(bench.cluster, tree, name, greeting, name, NAMESPACE))
@@ -111,9 +84,9 @@ def _quarterdeck(bench: Bench, tree: ModuleTree, samples: Samples) -> None:
     with bench.server(QUARTERDECK_HELM=helm.path, **tree.environment) as server:
         server.api.wait_for(f"/modules/{tree.names[-1]}", status="disabled")
         come_to_rest(server)
-        helms, writes, cpu = helm.starts, writes_served(cluster), _cpu_by_party(server)
+        helms, writes, cpu = helm.starts, writes_served(cluster), cpu_by_party(server)
         samples["converge"].append(until_deployed(cluster, NAMESPACE, len(tree.names), tree.enable_all))
-        for party, seconds in _cpu_by_party(server).items():
+        for party, seconds in cpu_by_party(server).items():
             samples[f"{party} cpu"].append(seconds - cpu[party])
         come_to_rest(server)
         samples["pss"].append(pss_megabytes(server.process.pid))
@@ -132,13 +105,6 @@ def _quarterdeck(bench: Bench, tree: ModuleTree, samples: Samples) -> None:
             come_to_rest(server)
             samples["change"].append(until_deployed(cluster, NAMESPACE, 1, partial(tree.set_greeting, name, greeting)))
             assert cluster.config_map(NAMESPACE, name) == {"greeting": greeting}
-
-
-def _cpu_by_party(server: Server) -> dict[str, float]:
-    """Helm's includes its watchdogs', and the cluster's that of the benchmark itself."""
-    ours = cpu_seconds(server.process.pid)
-    ended = sum(sum(worker.cpu_times()[2:4]) for worker in server.processes("qcluster"))
-    return {"own": ours - ended, "helm": ended, "cluster": cpu_seconds(os.getpid()) - ours}
 
 
 def _reload(server: Server) -> float:
