@@ -4,6 +4,7 @@ import logging
 import os
 import shlex
 import sys
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -65,42 +66,55 @@ def load_installations(folder: Path, sandbox: Sandbox) -> None:
 
 
 def _set_up(folder: Path, **variables: str) -> None:
+    run(SETUP_SCRIPT, ["sh", SETUP_SCRIPT], folder, {**access.child_environment(DEFAULT), **variables})
+
+
+def run(name: str, command: list[str], folder: Path, variables: Mapping[str, str]) -> None:
     finished = children.run(
-        ["sh", SETUP_SCRIPT],
-        name=SETUP_SCRIPT,
+        command,
+        name=name,
         permit=children.Unconditional(),
         timeout=SETUP_TIMEOUT,
-        env={**children.inherited_environment(), **access.child_environment(DEFAULT), **variables},
+        env={**children.inherited_environment(), **variables},
         cwd=folder,
     )
     if finished.exit_code:
-        raise Problem(f"{folder / SETUP_SCRIPT} {finished.ending}: {finished.stderr.decode(errors='replace').strip()}")
+        raise Problem(f"{name} in {folder} {finished.ending}: {finished.stderr.decode(errors='replace').strip()}")
 
 
-def write_shell_file(address: str | None) -> Path:
+def program() -> list[str]:
+    return [sys.executable, str(Path(sys.argv[0]).absolute())]
+
+
+def write_shell_file(address: str | None, role: Role) -> Path:
     """Sourcing it points a shell's kubectl, Helm and `quarterdeck` at the sandbox."""
     path: Path = settings.DATA_DIR / "sandbox.env"
     folders = shlex.quote(os.pathsep.join(_tool_folders()))
-    program = shlex.join([sys.executable, str(Path(sys.argv[0]).absolute())])
     data = f"DATABASE_URL= QUARTERDECK_DATA_DIR={shlex.quote(str(settings.DATA_DIR))}"
     lines = [f"export KUBECONFIG={shlex.quote(str(settings.KUBECONFIG))}", f'export PATH={folders}:"$PATH"']
     if address:
+        _keep_token(role)
         lines.append(f"export QUARTERDECK_URL={shlex.quote(address)}")
-        lines.append(f"export QUARTERDECK_TOKEN_FILE={shlex.quote(str(_token_file()))}")
+        lines.append(f"export QUARTERDECK_TOKEN_FILE={shlex.quote(str(token_file()))}")
         lines.append("unset QUARTERDECK_TOKEN")  # it would win over the file, and is meant for another server
     if connection.vendor == "sqlite":
-        lines.append(f'quarterdeck() {{ {data} {program} "$@"; }}')
+        lines.append(f'quarterdeck() {{ {data} {shlex.join(program())} "$@"; }}')
     path.write_text("\n".join([*lines, ""]))
     return path
 
 
-def _token_file() -> Path:
-    """The same token from start to start, unless it was revoked."""
-    path: Path = settings.DATA_DIR / "sandbox.token"
-    path.touch(0o600)
-    if not tokens.find(path.read_text().strip()):
-        path.write_text(api_tokens.create(COMMAND_LINE, "sandbox", Role.OPERATOR) + "\n")
-    return path
+def token_file() -> Path:
+    return Path(settings.DATA_DIR, "sandbox.token")
+
+
+def _keep_token(role: Role) -> None:
+    """The same token from start to start, unless it was revoked or has another role."""
+    (path := token_file()).touch(0o600)
+    if (token := tokens.find(path.read_text().strip())) and token.role == role:
+        return
+    if token:
+        api_tokens.revoke(COMMAND_LINE, token.id)
+    path.write_text(api_tokens.create(COMMAND_LINE, "sandbox", role) + "\n")
 
 
 def _tool_folders() -> list[str]:

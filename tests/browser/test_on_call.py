@@ -33,7 +33,7 @@ SHOP = "/clusters/default/releases/shop/storefront"
 @pytest.fixture(scope="module")
 def demo(browser, serve_for_module, tmp_path_factory):
     examples = tmp_path_factory.mktemp("demo") / "examples"
-    shutil.copytree(REPOSITORY / "examples", examples, ignore=shutil.ignore_patterns("installations"))
+    shutil.copytree(REPOSITORY / "examples", examples, ignore=shutil.ignore_patterns("installations", "stack"))
     write_files(examples, {"modules/020-backups/hooks/tape": FAILING_HOOK})
     environment = {"QUARTERDECK_CONTROLLERS": "installations,dogus", "QUARTERDECK_CLICKHOUSE_SQL": "off"}
     server = serve_for_module("--sandbox", "--examples", examples, QUARTERDECK_SANDBOX_PODS="simulated", **environment)

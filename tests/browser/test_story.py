@@ -21,9 +21,9 @@ ENABLED = ("credentials", "backups", "gateway", "status-page")
 
 @pytest.fixture(scope="module")
 def demo(browser, serve_for_module, tmp_path_factory):
-    """What `make demo` runs, on a copy of the examples, without the ClickHouse servers."""
+    """What `make demo` runs, on a copy of the examples, without the ClickHouse servers and the second cluster."""
     examples = tmp_path_factory.mktemp("demo") / "examples"
-    shutil.copytree(REPOSITORY / "examples", examples, ignore=shutil.ignore_patterns("installations"))
+    shutil.copytree(REPOSITORY / "examples", examples, ignore=shutil.ignore_patterns("installations", "stack"))
     server = serve_for_module("--sandbox", "--examples", examples)
     server.examples = examples
     server.cluster = Cluster(kubeconfig=server.folder / "data" / "sandbox" / "kubeconfig")

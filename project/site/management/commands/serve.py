@@ -4,7 +4,7 @@ import shlex
 import signal
 import sys
 from argparse import ArgumentParser
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, nullcontext, suppress
 from functools import partial
 from importlib import import_module
 from pathlib import Path
@@ -14,6 +14,7 @@ from django.conf import settings
 from django.core.management.base import BaseCommand
 from django.db import connection
 
+from project.accounts.roles import Role
 from project.administration.people import FIRST_ADMIN
 from project.clusters import access, observing, status
 from project.clusters.models import DEFAULT
@@ -28,7 +29,7 @@ from project.runtime.models import Instance
 from project.runtime.supervisor import Service, Supervisor
 from project.sandbox.cluster import Sandbox
 from project.sandbox.layout import POD_GATEWAY
-from project.site import examples, tasks
+from project.site import example_stack, examples, tasks
 
 log = logging.getLogger(__name__)
 
@@ -76,7 +77,9 @@ class Command(BaseCommand):
             stack.enter_context(startup.sole_use_of_sqlite(roles))
             stack.enter_context(locks.shared())
             startup.prepare_database()
-            sandbox = self._start_sandbox(stack) if options["sandbox"] else None
+            has_stack = {*roles} == {*ROLES} and example_stack.is_wanted(options["examples"])
+            with example_stack.starting_sandbox(stack) if has_stack else nullcontext() as staging:
+                sandbox = self._start_sandbox(stack) if options["sandbox"] else None
             has_installation = bool(sandbox and self._turn_on_installations(options["examples"], sandbox, roles))
             startup.prepare_clusters(roles)
             if "controller" in roles:
@@ -85,6 +88,8 @@ class Command(BaseCommand):
                 task()
             if options["examples"]:
                 examples.load(options["examples"])
+            if staging:
+                example_stack.register(staging)
             for loaded_once in ("project.asgi", settings.ROOT_URLCONF):
                 import_module(loaded_once)
 
@@ -97,13 +102,15 @@ class Command(BaseCommand):
             stack.enter_context(pulse.using(liveness.watch("serve")))
 
             def on_started() -> None:
-                self._greet(webserver.address(listener) if listener else None, roles, sandbox)
+                self._greet(address := webserver.address(listener) if listener else None, roles, sandbox, staging)
+                if staging and address:
+                    example_stack.apply_once(options["examples"], address)
                 if sandbox and has_installation:
                     examples.load_installations(options["examples"], sandbox)
 
             Supervisor(services, settings.SHUTDOWN_GRACE + STOPPING_SECONDS + 4).run(
                 on_started=on_started,
-                on_tick=partial(_revive, sandbox),
+                on_tick=partial(_revive, sandbox, staging),
             )
             self._say("Quarterdeck has stopped.")
 
@@ -137,7 +144,7 @@ class Command(BaseCommand):
         if connection.vendor == "sqlite":  # the data folder's lock shows that the last controller is gone
             Instance.objects.update(controller="")
 
-    def _greet(self, address: str | None, roles: list[str], sandbox: Sandbox | None) -> None:
+    def _greet(self, address: str | None, roles: list[str], sandbox: Sandbox | None, staging: Sandbox | None) -> None:
         lines = [f"Quarterdeck is running at {address}" if address else f"Quarterdeck is running: {', '.join(roles)}"]
         password = startup.first_password() if address else None
         if logs.is_json():
@@ -155,7 +162,8 @@ class Command(BaseCommand):
             lines.append("  Mode:     observing; nothing is written to the cluster")
         if sandbox:
             pods = "real pods" if sandbox.real_pods else f"simulated pods. {sandbox.simulated_reason}"
-            shell_file = shlex.quote(str(examples.write_shell_file(address)))
+            role = Role.ADMIN if staging else Role.OPERATOR  # only an admin may apply the stack's local chart
+            shell_file = shlex.quote(str(examples.write_shell_file(address, role)))
             lines += [f"  Sandbox:  {pods}", f"  kubectl:  source {shell_file}"]
         self._say("\n".join(["", *lines, ""]))
 
@@ -184,8 +192,8 @@ def _work(name: str) -> None:
     pool.serve(name)
 
 
-def _revive(sandbox: Sandbox | None) -> None:
-    if sandbox and not sandbox.is_running():
+def _revive(*sandboxes: Sandbox | None) -> None:
+    for sandbox in (each for each in sandboxes if each and not each.is_running()):
         log.error("The sandbox has stopped and is started again.")
         try:
             with pulse.resting():

@@ -1,0 +1,1 @@
+headline: We answer within a day
