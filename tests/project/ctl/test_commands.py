@@ -13,6 +13,7 @@ import pytest
 from project.ctl import main
 from tests.releases_app.releases.support import SHOP, Release
 from tests.support.files import write_files
+from tests.support.helmfiles import use_helmfile
 from tests.support.receivers import TlsProxy
 from tests.support.server import MANAGE, Api, Server
 from tests.support.waiting import eventually
@@ -282,3 +283,22 @@ def test_a_promotion_keeps_the_values(ctl, shop):
     assert "selects no cluster" in ctl(*promote, "env=nowhere", exits=2).err
     ctl("promote", "--plan", ctl(*promote, "name=default:tests", "--dry-run", "--json")["id"])
     assert (shop.greeting, shop.payload(2)["chart"]["metadata"]["version"]) == ("own", "1.1.0")
+
+
+def test_a_helmfile_is_applied_as_it_is(ctl, shop, tmp_path, monkeypatch):
+    use_helmfile(monkeypatch, tmp_path)
+    write_files(shop.chart, SHOP)
+    helmfile = f"""
+        environments: {{prod: {{}}}}
+        ---
+        releases:
+          - name: shop
+            namespace: {shop.namespace}
+            chart: ../shop
+            values: [greeting: {{{{ .Environment.Name }}}}]
+    """
+    file = write_files(tmp_path / "deploy", {"helmfile.yaml.gotmpl": helmfile}) / "helmfile.yaml.gotmpl"
+    assert "named deploy-prod" in ctl("apply", "--helmfile", file, "-e", "prod").err
+    assert shop.greeting == "prod"
+    taken = ctl("diff", "--helmfile", file, "-e", "prod", "--name", "other", exits=3).err
+    assert "helmfile.yaml.gotmpl, line 4: " in taken
