@@ -28,7 +28,7 @@ class Side:
         masker.supplied |= self.supplied
         masker.learn_names(self.release, *self.names, *(item.namespace for item in objects))
         masker.learn_names(*(str(hook.get("name")) for hook in self.hooks))
-        masker.learn_secrets(self.secrets)
+        masker.learn_declared(self.secrets)
         return masker.learn_values(self.values, *self.defaults).learn_objects(item.body for item in objects)
 
 

@@ -52,7 +52,7 @@ def draft(intent: Intent, helm: Helm | None, masker: Masker, output: rendering.O
     match intent:
         case Deploy():
             assert helm
-            masker.learn_secrets(intent.secrets)
+            masker.learn_declared(intent.secrets)
             if blindness.is_on():
                 intent, masker, output = stand_ins.render(intent, helm, masker)
             made = _of_deploy(intent, helm, masker, output or rendering.output(intent, helm, masker))

@@ -38,6 +38,7 @@ class Knowledge:
         self._named: set[str] = set()  # values whose names say that they are secret
         self._entries: dict[str, set[str]] = {}  # all that Secrets hold, and under which keys
         self._stored: set[str] = set()  # and those of them, or parts, that are no plain setting
+        self.declared: set[str] = set()  # secrets by someone's word, however ordinary they look
         # A value is a secret if it turns up in a Secret. Either may be learnt first.
         self._values: dict[str, bool] = {}  # and whether all its names describe something
         self._contents: set[str] = set()
@@ -124,7 +125,9 @@ class Knowledge:
     def is_ordinary(self, text: str) -> bool:
         if len(text) < SHORTEST_DISTINCT or text in self._public or shapes.is_measure(text):
             return True
-        return len(parts := text.split(" ", 3)) <= 3 and all(map(words.is_ordinary, parts))
+        return (
+            text not in self.declared and len(parts := text.split(" ", 3)) <= 3 and all(map(words.is_ordinary, parts))
+        )
 
     def spans(self, text: str, template: str | None = None) -> Iterator[Span]:
         """An ordinary word counts only after the likes of `password is`, or if the text's `template` lacks it."""

@@ -7,7 +7,7 @@ changed, and values that come back from an editor can have their secrets put bac
 import hmac
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from project.common.errors import Invalid
@@ -53,6 +53,11 @@ class Masker:
             self.known.learn_secret(text, is_value=True)
             self.supplied[text] = self._placeholder(text)
         return self
+
+    def learn_declared(self, texts: Sequence[str]) -> "Masker":
+        """For values that were taken from Secrets. They are hidden even if they are ordinary words or numbers."""
+        self.known.declared.update(filter(None, texts))
+        return self.learn_secrets(texts)
 
     def learn_named(self, tree: Any, name: str) -> "Masker":
         """Only what its path calls a secret, for a tree that also holds our own ids and fingerprints."""
@@ -147,7 +152,8 @@ class Masker:
         text = leaf.text
         if PLACEHOLDER.fullmatch(text):
             return text
-        if leaf.is_secret and not self._is_reference(leaf):
+        is_declared = isinstance(leaf.value, str) and text in self.known.declared and not leaf.is_public
+        if is_declared or (leaf.is_secret and not self._is_reference(leaf)):
             return self._placeholder(leaf.value)
         if self.known.is_public(text) and (leaf.is_public or leaf.is_description or shapes.is_name(text)):
             return leaf.value

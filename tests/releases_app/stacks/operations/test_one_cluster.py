@@ -24,7 +24,8 @@ def only(stack):
 
 def test_a_release_is_planned_with_the_crds_and_the_premises_of_those_that_it_needs(stack, cluster):
     widgets = Widgets(cluster, stack.name)
-    needing = "{apiVersion: v2, name: app, version: 1.0.0, annotations: {quarterdeck.io/upgrade: 'dependencies: [{name: kinds}]'}}"
+    declared = {"quarterdeck.io/upgrade": "dependencies: [{name: kinds}]"}
+    needing = json.dumps({"apiVersion": "v2", "name": "app", "version": "1.0.0", "annotations": declared})
     kinds = stack.release("kinds", {"objects": [widgets.definition("size")]})
     web = stack.release("web", {"objects": [widgets.resource(size="big")]}, chart="./app")
     charts = local({**APP, "Chart.yaml": needing})
@@ -93,7 +94,7 @@ def test_a_value_from_a_secret_is_hidden_wherever_it_appears_and_follows_its_sec
     parts = ("values", "computed-values", "manifest", "changes", "diff", "resources/ConfigMap/web")
     shown += [stack.api.get(each) for each in (*(f"{path}/{part}" for part in parts), f"/rollouts/{operation['id']}")]
     assert stack.settings() == ["lemon curd"]
-    assert [word for word in ("marmalade", "lemon") if word in json.dumps(shown)] == []
+    assert [each for each in map(json.dumps, shown) if "marmalade" in each or "lemon" in each] == []
 
 
 def test_a_release_that_leaves_is_an_orphan_until_it_is_pruned_and_its_data_takes_a_word(stack, cluster):
@@ -170,12 +171,12 @@ def test_who_may_preview_and_apply_a_local_chart(stack, server):
 def test_a_limited_person_has_stacks_within_the_limit(stack, server):
     def limited(namespace):
         asked = {"name": f"in-{namespace}", "role": "operator", "scopes": [f"default/{namespace}"]}
-        return Api(server.url, server.api.post("/tokens", asked, 201)["token"])
+        return Api(server.url, server.api.post("/tokens", asked, 201)["secret"])
 
     stack.api, stranger = limited(stack.name), limited("elsewhere")
     stack.request(stack.release(), stack.release("db", namespace="default"), status=404)
     role = {"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole", "metadata": {"name": stack.name}}
-    stack.request(stack.release("web", {"objects": [role]}), status=403)
+    assert "only the rights of its" in stack.request(stack.release("web", {"objects": [role]}), status=422)["detail"]
 
     operation = stack.apply(stack.release())
 

@@ -2,6 +2,7 @@
 
 from tests.releases_app.stacks.support import BROKEN, PRODUCTION, SERVING, STAGING, actions, holding
 from tests.support.proxy import Proxy, write_kubeconfig
+from tests.support.server import Api
 from tests.support.waiting import eventually
 
 STAGES = [STAGING, PRODUCTION]
@@ -164,6 +165,6 @@ def test_freezes_and_approval_rules_hold_for_each_namespace_that_it_reaches(stag
     assert len(staged.asking(operation, "plan")["plan"]["releases"]) == 3
     operator.post(f"/operations/{operation['id']}/approve", status=403)
     held = staged.api.post("/tokens", {"name": "second", "role": "admin", "holder": "admin"}, 201)
-    staged.api = type(staged.api)(server.url, held["token"])
+    staged.api = Api(server.url, held["secret"])
     staged.api.succeeded(staged.approve(operation, "plan"))
     assert staged.revisions() == [1, 1, 1]
