@@ -25,8 +25,7 @@ def remote(fields: Tree, repositories: Iterable[Tree]) -> Tree:
     if chart.startswith("oci://"):
         source = {"chart": _bare(chart)}
     elif repository := next((each for each in repositories if each.get("name") == name and rest), None):
-        folder, _, chart = rest.rpartition("/")
-        source = {"chart": chart, "repository": f"{_address(repository)}/{folder}".rstrip("/")}
+        source = {"chart": rest, "repository": _address(repository)}
     elif name.strip(".") and rest and "/" not in rest:
         source = {"chart": chart}
     else:

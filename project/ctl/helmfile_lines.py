@@ -12,6 +12,7 @@ from typing import NamedTuple
 from project.common.errors import Invalid
 from project.ctl import files
 
+_BREAK = re.compile(r"\r\n?|\n")
 _LINE = re.compile(r"( *)(- +)?(.*)")
 _PAIR = re.compile(r"""(?:^|[{,] *)["']?([\w.-]+|<<)["']? *:(?= |$) *["']?((?:\{\{.*?\}\}|[^"'\s,{}\[#])*)""")
 _INDIRECT = re.compile(r"\*\w|toYaml|readFile")
@@ -94,7 +95,7 @@ class Outline:
 def _blocks(file: str, text: str) -> Iterator[tuple[str, Block]]:
     """Each is filled after it was given. A release has no section's name, and only its outermost keys."""
     section, block, dash, depth = "", Block(Place(file)), None, None
-    for number, line in enumerate(text.split("\n"), 1):
+    for number, line in enumerate(_BREAK.split(text), 1):
         indent, item, rest = _LINE.match(line.rstrip()).groups("")  # type: ignore[union-attr]
         place, pairs = Place(file, number), [] if rest.startswith(("#", "{{")) else _PAIR.findall(rest)
         if pairs and not indent and not item:
@@ -124,7 +125,7 @@ def reached_from(file: Path) -> Iterator[tuple[Path, str]]:
         if path.is_dir():
             named = [each for pattern in ("*.y*ml", "*.y*ml.gotmpl") for each in sorted(path.glob(pattern))]
         else:
-            yield path, (text := _COMMENT.sub("", files.text(str(path)).replace("\r", "")))
+            yield path, (text := _COMMENT.sub("", _BREAK.sub("\n", files.text(str(path)))))
             named = list(_named_files(path.parent, text))
         for each in named:
             if each.exists() and each.resolve() not in seen:

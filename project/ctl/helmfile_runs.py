@@ -23,6 +23,7 @@ MAX_STATE_BYTES = 32 << 20
 _NO_RELEASES = 3  # helmfile's exit code
 _SOURCE = re.compile(rb"^---\n#  Source: (.*)\n", re.MULTILINE)
 _SKIPPED = re.compile(r"^(?:skipping missing|no matches for path).*", re.MULTILINE)
+_LOGIN_OR_QUERY = re.compile(r'(?<=//)[^/"]*@|\?[^"]*=[^"]*')
 # The server fetches charts, so a pull only leaves something for helmfile to find. The rest, such as the decryption
 # of secrets, is the real Helm's work.
 _STAND_IN = """#!/bin/sh
@@ -168,7 +169,8 @@ class Helmfile:
         if ended.returncode:
             hint = "\nctl needs helmfile 1.5 or later." * ("unknown flag" in errors)
             raise (ChartNotMade if "\nCOMMAND:\n" in errors else Invalid)(f"{failure}:\n{errors[-4000:]}{hint}")
-        self.skipped += _SKIPPED.findall(errors)
+        # These become notes, which may end up in a pull request.
+        self.skipped += [_LOGIN_OR_QUERY.sub("", line) for line in _SKIPPED.findall(errors)]
         return ended.stdout
 
 

@@ -83,7 +83,8 @@ def refuse(field: str, message: str) -> Invalid:
 
 
 def selected(selector: Mapping[str, str], clusters: Labels) -> list[str]:
-    return [name for name, labels in clusters.items() if selector.items() <= labels.items()]
+    """A helmfile's context means the cluster of that name, unless that has a label which says otherwise."""
+    return [name for name, labels in clusters.items() if selector.items() <= {"kubeContext": name, **labels}.items()]
 
 
 def staged(stages: Sequence[StageIn] | None, clusters: Labels) -> list[PlannedStage]:

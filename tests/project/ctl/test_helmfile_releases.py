@@ -162,7 +162,7 @@ REPOSITORIES = [
     [
         ({"chart": "web/a", "version": "~1"}, ("https://charts.example/stable", "a", "~1")),
         ({"chart": "web/a", "devel": True}, ("https://charts.example/stable", "a", ">=0.0.0-0")),
-        ({"chart": "oci/more/a"}, ("oci://registry.example:5000/team/more", "a", None)),
+        ({"chart": "oci/more/a"}, ("oci://registry.example:5000/team", "more/a", None)),
         (
             {"chart": "oci/a", "version": "1.0.0@sha256:f"},
             (None, "oci://registry.example:5000/team/a@sha256:f", "1.0.0"),
