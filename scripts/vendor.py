@@ -24,7 +24,7 @@ ICONS = """
     log-out package pause play power rotate-ccw rotate-cw scroll-text ship-wheel skip-forward sun-moon
     triangle-alert unplug user users webhook x
     container download file-diff heart-pulse library lock-open plus refresh-cw server shield-check test-tube trash-2
-    upload workflow wrench database pencil search menu
+    upload workflow wrench database pencil search menu layers
 """
 
 

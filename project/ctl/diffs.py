@@ -1,13 +1,9 @@
 """Keeping a diff short enough to read."""
 
-import re
-
 MAX_LINES = 100
 MAX_CRD_LINES = 30  # the rest of a CRD is its schema
 HEAD_LINES = 20
 MAX_WIDTH = 500
-
-_HUNK = re.compile(r"^@@ [-+0-9, ]+ @@$", re.MULTILINE)
 
 
 def shown(diff: str, kind: str = "", *, full: bool = False) -> str:
@@ -25,8 +21,3 @@ def shown(diff: str, kind: str = "", *, full: bool = False) -> str:
 def _clipped(line: str) -> str:
     rest = len(line) - MAX_WIDTH
     return f"{line[:MAX_WIDTH]}… (--full shows {rest:,} more characters)" if rest > MAX_WIDTH else line
-
-
-def essence(diff: str) -> str:
-    """Without line numbers, which differ between clusters whose objects differ elsewhere."""
-    return _HUNK.sub("@@", diff)

@@ -7,7 +7,7 @@ from project.ctl import diffs, plans
 from project.ctl.report import Piece, Report, Row, Stage, counted
 from project.operations.checklist import FAILED, MET
 from project.operations.planning import Loss, Plan, listed
-from project.operations.rollouts import CHANGING, Action, PlannedRelease, PlannedStage, RolloutPlan
+from project.operations.rollouts import CHANGING, Action, PlannedRelease, PlannedStage, RolloutPlan, diff_essence
 
 _REPEATED_UP_TO_LINES = 3
 _VERBS = {Action.ROLLBACK: "roll back"}
@@ -118,7 +118,7 @@ def _pieces(label: str, changed: _Changed, first_seen: dict[str, str], full: boo
     clusters, shown = defaultdict[tuple[str, str], list[str]](list), dict[tuple[str, str], str]()
     for release, plan in changed:
         for title, kind, diff in plans.parts(plan, release.namespace):
-            clusters[same := (title, diffs.essence(diff))].append(release.cluster)
+            clusters[same := (title, diff_essence(diff))].append(release.cluster)
             if same not in shown:
                 shown[same] = diffs.shown(diff, kind, full=full)
     pieces = []

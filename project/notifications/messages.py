@@ -6,7 +6,8 @@ from project.common.headlines import headline
 from project.common.masking import boundary
 from project.common.trees import Tree
 from project.notifications.models import Event
-from project.operations.models import Operation
+from project.operations import kinds
+from project.operations.models import Operation, StepState
 from project.storage.transactions import storable
 from project.web.reverse_proxy import public_address
 
@@ -26,6 +27,7 @@ def about(operation: Operation, event: Event) -> Tree:
     lines = [
         f"*{'Failing, and being retried' if is_retried else _LEADS[event]}:* {_escaped(title)}",
         _escaped(detail or ""),
+        _escaped(_masked(_how_far(operation))) if event == Event.FAILURE else "",
         name + _escaped(f" on {operation.target}{asker}"),
     ]
     facts = {field: getattr(operation, field) for field in ("id", "kind", "target", "state", "requested_by")}
@@ -33,6 +35,16 @@ def about(operation: Operation, event: Event) -> Tree:
         "text": "\n".join(filter(None, lines)),
         "operation": {**facts, "title": title, "detail": detail or "", "url": url},
     }
+
+
+def _how_far(operation: Operation) -> str:
+    """Of a rollout: its stage, and what became of its changes. Of a child: whose it is."""
+    if operation.child_key:
+        return f"Part of operation {operation.parent_id}: {operation.cause}"
+    if not (kind := kinds.of(operation)).children:
+        return ""
+    told = (each for each in operation.steps.all() if each.state == StepState.FAILED or kind.is_cleanup(each.name))
+    return " ".join(f"“{each.title}” {'was ' * (each.state == StepState.SKIPPED)}{each.state}." for each in told)
 
 
 def trial(by: str) -> Tree:

@@ -19,8 +19,14 @@ def consider(operation: Operation) -> None:
     approval, trouble = digest("approval", str(operation.uid)), _trouble(operation)
     if operation.is_finished:
         Told.objects.filter(subject=approval).delete()
+    if operation.state == State.CANCELLED and kinds.of(operation).children:  # so it has no failure of its own to tell
+        for child in operation.owned.brief().filter(state=State.FAILED):
+            _tell(endpoints, child, Event.FAILURE)
+    if _is_left_to_its_parent(operation):
+        return
     if operation.state == State.WAITING and operation.needs_approval:
-        question = digest(operation.question.get("name"), operation.approved_by)
+        asks_for = filter(None, [operation.question.get("asks_for")])
+        question = digest(operation.question.get("name"), operation.approved_by, *asks_for)
         _tell(_not_told(endpoints, approval, question), operation, Event.APPROVAL)
     elif operation.state == State.FAILED and operation.requested_by:
         _tell(endpoints, operation, Event.FAILURE)
@@ -47,6 +53,13 @@ def add(endpoint: Endpoint, event: str, title: str, message: Tree, operation_id:
             created_at=now,
             next_at=now,
         )
+
+
+def _is_left_to_its_parent(operation: Operation) -> bool:
+    """A parent repeats its children's questions, and fails with them."""
+    if not (operation.child_key and (operation.needs_approval or operation.state == State.FAILED)):
+        return False
+    return Operation.objects.unfinished().filter(id=operation.parent_id or 0).exists()
 
 
 def _trouble(operation: Operation) -> str:

@@ -1,5 +1,6 @@
 """The plan of a rollout: the plans of many releases, in stages."""
 
+import re
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import ClassVar
@@ -20,6 +21,13 @@ class Action(StrEnum):
 
 
 CHANGING = (Action.INSTALL, Action.UPGRADE, Action.REPAIR, Action.ROLLBACK, Action.UNINSTALL)
+
+_HUNK = re.compile(r"^@@ [-+0-9, ]+ @@$", re.MULTILINE)
+
+
+def diff_essence(diff: str) -> str:
+    """Without line numbers, which differ between clusters whose objects differ elsewhere."""
+    return _HUNK.sub("@@", diff)
 
 
 @dataclass(frozen=True)

@@ -24,6 +24,7 @@ from project.live.models import Notice
 from project.operations import limits
 from project.operations import queries as operations
 from project.operations.models import UNFINISHED, Operation, OperationQuerySet, State
+from project.operations.planning import listed
 from project.runtime.models import Instance
 from project.web.pages import PageRequest
 from releases_app.dogus.models import Dogu
@@ -35,6 +36,8 @@ from releases_app.installations.models import State as InstallationState
 from releases_app.installations.service import queries as installations
 from releases_app.releases.models import Release
 from releases_app.releases.service import queries as releases
+from releases_app.stacks.observed import sync
+from releases_app.stacks.service import queries as stacks
 
 LISTED = 6
 
@@ -58,6 +61,11 @@ class Situation:
 
     def its_operations(self) -> OperationQuerySet:
         return operations.within_reach(operations.search(), self.actor)
+
+    def its_main_operations(self) -> OperationQuerySet:
+        """A rollout stands for its children."""
+        parents = operations.within_reach(Operation.objects.all(), self.actor)
+        return self.its_operations().filter(Q(child_key="") | ~Q(parent__in=parents))
 
     def its_troubled_releases(self) -> QuerySet[Release]:
         return scopes.narrow(releases.troubled(), self.actor)
@@ -121,6 +129,10 @@ class Situation:
         return list(scopes.narrow(installations.troubled(), self.actor, cluster=None))
 
     @cached_property
+    def declared_stacks(self) -> list[stacks.Standing]:
+        return stacks.search(self.actor)
+
+    @cached_property
     def active_operations(self) -> int:
         return self.its_operations().unfinished().count()
 
@@ -136,6 +148,10 @@ class Situation:
         found += [replace(trouble, url="") if is_limited else trouble for trouble in of_clusters]
         standing = self.its_operations().filter(state__in=(State.WAITING, State.PAUSED))
         asking = {each.id: each for each in standing.filter(needs_approval=True)}
+        # A rollout repeats its children's questions one at a time, and pausing it pauses them.
+        is_repeated = Q(needs_approval=True, parent__in=list(asking))
+        is_paused_too = Q(state=State.PAUSED, parent__in=standing.filter(state=State.PAUSED))
+        standing = standing.filter(Q(child_key="") | ~(is_repeated | is_paused_too))
         covered: list[int] = []
 
         def covering(trouble: Trouble, operation_id: int | None) -> Trouble:
@@ -160,6 +176,7 @@ class Situation:
                 detail, url = operation.error or operation.reason, operation.get_absolute_url()
                 trouble = Trouble(operation.status, "Operation", operation.title, detail, url, "Open")
                 found.append(replace(trouble, asking=asking.get(operation.id)))
+        found += [_stack_trouble(each) for each in self.declared_stacks if each.state == sync.OUT_OF_SYNC]
         newest = releases.complete(self.its_troubled_releases().order_by("-updated_at")[:LISTED])
         return found + [_release_trouble(release, len(self.clusters) > 1) for release in newest]
 
@@ -185,6 +202,13 @@ def _release_trouble(release: Release, names_cluster: bool) -> Trouble:
         status, detail, action = release.health, release.health_reason, "Find the cause"
     detail = f"As last seen: {detail}" if release.stale else detail
     return Trouble(status, "Release", title, detail, release.get_absolute_url(), action)
+
+
+def _stack_trouble(standing: stacks.Standing) -> Trouble:
+    astray = [each for each in standing.releases if each.state == sync.OUT_OF_SYNC]
+    names = listed(f"{each.member.ref} in {each.member.cluster_id}" for each in astray)
+    detail = f"{names}: {astray[0].why}" if len(astray) == 1 else f"These are not as it declares them: {names}."
+    return Trouble(standing.state, "Stack", standing.stack.name, detail, standing.stack.get_absolute_url(), "Review")
 
 
 def _dogu_trouble(dogu: Dogu) -> Trouble:
@@ -218,7 +242,7 @@ def situation(request: PageRequest) -> dict[str, Any]:
 @scopes.aware
 def overview(request: PageRequest) -> HttpResponse:
     now = Situation(actor := request.user.actor)
-    ended = operations.notable(now.its_operations()).exclude(state__in=UNFINISHED).filter(superseded_by=None)
+    ended = operations.notable(now.its_main_operations()).exclude(state__in=UNFINISHED).filter(superseded_by=None)
     upgraded = releases.search_for(actor, None).filter(revision__gt=1, module="").exclude(status="uninstalled")
     context = {
         "situation": now,
@@ -238,7 +262,9 @@ def overview(request: PageRequest) -> HttpResponse:
             hosts=Sum("hosts_total", default=0),
         ),
         "upgraded": releases.complete(upgraded.order_by("-updated_at")[:LISTED]),
-        "active": now.its_operations().unfinished().order_by("id")[:LISTED],
+        "stacks_in_sync": sum(each.in_sync for each in now.declared_stacks),
+        "stacks_out_of_sync": sum(each.state == sync.OUT_OF_SYNC for each in now.declared_stacks),
+        "active": now.its_main_operations().unfinished().order_by("id")[:LISTED],
         "recent": [limits.shown_to(actor, each) for each in ended[:LISTED]],
     }
     return render(request, "overview.html", context)

@@ -49,7 +49,7 @@ def _from_answer(request: HttpRequest, response: HttpResponse) -> Refusal | None
 def _target(path: str, given: dict[str, str]) -> str:
     """As an operation would name it, or else the list that the route belongs to."""
     section = path.removeprefix("/api/v1").split("/")[1]
-    if section == "operations" and (number := int(given.get("id") or given.get("operation_id") or 0)):
+    if section in ("operations", "rollouts") and (number := int(given.get("id") or given.get("operation_id") or 0)):
         return Operation.objects.filter(id=number).values_list("target", flat=True).first() or section
     if "namespace" in given and "name" in given:
         kind = "release" if "cluster" in given else _SUBJECTS.get(section, section)
@@ -60,6 +60,8 @@ def _target(path: str, given: dict[str, str]) -> str:
             if path.endswith("/releases")
             else Target("cluster", name=given["cluster"])
         ).key
+    if section == "stacks" and "name" in given:
+        return Target.stack(given["name"]).key
     return Target.module(given["name"]).key if section == "modules" and "name" in given else section
 
 

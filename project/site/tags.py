@@ -5,9 +5,12 @@ from django import template
 from project.accounts.roles import Actor
 from project.common.targets import Target
 from project.operations import kinds, queries, questions, rights
-from project.operations.models import Operation
+from project.operations.models import STEPS_DONE, Operation
 from project.operations.planning import Loss, Plan
 from project.web import typed_forms
+from releases_app.releases.models import Release
+from releases_app.stacks.observed import sync
+from releases_app.stacks.web import drawing
 
 register = template.Library()
 
@@ -21,8 +24,21 @@ register.filter("typed_fields", typed_forms.fields_for)
 @register.filter
 def caption(operation: Operation) -> str:
     """The one line that says most about it."""
+    if Target.parse(operation.target).spans_clusters and drawing.status(operation) == drawing.ROLLING_OUT:
+        step = next((each.title for each in operation.steps.all() if each.state not in STEPS_DONE), "Finish")
+        return f"{step}. {operation.error or operation.reason}".strip()
     trouble = "" if operation.superseded_by_id else operation.error or operation.waits_because
     return str(trouble or operation.cause or f"Requested by {operation.requested_by or 'the controller'}.")
+
+
+@register.filter
+def shown_status(operation: Operation) -> str:
+    return drawing.status(operation) if Target.parse(operation.target).spans_clusters else operation.status
+
+
+@register.filter
+def in_stack(release: Release) -> sync.Sync | None:
+    return sync.of_rows([release]).get(release.key)
 
 
 @register.filter

@@ -26,6 +26,7 @@ urlpatterns = [
     path("", include("modules_app.web.urls")),
     path("", include("releases_app.releases.web.urls")),
     path("", include("releases_app.fleet.web.urls")),
+    path("", include("releases_app.stacks.web.urls")),
     path("", include("releases_app.charts.web.urls")),
     path("", include("releases_app.registries.web.urls")),
     path("", include("releases_app.dogus.web.urls")),

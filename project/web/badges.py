@@ -27,6 +27,8 @@ _TONES = {
         "delivered",
         "add",
         "start",
+        "install",
+        "passed",
     ),
     "bad": (
         "failing",
@@ -43,6 +45,8 @@ _TONES = {
         "invalid",
         "aborted",
         "remove",
+        "uninstall",
+        "not undone",
     ),
     "warn": (
         "warning",
@@ -69,6 +73,7 @@ _TONES = {
         "restart",
         "rebuild",
         "stop",
+        "undone",
     ),
     "busy": (
         "running",
@@ -87,6 +92,11 @@ _TONES = {
         "resizing PVC",
         "rolling out",
         "reload",
+        "upgrade",
+        "repair",
+        "rollback",
+        "undoing",
+        "stopping",
     ),
     "wait": ("waiting", "queued", "pending-install", "pending-upgrade", "pending-rollback"),
 }

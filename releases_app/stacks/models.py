@@ -2,6 +2,7 @@ import uuid
 from dataclasses import replace
 
 from django.db import models
+from django.urls import reverse
 from django.utils import timezone
 
 from project.clusters.models import Cluster
@@ -25,6 +26,9 @@ class Stack(models.Model):
 
     class Meta:
         ordering = ["name"]
+
+    def get_absolute_url(self) -> str:
+        return reverse("stack", args=[self.name])
 
     @property
     def target(self) -> Target:

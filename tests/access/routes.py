@@ -30,7 +30,7 @@ WHO_MAY = {
         get_pod_log get_computed_values get_chart_hooks get_revision_diff get_release_drift get_guard recover_release
         test_release
 
-        fleet fleet-compare get_fleet compare_releases export_stack
+        stacks stack stack-forget fleet fleet-compare get_fleet compare_releases export_stack
         list_stacks get_stack forget_stack get_rollout
 
         dogus dogu list_dogus get_dogu list_dogu_versions
@@ -46,7 +46,7 @@ WHO_MAY = {
     """,
     (OPERATOR, OPERATOR, LIMITED_TOO): """
         release-install release-upgrade release-rollback release-uninstall release-recover release-test
-        release-drift-repair
+        release-drift-repair promote rollout-undo
     """,
     (VIEWER, ADMIN, LIMITED_TOO): "release-guard",
     (VIEWER, OPERATOR, UNLIMITED): """

@@ -14,6 +14,7 @@ from project.operations.stored import Unreadable
 from project.web import typed_forms
 from project.web.filters import filtered_by
 from project.web.pages import PageRequest, page_of, way_back
+from releases_app.stacks.web import rollout_page
 
 
 @require_safe
@@ -45,6 +46,8 @@ def operation_page(request: PageRequest, operation_id: int) -> HttpResponse:
         "editor_url": typed_forms.way_back(operation, actor),
         "children": queries.within_reach(queries.search(), actor).filter(parent=operation).order_by("id")[:200],
     }
+    if of_rollout := rollout_page.context(request, operation):
+        return render(request, "stacks/rollout.html", context | of_rollout)
     return render(request, "operations/detail.html", context)
 
 

@@ -37,7 +37,7 @@ class Query:
         title = hit.title.lower()
         if title in (*self.words, " ".join(self.words)):
             return 0
-        return 1 if title.startswith(tuple(self.words)) and hit.kind != "operation" else 2
+        return 1 if title.startswith(tuple(self.words)) and hit.kind not in ("operation", "rollout") else 2
 
 
 def _any(conditions: Any) -> Q:

@@ -21,6 +21,7 @@ _FOR_ALL = (
     ("releases", "Releases", "Upgrade, roll back, uninstall"),
     ("fleet", "Fleet", "Versions by cluster"),
     ("fleet-compare", "Compare releases", "Values and objects, across clusters"),
+    ("stacks", "Stacks", "Declared releases and their rollouts"),
     ("dogus", "Dogus", "Versions and upgrades"),
     ("installations", "Installations", "ClickHouse hosts and rollouts"),
     ("dependencies", "Dependencies", "What needs what"),
@@ -30,6 +31,7 @@ _FOR_ALL = (
     ("clusters", "Clusters", "Connections and namespaces"),
     ("password", "Password", "Change your own"),
 )
+_FOR_OPERATORS = (("promote", "Promote a release", "A new version, stage by stage"),)
 _FOR_ADMINS = (
     ("repositories", "Repositories", "Where charts come from"),
     ("registries", "Image registries", "Pull secrets"),
@@ -48,7 +50,9 @@ def may_open(actor: Actor, route: str, *arguments: str) -> bool:
 
 def matching(query: Query) -> Iterator[Hit]:
     is_on = {"dogus": dogus.is_on(), "installations": installations.is_on()}
-    for route, title, detail in (*_FOR_ALL, *(_FOR_ADMINS if query.actor.is_admin else ())):
+    for route, title, detail in (
+        _FOR_ALL + _FOR_OPERATORS * query.actor.is_operator + _FOR_ADMINS * query.actor.is_admin
+    ):
         is_match = all(word in f"{title} {detail}".lower() for word in query.words)
         if is_match and is_on.get(route, True) and may_open(query.actor, route):
             yield Hit("page", title, detail, reverse(route))

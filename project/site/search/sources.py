@@ -18,6 +18,9 @@ from releases_app.dogus.service import queries as dogus
 from releases_app.installations.models import Host
 from releases_app.installations.service import queries as installations
 from releases_app.releases.models import Release
+from releases_app.stacks.operations.rollout import KIND as ROLLOUT
+from releases_app.stacks.service import queries as stacks
+from releases_app.stacks.web import drawing
 
 
 def _releases(query: Query) -> Iterator[Hit]:
@@ -77,20 +80,40 @@ def _operations(query: Query) -> Iterator[Hit]:
     reached = operations.within_reach(Operation.objects.brief(), query.actor)
     number = "".join(query.words).removeprefix("#")
     found = list(reached.filter(id=int(number))) if number.isdecimal() and len(number) < 10 else []
-    for each in found or query.best(operations.notable(reached), "title", "requested_by"):
-        detail = f"#{each.id} · {each.requested_by or 'the controller'} · {each.created_at:%F %R} UTC"
-        yield Hit("operation", each.title, detail, each.get_absolute_url(), each.status)
+    for each in found or query.best(operations.notable(reached).exclude(kind=ROLLOUT.name), "title", "requested_by"):
+        yield _of_operation("operation", each, each.status)
+
+
+def _rollouts(query: Query) -> Iterator[Hit]:
+    """Apart from other operations, since their own children would crowd them out."""
+    reached = operations.within_reach(Operation.objects.brief().filter(kind=ROLLOUT.name), query.actor)
+    for each in query.best(reached, "title", "requested_by", "kind"):
+        yield _of_operation("rollout", each, drawing.status(each))
+
+
+def _of_operation(kind: str, operation: Operation, status: str) -> Hit:
+    detail = f"#{operation.id} · {operation.requested_by or 'the controller'} · {operation.created_at:%F %R} UTC"
+    return Hit(kind, operation.title, detail, operation.get_absolute_url(), status)
+
+
+def _stacks(query: Query) -> Iterator[Hit]:
+    for each in stacks.search(query.actor, max(query.words, key=len)):
+        if all(word in each.stack.name for word in query.words):
+            stages = " → ".join(stage["name"] for stage in each.stack.stages)
+            yield Hit("stack", each.stack.name, stages, each.stack.get_absolute_url(), each.state)
 
 
 SOURCES: dict[str, Callable[[Query], Iterator[Hit]]] = {
     "page": pages.matching,
     "module": _modules,
     "release": _releases,
+    "stack": _stacks,
     "installation": _installations,
     "dogu": _dogus,
     "cluster": _clusters,
     "chart": _charts,
     "hook": _hooks,
     "host": _hosts,
+    "rollout": _rollouts,
     "operation": _operations,
 }

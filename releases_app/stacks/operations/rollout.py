@@ -2,12 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from urllib.parse import urlencode
 
 from django.conf import settings
 from django.db.models import OuterRef, QuerySet, Subquery
+from django.urls import reverse
 from django.utils import timezone
 
 from project.accounts.roles import Actor
+from project.common.targets import Target
 from project.live import feed
 from project.operations import family, kinds, limits, queries
 from project.operations.kinds import HELM_POOL, Done, Outcome, Skipped, StepKind, Wait, ask
@@ -19,7 +22,7 @@ from releases_app.releases.operations import test
 from releases_app.releases.requests import ReleaseRequest
 from releases_app.stacks.desired import order, soaking
 from releases_app.stacks.desired.document import ROLLBACK
-from releases_app.stacks.models import TOPIC, Member, Placement, Rollout
+from releases_app.stacks.models import TOPIC, Member, Placement, Rollout, Stack
 from releases_app.stacks.observed import health, standing
 from releases_app.stacks.operations import checks, parts, undo
 from releases_app.stacks.operations.requests import RolloutMemo, RolloutRequest, RolloutRun
@@ -151,7 +154,12 @@ def _settled(operation: Operation) -> None:
 
 
 def _page(operation: Operation) -> str:
-    return ""
+    """A stack has its page from when a rollout has declared it. A promotion leads to its release in every cluster."""
+    if (target := Target.parse(operation.target)).kind == "promotion":
+        namespace, _, name = target.name.partition("/")
+        return f"{reverse('fleet')}?{urlencode({'namespace': namespace, 'q': name})}"
+    stack = Stack.objects.filter(name=target.name, is_forgotten=False).first()
+    return stack.get_absolute_url() if stack else ""
 
 
 def _reached_by(actor: Actor) -> list[int]:

@@ -14,6 +14,8 @@ from project.notifications.models import Delivery, Endpoint, Event
 from project.operations import service as operations
 from project.operations import steering
 from project.storage.transactions import writing
+from tests.project.controls.support import submit
+from tests.project.operations.test_family import children, rollout
 from tests.support.engine import ADA, done, scripted, sure
 
 pytestmark = pytest.mark.django_db(transaction=True)
@@ -73,6 +75,32 @@ def test_each_question_is_told_once(engine, sent):
     assert (engine.calls, sent()) == (["a", "a"], ["approval"])
     engine.settled(steering.approve(ADA, waiting.id))
     assert sent() == ["approval", "approval"]
+
+
+def test_each_question_of_a_child_is_told_once_and_by_its_parent(engine, receiver, sent):
+    blog, bank = (engine.kind(scripted(sure(), done)) for _ in range(2))
+    parent = engine.settled(submit(rollout(engine, blog=blog, bank=bank), ADA))
+    assert sent() == ["approval"]
+    engine.settled(steering.approve(ADA, parent.id))
+    assert sent() == ["approval", "approval"]
+    told = [(each["operation"]["id"], each["operation"]["detail"]) for each in receiver.messages]
+    assert told == [(parent.id, f"Operation {child.id} (Part) asks: Sure?") for child in children(parent)]
+
+
+def test_a_childs_failure_is_told_once_with_what_became_of_the_rest(engine, receiver, sent):
+    kind = rollout(engine, cleanup=done, blog=engine.kind(scripted(Invalid("No disk."))))
+    parent = engine.settled(submit(kind, ADA))
+    assert (sent(), receiver.messages[0]["operation"]["id"]) == (["failure"], parent.id)
+    assert "(Part) did not succeed. No disk.\n“a” failed. “cleanup” succeeded.\n" in receiver.messages[0]["text"]
+
+
+def test_a_childs_failure_is_not_lost_if_its_parent_is_cancelled_first(engine, receiver, sent):
+    parent = engine.deliver(submit(rollout(engine, blog=engine.kind(scripted(Invalid("No disk.")))), ADA))
+    child = engine.deliver(*children(parent))
+    assert (child.state, sent()) == ("failed", [])
+    assert engine.settled(steering.cancel(ADA, parent.id)).state == "cancelled"
+    assert (sent(), receiver.messages[0]["operation"]["id"]) == (["failure"], child.id)
+    assert f"Part of operation {parent.id}" in receiver.messages[0]["text"]
 
 
 def test_a_message_commits_with_its_operation(engine, sent):
