@@ -21,6 +21,7 @@ from project.operations import leases
 from project.operations.worker import identity
 from project.processes import deadman, open_files, pulse
 from project.runtime.models import Instance
+from project.storage.sqlite.base import keep_connections
 from project.storage.transactions import limit_waiting, writing
 
 log = logging.getLogger(__name__)
@@ -34,6 +35,7 @@ RESTART_PAUSE_SECONDS = 2.0
 
 def serve(tasks: Iterable[Callable[[], object]]) -> None:
     open_files.raise_limit()
+    keep_connections()
     me = f"{identity(os.getpid())}/{uuid.uuid4().hex[:8]}"
     while True:
         pulse.beat()

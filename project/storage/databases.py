@@ -22,7 +22,7 @@ def postgresql(url: str) -> dict[str, Any]:
 
 def sqlite(folder: Path) -> dict[str, Any]:
     return {
-        "ENGINE": "django.db.backends.sqlite3",
+        "ENGINE": "project.storage.sqlite",
         "NAME": folder / "quarterdeck.sqlite3",
         "OPTIONS": {"transaction_mode": "IMMEDIATE", "timeout": 30, "init_command": "PRAGMA journal_mode=WAL"},
         "TEST": {"NAME": folder / "test.sqlite3"},

@@ -14,6 +14,8 @@ from typing import Any
 from django.conf import settings
 from django.db import OperationalError
 
+from project.storage.sqlite.base import keep_connections
+
 WAIT_SECONDS = 30
 
 
@@ -63,3 +65,4 @@ def begin() -> None:
     """For the rest of this process, which must not fork afterwards."""
     global lender
     lender = Lender(settings.WEB_CONNECTIONS)
+    keep_connections()

@@ -1,0 +1,1 @@
+"""Django's SQLite backend, for processes whose threads connect briefly and often."""
