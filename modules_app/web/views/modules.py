@@ -14,6 +14,7 @@ from project.common.errors import Problem
 from project.common.targets import Target
 from project.operations import queries as operations
 from project.operations.planning import Plan
+from project.operations.stored import Unreadable
 from project.web.filters import filtered_by, matching
 from project.web.pages import PageRequest, go_to, page_of, plan_id
 from releases_app.guards import checklist
@@ -49,8 +50,12 @@ def module_page(request: PageRequest, name: str) -> HttpResponse:
     context |= {
         "release": observed.mirrored(name).first(),
         "release_topic": Target.release(places.CLUSTER, places.namespace(), name).key,
-        "plan": module.operation.planned if module.operation and module.would_change is not None else None,
     }
+    if module.operation and module.would_change is not None:
+        try:
+            context["plan"] = module.operation.planned
+        except Unreadable:
+            context["is_plan_unreadable"] = True
     return render(request, "modules/detail.html", context)
 
 

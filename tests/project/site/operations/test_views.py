@@ -2,6 +2,7 @@
 
 import pytest
 
+from modules_app.models import Module
 from project.accounts.models import Token
 from project.operations.limits import WITHHELD
 from project.operations.models import Operation
@@ -20,6 +21,15 @@ def operation(engine):
 
 def test_the_page_says_that_a_plan_cannot_be_read(operation, logged_in):
     page = logged_in("viewer").get(operation.get_absolute_url())
+
+    assert (page.status_code, "Its plan cannot be read" in page.text) == (200, True)
+
+
+def test_so_does_the_page_of_an_observed_module(operation, logged_in, settings):
+    settings.MODULES_NAMESPACE = "modules"
+    module = Module.objects.create(name="shop", path="shop", order=1, would_change={"update": 1}, operation=operation)
+
+    page = logged_in("viewer").get(module.get_absolute_url())
 
     assert (page.status_code, "Its plan cannot be read" in page.text) == (200, True)
 
