@@ -65,6 +65,7 @@ class Search:
         while anchors and self._tiers and len(self._tiers[-1][0]) <= 2 * len(anchors):
             anchors = self._tiers.pop()[0] + anchors
         if anchors:
+            anchors.sort()  # so that building a large one jumps about less in memory
             self._tiers.append((anchors, AhoCorasick(anchors, store_patterns=False)))
 
 
