@@ -26,7 +26,7 @@ def teach(masker: Masker, *documents: Tree | None) -> Masker:
     for document in filter(None, documents):
         masker.learn_names(*(str(mapping_at(document, "metadata").get(field)) for field in ("name", "namespace")))
         masker.learn_values(mapping_at(document, "spec", "templates", "podTemplates"))
-        manifest(masker, document)
+        manifest(masker, {**document, "status": None})  # which is long, and teaches nothing
     return masker
 
 

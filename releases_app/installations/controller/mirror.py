@@ -1,6 +1,7 @@
 """How an installation and its hosts are doing, for the database and for the resource's conditions."""
 
 from collections.abc import Mapping, Sequence
+from functools import cache
 
 from django.db.models import Model
 from django.utils import timezone
@@ -51,6 +52,7 @@ class Report:
         self.now, self.seen, self._readings, self._trouble = now, now.seen, readings, trouble
         self._goal = (now.asked if not now.is_accepted and not now.fault else None) or now.in_force or now.asked
         self.masker = masking.teach(keys.new_masker(), now.resource, *now.templates)
+        self._masked = cache(self.masker.text)  # most hosts have the same reason
         self._memo = InstallationMemo.read(now.running.memo if now.running else {})
         # What a halted rollout left undone is still due.
         self._planned = (
@@ -236,7 +238,7 @@ class Report:
         return [*filter(None, (self.seen.get(*each) for each in named)), *claims]
 
     def _text(self, text: str) -> str:
-        return text and storable(self.masker.text(text))
+        return text and storable(self._masked(text))
 
 
 def store(report: Report, counts: Mapping[str, int]) -> None:

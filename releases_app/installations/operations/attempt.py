@@ -66,6 +66,13 @@ class Attempt:
                     Installation.count(self.namespace, self.name, counts)
                 bells.ring(BELL)
 
+    def emit_untold(self) -> None:
+        if untold := self.memo.untold:
+            self.memo.untold = []
+            self.run.remember()
+            for event in untold:
+                self.writer.emit(*event)
+
     def plan_again(self, exempt: Collection[str] = ()) -> Repeat | None:
         if self.memo.planned_for != self.run.request_id:
             return Repeat("plan", "It was retried.")

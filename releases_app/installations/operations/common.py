@@ -94,6 +94,7 @@ def _halt(attempt: Attempt) -> Outcome:
             run.log(f"The shared configuration was left as it is. {problem}")
     if not run.request.is_repair:
         writer.set_status(status.aborted(seen, memo.edition, cause))
+    attempt.emit_untold()
     writer.tell("DeleteFailed" if run.operation.kind.endswith("delete") else "ReconcileFailed", cause)
     attempt.show(chi_reconciles_aborted=1)
     return Done(f"Every host that has its data is in traffic.{held}")

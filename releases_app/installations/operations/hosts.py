@@ -106,7 +106,6 @@ class _Look:
         self._attempt, self._is_heard = attempt, is_heard
         self._memo, self._due, self._writer = attempt.memo, attempt.memo.due or {}, attempt.writer
         self._counts: dict[str, float] = defaultdict(int)
-        self._events: list[tuple[str, str]] = []  # they only inform, so no host waits for them
 
     def move_hosts(self) -> None:
         attempt, troubles = self._attempt, []
@@ -124,10 +123,10 @@ class _Look:
                     self._fail(flow, result)
             attempt.show(**self._counts)
             self._counts.clear()
-        for event in self._events:
-            self._writer.emit(*event)
-        if not attempt.run.request.is_repair:
-            self._writer.set_status(self._status())
+        if not attempt.seen.unread_shards:  # these only inform, so no pod that has become ready waits for them
+            attempt.emit_untold()
+            if not attempt.run.request.is_repair:
+                self._writer.set_status(self._status())
         if troubles:
             raise troubles[0]
 
@@ -164,7 +163,7 @@ class _Look:
 
     def _note(self, reason: str, text: str) -> None:
         self._writer.log(text)
-        self._events.append((reason, text))
+        self._memo.untold.append((reason, text))
 
     def _status(self) -> Tree:
         done, unchanged = self._memo.done, len(self._attempt.goal.hosts) - len(self._due)

@@ -80,6 +80,7 @@ class InstallationMemo(Memo):
     out_since: dict[str, float] = {}  # of hosts that are being removed
     idle_shards: list[str] = []  # a look need not read these,
     idle_until: float = 0  # until then
+    untold: list[tuple[str, str]] = []  # the reason and the message of each Event that is still to be written
 
 
 InstallationRun = Run[InstallationRequest, InstallationMemo]
