@@ -11,13 +11,15 @@ from modules_app.hooks.metrics import EXPIRE, MAX_SERIES, TYPES, Sample
 from modules_app.models import Binding, Hook, HookRun, Series, ShellFolder
 from project.common.errors import Invalid, TooLarge
 from project.common.trees import digest
+from project.storage import prepared
 from project.storage.transactions import writing
 
 ADDON = "addon_operator_"
 SHELL = "shell_operator_"
 SECONDS_BUCKETS = (0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 20, 50, 100, 300)
-_PER_QUERY = 500
 _RUNS_PER_TRANSACTION = 100
+
+_series = prepared.prepared(lambda keys: Series.objects.filter(key__in=prepared.one_of(keys)))
 
 
 def prefix_of(owner: str) -> str:
@@ -100,7 +102,7 @@ def record_written(hook: Hook, samples: Sequence[Sample]) -> None:
 def _store(samples: Iterable[tuple[Sample, int | None]], *, is_written_by_hook: bool = False) -> None:
     """Each sample comes with the id of its hook."""
     keyed = [(digest(sample.name, sample.labels, is_written_by_hook), sample, hook) for sample, hook in samples]
-    rows = Series.objects.in_bulk({key for key, _, _ in keyed})
+    rows = {row.key: row for row in _series({key for key, _, _ in keyed})}
     for key, sample, hook in keyed:
         row = rows[key] = rows.get(key) or Series(key, sample.name, TYPES[sample.action], sample.labels)
         row.hook_id, row.group, row.is_written_by_hook = hook, sample.group, is_written_by_hook
@@ -108,10 +110,4 @@ def _store(samples: Iterable[tuple[Sample, int | None]], *, is_written_by_hook: 
         if sample.action == "observe":
             buckets = row.buckets or [[bound, 0] for bound in (*sample.buckets, None)]
             row.buckets = [[bound, seen + (bound is None or sample.value <= bound)] for bound, seen in buckets]
-    Series.objects.bulk_create(
-        rows.values(),
-        batch_size=_PER_QUERY,
-        update_conflicts=True,
-        unique_fields=["key"],
-        update_fields=["value", "buckets", "group"],
-    )
+    prepared.insert(rows.values(), ["key"], ["value", "buckets", "group"])

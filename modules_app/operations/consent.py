@@ -3,18 +3,27 @@
 from collections.abc import Iterator
 from contextlib import suppress
 
+from django.db.models import QuerySet
+
 from modules_app.operations import steps
 from modules_app.operations.requests import ConvergeRequest
+from project.common.trees import Tree
 from project.operations.models import Operation
 from project.operations.stored import Unreadable
+from project.storage.prepared import prepared
 from releases_app.plans.clearance import Consent
 
 
-def _requests() -> Iterator[ConvergeRequest]:
+@prepared
+def _stored_requests() -> QuerySet[Operation, Tree]:
     """A save follows its modules to the end, and so does a reload. One that is cancelled agrees to nothing more."""
     under_way = Operation.objects.unfinished().filter(kind__in=(steps.CONFIGURE, steps.CONVERGE), cancelled_by="")
     started = under_way.filter(started_at__isnull=False, awaits_second_person=False).exclude(requested_by="")
-    for stored in started.values_list("request", flat=True):
+    return started.values_list("request", flat=True)
+
+
+def _requests() -> Iterator[ConvergeRequest]:
+    for stored in _stored_requests():
         with suppress(Unreadable):  # that one fails alone
             yield ConvergeRequest.read(stored)
 

@@ -23,7 +23,7 @@ from project.operations.lanes import EXCLUSIVE, SHARED
 from project.operations.models import UNFINISHED, Operation, State, StepState
 from project.operations.run import Run
 from project.operations.stored import Memo, Request
-from project.storage.prepared import prepared
+from project.storage.prepared import prepared, update
 
 CONVERGE = "modules.converge"
 CONVERGE_LANE = "converge"
@@ -107,14 +107,14 @@ def show(run: Run, module: Module, **fields: object) -> None:
     """For fields that only the module's own operation writes."""
     if any(getattr(module, name) != value for name, value in fields.items()):
         with run.writing():
-            Module.objects.filter(id=module.id).update(**fields)
+            update(Module, {"id": module.id}, fields)
             feed.publish(places.TOPIC, module.target)
 
 
 def set_phase(run: Run, module: Module, phase: Phase) -> None:
     """For an enabled module only: one that was disabled meanwhile is on its way out."""
     with run.writing():
-        Module.objects.filter(id=module.id, enabled=True).update(phase=phase)
+        update(Module, {"id": module.id, "enabled": True}, {"phase": phase})
         feed.publish(places.TOPIC, module.target)
 
 

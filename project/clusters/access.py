@@ -33,6 +33,7 @@ FORGET_SECONDS = 5
 _clients: dict[str, tuple[object, float, KubeClient]] = {}
 os.register_at_fork(after_in_child=_clients.clear)
 _named = prepared(lambda name: Cluster.objects.filter(name=name))  # before every request to a cluster
+_all = prepared(Cluster.objects.all)  # for every page
 
 
 def get(name: str) -> Cluster:
@@ -45,7 +46,7 @@ def get(name: str) -> Cluster:
 
 def every() -> list[Cluster]:
     """`default` first."""
-    found = {cluster.name: cluster for cluster in Cluster.objects.all()}
+    found = {cluster.name: cluster for cluster in _all()}
     return [found.pop(DEFAULT) if DEFAULT in found else get(DEFAULT), *found.values()]
 
 

@@ -21,6 +21,7 @@ from project.kube import logins
 from project.kube.client import KubeClient
 from project.kube.watch import Watch
 from project.storage import bells
+from project.storage.prepared import prepared
 from project.storage.transactions import writing
 
 log = logging.getLogger(__name__)
@@ -36,6 +37,9 @@ _default_connections = threading.BoundedSemaphore(4)
 
 class Ended(BaseException):
     """Not an `Exception`, so that a watch lets it through instead of trying again."""
+
+
+_generation_of = prepared(lambda name: Cluster.objects.filter(name=name).values_list("generation", flat=True))
 
 
 @contextmanager
@@ -89,8 +93,7 @@ class Term:
         if self.ended.is_set():  # as for each watch of a cluster that has just been lost
             raise Ended
         with briefly_connected(), writing() as now:
-            unchanged = Cluster.objects.filter(name=self.cluster.name, generation=self.cluster.generation)
-            if self.ended.is_set() or not unchanged.exists():
+            if self.ended.is_set() or _generation_of(self.cluster.name) != [self.cluster.generation]:
                 raise Ended
             yield now
 

@@ -2,7 +2,7 @@
 
 from datetime import datetime, timedelta
 
-from django.db.models import Prefetch
+from django.db.models import Prefetch, prefetch_related_objects
 from django.utils import timezone
 
 from project.accounts import audit
@@ -12,17 +12,20 @@ from project.controls import coverage
 from project.controls.models import TOPIC, Emergency, Freeze
 from project.live import feed
 from project.operations import scheduling, waking
+from project.storage.prepared import prepared
 from project.storage.transactions import storable, writing
 
 EMERGENCY_LASTS = timedelta(minutes=15)
 MAX_FREEZES = 100
 MAX_REASON = 500
 _CLOCK = Actor("the controller", Role.ADMIN)
+_in_force = prepared(Freeze.objects.in_force)  # for every page
 
 
 def concerning(actor: Actor) -> list[Freeze]:
-    found = Freeze.objects.in_force().prefetch_related(Prefetch("emergencies", Emergency.objects.in_force()))
-    return [freeze for freeze in found if coverage.concerns(freeze.scope, actor)]
+    if found := [freeze for freeze in _in_force(timezone.now()) if coverage.concerns(freeze.scope, actor)]:
+        prefetch_related_objects(found, Prefetch("emergencies", Emergency.objects.in_force()))
+    return found
 
 
 def start(actor: Actor, reason: str, scope: str = "", ends_at: datetime | None = None) -> Freeze:

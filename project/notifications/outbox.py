@@ -7,14 +7,17 @@ from project.notifications.models import Delivery, Endpoint, Event, Told
 from project.operations import kinds
 from project.operations.models import Operation, State
 from project.storage import bells
+from project.storage.prepared import prepared
 from project.storage.transactions import writing
 
 BELL = "notifications"
 TOPIC = "notifications"
 
+_endpoints = prepared(lambda: Endpoint.objects.defer("url", "key"))
+
 
 def consider(operation: Operation) -> None:
-    if not (endpoints := list(Endpoint.objects.defer("url", "key"))):
+    if not (endpoints := _endpoints()):
         return
     approval, trouble = digest("approval", str(operation.uid)), _trouble(operation)
     if operation.is_finished:

@@ -4,6 +4,7 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from project.operations.models import STEPS_DONE, Step, StepState
+from project.storage import prepared
 
 _CHANGING = ("state", "note", "attempts", "started_at", "deadline", "waiting_since", "finished_at")
 _COLUMNS = ("id", "operation_id", "position", "name", "title", *_CHANGING)
@@ -50,8 +51,8 @@ class Progress:
     def store(self) -> bool:
         """Inside a transaction. Tells whether there was anything to store."""
         marked, written = self.marked, self._written
-        if changed := [Step(**columns) for columns in marked if columns not in written]:
-            Step.objects.bulk_create(changed, update_conflicts=True, unique_fields=["id"], update_fields=_CHANGING)
+        changed = [Step(**columns) for columns in marked if columns not in written]
+        prepared.insert(changed, ["id"], _CHANGING)
         self._written = marked
         return bool(changed)
 

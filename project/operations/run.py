@@ -11,7 +11,6 @@ from functools import cached_property
 from typing import Any, Generic
 
 from django.conf import settings
-from django.db.models import Q
 from django.utils import timezone
 from typing_extensions import TypeVar
 
@@ -203,7 +202,7 @@ class Run(Generic[Request_co, Memo_co]):
         """Waits for no other write."""
         asked_at = time.monotonic()
         leases.renew(self._lease)
-        if not Operation.objects.filter(self._is_ours(timezone.now()), id=self.operation.id).exists():
+        if not Operation.objects.filter(id=self.operation.id, **self._is_ours(timezone.now())).exists():
             raise LeaseLost
         self.renewed_at = asked_at
         self.die_before_takeover()
@@ -232,8 +231,8 @@ class Run(Generic[Request_co, Memo_co]):
                 self.progress.go_back_to(marked)
                 raise
 
-    def _is_ours(self, now: datetime) -> Q:
-        return Q(lease=self._lease) if self._is_renewed() else Q(lease=self._lease, lease_until__gt=now)
+    def _is_ours(self, now: datetime) -> dict[str, Any]:
+        return {"lease": self._lease} if self._is_renewed() else {"lease": self._lease, "lease_until__gt": now}
 
     def _is_renewed(self) -> bool:
         """Which the row does not show. Raises if the latest renewal has run out."""

@@ -97,7 +97,8 @@ def _claim(operation: Operation) -> None:
     place = -operation.id if operation.holds_lanes else operation.id
     prepared.insert(
         [Claim(operation=operation, lane=lane, is_exclusive=how, place=place) for lane, how in operation.lanes.items()],
-        on_conflict="(operation_id, lane) DO UPDATE SET place = EXCLUDED.place",
+        unique=["operation", "lane"],
+        changing=["place"],
     )
 
 

@@ -12,7 +12,7 @@ _UNREAD = object()
 class Tracked(models.Model):
     """A row that stores only what was assigned since it was read. A dict or list has to be replaced, not changed."""
 
-    fence: models.Q | None = None  # the next `store` fails unless the row still matches this
+    fence: dict[str, Any] | None = None  # the next `store` fails unless the row still matches this
     _as_read: dict[str, Any]
 
     class Meta:
@@ -44,8 +44,8 @@ class Tracked(models.Model):
         if self._state.adding:
             prepared.insert([self])
         elif (changes := self.changes()) or fence:
-            row = type(self)._base_manager.filter(fence or models.Q(), pk=self.pk)
-            if not (row.update(**changes) if changes else row.exists()) and fence:
+            is_found = prepared.update(type(self), {"id": self.pk, **(fence or {})}, changes)
+            if fence and not is_found:
                 raise LeaseLost
         self._as_read = self._columns()
 

@@ -4,12 +4,14 @@ An operation hears its own `topic`, its target, each of its lanes, and what its 
 ends in a slash stands for all targets below it.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable
+from functools import lru_cache
 
 from django.db.models import Q
 
 from project.operations import scheduling
-from project.operations.models import Operation, OperationQuerySet, State
+from project.operations.models import Operation, State
+from project.storage.prepared import prepared
 from project.storage.transactions import gather
 
 _TOPICS_PER_QUERY = 200  # SQLite limits the depth of an expression
@@ -30,8 +32,8 @@ def _prompt(topics: list[str]) -> None:
 
 
 def _wake(topics: list[str], *, also_asking: bool = False) -> None:
-    for hearing in _hearing(topics):
-        found = list(hearing.order_by().values_list("id", "state", "woken"))  # most calls find nothing to do
+    for start in range(0, len(topics), _TOPICS_PER_QUERY):
+        found = _hearers(*topics[start : start + _TOPICS_PER_QUERY])()  # most calls find nothing to do
         # One that is running may have looked already, and be about to wait for what has just happened.
         if unaware := [each for each, state, is_woken in found if state == State.RUNNING and not is_woken]:
             Operation.objects.filter(id__in=unaware).update(woken=True)
@@ -42,11 +44,11 @@ def _wake(topics: list[str], *, also_asking: bool = False) -> None:
                 scheduling.make_ready(operation)
 
 
-def _hearing(topics: list[str]) -> Iterator[OperationQuerySet]:
-    for start in range(0, len(topics), _TOPICS_PER_QUERY):
-        some = topics[start : start + _TOPICS_PER_QUERY]
-        own = [number for each in some if (number := each.removeprefix("operation:")).isdecimal()]
-        hears = Q(id__in=own) | Q(target__in=some) | Q(lanes__has_any_keys=some) | Q(topics__has_any_keys=some)
-        for folder in (each for each in some if each.endswith("/")):
-            hears |= Q(target__startswith=folder)
-        yield Operation.objects.filter(hears, state__in=(State.RUNNING, State.WAITING))
+@lru_cache(maxsize=32)  # a rollout wakes the same topic many times a second
+def _hearers(*topics: str) -> Callable[[], list[tuple[int, str, bool]]]:
+    own = [number for each in topics if (number := each.removeprefix("operation:")).isdecimal()]
+    hears = Q(id__in=own) | Q(target__in=topics) | Q(lanes__has_any_keys=topics) | Q(topics__has_any_keys=topics)
+    for folder in (each for each in topics if each.endswith("/")):
+        hears |= Q(target__startswith=folder)
+    hearing = Operation.objects.filter(hears, state__in=(State.RUNNING, State.WAITING))
+    return prepared(lambda: hearing.order_by().values_list("id", "state", "woken"))

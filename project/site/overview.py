@@ -26,6 +26,7 @@ from project.operations import queries as operations
 from project.operations.models import UNFINISHED, Operation, OperationQuerySet, State
 from project.operations.planning import listed
 from project.runtime.models import Instance
+from project.storage.prepared import prepared
 from project.web.pages import PageRequest
 from releases_app.dogus.models import Dogu
 from releases_app.dogus.models import State as DoguState
@@ -40,6 +41,10 @@ from releases_app.stacks.observed import sync
 from releases_app.stacks.service import queries as stacks
 
 LISTED = 6
+
+_modules = prepared(modules.listed)
+_stuck_hooks = prepared(lambda: Hook.objects.filter(is_stuck=True).values_list("id"))
+_controllers = prepared(lambda now: Instance.objects.filter(controller_until__gt=now).values_list("id"))
 
 
 @dataclass(frozen=True)
@@ -80,6 +85,15 @@ class Situation:
         return access.seen_by(self.actor)
 
     @cached_property
+    def cluster_names(self) -> list[str]:
+        """To choose from, so none if there is only one."""
+        return [cluster.name for cluster in self.clusters] if len(self.clusters) > 1 else []
+
+    @property
+    def partly_read_clusters(self) -> list[Cluster]:
+        return [cluster for cluster in self.clusters if cluster.note or cluster.unread]
+
+    @cached_property
     def lost_clusters(self) -> list[Cluster]:
         return [cluster for cluster in self.clusters if cluster.error]
 
@@ -94,7 +108,7 @@ class Situation:
 
     @cached_property
     def modules(self) -> list[Module]:
-        return [] if self.actor.is_limited else list(modules.listed())
+        return [] if self.actor.is_limited else _modules()
 
     @cached_property
     def troubled_modules(self) -> list[Module]:
@@ -102,7 +116,7 @@ class Situation:
 
     @cached_property
     def stuck_hooks(self) -> int:
-        return 0 if self.actor.is_limited else Hook.objects.filter(is_stuck=True).count()
+        return 0 if self.actor.is_limited else len(_stuck_hooks())
 
     @property
     def is_observing(self) -> bool:
@@ -134,11 +148,11 @@ class Situation:
 
     @cached_property
     def active_operations(self) -> int:
-        return self.its_operations().unfinished().count()
+        return scopes.narrow(Operation.objects.unfinished(), self.actor).count()
 
     @cached_property
     def has_controller(self) -> bool:
-        return Instance.objects.filter(controller_until__gt=timezone.now()).exists()
+        return bool(_controllers(timezone.now()))
 
     def troubles(self) -> list[Trouble]:
         is_limited = self.actor.is_limited

@@ -12,9 +12,11 @@ from modules_app.runner import records
 from modules_app.webhooks import controller as webhooks
 from modules_app.webhooks import server
 from project.common import scratch
+from project.common.masking import shapes
 from project.controls import freezes
 from project.notifications import delivery
 from project.operations import upkeep as operations
+from project.operations.planning import Plan
 from project.site.accounts import oidc
 from project.web.idempotency import once
 from releases_app.charts import upkeep as charts
@@ -43,8 +45,14 @@ def _every(seconds: float, *chores: Task) -> Task:
     return repeat
 
 
+def _warm_up() -> None:
+    """Loads what each worker would otherwise load for itself, at its first operation."""
+    shapes.is_token("")
+    Plan.read({})
+
+
 # Once, before any role starts.
-STARTUP: list[Task] = [oidc.check_settings, scratch.sweep, binary.prepare]
+STARTUP: list[Task] = [oidc.check_settings, scratch.sweep, binary.prepare, _warm_up]
 
 # Each in a thread of the controller that leads.
 CONTROLLER: list[Task] = [

@@ -1,16 +1,20 @@
-"""For the few statements between an event and its hook. The ORM takes many times as long to build one as it runs."""
+"""For statements that every operation or page needs. The ORM takes many times as long to build one as it runs."""
 
 import copy
-from collections.abc import Callable, Sequence
+import json
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, TypeVar
 
-from django.db import DEFAULT_DB_ALIAS, connections
+from django.db import DEFAULT_DB_ALIAS, connections, transaction
 from django.db.models import Model, QuerySet
 from django.db.models.expressions import RawSQL
 
 Row = TypeVar("Row")
+
+_ROWS_PER_STATEMENT = 500
+_COMPARISONS = {"": "=", "gt": ">"}
 
 
 @dataclass(frozen=True)
@@ -37,7 +41,7 @@ def prepared(build: Callable[..., QuerySet[Any, Row]], change: str = "") -> Call
 
     def rows(*arguments: object) -> list[Row]:
         (found, compiler, sql, parameters), database = compiled(len(arguments)), connections[DEFAULT_DB_ALIAS]
-        given = [database.ops.adapt_unknown_value(each) for each in arguments]
+        given = [_adapted(each, database) for each in arguments]
         filled = tuple(given[each.position] if isinstance(each, _Argument) else each for each in parameters)
         compiler, found = copy.copy(compiler), found.all()
         compiler.connection, compiler.as_sql = database, lambda: (sql, filled)
@@ -47,16 +51,53 @@ def prepared(build: Callable[..., QuerySet[Any, Row]], change: str = "") -> Call
     return rows
 
 
-def insert(rows: Sequence[Model], on_conflict: str = "") -> None:
-    """As `bulk_create`, for at most a few hundred rows of a model with an `id`. `on_conflict` is SQL."""
-    if not rows:
+def one_of(argument: Any, type: str = "text") -> RawSQL:
+    """For `__in` within `build`, where that argument is going to be a set, of values of this SQL type."""
+    is_sqlite = connections[DEFAULT_DB_ALIAS].vendor == "sqlite"
+    return RawSQL("SELECT value FROM json_each(%s)" if is_sqlite else f"SELECT unnest(%s::{type}[])", argument.params)
+
+
+def _adapted(argument: object, database: Any) -> object:
+    if isinstance(argument, set):
+        return json.dumps([*argument]) if database.vendor == "sqlite" else [*argument]
+    return database.ops.adapt_unknown_value(argument)
+
+
+def insert(rows: Iterable[Model], unique: Sequence[str] = (), changing: Iterable[str] = ()) -> None:
+    """As `bulk_create`. Where a row with the same `unique` fields exists, that takes over the `changing` ones."""
+    if not (rows := list(rows)):
         return
     database, options = connections[DEFAULT_DB_ALIAS], rows[0]._meta
     fields = [field for field in options.concrete_fields if not field.primary_key or rows[0].pk]
-    columns, marks = ", ".join(f'"{field.column}"' for field in fields), f"({', '.join(['%s'] * len(fields))})"
-    statement = f"INSERT INTO {options.db_table} ({columns}) VALUES {', '.join([marks] * len(rows))}"
-    values = [field.get_db_prep_save(getattr(row, field.attname), database) for row in rows for field in fields]
-    with database.cursor() as cursor:
-        cursor.execute(f"{statement} {on_conflict and 'ON CONFLICT'} {on_conflict} RETURNING id", values)
-        for row, (id,) in zip(rows, cursor.fetchall(), strict=True):
-            row.pk, row._state.adding, row._state.db = id, False, DEFAULT_DB_ALIAS
+    columns = {field.name: f'"{field.column}"' for field in options.concrete_fields}
+    start = f"INSERT INTO {options.db_table} ({', '.join(columns[field.name] for field in fields)}) VALUES"
+    marks, end = f"({', '.join(['%s'] * len(fields))})", f"RETURNING {columns[options.pk.name]}"
+    if unique:
+        changes = ", ".join(f"{columns[name]} = EXCLUDED.{columns[name]}" for name in changing)
+        end = f"ON CONFLICT ({', '.join(columns[name] for name in unique)}) DO UPDATE SET {changes} {end}"
+    for first in range(0, len(rows), _ROWS_PER_STATEMENT):
+        some = rows[first : first + _ROWS_PER_STATEMENT]
+        values = [field.get_db_prep_save(getattr(row, field.attname), database) for row in some for field in fields]
+        for row, (key,) in zip(some, _run(f"{start} {', '.join([marks] * len(some))} {end}", values), strict=True):
+            row.pk, row._state.adding, row._state.db = key, False, DEFAULT_DB_ALIAS
+
+
+def update(model: type[Model], where: Mapping[str, object], changes: Mapping[str, object]) -> bool:
+    """As `filter(**where).update(**changes)`, for plain values, equality and `__gt`. Tells whether a row matched."""
+    database, table = connections[DEFAULT_DB_ALIAS], model._meta.db_table
+    terms, values = [], []
+    for lookup, value in (*changes.items(), *where.items()):
+        name, _, comparison = lookup.partition("__")
+        field: Any = model._meta.get_field(name)
+        terms.append(f'"{field.column}" {_COMPARISONS[comparison]} %s')
+        values.append(field.get_db_prep_save(value, database))
+    assignments, condition = ", ".join(terms[: len(changes)]), " AND ".join(terms[len(changes) :])
+    if not changes:
+        return bool(_run(f"SELECT 1 FROM {table} WHERE {condition}", values))
+    return bool(_run(f"UPDATE {table} SET {assignments} WHERE {condition} RETURNING 1", values))
+
+
+def _run(statement: str, values: list[Any]) -> list[tuple[Any, ...]]:
+    with transaction.mark_for_rollback_on_error(), connections[DEFAULT_DB_ALIAS].cursor() as cursor:
+        cursor.execute(statement, values)
+        return list(cursor.fetchall())

@@ -12,6 +12,7 @@ from project.common.trees import Tree, mapping_at, mappings_at
 from project.kube import writes
 from project.kube.client import resource_path
 from project.kube.errors import ApiError
+from project.storage.prepared import prepared
 from project.storage.transactions import writing
 from releases_app.helm.postrender import images
 from releases_app.helm.postrender.edits import PullSecret
@@ -26,11 +27,13 @@ class NotOurs(Conflict):
     """Someone else's Secret has the name."""
 
 
+_registries = prepared(lambda: Registry.objects.only("name", "address", "clusters", "namespaces"))
+
+
 def rules(cluster: str) -> list[PullSecret]:
-    registries = Registry.objects.only("name", "address", "clusters", "namespaces")
     return [
         PullSecret(registry.address, registry.secret_name, tuple(registry.namespaces))
-        for registry in sorted(registries, key=lambda registry: registry.name)  # databases collate differently
+        for registry in sorted(_registries(), key=lambda registry: registry.name)  # databases collate differently
         if not registry.clusters or cluster in registry.clusters
     ]
 

@@ -11,6 +11,7 @@ from django.utils import timezone
 from project.clusters.models import Cluster
 from project.common.targets import Target
 from project.operations.models import Operation
+from project.storage.prepared import prepared
 from releases_app.helm.records import AT_GATE, FAILED_GATE, GOOD, LOCKED
 from releases_app.helm.store import ReleaseRef
 
@@ -159,10 +160,14 @@ def locked_for_long() -> Q:
     return Q(status__in=LOCKED, updated_at__lt=timezone.now() - patience)
 
 
+_holders_lanes = prepared(
+    lambda: Operation.objects.unfinished().filter(holds_lanes=True).values_list("lanes", flat=True)
+)
+
+
 def unattended() -> Q:
     """The releases whose lane no operation holds."""
-    holding = Operation.objects.unfinished().filter(holds_lanes=True).values_list("lanes", flat=True)
-    if not (held_lanes := {name for lanes in holding for name in lanes}):
+    if not (held_lanes := {name for lanes in _holders_lanes() for name in lanes}):
         return Q()
     lane = Concat(
         Value("release:"), "cluster_id", Value("/"), "namespace", Value("/"), "name", output_field=TextField()

@@ -20,8 +20,6 @@ from project.storage import prepared
 from project.storage.transactions import storable, writing
 
 CHUNK = 500
-_REPLACE = """(binding_id, namespace, name) DO UPDATE
-SET uid = EXCLUDED.uid, checksum = EXCLUDED.checksum, entry = EXCLUDED.entry"""
 
 State = Binding.State
 Stored = tuple[str, str]  # uid and checksum
@@ -157,7 +155,7 @@ class Recorder:
             queues.add(binding, tasks, timings)
             for namespace, name in (key for key, (state, _) in last.items() if not state):
                 self._entries.filter(namespace=namespace, name=name).delete()
-            prepared.insert(rows, on_conflict=_REPLACE)
+            prepared.insert(rows, ["binding", "namespace", "name"], ["uid", "checksum", "entry"])
             feed.publish(f"binding:{binding.id}")
         for key, (state, _) in last.items():
             if state:

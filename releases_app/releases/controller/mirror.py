@@ -1,9 +1,11 @@
 """Keeps the release tables equal to Helm's Secrets. Only the controller writes them."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 from operator import attrgetter
+
+from django.db.models import QuerySet
 
 from project.clusters import contact, listings, terms
 from project.clusters.contact import Coverage
@@ -15,7 +17,8 @@ from project.kube.client import METADATA_LIST, KubeClient, resource_path
 from project.kube.watch import Event, Watch
 from project.live import feed
 from project.operations import waking
-from project.storage import keys
+from project.storage import keys, prepared
+from project.storage.prepared import one_of
 from project.storage.transactions import storable
 from releases_app.guards import declarations
 from releases_app.guards.models import GuardSettings
@@ -38,6 +41,12 @@ RevisionKey = tuple[str, str, int]
 
 _IDENTITY = ["cluster", "namespace", "name"]
 _SUMMARY = [field.name for field in Summary._meta.fields if field.name not in _IDENTITY]
+_OF_REVISION = ["uid", "resource_version", "declaration"]
+
+
+@prepared.prepared
+def _revisions_among(cluster: str, namespaces: set[str], names: set[str]) -> QuerySet[Revision]:
+    return Revision.objects.filter(cluster=cluster, namespace__in=one_of(namespaces), name__in=one_of(names))
 
 
 def watch_releases() -> None:
@@ -172,12 +181,7 @@ class Mirror:
             for (namespace, name, revision), row in rows.items():
                 if row is None:
                     self._revisions.filter(namespace=namespace, name=name, revision=revision).delete()
-            Revision.objects.bulk_create(
-                filter(None, rows.values()),
-                update_conflicts=True,
-                unique_fields=[*_IDENTITY, "revision"],
-                update_fields=[*_SUMMARY, "uid", "resource_version", "declaration"],
-            )
+            prepared.insert(filter(None, rows.values()), [*_IDENTITY, "revision"], [*_SUMMARY, *_OF_REVISION])
             releases = {key[:2] for key in rows}
             self._summarise(releases)
             rating.update(self._cluster, releases)
@@ -187,23 +191,18 @@ class Mirror:
 
     def _summarise(self, releases: set[tuple[str, str]]) -> None:
         namespaces, names = zip(*releases, strict=True)
-        candidates: Iterable[Revision] = self._revisions.filter(namespace__in=set(namespaces), name__in=set(names))
         newest: dict[tuple[str, str], Revision] = {}
-        for row in candidates:
+        for row in _revisions_among(self._cluster, set(namespaces), set(names)):
             newest.setdefault((row.namespace, row.name), row)
         for namespace, name in releases - newest.keys():
             for table in (Release, GuardSettings):
                 table.objects.filter(cluster=self._cluster, namespace=namespace, name=name).delete()
-        Release.objects.bulk_create(
-            (
-                Release(**{field.attname: getattr(row, field.attname) for field in Summary._meta.fields})
-                for key, row in newest.items()
-                if key in releases
-            ),
-            update_conflicts=True,
-            unique_fields=_IDENTITY,
-            update_fields=_SUMMARY,
+        summaries = (
+            Release(**{field.attname: getattr(row, field.attname) for field in Summary._meta.fields})
+            for key, row in newest.items()
+            if key in releases
         )
+        prepared.insert(summaries, _IDENTITY, _SUMMARY)
 
 
 def _key(header: records.Header) -> RevisionKey:

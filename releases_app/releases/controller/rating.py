@@ -5,10 +5,13 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 
+from django.db.models import QuerySet
+
 from project.common.errors import Problem
 from project.kube import health
 from project.kube.health import Health
 from project.live import feed
+from project.storage.prepared import one_of, prepared
 from project.storage.transactions import storable
 from releases_app.helm import manifests, records
 from releases_app.releases.models import Release, Workload, WorkloadListing
@@ -20,6 +23,19 @@ WorkloadKey = tuple[str, str, str]  # kind, namespace and name
 
 _SEPARATOR = re.compile(r"\n---[ \t]*\r?\n")
 _MAY_BE_WORKLOAD = re.compile(rf"""kind["']?\s*:\s*["']?({"|".join(manifests.WORKLOADS)})\b""")
+
+_listings = prepared(lambda cluster: WorkloadListing.objects.filter(cluster=cluster))
+
+
+@prepared
+def _workloads(cluster: str, namespaces: set[str], names: set[str]) -> QuerySet[Workload]:
+    in_namespaces = Workload.objects.filter(cluster=cluster, release_namespace__in=one_of(namespaces))
+    return in_namespaces.filter(release_name__in=one_of(names))
+
+
+@prepared
+def _releases(cluster: str, namespaces: set[str], names: set[str]) -> QuerySet[Release]:
+    return Release.objects.filter(cluster=cluster, namespace__in=one_of(namespaces), name__in=one_of(names))
 
 
 def declared(record: records.Record) -> list[WorkloadKey]:
@@ -38,13 +54,13 @@ def declared(record: records.Record) -> list[WorkloadKey]:
 def update(cluster: str, keys: Collection[ReleaseKey]) -> None:
     """Call it in the transaction that changed these releases, their workloads or a listing."""
     namespaces, names = {namespace for namespace, _ in keys}, {name for _, name in keys}
-    listings = {(row.kind, row.namespace): row.error for row in WorkloadListing.objects.filter(cluster=cluster)}
+    listings = {(row.kind, row.namespace): row.error for row in _listings(cluster)}
     seen: dict[ReleaseKey, dict[WorkloadKey, Health]] = defaultdict(dict)
-    for row in Workload.objects.filter(cluster=cluster, release_namespace__in=namespaces, release_name__in=names):
+    for row in _workloads(cluster, namespaces, names):
         owner = row.release_namespace, row.release_name
         seen[owner][row.kind, row.namespace, row.name] = Health(row.health, row.health_reason)
     changed: dict[Health, list[Release]] = defaultdict(list)
-    for release in Release.objects.filter(cluster=cluster, namespace__in=namespaces, name__in=names):
+    for release in _releases(cluster, namespaces, names):
         found = _rate(release, seen[release.namespace, release.name], listings)
         if found != Health(release.health, release.health_reason):
             changed[found].append(release)

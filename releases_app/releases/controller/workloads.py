@@ -15,6 +15,7 @@ from project.common.trees import Tree
 from project.kube import health
 from project.kube.client import resource_path
 from project.kube.watch import Event, Watch
+from project.storage import prepared
 from project.storage.transactions import storable
 from releases_app.helm.manifests import WORKLOADS, release_marked_on
 from releases_app.releases.controller import config_map_releases, rating
@@ -130,15 +131,11 @@ class WorkloadMirror:
         with self._term.writing():
             for namespace, name in changed.keys() - present.keys():
                 self._rows.filter(namespace=namespace, name=name).delete()
-            Workload.objects.bulk_create(
-                (
-                    Workload(**self._scope, namespace=namespace, name=name, **state._asdict())
-                    for (namespace, name), state in present.items()
-                ),
-                update_conflicts=True,
-                unique_fields=["cluster", "kind", "namespace", "name"],
-                update_fields=_State._fields,
+            rows = (
+                Workload(**self._scope, namespace=namespace, name=name, **state._asdict())
+                for (namespace, name), state in present.items()
             )
+            prepared.insert(rows, ["cluster", "kind", "namespace", "name"], _State._fields)
             rating.update(self._term.cluster.name, owners)
         for key in changed.keys() - present.keys():
             del self._stored[key]

@@ -6,6 +6,8 @@ from contextvars import ContextVar
 from dataclasses import replace
 from types import MappingProxyType
 
+from django.db.models import QuerySet
+
 from project.accounts import confinement
 from project.accounts.roles import COMMAND_LINE
 from project.clusters import access
@@ -13,6 +15,7 @@ from project.common.errors import Invalid, Problem
 from project.common.trees import Tree, at
 from project.kube import health
 from project.kube.errors import ApiError
+from project.storage.prepared import prepared
 from releases_app.charts import ordering, sources
 from releases_app.guards import declarations
 from releases_app.guards.models import GuardSettings
@@ -172,13 +175,15 @@ def _read(release: ReleaseRef, mirrored_needs: tuple[Need, ...]) -> App | None:
         return App(str(release), "", "", "", mirrored_needs, None, str(problem))
 
 
-def _mirrored_needs(cluster: str) -> dict[str, tuple[Need, ...]]:
+@prepared
+def _declarations(cluster: str) -> QuerySet[Revision, tuple[str, int, str, str, str]]:
     rows = Revision.objects.filter(cluster=cluster).exclude(declaration="").exclude(status="uninstalled")
+    return rows.values_list("status", "revision", "namespace", "name", "declaration")
+
+
+def _mirrored_needs(cluster: str) -> dict[str, tuple[Need, ...]]:
     # The deployed revision comes last, and so counts.
-    ordered = sorted(
-        rows.values_list("status", "revision", "namespace", "name", "declaration"),
-        key=lambda row: (row[0] == "deployed", row[1]),
-    )
+    ordered = sorted(_declarations(cluster), key=lambda row: (row[0] == "deployed", row[1]))
     annotations = {row[2:4]: row[4] for row in ordered}
     settings = {
         row[:2]: row[2]

@@ -3,16 +3,23 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
+from django.db.models import QuerySet
+
+from project.storage.prepared import one_of, prepared
 from releases_app.charts import ordering
 from releases_app.charts.models import Listing
 from releases_app.releases.models import Release
 
 
+@prepared
+def _offers(charts: set[str]) -> QuerySet[Listing, tuple[str, str, list[str]]]:
+    return Listing.objects.filter(name__in=one_of(charts)).values_list("name", "repository", "versions")
+
+
 def annotate(releases: Sequence[Release]) -> None:
     """Sets `newer_version` and `newer_chart` on each, in one query."""
     offers: dict[str, dict[str, list[str]]] = defaultdict(dict)
-    listings = Listing.objects.filter(name__in={release.chart for release in releases})
-    for name, repository, versions in listings.values_list("name", "repository", "versions"):
+    for name, repository, versions in _offers({release.chart for release in releases}):
         offers[name][repository] = versions
     for release in releases:
         version, repository = _newest(release, offers[release.chart])

@@ -12,6 +12,7 @@ from project.clusters import access
 from project.common.errors import Invalid, NotFound, Unavailable
 from project.kube.health import STATES as HEALTHS
 from project.kube.health import UNHEALTHY
+from project.storage.prepared import one_of, prepared
 from releases_app.helm import records
 from releases_app.helm.store import ReleaseRef
 from releases_app.releases.models import PENDING_PATIENCE, Release, Revision, locked_for_long, unattended
@@ -68,7 +69,9 @@ def complete(releases: Iterable[Release]) -> list[Release]:
     """Sets `stuck`, `held`, `has_way_back`, `newer_version` and `newer_chart`, in a fixed number of queries."""
     rows = list(releases)
     note_stuck_and_held(rows)
-    _note_ways_back([row for row in rows if row.revision > 1])
+    revertible = set(_with_ways_back({row.id for row in rows if row.revision > 1}))
+    for release in rows:
+        release.has_way_back = release.id in revertible
     newer.annotate(rows)
     return rows
 
@@ -80,15 +83,12 @@ def note_stuck_and_held(rows: list[Release]) -> None:
         release.stuck, release.held = release.id in stuck_ids, release.id in held_ids
 
 
-def _note_ways_back(releases: list[Release]) -> None:
+@prepared
+def _with_ways_back(ids: set[int]) -> QuerySet[Release, int]:
     same = {field: OuterRef(field) for field in ("cluster", "namespace", "name")}
     good = Revision.objects.filter(**same, revision__lt=OuterRef("revision"), status__in=records.GOOD, damage="")
     passed = good.exclude(gate__in=(records.AT_GATE, records.FAILED_GATE))
-    found = set(
-        Release.objects.filter(Exists(passed), id__in=[each.id for each in releases]).values_list("id", flat=True)
-    )
-    for release in releases:
-        release.has_way_back = release.id in found
+    return Release.objects.filter(Exists(passed), id__in=one_of(ids, "bigint")).order_by().values_list("id", flat=True)
 
 
 def require_listed(cluster: str, namespace: str = "") -> None:

@@ -64,16 +64,13 @@ def render_tab(
 def release_list(request: PageRequest) -> HttpResponse:
     filters = {name: request.GET.get(name, "") for name in ("namespace", "status", "health", "q", "sort")}
     actor = request.user.actor
-    chosen, clusters = request.GET.get("cluster", "").strip(), access.seen_by(actor)
+    chosen = request.GET.get("cluster", "").strip()
     page = page_of(request, queries.search_for(actor, chosen or None, **filters))
-    shown = [cluster for cluster in clusters if chosen in ("", cluster.name)]
     context = {
         "page": page,
         "rows": _with_addresses(queries.complete(page.object_list)),
         "filters": {**filters, "cluster": chosen},
-        "cluster_names": [cluster.name for cluster in clusters] if len(clusters) > 1 else [],
-        "clusters": shown,
-        "is_read": any(cluster.listed_at for cluster in shown),
+        "is_read": lambda: any(each.listed_at for each in access.seen_by(actor) if chosen in ("", each.name)),
         "namespaces": queries.namespaces(actor),
         "may_change": actor.is_operator,
         "statuses": queries.STATUSES,
