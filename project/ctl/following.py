@@ -69,7 +69,10 @@ def _answers(operation: Tree) -> Iterator[str]:
 
 def _progress(operation: Tree) -> dict[str, str]:
     lines = {"title": f"Operation {operation['id']}: {operation['title']}"}
+    busy = rollout_progress.busy_steps(operation)
     for position, step in enumerate(operation["steps"]):
+        if step in busy and not operation["needs_approval"]:  # it wakes for each child, and they have their own lines
+            step = {**step, "state": "running", "note": ""}
         line = f"  {step['state']:<9}  {step['title']}" + (f": {step['note']}" if step["note"] else "")
         lines[str(position)] = "" if step["state"] == "pending" else line
     is_held = operation["state"] in ("queued", "paused") or (operation["state"] == "waiting" and operation["error"])

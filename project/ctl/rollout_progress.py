@@ -10,6 +10,7 @@ SECONDS = 2
 _KIND = "stack.rollout"
 _WITH_CHILDREN = ("deploy", "test", "finish", "undo", "children")
 _SHARE_OF_TIME = 0.1  # the answer is long for a large stack
+_ASKING = "needs approval"
 _UNDER_WAY = ("queued", "waiting")  # a child passes through these between its steps
 
 
@@ -19,7 +20,11 @@ def has_begun(operation: Tree) -> bool:
 
 
 def is_busy(operation: Tree) -> bool:
-    return any(step["state"] in ("running", "waiting") for step in _steps(operation))
+    return bool(busy_steps(operation))
+
+
+def busy_steps(operation: Tree) -> list[Tree]:
+    return [step for step in _steps(operation) if step["state"] in ("running", "waiting")]
 
 
 def _steps(operation: Tree) -> list[Tree]:
@@ -31,6 +36,7 @@ class Releases:
     def __init__(self, client: Client) -> None:
         self._client = client
         self._states: dict[int, str] = {}  # by the id of its operation
+        self._asked: set[tuple[int, str]] = set()
         self._question, self._next_at = "", 0.0
 
     def news(self, operation: Tree) -> Iterator[str]:
@@ -39,23 +45,28 @@ class Releases:
         asked_at = time.monotonic()
         releases = self._client.get(f"/rollouts/{operation['id']}", plans=False)["releases"]
         self._next_at = asked_at + (time.monotonic() - asked_at) / _SHARE_OF_TIME
-        # One question is answered at a time, and the same child may ask again.
         asks_anew, self._question = operation["wait_id"] != self._question, operation["wait_id"]
-        for release in releases:
-            child, state = release["operation_id"], "running" if release["state"] in _UNDER_WAY else release["state"]
-            is_news = self._states.get(child) != state or (asks_anew and state == "needs approval")
-            if child and is_news:
-                self._states[child] = state
-                place = "/".join(release[part] for part in ("cluster", "namespace", "name"))
-                yield f"    {state:<9}  {release['action']} {place} (operation {child})"
-                if state in ("failed", "retrying", "needs approval"):
-                    yield from _trouble(self._client.get(f"/operations/{child}"))
+        for release in (each for each in releases if each["operation_id"]):
+            number, state = release["operation_id"], "running" if release["state"] in _UNDER_WAY else release["state"]
+            if self._states.get(number) == state and not (asks_anew and state == _ASKING):  # it may ask twice
+                continue
+            self._states[number] = state
+            child = self._client.get(f"/operations/{number}") if state in ("failed", "retrying", _ASKING) else {}
+            if state == _ASKING and (not child["needs_approval"] or (number, child["wait_id"]) in self._asked):
+                continue
+            place = "/".join(release[part] for part in ("cluster", "namespace", "name"))
+            yield f"    {state:<9}  {release['action']} {place} (operation {number})"
+            if state == _ASKING:
+                self._asked.add((number, child["wait_id"]))
+                yield from _question(child)
+            elif child:
+                yield f"      {child['error']}"
 
 
-def _trouble(child: Tree) -> Iterator[str]:
-    yield f"      {child['reason'] if child['needs_approval'] else child['error']}"
-    if child["needs_approval"] and child["plan"]:
-        from project.ctl import plans  # reading a plan takes pydantic, which is slow to import
-        from project.operations.planning import Plan
+def _question(child: Tree) -> Iterator[str]:
+    from project.ctl import plans  # reading a plan takes pydantic, which is slow to import
+    from project.operations.planning import Plan
 
-        yield from plans.lines(Plan.read(child["plan"]))
+    yield f"      {child['reason']}"
+    if child["plan"]:
+        yield "\n".join(["", *plans.lines(Plan.read(child["plan"])), ""])

@@ -45,6 +45,7 @@ class Stack:
         places = self.document.places(paths) if self.document else [""] * len(paths)
         return [
             ": ".join(filter(None, (self._origin(path) or place, _with_key(path, str(error.get("message"))))))
+            + self._hint(path)
             for error, path, place in zip(errors, paths, places, strict=True)
         ]
 
@@ -54,6 +55,15 @@ class Stack:
             if dotted == f"charts.{release.get('chart')}":
                 return ["releases", str(index), "chart"]
         return dotted.split(".")
+
+    def _hint(self, path: list[str]) -> str:
+        """Helm itself takes `charts/web` for a folder if there is one."""
+        listed = _entries(self.body, "releases")
+        charts = {f"releases.{index}.chart": each.get("chart") for index, each in listed}
+        if not (self.document and isinstance(chart := charts.get(".".join(path)), str)) or is_local(chart):
+            return ""
+        is_there = chart.isprintable() and os.access(Path(self.document.source).parent / chart / "Chart.yaml", os.F_OK)
+        return f" For the folder, write ./{chart}." if is_there else ""
 
     def _origin(self, path: list[str]) -> str:
         if path[0] == "releases" and path[1:] and path[1].isdecimal() and int(path[1]) < len(self.origins):

@@ -269,11 +269,21 @@ def test_a_release_that_has_changed_meanwhile_shows_its_new_diff(ctl, shop, stac
     assert "is paused" in ctl("pause", number).out
     ctl("resume", number, exits=4)
     shop.upgrade_with_cli(greeting="meanwhile")
-    assert "-  greeting: meanwhile\n+  greeting: new" in ctl("approve", number, exits=4).err
+    assert ctl("approve", number, exits=4).err.count("-  greeting: meanwhile\n+  greeting: new") == 1
     ctl("approve", number)
     assert "1 to roll back" in ctl("undo", number, "--dry-run").out
     ctl("undo", number)
     assert shop.greeting == "meanwhile"
+
+
+def test_a_release_that_fails_in_a_rollout_shows_its_cause(ctl, stack):
+    release = {"values": [{"replicas": -1}]}
+    assert "REFUSED: Deployment/web" in ctl("diff", *stack(release), exits=3).out
+    file = stack(release | {"acceptRefusals": ["Deployment/web"]})
+    assert "Accepted refusal" in ctl("diff", *file).out
+    failed = ctl("apply", *file, exits=1)
+    assert "must be greater than or equal to 0" in failed.err and "Waiting for" not in failed.err
+    assert "must be greater" in ctl("retry", failed.out.split()[1], exits=1).err
 
 
 def test_a_promotion_keeps_the_values(ctl, shop):
@@ -300,5 +310,6 @@ def test_a_helmfile_is_applied_as_it_is(ctl, shop, tmp_path, monkeypatch):
     file = write_files(tmp_path / "deploy", {"helmfile.yaml.gotmpl": helmfile}) / "helmfile.yaml.gotmpl"
     assert "named deploy-prod" in ctl("apply", "--helmfile", file, "-e", "prod").err
     assert shop.greeting == "prod"
+    shop.api.wait_for("/stacks/deploy-prod", in_sync=True)
     taken = ctl("diff", "--helmfile", file, "-e", "prod", "--name", "other", exits=3).err
     assert "helmfile.yaml.gotmpl, line 4: " in taken

@@ -120,6 +120,11 @@ def test_the_servers_errors_get_their_lines(read, field, line):
     assert read(STACK).placed([{"field": field, "message": "No."}]) == [f"deploy/s.yaml{line}"]
 
 
+def test_a_folder_that_was_taken_for_a_repository_gets_a_hint(read):
+    (line,) = read("releases: [chart: charts/web]").placed([{"field": "releases.0.chart", "message": "No."}])
+    assert line.endswith("No. For the folder, write ./charts/web.")
+
+
 @pytest.fixture
 def environments(monkeypatch):
     """Those that a helmfile was read for. Reading real ones is tested with `helmfiles`."""
