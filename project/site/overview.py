@@ -1,5 +1,6 @@
 """The first screen, and the part of every page that says whether anything is wrong."""
 
+from collections import Counter
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -277,7 +278,7 @@ def overview(request: PageRequest) -> HttpResponse:
         ),
         "upgraded": releases.complete(upgraded.order_by("-updated_at")[:LISTED]),
         "stacks_in_sync": sum(each.in_sync for each in now.declared_stacks),
-        "stacks_out_of_sync": sum(each.state == sync.OUT_OF_SYNC for each in now.declared_stacks),
+        "other_stacks": dict(Counter(each.state for each in now.declared_stacks if not each.in_sync)),
         "active": now.its_main_operations().unfinished().order_by("id")[:LISTED],
         "recent": [limits.shown_to(actor, each) for each in ended[:LISTED]],
     }

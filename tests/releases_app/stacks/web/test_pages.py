@@ -53,8 +53,14 @@ def rollout(count=1, at=2, diff=lambda name, cluster: "@@ -1 +1 @@\n+new", **fie
     children = Operation.objects.bulk_create(child(operation, name) for name in names)
     Placement.objects.bulk_create(
         Placement(
-            rollout=row, stage=stage, cluster=cluster, namespace="shop", name=name,
-            action="upgrade", chart="web-2", plan=plan(diff(name, cluster)),
+            rollout=row,
+            stage=stage,
+            cluster=cluster,
+            namespace="shop",
+            name=name,
+            action="upgrade",
+            chart="web-2",
+            plan=plan(diff(name, cluster)),
             **({"operation": its, "writer": "x"} if cluster == "default" else {}),
         )
         for stage, cluster in PLACES
@@ -177,7 +183,7 @@ def platform():
         release(cluster, stack="platform", declared="f")
         drift = [{"what": "Deployment web was edited at /spec/replicas", "by": "kubectl-edit"}] * (cluster == "eu")
         where = {"stage": stage, "cluster_id": cluster, "namespace": "shop", "name": "web"}
-        Member.objects.create(stack=stack, **where, chart="web-1.0.0", fingerprint="f", drift=drift)
+        Member.objects.create(stack=stack, **where, chart="web 1.0.0", fingerprint="f", drift=drift)
     release("us", "old", stack="platform")
     return stack
 
@@ -185,7 +191,7 @@ def platform():
 def test_a_stack_that_is_out_of_sync_says_why_wherever_it_appears(platform, logged_in):
     client, why = logged_in("viewer"), "Deployment web was edited at /spec/replicas."
     shown = words(client.get("/stacks/platform"))
-    assert f"shop/web in eu out of sync {why} Changed by kubectl-edit" in shown and "shop/old in us" in shown
+    assert f"shop/web in eu out of sync {why} Changed by: kubectl-edit" in shown and "shop/old in us" in shown
     assert "platform out of sync 2 in sync, 1 out of sync" in words(client.get("/stacks"))
     assert f"Stack platform out of sync shop/web in eu: {why}" in words(client.get("/"))
     assert f"Stack platform out of sync {why}" in words(client.get("/releases/eu/shop/web"))
