@@ -64,6 +64,14 @@ def newly_met(operation: Operation, others: Collection[str]) -> str:
     return ""
 
 
+def in_the_way(operation: Operation, others: Collection[str]) -> str:
+    """Why an operation that is under way must not begin to write in these namespaces now, or empty."""
+    for freeze in Freeze.objects.in_force():
+        if coverage.covers(freeze.scope, operation.target, others) and not _was_passed(freeze, operation.emergency_at):
+            return _summary(freeze, operation.target, others)
+    return ""
+
+
 def _was_weighed(freeze: Freeze, operation: Operation) -> bool:
     """Also where it carries out an emergency change, as a module's run does for a save of settings."""
     if coverage.covers_operation(freeze.scope, operation):

@@ -4,8 +4,9 @@ import base64
 import json
 import os
 import re
+import subprocess
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
@@ -114,10 +115,22 @@ def from_helmfile(file: Path, environment: str | None, cluster: str | None, name
 def _name_for(file: Path, environment: str, cluster: str) -> str:
     path = Path(os.path.abspath(file))  # noqa: PTH100  # `resolve` would take the name of a link's target
     folder = path if path.is_dir() else path.parent
-    words = [(folder.parent if folder.name == "helmfile.d" else folder).name]
+    folder = folder.parent if folder.name == "helmfile.d" else folder
+    # Many repositories have a folder such as `deploy`, and a clone's own folder may have any name.
+    origin = re.split("[/:]", _git(folder, "config", "remote.origin.url").rstrip("/"))[-1].removesuffix(".git")
+    words = [origin, _git(folder, "rev-parse", "--show-prefix")] if origin else [folder.name]
+    words += [] if path.is_dir() else [path.name.removeprefix("helmfile").partition(".y")[0]]
     words += [word for word in (environment, cluster) if word != DEFAULT]
     name = re.sub("[^a-z0-9]+", "-", "-".join(words).lower()).strip("-") or "helmfile"
     return name if len(name) <= MAX_NAME else f"{name[: MAX_NAME - 9]}-{digest(name)[:8]}"
+
+
+def _git(folder: Path, *arguments: str) -> str:
+    with suppress(OSError):
+        return subprocess.run(
+            ["git", "-C", folder, *arguments], capture_output=True, text=True, check=False
+        ).stdout.strip()
+    return ""
 
 
 def _require_stack(document: Document) -> None:

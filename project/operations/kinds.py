@@ -106,6 +106,7 @@ class Kind(Generic[R, M]):
     displaces: Callable[[Operation, Operation], bool] | None = None
     children: StepKind[R, M] | None = None  # `family.JOIN`, if it starts any
     stops_at_first_failure: bool = False  # of a child: those that have not begun by then are called off at once
+    is_outdated_by_newer: bool = False  # of its kind and target; then neither it nor its children can be retried
     writes_to_cluster: bool = True
     works_while_observing: bool = False  # whatever it writes, Quarterdeck does not write for it
     removes_its_page: bool = False

@@ -6,7 +6,7 @@ from project.accounts.roles import Actor
 from project.clusters import observing
 from project.common.errors import Frozen, OnlyObserving
 from project.operations import kinds, registry
-from project.operations.models import Operation, State
+from project.operations.models import IN_CLEANUP, Operation, State
 
 _DRIVING = {"approve", "skip", "retry", "resume"}
 
@@ -45,6 +45,19 @@ def why_held(operation: Operation, actor: Actor) -> str:
     return ""
 
 
+def why_outdated(operation: Operation) -> str:
+    """Why a retry of this finished operation would bring back what is no longer wanted, or empty."""
+    owner = operation.parent if operation.child_key else None
+    whole = owner or operation
+    if not kinds.of(whole).is_outdated_by_newer:
+        return ""
+    if owner and not operation.child_key.startswith(IN_CLEANUP) and owner.ends_as and owner.notes.is_spent:
+        return f"It belongs to operation {owner.id}. {owner.notes.is_spent}"
+    later = Operation.objects.filter(kind=whole.kind, target=whole.target, id__gt=whole.id)
+    newer = later.exclude(state=State.CANCELLED, started_at=None).values_list("id", flat=True).first()
+    return f"Operation {newer} has taken its place." if newer else ""
+
+
 def is_within_limit(actor: Actor, action: str, operation: Operation) -> bool:
     """A limited person may hold any operation back, but drives on only those with the same limit."""
     only_holds_back = action in ("cancel", "pause") or (action == "resume" and operation.paused_by == actor.name)
@@ -60,7 +73,7 @@ def offered(operation: Operation, actor: Actor) -> set[str]:
     possible = {
         "approve": question and registry.approvals.may_approve(actor, operation),
         "skip": question and question.skip,
-        "retry": operation.can_retry,
+        "retry": operation.can_retry and not (operation.is_finished and why_outdated(operation)),
         "resume": can_stop and operation.paused_by,
         "pause": can_stop and not operation.paused_by,
         "cancel": can_stop,

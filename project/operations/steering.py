@@ -54,7 +54,9 @@ def _resume(actor: Actor, operation: Operation, now: datetime) -> None:
     else:
         operation.store()
         operation.announce()
-    for child in transitions.each_child(operation):
+    # It may have its pause from one that it replaced, whose children have yet to end.
+    replaced = Operation.objects.unfinished().brief().filter(superseded_by=operation)
+    for child in (child for parent in (operation, *replaced) for child in transitions.each_child(parent)):
         if child.paused_by == by and not child.is_finished:
             _resume(actor, child, now)
 
@@ -63,7 +65,7 @@ def retry(actor: Actor, operation_id: int) -> Operation:
     """Ends a back-off now, or takes a failed or cancelled operation up again where it stopped."""
     with writing() as now:
         operation = _steered(actor, "retry", operation_id)
-        if operation.is_finished and (why := operation.notes.is_spent):
+        if operation.is_finished and (why := operation.notes.is_spent or rights.why_outdated(operation)):
             raise Conflict(f"Operation {operation.id} cannot be retried. {why}")
         _require(operation.can_retry, operation, "retried")
         _retry(actor, operation, now)
@@ -85,7 +87,7 @@ def _retry(actor: Actor, operation: Operation, now: datetime, parent: Operation 
 
 
 def _retry_children(actor: Actor, parent: Operation, now: datetime) -> None:
-    for child in transitions.each_child(parent):
+    for child in transitions.each_child(parent, State.FAILED, State.CANCELLED):
         if child.is_finished and child.can_retry:
             child.requesters = sorted({*child.requesters, *parent.requesters})
             _retry(actor, child, now, parent)
@@ -148,8 +150,10 @@ def _second(actor: Actor, operation: Operation, now: datetime) -> None:
     operation.approved_by, operation.awaits_second_person, operation.question = actor.name, False, {}
     with operation.noting() as notes:
         notes.seconded_for = sorted({*notes.seconded_for, *registry.approvals.guarded_places(operation)})
+    operation.store()
+    # Only now, or asking would be enough to stop them. And first, so that their children end before this one begins.
+    transitions.supersede_older(operation, now)
     transitions.hand_over(operation, now)
-    transitions.supersede_older(operation, now)  # only now, or asking would be enough to stop them
     _retry_children(actor, operation, now)
 
 

@@ -8,7 +8,7 @@ from django.db import InterfaceError, OperationalError
 
 from project.common.headlines import headline
 from project.operations import backoff, kinds, logs, questions, registry, scheduling, waking
-from project.operations.models import IN_CLEANUP, Operation, OperationQuerySet, State, Step, StepState
+from project.operations.models import IN_CLEANUP, UNFINISHED, Operation, OperationQuerySet, State, Step, StepState
 from project.operations.stored import Request
 from project.storage import bells
 from project.storage.prepared import prepared
@@ -46,9 +46,10 @@ def hand_over(operation: Operation, now: datetime) -> None:
         scheduling.make_ready(operation)
 
 
-def each_child(operation: Operation) -> Iterator[Operation]:
-    """Newest first, and each read only in its turn, since what is done to one can change the others."""
-    for child in list(operation.owned.values_list("id", flat=True)) if kinds.of(operation).children else ():
+def each_child(operation: Operation, *states: str) -> Iterator[Operation]:
+    """By default the unfinished ones. Newest first, and each read in its turn, as one may change the others."""
+    found = operation.owned.filter(state__in=states or UNFINISHED).values_list("id", flat=True)
+    for child in list(found) if kinds.of(operation).children else ():
         yield Operation.objects.get(id=child)
 
 

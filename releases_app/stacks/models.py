@@ -97,6 +97,7 @@ class Placement(InCluster):
     basis = models.CharField(max_length=40, blank=True)  # the fingerprint of the release that it was planned for
     has_tests = models.BooleanField(default=False)
     needs_labels = models.BooleanField(default=False)  # on a record that is as declared, but does not say so
+    hazard = models.TextField(blank=True)  # why it is not undone without a person's look
     wish = EncryptedField(default=dict)
     plan = EncryptedField(default=dict)
     request = EncryptedField(default=dict)  # of its operation
@@ -107,6 +108,7 @@ class Placement(InCluster):
     undo = models.ForeignKey(Operation, models.SET_NULL, null=True, related_name="+")
     # These outlast its operations.
     writer = models.CharField(max_length=32, blank=True)  # the uid of `operation`
+    turn = models.BigIntegerField(null=True)  # its id, which tells the order of the changes
     outcome = models.CharField(max_length=12, blank=True)
 
     ENCRYPTED = ("wish", "plan", "request")

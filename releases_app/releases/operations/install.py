@@ -41,8 +41,8 @@ def _apply_step(run: ReleaseRun[InstallRequest]) -> Outcome:
     def change(history: list[Header]) -> Wait | None:
         request = steps.with_chart(run)
         guarded.forget(release)
-        draft = steps.draft_for(run, history, lambda: deployments.intend_install(request, history))
-        return applier.apply(run, draft, steps.signature(run, "Installed", request.archive, request.repository))
+        signature = steps.signature(run, "Installed", request.archive, request.repository)
+        return steps.apply(run, history, lambda: deployments.intend_install(request, history), signature)
 
     return steps.applied(run, partial(locks.own_revision, run), change)
 

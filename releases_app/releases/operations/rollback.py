@@ -6,7 +6,6 @@ from project.operations.kinds import HELM_POOL, Done, Outcome, StepKind, Wait
 from releases_app.guards.declarations import GATE
 from releases_app.helm import records
 from releases_app.helm.records import Header
-from releases_app.plans import applier
 from releases_app.releases.operations import guarded, steps
 from releases_app.releases.operations.steps import ReleaseRun
 from releases_app.releases.plan import remedies
@@ -22,7 +21,7 @@ def _apply_step(run: ReleaseRun[RollbackRequest]) -> Outcome:
 
     def change(history: list[Header]) -> Wait | None:
         intend = partial(remedies.intend_rollback, release, history, revision, run.request.flags)
-        return applier.apply(run, steps.draft_for(run, history, intend))
+        return steps.apply(run, history, intend)
 
     outcome = steps.applied(run, partial(guarded.rollback_made, run, release, revision), change)
     if isinstance(outcome, Done) and guarded.gate_label(run) == records.AT_GATE:

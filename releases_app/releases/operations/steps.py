@@ -25,7 +25,6 @@ from releases_app.helm.records import Header
 from releases_app.plans import applier, clearance, locks
 from releases_app.plans.intents import Intent
 from releases_app.plans.memo import HelmRun
-from releases_app.plans.planner import Draft
 from releases_app.releases.models import Revision
 from releases_app.releases.observed import secrecy
 from releases_app.releases.operations import guarded, surprises
@@ -131,7 +130,7 @@ def planned(
         clearance.record(run, plan)
         raise
     held = clearance.clear(run, plan)
-    if question := (is_untouched and surprises.question(run, plan, current)) or held:
+    if question := surprises.question(run, plan, common.inputs_with_stack(history)) or held:
         return question
     if made.questions and not run.approver_of(risks := f"risks/{digest(made.questions)}"):
         return ask(Question(Type.RISK, risks, " ".join(made.questions), Choice("Go on all the same")))
@@ -151,8 +150,17 @@ def as_planned(run: ReleaseRun[ReleaseRequest], *, finishes_uninstall: bool = Fa
     return history
 
 
-def draft_for(run: HelmRun, history: list[Header], intend: Callable[[], Intent]) -> Draft:
-    return applier.handed_on(run, history) or applier.redraft(run, intend())
+def apply(
+    run: ReleaseRun[ReleaseRequest],
+    history: list[Header],
+    intend: Callable[[], Intent],
+    signature: commands.Signature | None = None,
+) -> Wait | None:
+    """The plan step's draft, or after a pause or a script a new one."""
+    draft = applier.handed_on(run, history) or applier.redraft(run, intend())
+    return surprises.question(run, draft.plan, common.inputs_with_stack(history)) or applier.apply(
+        run, draft, signature
+    )
 
 
 def applied(

@@ -11,27 +11,30 @@ from project.operations.kinds import Wait, ask
 from project.operations.planning import CREATE, PART, Plan, listed
 from project.operations.questions import Choice, Question, Type
 from project.operations.run import Run
+from releases_app.plans import clearance
 from releases_app.plans.entries import LIVE_OBJECTS
+from releases_app.plans.memo import HelmMemo
 from releases_app.releases.requests import Expected, ReleaseRequest
 
 
-def between(expected: Expected, plan: Plan, inputs: Mapping[str, str]) -> list[str]:
-    """The names of what has changed."""
-    found = [
-        name.rpartition(PART)[2]
+def between(expected: Expected, plan: Plan, inputs: Mapping[str, str]) -> dict[str, str]:
+    """The fingerprint of each thing that has changed, by its name."""
+    found = {
+        name.rpartition(PART)[2]: value
         for name, value in (plan.inputs | dict(inputs)).items()
         if name != LIVE_OBJECTS and expected.inputs.get(name, None if PART in name else value) != value
-    ]
+    }
     created = Counter(each.kind for each in plan.changes if each.action == CREATE) - Counter(expected.created)
-    return [*found, *(f"a {kind} to create" for kind in created)]
+    return found | {f"a {kind} to create": str(count) for kind, count in created.items()}
 
 
-def question(run: Run[ReleaseRequest], plan: Plan, inputs: Mapping[str, str]) -> Wait | None:
-    """None if the step may go on. The caller has recorded the plan."""
-    if not (expected := run.request.expected) or not (changed := between(expected, plan, inputs)):
+def question(run: Run[ReleaseRequest, HelmMemo], plan: Plan, inputs: Mapping[str, str]) -> Wait | None:
+    """None if the step may go on. Once the operation has begun to write, what differs may be its own doing."""
+    if not (expected := run.request.expected) or run.operation.needs_cleanup or run.memo.begun:
         return None
-    if run.approver_of(name := f"changed/{digest(inputs, plan.inputs)}"):
+    if not (changed := between(expected, plan, inputs)) or run.approver_of(name := f"changed/{digest(changed)}"):
         return None
+    clearance.record(run, plan)
     text = (
         f"{run.request.release} in the cluster {run.request.cluster} is not as the rollout's plan found it. What "
         f"differs: {listed(changed)}. Read the new plan, then approve or cancel."

@@ -8,7 +8,6 @@ from project.common.errors import Unavailable
 from project.operations.kinds import HELM_POOL, Done, Outcome, StepKind
 from project.operations.models import Operation
 from releases_app.helm.records import Header
-from releases_app.plans import applier
 from releases_app.releases.operations import guarded, steps
 from releases_app.releases.operations.steps import ReleaseRun
 from releases_app.releases.plan import remedies
@@ -35,7 +34,7 @@ def _apply_step(run: ReleaseRun[UninstallRequest]) -> Outcome:
                 return checked
             history = checked
         intend = partial(remedies.intend_uninstall, release, history, keep_history=run.request.keep_history)
-        if question := applier.apply(run, steps.draft_for(run, history, intend)):
+        if question := steps.apply(run, history, intend):
             return question
         if not _is_done(run, release.history()):
             raise Unavailable("Helm reported success, but the release is still recorded.")

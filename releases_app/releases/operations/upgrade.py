@@ -39,7 +39,7 @@ def _apply_step(run: UpgradeRun) -> Outcome:
         # Where nothing is declared, a failure of Helm itself leaves its failed revision, as the Helm CLI does.
         is_declared = guard and (guard.is_strict or guard.on_failure)
         with guarded.by_policy(run, intent.release) if is_declared else nullcontext():
-            return applier.apply(run, steps.draft_for(run, history, lambda: intent), signature)
+            return steps.apply(run, history, lambda: intent, signature)
 
     return steps.applied(run, partial(locks.own_revision, run), change)
 

@@ -37,6 +37,11 @@ def inputs(history: list[Header]) -> dict[str, str]:
     return {"the release": digest([history[-1].uid, store.last_deployed(history).uid] if history else None)}
 
 
+def inputs_with_stack(history: list[Header]) -> dict[str, str]:
+    """Another stack can adopt a release without a revision."""
+    return {**inputs(history), "its stack": history[-1].stack if history else ""}
+
+
 def notes_on(history: list[Header]) -> list[str]:
     if (latest := history[-1]).is_locked:
         return [f"Revision {latest.revision} is {latest.status}. This change waits until that lock is gone."]

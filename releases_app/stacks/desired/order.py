@@ -21,7 +21,6 @@ TITLES = {
 
 class Part(NamedTuple):
     key: str
-    cluster: str
     after: Sequence[str]
     is_started: bool
     is_done: bool
@@ -37,13 +36,12 @@ def agenda(stages: Sequence[PlannedStage]) -> list[tuple[PlannedStep, PlannedSta
     return found
 
 
-def due(parts: Sequence[Part], at_once: int) -> list[str]:
-    """Those to start now, in at most `at_once` clusters. Each of `parts` comes after those that it names."""
+def due(parts: Sequence[Part]) -> list[str]:
+    """Those to start now. Each of `parts` comes after those that it names."""
     known, passed = {part.key for part in parts}, set[str]()
     needs = {part.key: known.intersection(part.after) for part in parts}
     for part in parts:  # one with nothing to do still stands between those before it and those after it
         if part.is_done and needs[part.key] <= passed:
             passed.add(part.key)
-    clusters = list(dict.fromkeys(part.cluster for part in parts if not part.is_done))[:at_once]
-    idle = (part.key for part in parts if part.cluster in clusters and not (part.is_started or part.is_done))
+    idle = (part.key for part in parts if not (part.is_started or part.is_done))
     return waves.turn(waves.all_at_once(idle), passed, needs=needs)

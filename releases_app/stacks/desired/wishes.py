@@ -46,6 +46,7 @@ class Wish(Stored):
     writer: str = ""  # the uid of the operation to undo
     was_installed: bool = False  # by that operation
     known_records: list[str] = []  # the uids of the history that it found
+    hazard: str = ""  # in undoing it
 
     @property
     def label(self) -> str:

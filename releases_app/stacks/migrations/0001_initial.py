@@ -71,11 +71,13 @@ class Migration(migrations.Migration):
                 ("basis", models.CharField(blank=True, max_length=40)),
                 ("has_tests", models.BooleanField(default=False)),
                 ("needs_labels", models.BooleanField(default=False)),
+                ("hazard", models.TextField(blank=True)),
                 ("wish", project.storage.fields.EncryptedField(default=dict)),
                 ("plan", project.storage.fields.EncryptedField(default=dict)),
                 ("request", project.storage.fields.EncryptedField(default=dict)),
                 ("lanes", models.JSONField(default=dict)),
                 ("writer", models.CharField(blank=True, max_length=32)),
+                ("turn", models.BigIntegerField(null=True)),
                 ("outcome", models.CharField(blank=True, max_length=12)),
                 (
                     "operation",

@@ -10,7 +10,6 @@ from project.common.trees import Tree, mappings_at
 from project.kube import health
 from project.kube.status_fields import condition, is_going, text_at
 from project.operations.planning import Entry
-from project.operations.rollouts import Action
 from releases_app.guards import gate
 from releases_app.helm import live, store
 from releases_app.helm.records import Header
@@ -65,11 +64,7 @@ def _look(cluster: str, namespace: str, placements: list[Placement]) -> Look:
 
 def _rolled_out(placement: Placement, history: list[Header]) -> tuple[int, str]:
     """The revision and the uid of its record. Time that another revision spends healthy proves nothing."""
-    if placement.action in (Action.INSTALL, Action.UPGRADE):
-        is_in_force = history and (history[-1].writer, history[-1].status) == (placement.writer, "deployed")
-    else:
-        is_in_force = standing.basis(history) == placement.basis
-    if not is_in_force:
+    if not standing.is_in_force(placement, history):
         raise SoakFailed(f"Someone else changed {placement.ref} in the cluster {placement.cluster} during the soak.")
     return history[-1].revision, history[-1].uid
 

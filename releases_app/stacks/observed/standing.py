@@ -13,10 +13,12 @@ from project.accounts import confinement
 from project.accounts.roles import Actor
 from project.clusters import access
 from project.common.trees import digest
+from project.operations.rollouts import Action
 from project.storage import keys
 from releases_app.helm import drift, store
 from releases_app.helm.manifests import Rendered
 from releases_app.helm.records import Header
+from releases_app.stacks.models import Placement
 
 THREADS = 3  # one less than the previews that may run at once
 
@@ -79,6 +81,13 @@ def histories(actor: Actor, releases: Iterable[Placed]) -> dict[tuple[str, str, 
 def basis(history: Sequence[Header]) -> str:
     """It changes with every revision, and with an uninstall that keeps the history."""
     return digest([(each.uid, each.status) for each in history[-1:]])
+
+
+def is_in_force(placement: Placement, history: Sequence[Header]) -> bool:
+    """Whether its release is still as the rollout has made it, or found it."""
+    if placement.action in (Action.INSTALL, Action.UPGRADE):
+        return any(each.writer == placement.writer and each.status == "deployed" for each in history[-1:])
+    return basis(history) == placement.basis
 
 
 def drifted(cluster: str, objects: Mapping[str, Sequence[Rendered]]) -> dict[str, list[drift.Finding]]:

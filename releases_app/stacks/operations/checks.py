@@ -8,7 +8,7 @@ from project.clusters.models import Cluster
 from project.common.errors import Conflict
 from project.live import feed
 from project.operations import limits
-from project.operations.models import Operation, State
+from project.operations.planning import listed
 from project.operations.rollouts import Action
 from releases_app.helm import records
 from releases_app.releases.requests import Expected
@@ -33,9 +33,12 @@ def plan_again(run: RolloutRun, rollout: Rollout, among: Sequence[Placement], *,
     if not stale:
         return []
     beside = rollout.placements.filter(cluster__in={each.cluster for each in stale.values()})
-    drawn = drafts.draw(actor, [Wish.read(wish) for wish in beside.values_list("wish", flat=True)])
+    drawn = drafts.draw(actor, [Wish.read(wish) for wish in beside.values_list("wish", flat=True)], is_cleared=True)
+    drawn = [each for each in drawn if each.placement.ref.key in stale]
+    refusals = [one for each in drawn for one in drafts.standing_refusals(each.placement, each.plan)]
+    drafts.require_possible(refusals, "Its release has changed since the plan.")
     with run.writing():
-        for each in (each for each in drawn if each.placement.ref.key in stale):
+        for each in drawn:
             new, old = each.placement, stale[each.placement.ref.key]
             if each.obstacle and not new.is_changed:
                 raise Conflict(f"{new.ref} in the cluster {new.cluster} can no longer be undone. {each.obstacle}")
@@ -44,6 +47,7 @@ def plan_again(run: RolloutRun, rollout: Rollout, among: Sequence[Placement], *,
                 shown = old.request.get("expected") if old.action == new.action else None
                 new.request = {**new.request, "expected": shown or asdict(_NOTHING_SHOWN)}
             new.save()
+            Member.objects.filter(stack=rollout.stack, **vars(new.ref)).update(has_passed=False)
         feed.publish(TOPIC)
     return [f"{each.ref} in the cluster {each.cluster}" for each in stale.values()]
 
@@ -71,15 +75,15 @@ def declare(run: RolloutRun, rollout: Rollout) -> None:
         feed.publish(TOPIC)
 
 
-def outdate_earlier(run: RolloutRun) -> None:
-    """A retry of one of them would undo this one."""
-    ended = Operation.objects.filter(target=run.operation.target, state__in=(State.FAILED, State.CANCELLED))
-    since = Operation.objects.filter(target=run.operation.target, id__lt=run.operation.id, started_at__isnull=False)
-    with run.writing():
-        for earlier in ended.filter(id__range=(since.values_list("id", flat=True).first() or 0, run.operation.id)):
-            with earlier.noting() as notes:
-                notes.is_spent = notes.is_spent or f"Operation {run.operation.id} has taken its place."
-            earlier.store()
+def require_in_force(run: RolloutRun, among: Sequence[Placement]) -> None:
+    histories = standing.histories(limits.requester(run.operation), among)
+    if lost := [
+        each for each in among if not standing.is_in_force(each, histories[each.cluster, each.namespace, each.name])
+    ]:
+        run.memo.is_spent = "Its releases were changed meanwhile. Request the rollout again."
+        run.remember()
+        names = listed(f"{each.ref} in the cluster {each.cluster}" for each in lost)
+        raise Conflict(f"Someone else changed {names} before the stage had ended.")
 
 
 def adopt(run: RolloutRun, among: Sequence[Placement]) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from django.db.models import QuerySet
+from django.db.models import Case, Min, Q, QuerySet, When
 
 from project.accounts import audit
 from project.common.headlines import headline
@@ -13,7 +13,7 @@ from project.operations import family, kinds, limits, service
 from project.operations.kinds import Wait
 from project.operations.models import Operation, State
 from project.operations.planning import Plan
-from project.operations.rollouts import Action
+from project.operations.rollouts import CHANGING, Action
 from releases_app.releases.operations import install, repair, rollback, uninstall, upgrade
 from releases_app.releases.requests import ReleaseRequest
 from releases_app.stacks.desired import order
@@ -54,13 +54,11 @@ def submit(run: RolloutRun, kind: kinds.Kind, verb: str, placement: Placement, r
 
 def start(run: RolloutRun, placement: Placement) -> Operation:
     kind, verb = _KINDS[placement.action]
-    return submit(
-        run, kind, verb, placement, kind.request.read(placement.request).but(shown_losses=_agreed(run, placement))
-    )
-
-
-def _agreed(run: RolloutRun, placement: Placement) -> list[str]:
-    return [loss["id"] for loss in placement.plan["losses"] if loss["id"] in run.request.shown_losses]
+    agreed = [loss["id"] for loss in placement.plan["losses"] if loss["id"] in run.request.shown_losses]
+    request = kind.request.read(placement.request).but(shown_losses=agreed)
+    for name, reason in request.overrides.items():
+        audit.record(limits.requester(run.operation), "premise.override", placement.ref.key, f"{name}: {reason}")
+    return submit(run, kind, verb, placement, request)
 
 
 def change(run: RolloutRun, placements: QuerySet[Placement], at_once: int) -> Wait | None:
@@ -70,7 +68,7 @@ def change(run: RolloutRun, placements: QuerySet[Placement], at_once: int) -> Wa
         with run.writing():
             for placement in due.defer("wish") if may_start(run) else ():
                 child = start(run, placement)
-                placements.filter(id=placement.id).update(operation=child, writer=child.uid.hex)
+                placements.filter(id=placement.id).update(operation=child, writer=child.uid.hex, turn=child.id)
 
     return drive(run, placements, "operation", at_once, start_all)
 
@@ -83,18 +81,23 @@ def drive(
     start: Callable[[QuerySet[Placement]], None],
 ) -> Wait | None:
     """`child` is the field of a placement that `start` fills."""
-    ids, parts = {}, []
-    fields = ("id", "cluster", "namespace", "name", "after", "action", "outcome", f"{child}__state")
-    for id, cluster, namespace, name, after, action, outcome, state in placements.values_list(*fields):
-        ids[key := Target.release(cluster, namespace, name).key] = id
-        is_change = child == "operation"
-        needs_none = is_change and (action not in _KINDS or (not state and outcome == State.SUCCEEDED))
-        parts.append(order.Part(key, cluster, after * is_change, bool(state), needs_none or state == State.SUCCEEDED))
-    if all(part.is_done for part in parts):
+    is_change, is_done = child == "operation", Q(**{f"{child}__state": State.SUCCEEDED})
+    if is_change:
+        is_done |= ~Q(action__in=CHANGING) | Q(operation=None, outcome=State.SUCCEEDED)
+    # Only the clusters whose turn it is are read, or each look would cost as much as the whole stage.
+    unfinished = placements.exclude(is_done).values("cluster").annotate(first=Min("id")).order_by("first")
+    if not (clusters := [each["cluster"] for each in unfinished[:at_once]]):
         return None
+    rows = placements.filter(cluster__in=clusters).annotate(is_done=Case(When(is_done, then=True), default=False))
+    ids, parts = {}, []
+    for id, *place, after, started, done in rows.values_list(
+        "id", "cluster", "namespace", "name", "after", child, "is_done"
+    ):
+        ids[key := Target.release(*place).key] = id
+        parts.append(order.Part(key, after * is_change, bool(started), done))
     _raise_failure(run)
     room = WINDOW - sum(part.is_started and not part.is_done for part in parts)
-    if due := order.due(parts, at_once)[: max(room, 0)]:
+    if due := order.due(parts)[: max(room, 0)]:
         start(placements.filter(id__in=[ids[key] for key in due]))
     return waiting(run)
 
@@ -127,7 +130,8 @@ def _raise_failure(run: RolloutRun) -> None:
         return
     if not all(child.can_retry for child in culprits):
         run.memo.is_spent = "One of its releases was rolled back. Request the rollout again."
-        run.remember()
+    run.memo.stopped_at = run.request_id * (culprits[0].state == State.CANCELLED)
+    run.remember()
     first, more = culprits[0], len(culprits) - 1
     ended = f"failed. {headline(first.error)}" if first.error else f"did not finish. {first.reason}"
     raise family.ChildFailed(f"Operation {first.id} ({first.title}) {ended}" + f" So did {more} more." * bool(more))

@@ -14,7 +14,9 @@ class RolloutRequest(Request):
 
 class RolloutMemo(Memo):
     soak: Soak | None = None  # of the stage that is soaking
-    not_undone: dict[str, str] = {}  # why, by the id of each placement
+    stopped_at: str = ""  # the `request_id` of the attempt that ended because someone cancelled a child
+    undone_to: int | None = None  # the `turn` of the last placement that the clean-up has dealt with
+    not_undone: list[str] = []
 
 
 RolloutRun = Run[RolloutRequest, RolloutMemo]

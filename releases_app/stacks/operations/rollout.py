@@ -11,6 +11,8 @@ from django.utils import timezone
 
 from project.accounts.roles import Actor
 from project.common.targets import Target
+from project.controls import holding
+from project.controls.models import TOPIC as CONTROLS
 from project.live import feed
 from project.operations import family, kinds, limits, queries
 from project.operations.kinds import HELM_POOL, Done, Outcome, Skipped, StepKind, Wait, ask
@@ -39,18 +41,14 @@ StageWork = Callable[[RolloutRun, PlannedStage, QuerySet[Placement]], Outcome]
 
 def _begin(run: RolloutRun) -> Outcome:
     rollout = Rollout.objects.get(id=run.request.rollout)
-    checks.outdate_earlier(run)
     # The rollout that this one replaced may have gone on meanwhile. A plan that nobody has seen binds nobody.
-    everything = list(rollout.placements.defer(*Placement.ENCRYPTED))
     has_waited = Operation.objects.filter(target=rollout.target, finished_at__gte=rollout.created_at).exists()
     if has_waited and not run.request.planned_inputs:
-        checks.plan_again(run, rollout, everything, is_bound=False)
+        checks.plan_again(run, rollout, list(rollout.placements.defer(*Placement.ENCRYPTED)), is_bound=False)
     if rollout.stack:
         checks.declare(run, rollout)
     plan = replace(drafts.Draft(rollout, list(rollout.placements.defer("wish"))).plan(), releases=[])
     run.record_plan(plan)
-    if rollout.on_failure == ROLLBACK and plan.changes:
-        run.require_cleanup()
     return Done(plan.headline)
 
 
@@ -66,11 +64,14 @@ def _approve(run: RolloutRun, stage: PlannedStage, placements: QuerySet[Placemen
 def _check(run: RolloutRun, stage: PlannedStage, placements: QuerySet[Placement]) -> Outcome:
     rollout, light = Rollout.objects.get(id=run.request.rollout), placements.defer(*Placement.ENCRYPTED)
     changed = checks.plan_again(run, rollout, list(light), is_bound=True)
-    checks.adopt(run, adopted := list(light.filter(needs_labels=True)))
+    if rollout.on_failure == ROLLBACK and placements.filter(action__in=CHANGING).exists():
+        run.require_cleanup()
     notes = [f"Changed since the plan: {listed(changed)}."] * bool(changed)
-    notes += [f"Marked as this stack's, with no new revision: {listed(str(each.ref) for each in adopted)}."] * bool(
-        adopted
-    )
+    if adopted := list(light.filter(needs_labels=True)):
+        if why := holding.in_the_way(run.operation, {f"{each.cluster}/{each.namespace}" for each in adopted}):
+            return Wait(f"Held by a freeze. {why}", on=(CONTROLS,))
+        checks.adopt(run, adopted)
+        notes.append(f"Marked as this stack's, with no new revision: {listed(str(each.ref) for each in adopted)}.")
     return Done(" ".join(notes))
 
 
@@ -95,16 +96,12 @@ def _test(run: RolloutRun, stage: PlannedStage, placements: QuerySet[Placement])
 
     if waiting := parts.drive(run, tested := placements.filter(has_tests=True), "test", len(stage.clusters), start):
         return waiting
-    return (
-        Done(f"The tests of {_counted(count, 'release')} passed.")
-        if (count := tested.count())
-        else Skipped("No chart has tests.")
-    )
+    count = tested.count()
+    return Done(f"The tests of {_counted(count, 'release')} passed.") if count else Skipped("No chart has tests.")
 
 
 def _soak(run: RolloutRun, stage: PlannedStage, placements: QuerySet[Placement]) -> Outcome:
-    watched = list(placements.filter(is_removal=False).exclude(action=Action.ORPHAN).defer(*Placement.ENCRYPTED))
-    if not drafts.is_checked(watched):
+    if not drafts.is_checked(watched := _staying(placements)):
         return Skipped(_PASSED)
     look, now = health.look(limits.requester(run.operation), watched), timezone.now()
     before = run.memo.soak if run.step.waiting_since else None
@@ -120,13 +117,20 @@ def _soak(run: RolloutRun, stage: PlannedStage, placements: QuerySet[Placement])
 
 
 def _finish(run: RolloutRun, stage: PlannedStage, placements: QuerySet[Placement]) -> Outcome:
+    rollout = Rollout.objects.get(id=run.request.rollout)
+    if not (rollout.undoes or run.step.waiting_since):
+        checks.require_in_force(run, _staying(placements))
     if waiting := parts.change(run, removals := placements.filter(is_removal=True), stage.at_once):
         return waiting
-    if (rollout := Rollout.objects.get(id=run.request.rollout)).stack:
+    if rollout.stack:
         with run.writing():
             Member.objects.filter(stack=rollout.stack, stage=stage.name).update(has_passed=True)
     count = removals.filter(action=Action.UNINSTALL).count()
     return Done(f"Uninstalled {_counted(count, 'release')}." if count else "")
+
+
+def _staying(placements: QuerySet[Placement]) -> list[Placement]:
+    return list(placements.filter(is_removal=False).exclude(action=Action.ORPHAN).defer(*Placement.ENCRYPTED))
 
 
 def _counted(count: int, thing: str) -> str:
@@ -178,7 +182,7 @@ KIND = kinds.register(
             _of_stage(order.DEPLOY, _deploy, is_brief=True),
             _of_stage(order.TEST, _test),
             _of_stage(order.SOAK, _soak, timeout=600),
-            _of_stage(order.FINISH, _finish, is_brief=True),
+            _of_stage(order.FINISH, _finish),
         ),
         RolloutRequest,
         RolloutMemo,
@@ -186,6 +190,7 @@ KIND = kinds.register(
         page=_page,
         children=family.JOIN,
         stops_at_first_failure=True,
+        is_outdated_by_newer=True,
         cleanup=StepKind("undo", "Undo what it has changed", undo.clean_up, HELM_POOL, PLAN_TIMEOUT),
         on_settled=_settled,
     )

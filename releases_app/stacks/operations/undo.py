@@ -17,27 +17,23 @@ ATTEMPTS = 3  # before a cluster that is away is passed over, so that the others
 
 
 def clean_up(run: RolloutRun) -> Outcome:
-    if run.operation.ends_as != State.FAILED:
+    operation, memo = run.operation, run.memo
+    if operation.ends_as != State.FAILED or operation.cancelled_by or memo.stopped_at == run.request_id:
         return Skipped("It was stopped and has not failed, so what it has changed stays.")
-    if not run.memo.is_spent:
-        run.memo.is_spent = "It was undone. Request the rollout again."
+    memo.is_spent = "It was undone. Request the rollout again."
+    run.remember()
+    begun = undoing.begun(run.request.rollout).filter(action__in=undoing.UNDOABLE).select_related("undo")
+    while placement := (begun.filter(turn__lt=memo.undone_to) if memo.undone_to else begun).first():
+        why = "" if placement.undo else _start(run, placement)
+        if undo := placement.undo:
+            if not undo.is_finished:
+                return replace(parts.waiting(run), keep_lanes=True)
+            why = headline(undo.error) or undo.reason
+        memo.not_undone += [f"{placement.ref} in the cluster {placement.cluster} ({why})"] * bool(why)
+        memo.undone_to = placement.turn
         run.remember()
-    begun = Placement.objects.filter(rollout=run.request.rollout, action__in=undoing.UNDOABLE).exclude(writer="")
-    left = begun.exclude(outcome=Placement.UNDONE).exclude(undo__state=State.SUCCEEDED)
-    for placement in left.defer(*Placement.ENCRYPTED).select_related("undo").order_by("-operation_id"):
-        if str(placement.id) in run.memo.not_undone:
-            continue
-        if not placement.undo:
-            why = _start(run, placement)
-        else:
-            why = (placement.undo.is_finished and (headline(placement.undo.error) or placement.undo.reason)) or ""
-        if why:
-            run.memo.not_undone[str(placement.id)] = f"{placement.ref} in the cluster {placement.cluster} ({why})"
-            run.remember()
-        elif placement.undo:
-            return replace(parts.waiting(run), keep_lanes=True)
-    if run.memo.not_undone:
-        raise Problem(f"Not undone: {listed(run.memo.not_undone.values())}.")
+    if memo.not_undone:
+        raise Problem(f"Not undone: {listed(memo.not_undone)}.")
     return Done("Every install and upgrade of this rollout is undone.")
 
 

@@ -10,10 +10,10 @@ from operator import or_
 from project.accounts import confinement
 from project.accounts.roles import Actor
 from project.common.trees import digest
-from project.operations.planning import CREATE, DELETE, PART, UPDATE, ObjectChange, Plan, Refusal
+from project.operations.planning import CREATE, DELETE, PART, UPDATE, ObjectChange, Plan, Refusal, listed
 from project.operations.rollouts import Action, PlannedStage, RolloutPlan
 from releases_app.helm import rehearsal
-from releases_app.plans import blindness
+from releases_app.plans import blindness, clearance
 from releases_app.stacks.desired import wishes
 from releases_app.stacks.desired.wishes import Wish
 from releases_app.stacks.models import Placement, Rollout
@@ -26,8 +26,8 @@ _RELEASES = "the releases"
 _ACTIONS = {Action.INSTALL: CREATE, Action.UNINSTALL: DELETE}
 
 
-def draw(actor: Actor, wished: Sequence[Wish]) -> list[Drawn]:
-    """In the order of the wishes."""
+def draw(actor: Actor, wished: Sequence[Wish], *, is_cleared: bool = False) -> list[Drawn]:
+    """In the order of the wishes. `is_cleared` says that someone has applied them who may."""
     seen, by_key = looks.at_all(actor, wished), {wish.key: wish for wish in wished}
     drawn, brought = dict[str, Drawn](), dict[str, Brought]()
 
@@ -35,7 +35,7 @@ def draw(actor: Actor, wished: Sequence[Wish]) -> list[Drawn]:
         wish = by_key[key]
         earlier = (brought[each] for each in wish.after if each in by_key and by_key[each].cluster == wish.cluster)
         before = reduce(or_, earlier, Brought())
-        is_blind = not actor.is_operator or (wish.is_local and not actor.is_admin)
+        is_blind = not actor.is_operator or (wish.is_local and not (actor.is_admin or is_cleared))
         with (
             confinement.acting(actor, wish.cluster, wish.namespace),
             blindness.blindfolded() if is_blind else nullcontext(),
@@ -117,6 +117,12 @@ class Draft:
             replace(stage, is_checked=is_checked(each for each in self.placements if each.stage == stage.name))
             for stage in self.rollout.planned_stages
         ]
+
+
+def require_possible(refusals: Sequence[Refusal], ending: str) -> None:
+    if refusals:
+        details = listed(f"{each.label}: {each.message.removesuffix('.')}" for each in refusals)
+        raise clearance.Refused(f"A part of this rollout would fail. {details}. {ending}")
 
 
 def standing_refusals(placement: Placement, plan: Plan) -> list[Refusal]:

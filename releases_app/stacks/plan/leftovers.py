@@ -4,33 +4,37 @@ from collections.abc import Sequence
 
 from project.operations.planning import listed
 from project.operations.rollouts import PlannedStage
-from releases_app.helm.store import ReleaseRef
 from releases_app.releases.models import Release
+from releases_app.stacks.desired.document import StackIn
 from releases_app.stacks.desired.wishes import Goal, Wish
 from releases_app.stacks.models import Member
 from releases_app.stacks.observed import sync
 
 
 def of_stack(
-    stack: str, wished: Sequence[Wish], members: Sequence[Member], stages: Sequence[PlannedStage], *, prunes: bool
+    stack: StackIn, wished: Sequence[Wish], members: Sequence[Member], stages: Sequence[PlannedStage]
 ) -> tuple[list[Wish], list[str]]:
     """Newest first, and with notes. A cluster that only lost a label must not lose its releases for that."""
+    assert stack.name
     stage_of = {cluster: stage.name for stage in stages for cluster in stage.clusters}
-    declared = {wish.key for wish in wished}
-    dropped = [member.ref for member in reversed(members) if member.ref.key not in declared]
-    labelled = Release.objects.filter(stack=stack, name__in={each.name for each in dropped})
-    is_there = {each.key for each in labelled.exclude(status="uninstalled")}
-    found = []
-    for release in [*dropped, *(each.ref for each in sync.orphans(stack) if each.key not in declared)]:
-        is_pruned = prunes and release.cluster in stage_of
-        if is_pruned or release not in dropped or release.key in is_there:
-            found.append(_wish(stack, release, stage_of.get(release.cluster, ""), is_pruned))
-    if not (unselected := sorted({each.cluster for each in found if not each.stage})):
-        return found, []
-    return found, [
-        f"No stage selects {listed(unselected)} any more. The stack's releases there stay, and are never pruned."
-    ]
-
-
-def _wish(stack: str, release: ReleaseRef, stage: str, is_pruned: bool) -> Wish:
-    return Wish(stage=stage, stack=stack, goal=Goal.PRUNE if is_pruned else Goal.LEAVE, **vars(release))
+    selective = {
+        (release.label, stage)
+        for release in stack.releases or ()
+        if release.clusters
+        for stage in release.stages or stage_of.values()
+    }
+    labelled = Release.objects.filter(stack=stack.name, name__in={each.name for each in members})
+    is_labelled = {each.key for each in labelled.exclude(status="uninstalled")}
+    # The mirror may lag, so a prune also looks at those that it does not show as the stack's.
+    candidates = [(each.ref, each.ref.key in is_labelled) for each in reversed(members)]
+    candidates += [(each.ref, True) for each in sync.orphans(stack.name)]
+    found, spared, declared = [], [], {wish.key for wish in wished}
+    for release, is_there in (each for each in candidates if each[0].key not in declared):
+        stage = stage_of.get(release.cluster, "")
+        is_deselected = not stage or (str(release), stage) in selective
+        goal = Goal.PRUNE if stack.prune and not is_deselected else Goal.LEAVE
+        if is_there or goal == Goal.PRUNE:
+            found.append(Wish(stage=stage, stack=stack.name, goal=goal, **vars(release)))
+            spared += [f"{release} in {release.cluster}"] * is_deselected
+    why = "is not pruned, since it is the cluster's labels that no longer match. `installed: false` removes it."
+    return found, [f"{listed(spared)} {why}"] * bool(spared)

@@ -18,7 +18,7 @@ from releases_app.releases.plan import chart_choice
 from releases_app.stacks.desired import wishes
 from releases_app.stacks.desired.wishes import Goal, Wish
 from releases_app.stacks.models import Member, Stack
-from releases_app.stacks.observed import standing
+from releases_app.stacks.observed import standing, sync
 from releases_app.stacks.plan import sameness
 
 
@@ -102,6 +102,8 @@ def _require_free(wish: Wish, look: Look, declared_by: str) -> None:
     other = declared_by or labels.get(records.STACK_LABEL, wish.stack)
     if other != wish.stack and (declared_by or not Stack.objects.filter(name=other).exists()):
         raise Owned(f"The release {about(wish)} belongs to the stack {other}. Apply that stack without it first.")
+    if other != wish.stack and other in sync.rolling():
+        raise Owned(f"The release {about(wish)} belongs to the stack {other} until that has finished its rollout.")
 
 
 def _is_as_wished(wish: Wish, record: Record, history: list[Header]) -> bool | None:
@@ -115,4 +117,7 @@ def _is_as_wished(wish: Wish, record: Record, history: list[Header]) -> bool | N
         return True
     if is_declared or record.kept_chart == wish.archive:
         return True
-    return sameness.has_chart(record, chart_choice.requested_chart(wish.archive), is_published=not wish.is_local)
+    chart = chart_choice.requested_chart(wish.archive)
+    if record.chart_label == chart.label and archives.find(record.kept_chart) == chart:  # only packed differently
+        return True
+    return sameness.has_chart(record, chart, is_published=not wish.is_local)

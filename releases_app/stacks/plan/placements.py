@@ -8,14 +8,15 @@ from project.common.errors import Invalid
 from project.common.masking import Masker
 from project.common.trees import Tree
 from project.operations.lanes import EXCLUSIVE
-from project.operations.planning import CREATE, Plan
+from project.operations.planning import CREATE, Plan, listed
 from project.operations.rollouts import Action
+from releases_app.guards import declarations
 from releases_app.guards.premises import App
 from releases_app.helm import crd_specs, records
 from releases_app.helm.commands import Helm
 from releases_app.helm.manifests import Rendered
 from releases_app.helm.records import Header
-from releases_app.plans import forecasts, planner
+from releases_app.plans import blindness, forecasts, planner
 from releases_app.plans.intents import Deploy, Rollback
 from releases_app.releases.observed import neighbours, owners, secrecy
 from releases_app.releases.plan import assessment, common, deployments, remedies
@@ -104,7 +105,8 @@ def _unchanged(wish: Wish, look: Look) -> Drawn:
 
 def _change(wish: Wish, look: Look, action: Action, request: ReleaseRequest, plan: Plan, **fields: object) -> Placement:
     created = [each.kind for each in plan.changes if each.action == CREATE]
-    expected = Expected(common.inputs(look.history) | plan.inputs, created)
+    about = common.inputs if action == Action.REPAIR else common.inputs_with_stack  # a repair may follow its adoption
+    expected = Expected(about(look.history) | plan.inputs, created)
     request = request.but(known_records=[each.uid for each in look.history], expected=expected)
     fields = {"lanes": {wish.key: EXCLUSIVE}, **fields}
     return _placement(wish, look, action, request=request.stored(), plan=plan.shown(), **fields)
@@ -122,7 +124,7 @@ def _of_deploy(wish: Wish, look: Look, before: Brought, masker: Masker) -> Drawn
     if look.is_as_wished is None and intent.base and not plan.writes:
         hooks = [[hook.get("manifest") for hook in each] for each in (intent.base.hooks, draft.output.hooks)]
         if sorted(map(str, hooks[0])) == sorted(map(str, hooks[1])):
-            return _unchanged(wish, look)
+            return replace(_unchanged(wish, look), plan=Plan(unknowns=plan.unknowns * blindness.is_on()))
     if before.apps and intent.chart.uses_lookup:
         plan.inputs.pop(planner.LOOKED_UP, None)
         plan.unknowns.append("Its `lookup` may find more once the releases that it needs have changed.")
@@ -137,6 +139,7 @@ def _of_deploy(wish: Wish, look: Look, before: Brought, masker: Masker) -> Drawn
         chart=intent.chart.label,
         from_chart=intent.base.chart_label if intent.base else "",
         has_tests=any("test" in (hook.get("events") or ()) for hook in draft.output.hooks),
+        hazard=_hazard(made),
         lanes={**assessment.needed_lanes(release, intent.chart), wish.key: EXCLUSIVE},
     )
     definitions = (item for item in (*draft.crd_draft.due, *draft.output.objects) if item.kind == crd_specs.KIND)
@@ -149,6 +152,14 @@ def _of_deploy(wish: Wish, look: Look, before: Brought, masker: Masker) -> Drawn
     )
     client = access.client(wish.cluster)
     return Drawn(placement, plan, brought, {forecasts.key_of(client, item): item for item in new})
+
+
+def _hazard(made: Planned) -> str:
+    assert made.draft and made.guard
+    if taken := [f"{each.item.kind} {each.item.name}" for each in made.draft.found.adopted]:
+        return f"Going back deletes {listed(taken)}, which it took over."
+    action, because = declarations.policy(made.guard.on_failure, after_script=bool(made.guard.scripts))
+    return f"It is not meant to be rolled back unasked, because {because}." * (action == declarations.HOLD)
 
 
 def _rendered(wish: Wish, look: Look, before: Brought, masker: Masker) -> tuple[DeployRequest, Planned]:
@@ -198,7 +209,7 @@ def _of_undo(wish: Wish, look: Look, before: Brought, masker: Masker) -> Drawn:
     if not (own := [each for each in history if each.writer == wish.writer]):
         is_forgotten = bool(wish.known_records) and {each.uid for each in history}.isdisjoint(wish.known_records[-1:])
         return replace(nothing, obstacle="Its history no longer reaches back that far." * is_forgotten)
-    since = f"It has changed since, up to revision {history[-1].revision}." * (history[-1] != own[-1])
+    since = f"It has changed since, up to revision {history[-1].revision}." if history[-1] != own[-1] else wish.hazard
     if wish.was_installed:
         return replace(_of_removal(wish, look, before, masker), obstacle=since)
     if not (good := _last_good(history, own[0])):

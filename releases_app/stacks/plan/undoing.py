@@ -1,5 +1,9 @@
 """What it takes to undo a rollout."""
 
+import uuid
+
+from django.db.models import QuerySet
+
 from project.operations.planning import listed
 from project.operations.rollouts import Action
 from releases_app.stacks.desired.wishes import Goal, Wish
@@ -10,29 +14,37 @@ UNDOABLE = (Action.INSTALL, Action.UPGRADE)
 
 
 def wish_for(placement: Placement) -> Wish:
-    request = placement.request
+    request, was_installed = placement.request, placement.action == Action.INSTALL
+    known = request.get("known_records", [])
+    if was_installed:
+        options = {"keep_history": bool(known)}  # that of an earlier release of this name
+    else:
+        options = {name: request[name] for name in ("force_conflicts", "wait", "timeout") if name in request}
     return Wish(
         stage=STAGE,
         cluster=placement.cluster,
         namespace=placement.namespace,
         name=placement.name,
         goal=Goal.UNDO,
-        options={name: request[name] for name in ("force_conflicts", "wait", "timeout") if name in request},
+        options=options,
         writer=placement.writer,
-        was_installed=placement.action == Action.INSTALL,
-        known_records=request.get("known_records", []),
+        was_installed=was_installed,
+        known_records=known,
+        hazard=placement.hazard,
     )
 
 
+def begun(rollout: uuid.UUID) -> QuerySet[Placement]:
+    """Newest first."""
+    return Placement.objects.filter(rollout=rollout, turn__isnull=False).order_by("-turn")
+
+
 def wishes_for(rollout: Rollout) -> tuple[list[Wish], list[str]]:
-    """Newest first and one at a time, with notes on what cannot be undone."""
-    begun = sorted(rollout.placements.exclude(writer="").defer("wish", "plan"), key=lambda each: each.operation_id or 0)
-    found: list[Wish] = []
-    for placement in reversed(begun):
-        if placement.action in UNDOABLE:
-            found.append(wish_for(placement).model_copy(update={"after": [each.key for each in found[-1:]]}))
-    if not (
-        final := [f"the {each.action} of {each.ref} in {each.cluster}" for each in begun if each.action not in UNDOABLE]
-    ):
-        return found, []
-    return found, [f"This cannot be undone: {listed(final)}."]
+    """One at a time, with notes on what cannot be undone."""
+    found, final = list[Wish](), []
+    for each in begun(rollout.id).defer("wish", "plan"):
+        if each.action in UNDOABLE:
+            found.append(wish_for(each).model_copy(update={"after": [wish.key for wish in found[-1:]]}))
+        else:
+            final.append(f"the {each.action} of {each.ref} in {each.cluster}")
+    return found, [f"This cannot be undone: {listed(final)}."] * bool(final)

@@ -14,17 +14,16 @@ from project.controls.changes import PlannedChange, require_previewer
 from project.live import feed
 from project.operations import previews, queries, service, steering
 from project.operations.models import Operation
-from project.operations.planning import Plan, listed
+from project.operations.planning import Plan
 from project.operations.rollouts import Action, PlannedStage
 from project.storage.transactions import writing
 from releases_app.guards import checklist
 from releases_app.helm import archives
 from releases_app.helm.commands import LONGEST_PHASE
-from releases_app.plans import clearance
 from releases_app.releases.plan import assessment
 from releases_app.stacks.desired import order, wishes
 from releases_app.stacks.desired.document import PromotionIn, StackIn, StackReleaseIn, StagedIn
-from releases_app.stacks.desired.wishes import Wish
+from releases_app.stacks.desired.wishes import Goal, Wish
 from releases_app.stacks.models import TOPIC, Member, Placement, Rollout, Stack
 from releases_app.stacks.observed import standing
 from releases_app.stacks.operations.requests import RolloutRequest
@@ -32,8 +31,6 @@ from releases_app.stacks.operations.rollout import KIND
 from releases_app.stacks.plan import drafts, leftovers, looks, promotions, undoing
 from releases_app.stacks.plan.chart_choice import Charts
 from releases_app.stacks.plan.drafts import Draft
-
-_LOCAL_CHART = "apply a local chart"
 
 
 @dataclass
@@ -61,16 +58,14 @@ class RolloutChange(PlannedChange[RolloutRequest]):
         self._keep_charts()
 
     def require_possible(self, plan: Plan) -> None:
-        if plan.refusals:
-            details = listed(f"{each.label}: {each.message.removesuffix('.')}" for each in plan.refusals)
-            raise clearance.Refused(f"A part of this rollout would fail. {details}. Nothing was changed.")
+        drafts.require_possible(plan.refusals, "Nothing was changed.")
 
     def start(self, request: RolloutRequest, plan: Plan | None, namespaces: Collection[str]) -> Operation:
         rollout = self.draft.rollout
         self._store()
         archives.pin(*{each.wish.get("archive", "") for each in self.draft.placements})
         if rollout.undoes:
-            _make_way(self.actor, rollout)
+            _make_way(self.actor, self.draft)
         operation = service.submit(
             self.kind,
             target=self.target,
@@ -85,9 +80,6 @@ class RolloutChange(PlannedChange[RolloutRequest]):
         )
         if not Rollout.objects.filter(id=rollout.id, operation=None).update(operation=operation):
             raise StalePlan("That plan was applied already. Preview again.")
-        for each in self.draft.placements:
-            for name, reason in each.request.get("overrides", {}).items():
-                audit.record(self.actor, "premise.override", each.ref.key, f"{name}: {reason}")
         feed.publish(TOPIC)
         return operation
 
@@ -111,7 +103,7 @@ def applying(actor: Actor, asked: StackIn) -> RolloutChange:
     stages = wishes.staged(asked.stages, labels)
     wished = wishes.of_stack(asked.name, asked.releases, stages, labels, LONGEST_PHASE)
     members = list(Member.objects.filter(stack=asked.name))
-    left, notes = leftovers.of_stack(asked.name, wished, members, stages, prunes=asked.prune)
+    left, notes = leftovers.of_stack(asked, wished, members, stages)
     _require_reach(
         actor, [*(each.place for each in (*wished, *left)), *(f"{m.cluster_id}/{m.namespace}" for m in members)]
     )
@@ -119,7 +111,7 @@ def applying(actor: Actor, asked: StackIn) -> RolloutChange:
     rollout = Rollout(target=Target.stack(asked.name).key, title=f"Roll out the stack {asked.name}", stack=asked.name)
     rollout.on_failure, rollout.notes = asked.on_failure, notes
     draft, _ = _draft(actor, rollout, stages, wishes.removals_in_turn([*wished, *left]), charts)
-    passed = {(each.ref.key, each.stage, each.fingerprint) for each in members if each.has_passed}
+    passed = _passed(asked.name, members, stages)
     for wish, placement in zip(wished, draft.placements, strict=False):
         placement.has_passed = (wish.key, wish.stage, wish.fingerprint) in passed
     return _change(actor, draft, asked, charts)
@@ -137,9 +129,6 @@ def promoting(actor: Actor, asked: PromotionIn) -> RolloutChange:
     target = Target.promotion(asked.namespace, asked.name)
     rollout = Rollout(target=target.key, title=f"Promote {target.name} to {version}", on_failure=asked.on_failure)
     draft, _ = _draft(actor, rollout, stages, wished, charts)
-    is_last = True  # a stage that has the version already is still checked before a later one gets it
-    for placement in reversed(draft.placements):
-        placement.has_passed = is_last = is_last and not placement.is_changed
     return _change(actor, draft, asked, charts)
 
 
@@ -212,19 +201,39 @@ def _draft(
     ]
     rollout.stages, rollout.places = [asdict(stage) for stage in stages], sorted({wish.place for wish in wished})
     rollout.notes = [*rollout.notes, *charts.notes, *obstacles, *unread]
-    rollout.admin_only = _LOCAL_CHART if charts.local else _takes_an_admin(each.placement for _, each in drawn)
+    rollout.admin_only = next(filter(None, map(_takes_an_admin, wished)), "")
     for _, each in drawn:
         each.placement.rollout = rollout
     return Draft(rollout, [each.placement for _, each in drawn]), obstacles
 
 
-def _takes_an_admin(placements: Iterable[Placement]) -> str:
-    for each in placements:
-        if each.request.get("overrides"):
-            return "override a premise"
-        if each.action == Action.UPGRADE and each.request.get("wait") is False and assessment.has_set_gate(each.ref):
-            return assessment.SKIP_SET_GATE
-    return ""
+def _takes_an_admin(wish: Wish) -> str:
+    """Also where nothing changes, since its release may have to be planned again."""
+    if wish.is_local:
+        return "apply a local chart"
+    if wish.options.get("overrides"):
+        return "override a premise"
+    skips_gate = wish.goal == Goal.DEPLOY and wish.options.get("wait") is False
+    return assessment.SKIP_SET_GATE * (skips_gate and assessment.has_set_gate(looks.ref(wish)))
+
+
+def _passed(name: str, members: Iterable[Member], stages: Iterable[PlannedStage]) -> set[tuple[str, str, str]]:
+    """The key, stage and fingerprint of each that has passed all that its stage asks now."""
+    before = {each["name"]: each for stack in Stack.objects.filter(name=name) for each in stack.stages}
+    asks_no_more = {
+        stage.name
+        for stage in stages
+        if (was := before.get(stage.name)) and stage.tests <= was["tests"] and stage.soak <= was["soak"]
+    }
+    return {(m.ref.key, m.stage, m.fingerprint) for m in members if m.has_passed and m.stage in asks_no_more}
+
+
+def _surroundings(rollout: Rollout) -> dict[str, str]:
+    """What its plan rests on besides the releases."""
+    applied = Stack.objects.filter(name=rollout.stack).values_list("applied_at", "is_forgotten")
+    return (
+        {} if rollout.undoes else {"the stack": digest(str(list(applied))), "the clusters' labels": digest(_labels())}
+    )
 
 
 def _fingerprint(asked: StagedIn | None) -> str:
@@ -234,7 +243,8 @@ def _fingerprint(asked: StagedIn | None) -> str:
 def _change(actor: Actor, draft: Draft, asked: StagedIn | None, charts: Charts) -> RolloutChange:
     request = RolloutRequest(rollout=draft.rollout.id, asked=_fingerprint(asked))
     target = Target.parse(draft.rollout.target)
-    return RolloutChange(actor, KIND, target, draft.rollout.title, request, draft.plan(), draft, charts)
+    (plan := draft.plan()).inputs |= _surroundings(draft.rollout)
+    return RolloutChange(actor, KIND, target, draft.rollout.title, request, plan, draft, charts)
 
 
 def _named(actor: Actor, plan_id: uuid.UUID, asked: StagedIn | None, kind: str) -> RolloutChange:
@@ -252,15 +262,18 @@ def _named(actor: Actor, plan_id: uuid.UUID, asked: StagedIn | None, kind: str) 
     read = [each for each in draft.placements if each.action != Action.ORPHAN]
     histories = standing.histories(actor, read)
     now = drafts.inputs((each, standing.basis(histories[each.cluster, each.namespace, each.name])) for each in read)
-    previews.require_fresh(named.inputs, now)
+    previews.require_fresh(named.inputs, now | _surroundings(rollout))
     request = named.request.but(shown_losses=[])
     return RolloutChange(
         actor, KIND, Target.parse(rollout.target), rollout.title, request, draft.plan(), draft, named=named
     )
 
 
-def _make_way(actor: Actor, undo: Rollout) -> None:
-    for other in Operation.objects.on(undo.target):
-        if other.id != undo.undoes:
+def _make_way(actor: Actor, undo: Draft) -> None:
+    source = Rollout.objects.filter(operation=undo.rollout.undoes).first()
+    if not source or undoing.begun(source.id).filter(action__in=undoing.UNDOABLE).count() != len(undo.placements):
+        raise StalePlan("The plan is stale: the rollout has gone on since. Pause it, and preview again.")
+    for other in Operation.objects.on(source.target):
+        if other.id != source.operation_id:
             raise Conflict(f"Operation {other.id} ({other.title}) has not finished. Wait for it, or cancel it.")
         steering.cancel(actor, other.id)

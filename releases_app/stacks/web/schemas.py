@@ -43,7 +43,7 @@ class RolloutPlanOut(PlanOut):
     releases: list[PlannedReleaseOut]
 
 
-class PlacementOut(PlannedReleaseOut):
+class RolledReleaseOut(PlannedReleaseOut):
     state: str = Field(description="Its operation's status, or pending, unchanged, orphan, undoing or (not) undone.")
     operation_id: int | None
     test_id: int | None
@@ -56,7 +56,7 @@ class RolloutOut(Schema):
     state: str = Field(validation_alias="operation.state")
     stages: list[RolloutStageOut]
     healthy_since: datetime | None = Field(description="While a stage soaks.")
-    releases: list[PlacementOut]
+    releases: list[RolledReleaseOut]
 
     @staticmethod
     def resolve_releases(progress: Any) -> list[dict[str, Any]]:

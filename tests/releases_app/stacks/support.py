@@ -4,7 +4,7 @@ import base64
 import json
 
 from releases_app.helm.records import SELECTORS
-from tests.releases_app.releases.support import archive_of
+from tests.releases_app.releases.support import START_SECONDS, archive_of
 from tests.support.stateful import config_map, listing, workload
 from tests.support.waiting import eventually
 
@@ -102,3 +102,8 @@ class Stack:
     def helm(self, verb, name, chart, cluster="default", **values):
         arguments = [verb, name, chart, "--namespace", self.name, "--create-namespace", "--values=-"]
         self.clusters[cluster].helm(*arguments, input=json.dumps(values))
+
+    def let_pods_start(self):
+        api, pods = self.clusters["default"].api, f"/api/v1/namespaces/{self.name}/pods"
+        for pod in eventually(lambda: api.items(pods)):
+            api.patch(f"{pods}/{pod['metadata']['name']}", {"metadata": {"annotations": {START_SECONDS: "0"}}})

@@ -23,4 +23,4 @@ EXPECTED = Expected({"the release": "1", LIVE_OBJECTS: "all", EDITED: "a"}, ["Se
 )
 def test_only_more_than_the_plan_showed_is_a_surprise(release, inputs, created, found):
     plan = Plan([ObjectChange("v1", kind, "shop", "any", "create") for kind in created], inputs=inputs)
-    assert surprises.between(EXPECTED, plan, {"the release": release}) == found
+    assert [*surprises.between(EXPECTED, plan, {"the release": release})] == found

@@ -140,13 +140,11 @@ def test_what_is_known_to_fail_does_not_start(stack):
     assert stack.revisions("one") == [0]
 
 
-def test_a_failure_starts_nothing_new_and_a_retry_goes_on(stack, cluster):
+def test_a_failure_starts_nothing_new_and_a_retry_goes_on(stack):
     operation = stack.fail(stack.release("web", BROKEN, timeout="1s"), stack.release("later", needs=["web"]))
     assert stack.states(operation) == ["failed", "pending"]
 
-    for pod in cluster.api.items(pods := f"/api/v1/namespaces/{stack.name}/pods"):
-        ready = {"metadata": {"annotations": {"sandbox.quarterdeck.io/start-seconds": "0"}}}
-        cluster.api.patch(f"{pods}/{pod['metadata']['name']}", ready)
+    stack.let_pods_start()
     stack.api.wait_for(f"/clusters/default/releases/{stack.name}/web", health="healthy")
     stack.api.succeeded(stack.api.post(f"/operations/{operation['id']}/retry"))
     assert (stack.revisions(), stack.revisions("later")) == ([1], [1])
@@ -156,6 +154,10 @@ def test_a_plan_that_has_gone_stale_is_refused(stack, repository):
     plan = stack.preview(stack.release())
     stack.helm("install", "web", repository.folder / "app-1.0.0.tgz")
     assert f"default/{stack.name}/web" in stack.api.post("/stacks", {"plan": plan["id"]}, 409)["detail"]
+
+    plan = stack.preview(stack.release())
+    stack.apply()
+    assert "the stack changed" in stack.api.post("/stacks", {"plan": plan["id"]}, 409)["detail"]
 
 
 def test_who_may_preview_and_apply_a_local_chart(stack, server):
@@ -209,3 +211,36 @@ def test_a_repository_is_found_by_its_address_and_a_large_chart_fits(stack, repo
     assert plan["releases"][0]["chart"] == "app 1.1.0"
     assert stack.preview(charts={"./unused": base64.b64encode(bytes(5 << 20)).decode()})["releases"] == []
     assert "32 MiB" in stack.preview(charts={"./unused": "A" * (33 << 20)}, status=413)["detail"]
+
+
+def test_a_failure_does_not_undo_what_is_meant_to_be_held_or_was_taken_over(stack, cluster):
+    stack.apply(stack.release("db"))
+    stack.api.post(f"/clusters/default/releases/{stack.name}/db/guard", {"settings": "gate: {onFailure: hold}"}, 200)
+    cluster.api.create(f"/api/v1/namespaces/{stack.name}/configmaps", {"metadata": {"name": "old"}})
+    releases = [stack.release("db", {"greeting": "new"}), stack.release("old", takeOwnership=True)]
+
+    failed = stack.fail(*releases, stack.release("web", BROKEN, timeout=1, needs=["db", "old"]), onFailure="rollback")
+
+    assert all(why in failed["error"] for why in ("Not undone", "that is its policy", "which it took over"))
+    assert (stack.settings(name="db"), stack.settings(name="old"), stack.revisions()) == (["new"], ["hello"], [0])
+
+
+def test_cancelling_one_release_undoes_no_other_and_a_newer_rollout_ends_all_retries(stack):
+    releases = [stack.release("db"), stack.release("web", BROKEN, needs=["db"])]
+    operation = stack.request(*releases, onFailure="rollback")
+    eventually(lambda: stack.revisions() == [1])
+    child = stack.api.get(f"/rollouts/{operation['id']}")["releases"][1]["operation_id"]
+    stack.api.post(f"/operations/{child}/cancel")
+    assert (stack.api.finished(operation)["state"], stack.revisions("db")) == ("failed", [1])
+
+    newer = stack.apply(releases[0])
+    for each in (operation["id"], child):
+        assert f"{newer['id']} has taken its place" in stack.api.post(f"/operations/{each}/retry", status=409)["detail"]
+
+
+def test_a_stage_does_not_pass_with_a_release_that_someone_has_changed_meanwhile(stack, repository):
+    operation = stack.request(stack.release("db"), stack.release("web", BROKEN, needs=["db"]))
+    eventually(lambda: stack.revisions() == [1])
+    stack.helm("upgrade", "db", repository.folder / "app-1.0.0.tgz", greeting="hotfix")
+    stack.let_pods_start()
+    assert f"Someone else changed {stack.name}/db" in stack.api.finished(operation)["error"]

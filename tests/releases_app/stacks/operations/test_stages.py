@@ -168,3 +168,22 @@ def test_freezes_and_approval_rules_hold_for_each_namespace_that_it_reaches(stag
     staged.api = Api(server.url, held["secret"])
     staged.api.succeeded(staged.approve(operation, "plan"))
     assert staged.revisions() == [1, 1, 1]
+
+
+def test_clusters_go_one_at_a_time_and_an_undo_misses_none_that_came_since_its_plan(staged):
+    operation = staged.request(staged.release(), stages=[STAGING, {**PRODUCTION, "approval": True}])
+    staged.asking(operation, "stage")
+    plan = staged.api.preview(undo := f"/rollouts/{operation['id']}/undo")
+    staged.api.succeeded(staged.approve(operation, "stage"))
+
+    _, eu, us = (
+        staged.api.get(f"/operations/{each['operation_id']}")
+        for each in staged.api.get(f"/rollouts/{operation['id']}")["releases"]
+    )
+    assert eu["finished_at"] <= us["created_at"]
+    assert "has gone on since" in staged.api.post(undo, {"plan": plan["id"]}, 409)["detail"]
+
+    narrowed = staged.preview(staged.release(clusters={"region": "eu"}), stages=[PRODUCTION], prune=True)
+    assert sorted(action for *_, action in actions(narrowed)) == ["orphan", "orphan", "unchanged"]
+    asking_more = staged.preview(staged.release(), stages=[{**STAGING, "soak": "1m"}, PRODUCTION])
+    assert [stage["is_checked"] for stage in asking_more["stages"]] == [True, False]
