@@ -42,7 +42,7 @@ class Release:
 
 def declared(states: Sequence[State], environment: str, outline_of: Callable[[State], Outline]) -> list[Release]:
     """Refuses all that cannot be honoured at once. A release whose condition is off is left alone, as by helmfile."""
-    releases, refusals = [], []
+    releases, refusals = [], list[str]()
     for state in states:
         outline, defaults = outline_of(state), state.fields.get("helmDefaults", {})
         refusals += _of_state(state, outline)
