@@ -107,6 +107,11 @@ class Header:
         return self.labels.get(INPUTS_LABEL, "").removeprefix("none") if is_own else ""
 
     @property
+    def secrecy(self) -> tuple[str, ...]:
+        """It changes whenever what is secret in the record does. Adoption adds labels to the same record."""
+        return self.uid, *(name for name in self.labels if name.startswith(HIDDEN_LABEL))
+
+    @property
     def stamped_revision(self) -> str:
         return self.labels.get(STAMP_LABEL, "").partition(".")[2]
 

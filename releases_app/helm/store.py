@@ -140,7 +140,7 @@ class ReleaseRef:
 
     def read(self, revision: int) -> Record:
         record = records.decode(self._secret(revision))
-        boundary.note(record.header.uid, lambda masker: archives.side_of(record).teach(masker))
+        boundary.note(record.header.secrecy, lambda masker: archives.side_of(record).teach(masker))
         return record
 
     def mark_failed(self, seen: Header, why: str, manifest: str | None = None) -> None:

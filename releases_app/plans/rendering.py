@@ -57,7 +57,7 @@ def flags_for(intent: Deploy | Rollback | Uninstall, server_side: bool) -> Flags
 
 def output(intent: Deploy, helm: Helm, masker: Masker, raw: Rendering | None = None) -> Output:
     """Without `raw`, from a dry run."""
-    namespace, crds = intent.release.namespace, _crds(intent)
+    namespace, crds = intent.release.namespace, crds_of(intent)
     definitions = [*intent.coming_crds, *(item.body for item in crds)]
     raw, unknowns = (raw, []) if raw else _render(intent, helm, masker, definitions)
     rules, notes = rules_for(intent, helm, raw)
@@ -115,7 +115,7 @@ def too_large(chart: Chart) -> str:
     )
 
 
-def _crds(intent: Deploy) -> list[Rendered]:
+def crds_of(intent: Deploy) -> list[Rendered]:
     """Of two with one name the later counts. A module's own folder has rules of its own, and is written earlier."""
     files = {} if intent.crds == SKIP_CRDS else intent.chart.crd_files
     names = [name for name in files if name.startswith("charts/") or not intent.is_module]

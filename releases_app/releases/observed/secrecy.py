@@ -29,7 +29,7 @@ def masker_for(release: ReleaseRef, history: list[Header]) -> Masker:
 def teach(masker: Masker, release: ReleaseRef, history: list[Header]) -> Masker:
     for header in [store.last_deployed(history), *history[-REMEMBERED_REVISIONS:]] if history else ():
         with suppress(Damaged, Invalid, NotFound):
-            _secret_side(release, header.revision, header.uid).teach(masker)
+            _secret_side(release, header.revision, header.secrecy).teach(masker)
     return masker
 
 
@@ -55,8 +55,8 @@ def unmask(
 
 
 @lru_cache(maxsize=64)
-def _secret_side(release: ReleaseRef, revision: int, uid: str) -> Side:
-    """Cached by the record's uid, since an open page asks every few seconds and a revision's secrets never change."""
+def _secret_side(release: ReleaseRef, revision: int, secrecy: tuple[str, ...]) -> Side:
+    """Cached, since an open page asks every few seconds."""
     side = archives.side_of(release.read(revision))
     secrets = [item for item in side.objects if item.kind == "Secret"]
     hooks = [hook for hook in side.hooks if hook.get("kind") == "Secret"]

@@ -6,7 +6,8 @@ from functools import cache
 from typing import Any
 
 from project.clusters import access
-from project.common.errors import Invalid
+from project.common import yaml
+from project.common.errors import Invalid, TooLarge
 from project.common.trees import Path, Tree, mapping_at, merge
 from project.kube.client import resource_path
 from releases_app.helm.store import ReleaseRef
@@ -34,7 +35,12 @@ def read(release: ReleaseRef, sources: Sequence[SecretValue]) -> dict[Path, str]
         except UnicodeDecodeError:
             raise MissingSecret(f"The key {source.key} of the {where} is not text, as a value has to be.") from None
 
-    return {source.keys: value(source) for source in sources}
+    found, size = {}, 0
+    for source in sources:
+        found[source.keys] = text = value(source)
+        if (size := size + len(text)) > yaml.MAX_BYTES:
+            raise TooLarge(f"The values from Secrets are larger than the limit of {yaml.MAX_BYTES >> 20} MiB.")
+    return found
 
 
 def as_values(by_path: Mapping[Path, str]) -> Tree:

@@ -52,6 +52,8 @@ def _release_name(text: str) -> str:
 def _text(value: Any) -> Any:
     if isinstance(value, float):
         raise _refusal("Put it in quotes, or 1.10 would be read as 1.1")
+    if isinstance(value, str) and "\0" in value:
+        raise _refusal("It must not hold a NUL character")
     return json.dumps(value) if isinstance(value, int) else value.strip() if isinstance(value, str) else value
 
 

@@ -63,7 +63,7 @@ class Wish(Stored):
     @property
     def fingerprint(self) -> str:
         """It holds nothing from Secrets, since it goes into a label."""
-        return digest(self.archive, self.values, [vars(each) for each in self.values_from])
+        return digest(self.archive, self.options.get("crds"), self.values, [vars(each) for each in self.values_from])
 
 
 @contextmanager

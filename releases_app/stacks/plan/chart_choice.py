@@ -7,13 +7,15 @@ from dataclasses import dataclass, field
 
 from project.accounts.roles import Actor
 from project.common import downloads
-from project.common.errors import Invalid, Problem
+from project.common.errors import Invalid, Problem, TooLarge
 from project.common.trees import Tree
 from releases_app.charts import ordering, refreshing, repositories, sources
 from releases_app.charts.models import Repository
 from releases_app.guards.semver_ranges import SEMVER
 from releases_app.helm import archives, charts
 from releases_app.helm.charts import Chart
+
+MAX_LOCAL_BYTES = 200 << 20
 
 
 @dataclass
@@ -24,6 +26,8 @@ class Charts:
     local: dict[str, Chart] = field(default_factory=dict)  # by digest, as `archives.lending` takes them
     _archives: dict[str, bytes] = field(default_factory=dict)
     _chosen: dict[tuple[str, str, str], Tree] = field(default_factory=dict)
+    _troubles: dict[str, Problem] = field(default_factory=dict)  # by repository
+    _unpacked_bytes: int = 0
     _refreshed: set[tuple[str, str]] = field(default_factory=set)
 
     def choose(self, chart: str, version: str, url: str = "") -> Tree:
@@ -63,6 +67,9 @@ class Charts:
         if version and not SEMVER.admits(version, chart.version):
             raise Invalid(f"The local chart {name} has version {chart.version}, not {version}.")
         self.local[digest := archives.digest_of(archive)], self._archives[digest] = chart, archive
+        self._unpacked_bytes += chart.size
+        if self._unpacked_bytes > MAX_LOCAL_BYTES:
+            raise TooLarge(f"The local charts unpack to more than {MAX_LOCAL_BYTES >> 20} MiB in all.")
         return digest
 
     def _newest(self, repository: str, name: str, constraint: str) -> str:
@@ -70,8 +77,10 @@ class Charts:
         SEMVER.require_constraint(constraint)
         if found := Repository.objects.filter(name=repository).first():
             self._refresh(found, name)
-        if not constraint or not (offered := sources.versions(repository, name)):
+        if not constraint or not found:
             return ""
+        if not (offered := sources.versions(repository, name)):
+            raise self._troubles.get(repository) or Invalid(f"The repository {repository} has no chart named {name}.")
         if not (version := next((each for each in offered if SEMVER.admits(constraint, each)), "")):
             raise Invalid(f"{repository}/{name} has no version in {constraint}. Its newest: {', '.join(offered[:5])}.")
         return version
@@ -84,6 +93,7 @@ class Charts:
         try:
             refreshing.look_for(repository, chart, "")
         except Problem as problem:
+            self._troubles[repository.name] = problem
             self.notes.append(f"The repository {repository.name} may have newer versions than these. {problem}")
 
 

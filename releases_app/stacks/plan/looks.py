@@ -13,7 +13,7 @@ from releases_app.helm import archives, records, store
 from releases_app.helm.records import Header, Record
 from releases_app.helm.sides import Side
 from releases_app.helm.store import ReleaseRef
-from releases_app.releases.observed import secrecy, secret_values
+from releases_app.releases.observed import owners, secrecy, secret_values
 from releases_app.releases.plan import chart_choice
 from releases_app.stacks.desired import wishes
 from releases_app.stacks.desired.wishes import Goal, Wish
@@ -34,6 +34,8 @@ class Look:
     has_drifted: bool = False  # or has objects that cannot be read
     chart: str = ""  # these two only if it is as wished
     has_tests: bool = False
+    may_lack_crds: bool = False  # the Helm CLI never updates them
+    notes: Sequence[str] = ()
 
     @property
     def is_installed(self) -> bool:
@@ -85,6 +87,8 @@ def _in_namespace(cluster: str, namespace: str, group: list[Wish]) -> dict[str, 
         with wishes.at(wish.field, about(wish)):
             verdict = record.header.is_good and _is_as_wished(wish, record, histories[name])
             looks[name] = Look(histories[name], verdict, False, record.chart_label, bool(record.tests))
+            if verdict and wish.stack and record.header.declared != wish.fingerprint:
+                looks[name] = _at_adoption(wish, record, looks[name])
             if verdict and wish.stack:
                 objects[name] = record.objects
     for name, findings in standing.drifted(cluster, objects).items():
@@ -92,10 +96,18 @@ def _in_namespace(cluster: str, namespace: str, group: list[Wish]) -> dict[str, 
     return {wish.key: looks[name] for name, wish in by_name.items()}
 
 
+def _at_adoption(wish: Wish, record: Record, look: Look) -> Look:
+    chart = archives.find(wish.archive)
+    notes = owners.of(ref(wish), look.history).notes if record.flux else []
+    return replace(look, may_lack_crds=bool(chart and chart.crd_files), notes=notes)
+
+
 def _require_free(wish: Wish, look: Look, declared_by: str) -> None:
     labels = look.history[-1].labels if look.is_installed else {}
     if module := labels.get(records.MODULE_LABEL):
         raise Owned(f"The release {about(wish)} belongs to the module {module}.")
+    if records.ADDON_OPERATOR_LABEL in labels:
+        raise Owned(f"The release {about(wish)} belongs to a module of addon-operator.")
     if not wish.stack:
         return
     # Without the other stack's row, as after a lost database, nothing says that it has let go.

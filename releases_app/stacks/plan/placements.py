@@ -1,12 +1,12 @@
 """The plan for one release in one cluster. It comes from the functions that plan a single change."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from project.clusters import access
 from project.common.errors import Invalid
 from project.common.masking import Masker
-from project.common.trees import Tree
+from project.common.trees import Tree, digest
 from project.operations.lanes import EXCLUSIVE
 from project.operations.planning import CREATE, Plan, listed
 from project.operations.rollouts import Action
@@ -15,8 +15,8 @@ from releases_app.guards.premises import App
 from releases_app.helm import crd_specs, records
 from releases_app.helm.commands import Helm
 from releases_app.helm.manifests import Rendered
-from releases_app.helm.records import Header
-from releases_app.plans import blindness, forecasts, planner
+from releases_app.helm.records import Header, Record
+from releases_app.plans import blindness, crds, forecasts, planner, rendering
 from releases_app.plans.intents import Deploy, Rollback
 from releases_app.releases.observed import neighbours, owners, secrecy
 from releases_app.releases.plan import assessment, common, deployments, remedies
@@ -67,7 +67,7 @@ def stack_labels(wish: Wish) -> dict[str, str]:
 
 def is_quick(wish: Wish, look: Look) -> bool:
     """Whether `draw` has nothing to read for it."""
-    return wish.goal == Goal.LEAVE or bool(look.is_as_wished and not look.has_drifted)
+    return wish.goal == Goal.LEAVE or bool(look.is_as_wished and not (look.has_drifted or look.may_lack_crds))
 
 
 def draw(wish: Wish, look: Look, before: Brought) -> Drawn:
@@ -98,9 +98,10 @@ def _as_it_is(wish: Wish, look: Look) -> Tree:
     }
 
 
-def _unchanged(wish: Wish, look: Look) -> Drawn:
+def _unchanged(wish: Wish, look: Look, notes: Sequence[str] = ()) -> Drawn:
     fields = _as_it_is(wish, look)
-    return Drawn(_placement(wish, look, Action.ADOPT if fields["needs_labels"] else Action.UNCHANGED, **fields))
+    placement = _placement(wish, look, Action.ADOPT if fields["needs_labels"] else Action.UNCHANGED, **fields)
+    return Drawn(placement, Plan(notes=[*look.notes, *notes]))
 
 
 def _change(wish: Wish, look: Look, action: Action, request: ReleaseRequest, plan: Plan, **fields: object) -> Placement:
@@ -113,7 +114,7 @@ def _change(wish: Wish, look: Look, action: Action, request: ReleaseRequest, pla
 
 
 def _of_deploy(wish: Wish, look: Look, before: Brought, masker: Masker) -> Drawn:
-    if look.is_as_wished:
+    if look.is_as_wished and not (look.may_lack_crds and _lacks_crds(wish, look, masker)):
         return _of_drift(wish, look, masker)
     request, made = _rendered(wish, look, before, masker)
     draft, plan, release = made.draft, made.plan, request.release
@@ -121,10 +122,9 @@ def _of_deploy(wish: Wish, look: Look, before: Brought, masker: Masker) -> Drawn
     intent = draft.intent
     if not wish.archive:
         looks.require_version(wish, intent.chart.version)
-    if look.is_as_wished is None and intent.base and not plan.writes:
-        hooks = [[hook.get("manifest") for hook in each] for each in (intent.base.hooks, draft.output.hooks)]
-        if sorted(map(str, hooks[0])) == sorted(map(str, hooks[1])):
-            return replace(_unchanged(wish, look), plan=Plan(unknowns=plan.unknowns * blindness.is_on()))
+    may_be_same = look.is_as_wished is None and not (plan.writes or plan.refusals)
+    if may_be_same and intent.base and (blindness.is_on() or _renders_the_same(intent.base, draft.output)):
+        return _unchanged(wish, look, plan.unknowns * blindness.is_on())
     if before.apps and intent.chart.uses_lookup:
         plan.inputs.pop(planner.LOOKED_UP, None)
         plan.unknowns.append("Its `lookup` may find more once the releases that it needs have changed.")
@@ -152,6 +152,21 @@ def _of_deploy(wish: Wish, look: Look, before: Brought, masker: Masker) -> Drawn
     )
     client = access.client(wish.cluster)
     return Drawn(placement, plan, brought, {forecasts.key_of(client, item): item for item in new})
+
+
+def _lacks_crds(wish: Wish, look: Look, masker: Masker) -> bool:
+    request = UpgradeRequest.about(looks.ref(wish), **wish.options, archive=wish.archive)
+    intent, _ = deployments.intend_upgrade(request, look.history)
+    return bool(crds.of_chart(intent, rendering.crds_of(intent), masker).plan.changes)
+
+
+def _renders_the_same(base: Record, output: rendering.Output) -> bool:
+    """Objects that were edited into the same state do not count, or the next repair would undo the change."""
+
+    def contents(objects: Sequence[Rendered], hooks: Sequence[Tree]) -> list[str]:
+        return sorted([*(digest(item.body) for item in objects), *(str(hook.get("manifest")) for hook in hooks)])
+
+    return contents(base.objects, base.hooks) == contents(output.objects, output.hooks)
 
 
 def _hazard(made: Planned) -> str:
@@ -186,7 +201,7 @@ def _of_drift(wish: Wish, look: Look, masker: Masker) -> Drawn:
     survey = Survey.take(release := looks.ref(wish), None, masker)
     plan = survey.draft(masker).plan
     if not survey.due:
-        return replace(_unchanged(wish, look), plan=Plan(unknowns=plan.notes))
+        return _unchanged(wish, look, plan.notes)
     accepted = wish.options.get("accept_refusals")
     request = RepairRequest.about(release, known_record=look.history[-1].uid, accept_refusals=accepted)
     return Drawn(_change(wish, look, Action.REPAIR, request, plan, **_as_it_is(wish, look)), plan)

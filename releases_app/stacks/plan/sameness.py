@@ -5,7 +5,8 @@ import codecs
 import re
 from typing import Any
 
-from project.common.trees import equal, mappings_at, side_by_side
+from project.common import yaml
+from project.common.trees import equal, leaves, lookup, mappings_at, side_by_side
 from releases_app.helm.charts import Chart
 from releases_app.helm.records import Record
 
@@ -17,7 +18,12 @@ def are_equal(one: Any, other: Any) -> bool:
     def opens(left: Any, right: Any) -> bool:
         return isinstance(left, dict | list) and type(left) is type(right)
 
-    return all(equal(left, right) for _, left, right in side_by_side(one, other, opens))
+    return all(equal(_as_read(left), _as_read(right)) for _, left, right in side_by_side(one, other, opens))
+
+
+def _as_read(value: Any) -> Any:
+    """Helm reads every number as a float, which rounds the largest."""
+    return float(value) if type(value) is int and abs(value) < 1 << 64 else value
 
 
 def has_chart(record: Record, chart: Chart, *, is_published: bool) -> bool | None:
@@ -30,9 +36,16 @@ def has_chart(record: Record, chart: Chart, *, is_published: bool) -> bool | Non
     recorded = {str(each.get("name")): base64.b64decode(each.get("data") or "") for each in entries}
     if _compared(recorded) != _compared(chart.files):
         return False
-    if any(name.startswith("charts/") for name in chart.files):
-        return True if is_published and record.kept_chart in ("", "none") else None
-    return are_equal(record.defaults, next(iter(chart.defaults), {}))
+    defaults = yaml.load_mapping(chart.files.get("values.yaml", b""), "values.yaml")
+    if record.kept_chart not in ("", "none"):  # and it is another archive
+        return None
+    if not any(name.startswith("charts/") for name in chart.files):
+        return are_equal(record.defaults, defaults) and ("/charts/" not in record.manifest or None)
+    # Helm adds the subcharts' defaults to the chart's. After `--reuse-values` it keeps those of the old version.
+    has_defaults = all(
+        value == {} or are_equal(lookup(record.defaults, path), value) for path, value in leaves(defaults)
+    )
+    return (is_published and has_defaults) or None
 
 
 def _compared(files: dict[str, bytes]) -> dict[str, bytes]:

@@ -4,22 +4,23 @@ import uuid
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
 
-from project.accounts import audit, scopes_gate
+from project.accounts import audit, confinement, scopes_gate
 from project.accounts.roles import COMMAND_LINE, Actor, Role
 from project.clusters import access
 from project.common.errors import Conflict, Invalid, NotFound, StalePlan
 from project.common.targets import Target
-from project.common.trees import digest
+from project.common.trees import digest, merge
 from project.controls.changes import PlannedChange, require_previewer
 from project.live import feed
 from project.operations import previews, queries, service, steering
 from project.operations.models import Operation
-from project.operations.planning import Plan
+from project.operations.planning import Plan, listed
 from project.operations.rollouts import Action, PlannedStage
 from project.storage.transactions import writing
 from releases_app.guards import checklist
 from releases_app.helm import archives
 from releases_app.helm.commands import LONGEST_PHASE
+from releases_app.releases.observed import secret_values
 from releases_app.releases.plan import assessment
 from releases_app.stacks.desired import order, wishes
 from releases_app.stacks.desired.document import PromotionIn, StackIn, StackReleaseIn, StagedIn
@@ -31,6 +32,8 @@ from releases_app.stacks.operations.rollout import KIND
 from releases_app.stacks.plan import drafts, leftovers, looks, promotions, undoing
 from releases_app.stacks.plan.chart_choice import Charts
 from releases_app.stacks.plan.drafts import Draft
+
+_STAND_IN = "value-from-a-Secret"
 
 
 @dataclass
@@ -51,6 +54,8 @@ class RolloutChange(PlannedChange[RolloutRequest]):
         return replace(super().preview(), steps=steps)
 
     def prepare(self) -> None:
+        replaced = Rollout.objects.filter(operation__in=Operation.objects.on(self.target.key))
+        _require_reach(self.actor, (place for places in replaced.values_list("places", flat=True) for place in places))
         if self.draft.rollout.admin_only:
             self.actor.require(Role.ADMIN, self.draft.rollout.admin_only)
         if self.obstacles:
@@ -101,6 +106,8 @@ def applying(actor: Actor, asked: StackIn) -> RolloutChange:
         raise wishes.refuse("", "A stack needs a `name` and `releases`, unless `plan` names a preview.")
     labels, charts = _labels(), Charts(actor, asked.charts)
     stages = wishes.staged(asked.stages, labels)
+    for cluster in (each for stage in stages for each in stage.clusters if not actor.reaches_into(each)):
+        scopes_gate.require(actor, cluster, "")  # before any message can name it
     wished = wishes.of_stack(asked.name, asked.releases, stages, labels, LONGEST_PHASE)
     members = list(Member.objects.filter(stack=asked.name))
     left, notes = leftovers.of_stack(asked, wished, members, stages)
@@ -108,6 +115,8 @@ def applying(actor: Actor, asked: StackIn) -> RolloutChange:
         actor, [*(each.place for each in (*wished, *left)), *(f"{m.cluster_id}/{m.namespace}" for m in members)]
     )
     wished = [_completed(wish, asked.releases[int(wish.field.partition(".")[2])], charts) for wish in wished]
+    if not actor.is_operator:
+        wished = _without_new_secrets(actor, wished, members, notes)
     rollout = Rollout(target=Target.stack(asked.name).key, title=f"Roll out the stack {asked.name}", stack=asked.name)
     rollout.on_failure, rollout.notes = asked.on_failure, notes
     draft, _ = _draft(actor, rollout, stages, wishes.removals_in_turn([*wished, *left]), charts)
@@ -177,6 +186,21 @@ def _completed(wish: Wish, release: StackReleaseIn, charts: Charts) -> Wish:
     return wish.model_copy(update={"options": options, **chart})
 
 
+def _without_new_secrets(actor: Actor, wished: list[Wish], members: Iterable[Member], notes: list[str]) -> list[Wish]:
+    """Or a planner could try guesses at any Secret of a namespace, and see which of them gets masked."""
+    known = {(member.ref.key, each["secret"], each["key"]) for member in members for each in member.values_from}
+    found = []
+    for wish in wished:
+        if new := [each for each in wish.values_from if (wish.key, each.secret, each.key) not in known]:
+            with confinement.acting(actor, wish.cluster, wish.namespace), wishes.at(wish.field, looks.about(wish)):
+                stand_ins = secret_values.as_values(dict.fromkeys(secret_values.read(looks.ref(wish), new), _STAND_IN))
+            notes.append(f"{looks.about(wish)}: this preview has a stand-in for {listed(each.path for each in new)}.")
+            old = [each for each in wish.values_from if each not in new]
+            wish = wish.model_copy(update={"values": merge(wish.values or {}, stand_ins), "values_from": old})
+        found.append(wish)
+    return found
+
+
 def _labels() -> wishes.Labels:
     return {cluster.name: cluster.all_labels for cluster in access.every()}
 
@@ -197,7 +221,7 @@ def _draft(
         f"{looks.about(wish)}: {why}"
         for wish, each in drawn
         if not each.placement.is_changed
-        for why in each.plan.unknowns
+        for why in each.plan.notes
     ]
     rollout.stages, rollout.places = [asdict(stage) for stage in stages], sorted({wish.place for wish in wished})
     rollout.notes = [*rollout.notes, *charts.notes, *obstacles, *unread]

@@ -164,7 +164,7 @@ def test_each_environment_keeps_its_own_chart(read, monkeypatch, tmp_path):
     ("file", "environment", "cluster", "name"),
     [
         ("My_Shop/helmfile.yaml", None, None, "my-shop"),
-        ("shop/helmfile.d/a.yaml", "default", "default", "shop"),
+        ("shop/helmfile.d/a.yaml", "default", "default", "shop-a"),
         ("shop/helmfile.yaml", "prod", "eu", "shop-prod-eu"),
     ],
 )

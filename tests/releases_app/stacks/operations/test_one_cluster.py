@@ -85,6 +85,7 @@ def test_a_value_from_a_secret_is_hidden_wherever_it_appears_and_follows_its_sec
     secrets = f"/api/v1/namespaces/{stack.name}/secrets"
     cluster.api.create(secrets, {"metadata": {"name": "source"}, "stringData": {"word": "marmalade"}})
 
+    assert "stand-in for greeting" in server.api_as("planner").preview("/stacks", stack.document(web))["notes"][0]
     shown = [stack.preview(web), operation := stack.apply(web)]
     assert (stack.settings(), actions(stack.preview(web))[0][2]) == (["marmalade"], "unchanged")
     cluster.api.patch(f"{secrets}/source", {"stringData": {"word": "lemon curd"}})
@@ -195,6 +196,8 @@ def test_a_limited_person_has_stacks_within_the_limit(stack, server):
         ({"chrt": "x"}, "releases.0.chrt", "Did you mean `chart`?"),
         ({"version": "~9"}, "releases.0.chart", "no version in ~9"),
         ({"version": "newest!"}, "releases.0.chart", "not a version constraint"),
+        ({"chart": "public/absent", "version": "~1"}, "releases.0.chart", "no chart named absent"),
+        ({"chart": "a\0/b"}, "releases.0.chart", "NUL"),
         ({"chart": "./absent"}, "releases.0.chart", "was not sent"),
         ({"chart": "app", "repository": "https://charts.example.com"}, "releases.0.chart", "No registered repository"),
         ({"chart": None, "version": None}, "releases.0", "needs a `chart`"),
@@ -244,3 +247,16 @@ def test_a_stage_does_not_pass_with_a_release_that_someone_has_changed_meanwhile
     stack.helm("upgrade", "db", repository.folder / "app-1.0.0.tgz", greeting="hotfix")
     stack.let_pods_start()
     assert f"Someone else changed {stack.name}/db" in stack.api.finished(operation)["error"]
+
+
+def test_a_release_is_adopted_only_if_its_crds_are_those_of_its_chart(stack, cluster, tmp_path):
+    widgets = Widgets(cluster, stack.name)
+    old, new = ({**APP, "crds/a.yaml": json.dumps(widgets.definition(*fields))} for fields in ("a", "ab"))
+    stack.helm("install", "web", write_files(tmp_path / "app", old))
+    web = stack.release(chart="./app")
+    assert actions(stack.preview(web, charts=local(old)))[0][2] == "adopt"
+
+    stack.helm("upgrade", "web", write_files(tmp_path / "app", new))
+    assert actions(stack.preview(web, charts=local(new)))[0][2] == "upgrade"
+    assert actions(stack.preview({**web, "crds": "create"}, charts=local(new)))[0][2] == "adopt"
+    widgets.remove()

@@ -34,6 +34,7 @@ RECORD = records.Record(
         ({"Chart.yaml": b"{name: app, version: 1.0.0, annotations: {a: b}}"}, False, False),
         (SUBCHART, True, True),
         (SUBCHART, False, None),
+        ({**SUBCHART, "values.yaml": b"a: 2"}, True, None),
     ],
 )
 def test_whether_a_record_has_a_chart(changed, is_published, verdict):
@@ -44,6 +45,7 @@ def test_whether_a_record_has_a_chart(changed, is_published, verdict):
     ("one", "other", "is_equal"),
     [
         ({"a": [1, {"b": 2.0}]}, {"a": [1.0, {"b": 2}]}, True),
+        ({"a": 1234567890123456789}, {"a": 1234567890123456800}, True),
         ({"a": 1}, {"a": True}, False),
         ({"a": None}, {}, False),
         ({"a": {}}, {}, False),
@@ -53,3 +55,8 @@ def test_whether_a_record_has_a_chart(changed, is_published, verdict):
 )
 def test_values_are_compared_as_helm_stores_them(one, other, is_equal):
     assert sameness.are_equal(one, other) is is_equal
+
+
+def test_a_chart_that_has_lost_its_last_subchart_is_rendered():
+    record = records.Record(RECORD.header, {**RECORD.payload, "manifest": "# Source: app/charts/sub/templates/a.yaml"})
+    assert sameness.has_chart(record, Chart(FILES), is_published=False) is None
