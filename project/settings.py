@@ -174,6 +174,7 @@ INSTALLED_APPS = [
     "project.operations",
     "project.runtime",
     "project.site",
+    "project.timeline",
     "project.web.idempotency",
     *APPS,
 ]

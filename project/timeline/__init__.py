@@ -1,0 +1,1 @@
+"""Every change to what Quarterdeck looks after, whoever made it, and the way back from each."""

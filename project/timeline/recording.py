@@ -1,0 +1,72 @@
+"""Putting changes on the timeline. Each is put there once, however often it is seen."""
+
+from collections.abc import Collection, Iterable
+from datetime import datetime
+
+from django.utils import timezone
+
+from project.common.targets import Target
+from project.common.trees import Tree, digest
+from project.live import feed
+from project.storage import prepared
+from project.storage.prepared import one_of
+from project.storage.transactions import storable, writing
+from project.timeline.models import TOPIC, Entry
+from project.web.authorship import OUTSIDE
+
+_recorded = prepared.prepared(
+    lambda identities: (
+        Entry.objects.filter(identity__in=one_of(identities)).order_by().values_list("identity", flat=True)
+    )
+)
+
+
+def entry(
+    kind: str,
+    target: Target,
+    identity: object,
+    title: str,
+    *,
+    at: datetime | None = None,
+    source: str = OUTSIDE,
+    by: str = "",
+    operation_id: int | None = None,
+    number: int | None = None,
+    detail: Tree | None = None,
+    places: Iterable[str] = (),
+) -> Entry:
+    """`identity` is any JSON that tells this change from the target's others. Each place is `cluster/namespace`."""
+    return Entry(
+        identity=digest(kind, target.key, identity),
+        kind=kind,
+        target=target.key,
+        cluster=target.cluster,
+        namespace=target.namespace,
+        places="".join(f" {place} " for place in sorted(set(places))),
+        at=min(at, timezone.now()) if at else timezone.now(),  # another machine's clock may be ahead
+        title=storable(title, 500),
+        source=source,
+        by=storable(by, 200),
+        operation_id=operation_id,
+        number=number,
+        detail=detail or {},
+    )
+
+
+def record(*entries: Entry, quietly: bool = False) -> None:
+    """`quietly` is for what a first look finds, of which nobody is notified."""
+    with writing():
+        add(unrecorded(entries), quietly=quietly)
+
+
+def unrecorded(entries: Collection[Entry]) -> list[Entry]:
+    distinct = {each.identity: each for each in entries}
+    known = set(_recorded(set(distinct))) if distinct else set()
+    return [each for identity, each in distinct.items() if identity not in known]
+
+
+def add(entries: Collection[Entry], *, quietly: bool = False) -> None:
+    """Inside the transaction that found them `unrecorded`."""
+    if entries:
+        prepared.insert(entries)
+        feed.publish(TOPIC, *(each.target for each in entries))
