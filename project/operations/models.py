@@ -240,7 +240,7 @@ class Operation(Tracked):
     @property
     def last_wait_id(self) -> str:
         asked = (self.retries, self.awaits_second_person, self.question.get("name") or None)
-        return digest(*asked, *filter(None, [self.answer.get("number")]))[:16]
+        return digest(*asked, *filter(None, [self.answer.get("number"), self.question.get("asks_for")]))[:16]
 
     @property
     def status(self) -> str:

@@ -9,6 +9,7 @@ from project.common.errors import Forbidden, Invalid
 from project.common.targets import Target
 from project.controls import approvals, freezes, reach
 from project.operations import family, service, steering, upkeep, waking
+from project.operations.answers import StaleAnswer
 from project.operations.kinds import Done, Wait
 from project.operations.models import Operation
 from project.operations.planning import ObjectChange, Plan
@@ -156,6 +157,15 @@ def test_a_childs_question_is_answered_at_its_parent(engine):
 
     assert states(engine.settled(steering.approve(BOB, parent.id, parent.wait_id))) == ["succeeded"] * 2
     assert children(parent)[0].approved_by == "bob"
+
+
+def test_a_late_answer_does_not_count_for_the_same_question_of_the_next_child(engine):
+    asking = engine.kind(lambda run: Done() if run.approver_of("q") else sure())
+    parent = engine.settled(submit(rollout(engine, blog=asking, bank=asking)))
+    engine.settled(steering.approve(BOB, parent.id, parent.wait_id))
+    with pytest.raises(StaleAnswer):
+        steering.approve(ADA, parent.id, parent.wait_id)
+    assert states(parent) == ["needs approval", "succeeded", "needs approval"]
 
 
 def test_children_have_their_requesters_limits(engine):
