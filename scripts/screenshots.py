@@ -1,4 +1,4 @@
-"""Makes the README's pictures from the demo, on simulated pods: `python -m scripts.screenshots`."""
+"""Makes the pictures of the README and the guides from the demo, on simulated pods: `python -m scripts.screenshots`."""
 
 import json
 import tempfile
@@ -62,6 +62,23 @@ def grid(page: Page, installation: site.Site) -> None:
     save(page, "installation")
 
 
+def rollout(page: Page) -> None:
+    """The demo's stack waits for its approval."""
+    page.goto("/stacks")
+    page.get_by_role("link", name="Roll out the stack").click()
+    expect(page.locator("#state")).to_have_text("needs approval")
+    save(page, "rollout")
+    page.get_by_role("button", name="Roll out to production").click()
+    expect(page.locator("#state")).to_have_text("succeeded")
+
+
+def stack(page: Page, cluster: Cluster) -> None:
+    cluster.kubectl("-n", "support", "patch", "deployment", "help-desk", "-p", json.dumps({"spec": {"replicas": 3}}))
+    page.goto("/stacks/support")
+    expect(page.locator("#state")).to_have_text("out of sync")
+    save(page, "stack")
+
+
 def overview(page: Page, cluster: Cluster) -> None:
     patch = json.dumps({"data": {"gateway": "replicas: 40"}})
     cluster.kubectl("-n", "quarterdeck", "patch", "configmap", "addon-operator", "-p", patch)
@@ -78,9 +95,11 @@ def main() -> None:
         cluster.kubectl("create", "namespace", "analytics")
         with logged_in(server) as page:
             expect(page.locator("#node-status-page")).to_contain_text("ready")
+            rollout(page)
             plan(page)
             grid(page, site.Site(server, cluster, "analytics"))
             overview(page, cluster)
+            stack(page, cluster)
 
 
 if __name__ == "__main__":

@@ -10,6 +10,8 @@ from project.operations.fairness import Seat
 from project.operations.lanes import SLOW_AFTER
 from project.operations.models import Claim, Operation, OperationQuerySet, State, StepState
 
+NOTICES = "pools"
+
 
 def make_way(now: datetime) -> None:
     """Cancels what an operation displaces, once some of that is slow. The rest would hang in its turn."""
@@ -34,7 +36,7 @@ def report(now: datetime) -> None:
         seats = {each.id: each.seat for each in slow.values() if each.runs_in == pool}
         for holder in fairness.in_the_way(Seat(tier, share), seats, settings.WORKER_POOLS[pool]):
             holders.setdefault(pool, {})[holder] = slow[holder].title
-    notices.replace("pools", [_condition(pool, titles) for pool, titles in holders.items()])
+    notices.replace(NOTICES, [_condition(pool, titles) for pool, titles in holders.items()])
 
 
 def _condition(pool: str, titles: dict[int, str]) -> notices.Condition:

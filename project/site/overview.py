@@ -22,7 +22,7 @@ from project.clusters import access, observing
 from project.clusters.models import Cluster
 from project.kube.health import UNHEALTHY
 from project.live.models import Notice
-from project.operations import limits
+from project.operations import congestion, limits
 from project.operations import queries as operations
 from project.operations.models import UNFINISHED, Operation, OperationQuerySet, State
 from project.operations.planning import listed
@@ -158,7 +158,7 @@ class Situation:
     def troubles(self) -> list[Trouble]:
         is_limited = self.actor.is_limited
         notices = [] if is_limited else Notice.objects.all()
-        found = [Trouble(notice.level, "Setup", notice.title, notice.detail) for notice in notices]
+        found = [_notice_trouble(notice) for notice in notices]
         of_clusters = (trouble for cluster in self.clusters for trouble in _cluster_troubles(cluster))
         found += [replace(trouble, url="") if is_limited else trouble for trouble in of_clusters]
         standing = self.its_operations().filter(state__in=(State.WAITING, State.PAUSED))
@@ -194,6 +194,13 @@ class Situation:
         found += [_stack_trouble(each) for each in self.declared_stacks if each.state == sync.OUT_OF_SYNC]
         newest = releases.complete(self.its_troubled_releases().order_by("-updated_at")[:LISTED])
         return found + [_release_trouble(release, len(self.clusters) > 1) for release in newest]
+
+
+def _notice_trouble(notice: Notice) -> Trouble:
+    if notice.key.startswith(f"{congestion.NOTICES}|"):
+        url = f"{reverse('operations')}?state={State.RUNNING}"
+        return Trouble(notice.level, "Workers", notice.title, notice.detail, url, "See what runs")
+    return Trouble(notice.level, "Setup", notice.title, notice.detail)
 
 
 def _cluster_troubles(cluster: Cluster) -> list[Trouble]:

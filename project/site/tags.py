@@ -58,7 +58,10 @@ def is_refused_for(plan: Plan, reason: str) -> bool:
 
 @register.filter
 def losses_besides(plan: Plan, operation: Operation | None) -> list[Loss]:
-    asked = {(loss.kind, loss.name) for loss in operation.asked.losses} if operation and operation.asked else set()
+    question = operation.asked if operation else None
+    if operation and question and question.asks_for and Target.parse(operation.target).spans_clusters:
+        return plan.losses  # those of the same name in other clusters are still to come
+    asked = {(loss.kind, loss.name) for loss in question.losses} if question else set()
     return [loss for loss in plan.losses if (loss.kind, loss.name) not in asked]
 
 

@@ -14,6 +14,7 @@ from project.common.trees import Tree
 from project.operations import queries as operations
 from project.storage.transactions import storable
 from project.web import typed_forms
+from project.web.filters import filtered_by
 from project.web.pages import PageRequest, go_to, page_of, plan_id
 from releases_app.releases.service import queries as releases
 from releases_app.stacks.desired.document import PromotionIn
@@ -24,6 +25,7 @@ form_page = require_http_methods(["GET", "HEAD", "POST"])
 
 
 @form_page
+@filtered_by("namespace", "name", "version", "q", typed_forms.PARAMETER)
 @scopes.aware
 def promote(request: PageRequest) -> HttpResponse:
     actor = request.user.actor

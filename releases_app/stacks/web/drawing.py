@@ -32,9 +32,14 @@ class Cell:
         return self.placement.undo or self.placement.operation
 
     @property
+    def has_failed(self) -> bool:
+        """Its state no longer says so once it is undone."""
+        return bool(self.placement.operation and self.placement.operation.state == State.FAILED)
+
+    @property
     def urgency(self) -> int:
         test = self.placement.test
-        if State.FAILED in (self.state, test and test.state):
+        if self.has_failed or (test and test.state == State.FAILED):
             return len(_QUIET) + 1
         is_quiet = self.state in _QUIET and (not test or test.is_finished)
         return _QUIET.index(self.state) if is_quiet else len(_QUIET)

@@ -7,7 +7,7 @@ from django.core.paginator import Paginator
 from project.accounts.roles import Actor
 from project.common.targets import Target
 from project.common.trees import Tree
-from project.operations import limits
+from project.operations import kinds, limits
 from project.operations.models import Operation, State
 from project.operations.planning import Plan
 from project.web.filters import matching
@@ -25,11 +25,10 @@ def context(request: PageRequest, operation: Operation) -> Tree | None:
     """None for any other operation."""
     if not (Target.parse(operation.target).spans_clusters and Rollout.objects.filter(operation=operation).exists()):
         return None
-    actor, chosen = request.user.actor, request.GET.get("release", "")
+    actor = request.user.actor
     progress = queries.progress(actor, operation.id)
     placements, operation = progress.placements, progress.operation
-    found = matching(request, placements, lambda each: f"{each.namespace}/{each.name} {each.cluster} {each.state}")
-    releases = release_plans.by_release(each for each in found if chosen in ("", f"{each.namespace}/{each.name}"))
+    releases = release_plans.by_release(_chosen(request, progress))
     is_whole = operation.awaits_second_person  # who approves all of it
     length = min(RELEASES_PER_PAGE, PLANS_PER_PAGE // max(map(len, releases), default=1))
     page = Paginator(releases, max(len(releases) if is_whole else length, 1)).get_page(request.GET.get("page"))
@@ -42,12 +41,23 @@ def context(request: PageRequest, operation: Operation) -> Tree | None:
         "stages": drawing.stages(progress.stages, placements, operation, steps, progress.healthy_since),
         "page": page,
         "releases": release_plans.described(page, plans, operation),
-        "longest_diff": 0 if is_whole or chosen else LONGEST_DIFF,
+        "longest_diff": 0 if is_whole or request.GET.get("release") else LONGEST_DIFF,
         "has_many": len(placements) > drawing.LISTED,
+        "clean_up": next((each for each in steps if kinds.of(operation).is_cleanup(each.name)), None),
         "undo": undo,
         "may_undo": actor.is_operator and _can_be_undone(progress, undo),
         **_asking(actor, operation),
     }
+
+
+def _chosen(request: PageRequest, progress: queries.Progress) -> list[Placement]:
+    release, cluster = (request.GET.get(name, "") for name in ("release", "cluster"))
+    named = (each for each in progress.placements if release in ("", f"{each.namespace}/{each.name}"))
+    return matching(
+        request,
+        (each for each in named if cluster in ("", each.cluster)),
+        lambda each: f"{each.namespace}/{each.name} {each.cluster} {drawing.cell(each, progress.operation).state}",
+    )
 
 
 def _plans(actor: Actor, placements: Sequence[Placement]) -> dict[str, Plan | None]:

@@ -11,6 +11,7 @@ from project.operations.fairness import Seat
 from project.operations.kinds import HOOKS_POOL, Done
 from project.operations.lanes import SLOW_AFTER
 from project.operations.models import Operation, Step
+from project.site.overview import Situation
 from tests.support.engine import done, fresh, scripted
 
 
@@ -86,6 +87,7 @@ def test_a_full_pool_takes_remedies_clean_ups_and_bookkeeping_and_says_what_hold
     Operation.objects.update(offered_at=timezone.now() - SLOW_AFTER)
     upkeep.tick()
     assert f"operation {holders[0].id} (Test module:a)" in Notice.objects.get(title="The hooks pool is full").detail
+    assert [each.url for each in Situation().troubles() if each.kind == "Workers"] == ["/operations?state=running"]
 
     worker.membership.seats.leave(None, holders[0].id)
     assert engine.deliver(mixed).state == "succeeded"

@@ -13,8 +13,8 @@ from django.utils import timezone
 from project.accounts.models import AuditEntry, User
 from project.clusters.models import Cluster
 from project.operations.models import Operation
-from project.operations.planning import ObjectChange, Plan
-from project.operations.questions import Choice, Question, Type
+from project.operations.planning import Loss, ObjectChange, Plan
+from project.operations.questions import Choice, Lost, Question, Type
 from project.operations.rollouts import PlannedStage
 from releases_app.charts.models import Listing, Repository
 from releases_app.releases.models import Release
@@ -160,7 +160,20 @@ def test_a_large_rollout_takes_no_more_queries_and_shows_its_trouble(logged_in):
         counts.append(len(queries))
     assert counts[0] == counts[1]
     assert "default shop/web-499 failed" in words(page) and len(page.text) < 100_000
-    assert re.findall(r'id="plan-(.*?)"', client.get(f"{path}?q=default+failed").text) == ["shop/web-499"]
+    assert re.findall(r'id="plan-(.*?)"', client.get(f"{path}?cluster=default&q=failed").text) == ["shop/web-499"]
+
+
+def test_a_release_that_failed_says_so_after_it_is_undone(logged_in):
+    (operation := rollout(state="failed")).owned.update(state="failed")
+    Placement.objects.filter(cluster="default").update(outcome=Placement.UNDONE)
+    assert "shop/web-0 undone upgrade web-2 failed" in words(logged_in("viewer").get(operation.get_absolute_url()))
+
+
+def test_a_question_about_one_loss_does_not_hide_its_namesakes_in_other_clusters(logged_in):
+    losses = [Loss("v1", "PersistentVolumeClaim", "shop", "data", f"In {each}.", each) for each in ("eu", "us")]
+    operation = rollout(plan=Plan(losses=losses).shown())
+    ask(operation, Type.LOSS, asks_for=operation.owned.get().id, losses=(Lost(losses[0].kind, "data", "It goes."),))
+    assert "data : In us." in words(logged_in("viewer").get(operation.get_absolute_url()))
 
 
 def test_undo_is_offered_only_while_there_is_something_to_undo(logged_in):
