@@ -31,7 +31,7 @@ def promote(request: PageRequest) -> HttpResponse:
     actor = request.user.actor
     actor.require(Role.OPERATOR, "promote a release")
     if "plan" in request.POST:
-        operation = changes.promoting(actor, PromotionIn(plan=plan_id(request))).submit()
+        operation = changes.promoting(actor, PromotionIn.model_validate({"plan": plan_id(request)})).submit()
         return go_to(request, typed_forms.keep(request, operation).get_absolute_url())
     if request.method == "POST":
         change = changes.promoting(actor, promotion_form.read(request.POST))

@@ -117,6 +117,6 @@ def _notes(plan: Plan) -> Iterator[tuple[str, str]]:
     if guard := plan.checklist.guard:
         yield from (("", f"The {it.phase} script `{it.path}` runs in a pod of {it.workload}.") for it in guard.scripts)
         if guard.workloads:
-            then = "rolled back" if guard.on_failure == "rollback" else "held as it is"
+            then = ", or the release is rolled back" * (guard.on_failure == "rollback")  # otherwise the rollout decides
             within = drawing.length(guard.timeout)
-            yield "", f"Health gate: {listed(guard.workloads)} must be ready within {within}, or the release is {then}."
+            yield "", f"Health gate: {listed(guard.workloads)} must be ready within {within}{then}."
