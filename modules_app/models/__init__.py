@@ -3,6 +3,7 @@ from modules_app.models.history import ConfigChange, ConfigWrite, HookError, See
 from modules_app.models.hooks import Hook, HookRun, Series
 from modules_app.models.modules import Module, Owner, Phase, owner_of
 from modules_app.models.scopes import Global, Scope, ShellFolder
+from modules_app.models.sources import InstalledVersion, SourceTree, VersionChange
 
 __all__ = [
     "Binding",
@@ -12,6 +13,7 @@ __all__ = [
     "Hook",
     "HookError",
     "HookRun",
+    "InstalledVersion",
     "Module",
     "Owner",
     "Phase",
@@ -20,6 +22,8 @@ __all__ = [
     "Series",
     "ShellFolder",
     "SnapshotEntry",
+    "SourceTree",
     "Task",
+    "VersionChange",
     "owner_of",
 ]

@@ -9,6 +9,7 @@ from django.urls import reverse
 
 from modules_app.hooks import config as hook_config
 from modules_app.hooks.module_sdk import config as sdk_config
+from modules_app.models.sources import local_path
 from project.clusters import observing
 from project.common.targets import Target
 from project.operations.models import Operation
@@ -54,7 +55,7 @@ class Hook(models.Model):
 
     @property
     def file(self) -> Path:
-        return Path(self.path)
+        return local_path(self.path)
 
     @property
     def file_name(self) -> str:

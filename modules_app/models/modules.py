@@ -8,6 +8,7 @@ from django.urls import reverse
 from modules_app.hooks.config import Place
 from modules_app.models.hooks import Hook
 from modules_app.models.scopes import Global, Scope, ShellFolder
+from modules_app.models.sources import local_path, source_of
 from modules_app.values.names import values_key
 from project.common.targets import Target
 from project.operations.models import Operation, State
@@ -103,7 +104,12 @@ class Module(Scope):
 
     @property
     def folder(self) -> Path:
-        return Path(self.path)
+        return local_path(self.path)
+
+    @property
+    def source(self) -> str:
+        """Empty if it comes from a folder."""
+        return source_of(self.path)
 
     @property
     def target(self) -> str:

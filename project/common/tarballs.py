@@ -53,13 +53,13 @@ class _Headers(io.BytesIO):
 def read(archive: bytes, source: str, budget: Budget) -> dict[str, bytes]:
     """By their path inside the chart's folder."""
     try:
-        members = list(_members(_inflated(archive, budget), budget))
+        found = [(member.name.replace("\\", "/"), content) for member, content in members(archive, budget)]
     except (ValueError, OverflowError, IndexError, zlib.error, tarfile.TarError) as error:
         raise Invalid(f"{source} is not a chart archive: {error}.") from None
     # `tar -C shop .` has "." as its top folder, and `tar ./shop` has "shop".
-    top_is_dot = any(name == "./Chart.yaml" for name, _ in members)
+    top_is_dot = any(name == "./Chart.yaml" for name, _ in found)
     files = {}
-    for name, content in members:
+    for name, content in found:
         parts = [part for part in name.split("/") if part not in ("", ".")]
         inside = "/".join(parts if top_is_dot and name.startswith("./") else parts[1:])
         if _leads_outside(name) or name.partition("/")[2].startswith("/") or _DRIVE.match(inside):
@@ -110,8 +110,9 @@ def _inflated(archive: bytes, budget: Budget) -> bytes:
     return plain.getvalue()
 
 
-def _members(plain: bytes, budget: Budget) -> Iterator[tuple[str, bytes]]:
-    headers = _Headers(plain)
+def members(archive: bytes, budget: Budget) -> Iterator[tuple[tarfile.TarInfo, bytes]]:
+    """All but the folders."""
+    headers = _Headers(plain := _inflated(archive, budget))
     with tarfile.open(fileobj=headers, mode="r:") as tar:
         for member in tar:
             budget.spend(members=max(1, headers.length / _HEADER_BYTES_PER_MEMBER))
@@ -120,4 +121,4 @@ def _members(plain: bytes, budget: Budget) -> Iterator[tuple[str, bytes]]:
                 raise ValueError(f"{member.name[:200]!r} is not an ordinary file")
             if not member.isdir():
                 size = member.size if member.isreg() else 0  # Helm follows no link: it sees an empty file
-                yield member.name.replace("\\", "/"), plain[member.offset_data : member.offset_data + size]
+                yield member, plain[member.offset_data : member.offset_data + size]

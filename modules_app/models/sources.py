@@ -1,0 +1,126 @@
+"""The versions of module sources: their files, which one is installed, and each change of that.
+
+Machines have different data folders, so a row names a source's file as `source:NAME/DIGEST/PATH`.
+"""
+
+import base64
+import shutil
+import tempfile
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from django.conf import settings
+from django.db import models
+
+from modules_app.folders import packed
+from project.common import tarballs
+from project.common.errors import Unavailable
+from project.common.targets import Target
+from project.storage.fields import EncryptedField
+
+PREFIX = "source:"
+TARGET_KIND = "module-source"
+_UNUSED_SECONDS = 24 * 3600
+
+
+class SourceTree(models.Model):
+    """The files of one version."""
+
+    source = models.CharField(max_length=63)
+    digest = models.CharField(max_length=71)  # of its files
+    origin = models.TextField()  # the address and the revision that it was last fetched from
+    revision = models.CharField(max_length=71)  # a commit, or the digest of an OCI manifest
+    archive = EncryptedField(default=str)  # in Base64
+    fetched_at = models.DateTimeField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["source", "digest"], name="one_tree_per_digest")]
+
+    @property
+    def entries(self) -> packed.Entries:
+        # It was within the limits when it was fetched. The headers of this archive come on top.
+        budget = tarballs.Budget(self.source, 2 * tarballs.MAX_UNPACKED_BYTES, 4 * tarballs.MAX_MEMBERS)
+        return packed.unpack(base64.b64decode(self.archive), budget)
+
+
+class InstalledVersion(models.Model):
+    """A copy of the cluster's record."""
+
+    source = models.CharField(max_length=63, unique=True)
+    record = models.JSONField()
+
+
+class VersionChange(models.Model):
+    """The fields `from_…` are empty for a source's first version."""
+
+    source = models.CharField(max_length=63, db_index=True)
+    key = models.CharField(max_length=64, db_index=True)  # as in the cluster's record
+    from_version = models.CharField(max_length=200, blank=True)
+    from_revision = models.CharField(max_length=71, blank=True)
+    from_digest = models.CharField(max_length=71, blank=True)
+    to_version = models.CharField(max_length=200)
+    to_revision = models.CharField(max_length=71)
+    to_digest = models.CharField(max_length=71)
+    by = models.TextField(blank=True)
+    at = models.DateTimeField(db_index=True)
+    operation = models.ForeignKey("operations.Operation", models.SET_NULL, null=True, related_name="+")
+
+    class Meta:
+        ordering = ["-id"]
+
+    @property
+    def target(self) -> str:
+        return Target(TARGET_KIND, name=self.source).key
+
+
+def _home() -> Path:
+    return Path(settings.DATA_DIR, "module-sources").absolute()
+
+
+def place_of(source: str, digest: str) -> Path:
+    """Where this machine has a version, if it has it."""
+    return _home() / source / digest.removeprefix("sha256:")
+
+
+def unpacked(source: str, digest: str) -> Path:
+    """Unpacks it at its first use here. The folder is missing only if the database lacks the version too."""
+    folder = place_of(source, digest)
+    if not folder.is_dir() and (tree := SourceTree.objects.filter(source=source, digest=digest).first()):
+        try:
+            folder.parent.mkdir(parents=True, exist_ok=True)
+            with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".", ignore_cleanup_errors=True) as draft:
+                packed.write(tree.entries, Path(draft), source, is_durable=True)
+                Path(draft).rename(folder)
+        except OSError as error:
+            if not folder.is_dir():  # or another process was quicker
+                raise Unavailable(f"{source} cannot be unpacked into {folder.parent}: {error.strerror}.") from None
+        _remove_unused(source, folder.parent)
+    return folder
+
+
+def _remove_unused(source: str, parent: Path) -> None:
+    kept = {place_of(source, it) for it in SourceTree.objects.filter(source=source).values_list("digest", flat=True)}
+    with suppress(OSError):
+        for folder in set(parent.iterdir()) - kept:
+            if folder.stat().st_mtime < time.time() - _UNUSED_SECONDS:
+                # Renamed first, so that half a version never passes for a whole one.
+                shutil.rmtree(folder.rename(parent / f".{folder.name.lstrip('.')}"), ignore_errors=True)
+
+
+def stored_path(path: Path) -> str:
+    """The same on every machine."""
+    text, home = str(path), f"{_home()}/" if settings.MODULE_SOURCES else ""
+    return PREFIX + text.removeprefix(home) if home and text.startswith(home) else text
+
+
+def local_path(stored: str) -> Path:
+    if not stored.startswith(PREFIX):
+        return Path(stored)
+    source, digest, *inside = stored.removeprefix(PREFIX).split("/")
+    return unpacked(source, f"sha256:{digest}").joinpath(*inside)
+
+
+def source_of(stored: str) -> str:
+    """Empty for a path that is in no source."""
+    return stored.removeprefix(PREFIX).partition("/")[0] if stored.startswith(PREFIX) else ""
