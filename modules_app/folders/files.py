@@ -13,7 +13,10 @@ from project.common.trees import Tree, digest
 
 _NOT_HOOKS = (".yaml", ".json", ".md", ".txt")
 # What a module is made of. Other files count only if its chart can read them.
-_DEFINING = ("values.yaml", "module.yaml", "enabled", "Chart.yaml", "values.schema.json", ".helmignore")
+_DEFINING = (
+    *("values.yaml", "module.yaml", "enabled", "Chart.yaml", "values.schema.json", ".helmignore"),
+    *("Chart.lock", "requirements.yaml", "requirements.lock"),
+)
 _DEFINING_FOLDERS = ("templates", "charts", "files", "openapi", "crds")
 
 _File = tuple[str, os.stat_result]

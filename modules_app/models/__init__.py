@@ -1,4 +1,5 @@
 from modules_app.models.bindings import Binding, SnapshotEntry, Task
+from modules_app.models.dependencies import DependencyChoice
 from modules_app.models.history import ConfigChange, ConfigWrite, HookError, SeenConfig
 from modules_app.models.hooks import Hook, HookRun, Series
 from modules_app.models.modules import Module, Owner, Phase, owner_of
@@ -9,6 +10,7 @@ __all__ = [
     "Binding",
     "ConfigChange",
     "ConfigWrite",
+    "DependencyChoice",
     "Global",
     "Hook",
     "HookError",

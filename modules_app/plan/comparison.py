@@ -8,10 +8,9 @@ from django.conf import settings
 
 from modules_app import desired, observed
 from modules_app.config import inputs, places
-from modules_app.folders import chart as module_chart
 from modules_app.models import Global, Module
 from modules_app.observed import Installed, is_a_modules
-from modules_app.plan import sameness
+from modules_app.plan import sameness, subcharts
 from project.clusters import access
 from project.common.masking import Masker
 from project.common.trees import Tree, digest
@@ -33,6 +32,7 @@ class Comparison:
     installed: Installed | None
     coming_crds: Sequence[Tree] = ()  # for a preview: those of its crds/ folder, which a run writes first
     render: Callable[[Deploy, Helm, Masker], rendering.Output] = rendering.output
+    new_choices: Sequence[str] = ()  # as `subcharts.Complete` has them
     _rendered: rendering.Output | None = field(default=None, init=False)
 
     @classmethod
@@ -40,9 +40,10 @@ class Comparison:
         cls, shared: Global, module: Module, history: list[Header], installed: Installed | None = None
     ) -> "Comparison":
         installed = installed or Installed.read(module.name, history)
-        chart = module_chart.read(module.folder, module.name)
+        whole = subcharts.complete(module.folder, module.name, (installed.latest, installed.base) if installed else ())
+        chart = whole.chart
         values = desired.values_for(chart, inputs.values(shared, module), installed.values if installed else None)
-        return cls(places.release_of(module.name), history, chart, values, installed)
+        return cls(places.release_of(module.name), history, chart, values, installed, new_choices=whole.new_choices)
 
     @cached_property
     def fingerprint(self) -> str:
@@ -52,6 +53,7 @@ class Comparison:
     def draft(self, helm: Helm, masker: Masker, *, repairs: bool) -> planner.Draft:
         intent, output = replace(self._intent, repairs=repairs), self._output(helm, masker)
         draft = planner.draft(intent, helm, masker, output)
+        draft.plan.notes += self.new_choices
         if not (draft.plan.refusals and output.raw.paused):
             return draft
         output.raw.paused.stop()  # a dry run may end at the cause, and then there is no refusal to accept
@@ -61,7 +63,7 @@ class Comparison:
         """A revision that changes no object would still run the chart's hooks, so it is worth a rendering to avoid."""
         if not self.installed or (latest := self.installed.latest).header.status != "deployed":
             return False
-        if not is_a_modules(latest.header):
+        if not is_a_modules(latest.header) or self.new_choices:  # only a revision makes a choice last
             return False
         if self.is_known_to_be_in(latest, module):
             return True

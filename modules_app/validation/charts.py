@@ -5,8 +5,10 @@ import secrets
 from pathlib import Path
 
 from modules_app.folders import chart as module_chart
+from modules_app.folders.dependencies import Remote
 from modules_app.folders.discovery import NAME, Found
 from modules_app.validation.report import ERROR, WARNING, Report
+from project.common import yaml
 from project.common.masking import Masker
 from project.common.trees import Tree
 from releases_app.helm import binary, offline
@@ -28,19 +30,34 @@ def check(report: Report, module: Found, values: Tree, namespace: str) -> None:
         return
     # A bad name has been reported, and must not hide the faults of the templates.
     name = module.name if NAME.fullmatch(module.name) else "module"
-    chart = module_chart.read(module.path, name)
+    chart, wanted = module_chart.with_local_dependencies(module.path, name)
+    if wanted:
+        report.add(
+            WARNING,
+            module.path / "Chart.yaml",
+            f"{module.path.name} needs {', '.join(map(str, wanted))}. The server fetches that from its registered "
+            "repositories, so only the syntax of the templates was checked.\n"
+            "To have the chart rendered here, run `helm dependency build` in a copy of the folder.",
+        )
+        chart = module_chart.including(chart, {f"{each.within}charts/{each.name}": _empty(each) for each in wanted})
     try:
-        _render(report, module.path, name, chart, values, namespace)
+        _render(report, module.path, name, chart, values, namespace, only_syntax=bool(wanted))
     except binary.HelmMissing as problem:
         report.add(WARNING, module.path.parent, f"No chart was rendered. {problem}")
     except OSError as error:
         advice = "Point TMPDIR at a folder that can be written."
         report.add(WARNING, module.path.parent, f"Charts could not be copied for Helm: {error.strerror}. {advice}")
     else:
-        report.checked["chart"] += 1
+        report.checked["chart"] += not wanted
 
 
-def _render(report: Report, folder: Path, release: str, chart: Chart, values: Tree, namespace: str) -> None:
+def _empty(dependency: Remote) -> Chart:
+    return Chart({"Chart.yaml": yaml.dump({"apiVersion": "v2", "name": dependency.name, "version": "0.0.0"}).encode()})
+
+
+def _render(
+    report: Report, folder: Path, release: str, chart: Chart, values: Tree, namespace: str, *, only_syntax: bool
+) -> None:
     """Helm stops at the first template that it cannot parse, so the next round goes without that one."""
     masker = Masker(secrets.token_bytes()).learn_values(values)
     for attempt in range(MAX_SYNTAX_ERRORS):
@@ -50,7 +67,7 @@ def _render(report: Report, folder: Path, release: str, chart: Chart, values: Tr
         except HelmFailed as failure:
             message = str(failure).removeprefix("Helm failed: ")
         is_syntax = bool(_SYNTAX.search(message))
-        if attempt and not is_syntax:
+        if (attempt or only_syntax) and not is_syntax:
             return
         template = found[1] if (found := _TEMPLATE.search(message)) and found[1] in chart.files else ""
         file = folder / (template or ("Chart.yaml" if "Chart.yaml" in message or "metadata" in message else ""))
