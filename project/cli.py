@@ -18,13 +18,14 @@ Usage: quarterdeck COMMAND [OPTIONS]
   backup          Write an encrypted backup of the database
   restore         Put a backup in the place of the database
   rotate_key      Encrypt the database with a new secret key
+  new-module      Write a working module to start from
   validate        Check a module tree, with no cluster
   shell_lib       Print the shell library for hooks
 
 `quarterdeck COMMAND --help` lists a command's options, and `quarterdeck --version` prints the version."""
 
 # These run in CI and in image builds, where there may be nowhere to write.
-_STATELESS = ("validate", "shell_lib")
+_STATELESS = ("new-module", "validate", "shell_lib")
 
 
 def _require_system_calls() -> None:
@@ -34,6 +35,12 @@ def _require_system_calls() -> None:
             f"Error: This Python ({sys.executable}) was built without {' and '.join(missing)}, which Quarterdeck "
             "needs to run Helm and hooks. conda-forge's builds are like that. Use your Linux distribution's Python."
         )
+
+
+def _for_django(arguments: list[str]) -> list[str]:
+    """It finds a command by the name of a Python module, which cannot hold a dash."""
+    place = 1 if arguments[0] == "help" else 0
+    return ["new_module" if (at, word) == (place, "new-module") else word for at, word in enumerate(arguments)]
 
 
 def main() -> None:
@@ -61,6 +68,6 @@ def main() -> None:
 
     try:
         import_module("project.settings")
-        execute_from_command_line()
+        execute_from_command_line([sys.argv[0], *_for_django(arguments)])
     except Problem as problem:
         sys.exit(f"Error: {problem}")

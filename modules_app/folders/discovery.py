@@ -62,13 +62,19 @@ def module_folders(root: Path) -> list[Path]:
     return sorted(path for path in root.iterdir() if not path.name.startswith(".") and path.is_dir())
 
 
+def split(folder_name: str) -> tuple[str, str]:
+    """Its order number, if it has one, and the module's name."""
+    number, name = _FOLDER.findall(folder_name)[0]
+    return number, name
+
+
 def discover(roots: Sequence[Path], unnumbered_order: int, last_good: Mapping[str, Tree] | None = None) -> ModuleTree:
     """`last_good` holds earlier `root_values`, which stand in for a root's values.yaml while that is broken."""
     tree = ModuleTree()
     by_name: dict[str, Found] = {}
     for root in roots:
         for folder in _read_root(tree, root, last_good or {}):
-            number, name = _FOLDER.findall(folder.name)[0]
+            number, name = split(folder.name)
             if first := by_name.get(name):
                 tree.warnings.append(f"{folder} is ignored, because {first.path} has the same name.")
             else:

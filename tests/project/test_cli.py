@@ -24,7 +24,7 @@ def test_the_version_is_quarterdecks():
 
 @pytest.mark.parametrize("arguments", [[], ["--help"], ["help"]])
 def test_help_lists_only_quarterdecks_commands(arguments):
-    listed = re.findall(r"(?m)^  (\w+)", run(*arguments))
+    listed = re.findall(r"(?m)^  ([\w-]+)", run(*arguments))
 
     assert listed == [
         "serve",
@@ -34,6 +34,7 @@ def test_help_lists_only_quarterdecks_commands(arguments):
         "backup",
         "restore",
         "rotate_key",
+        "new-module",
         "validate",
         "shell_lib",
     ]
