@@ -16,19 +16,18 @@ UNCHANGED_POLL_SECONDS = 1.0
 
 def follow(client: Client, operation_id: int, timeout: float, *, through_approval: bool) -> tuple[Tree, Exit]:
     until, seen, printed = (began := time.monotonic()) + timeout, "", dict[str, str]()
-    releases, longest = rollout_progress.Releases(client), POLL_SECONDS
+    releases, is_busy = rollout_progress.Releases(client), False
     while True:
         asked_at = time.monotonic()
-        seconds = max(min(until - asked_at, longest), 0) if seen else 0
+        # A busy rollout changes with each child, and each change would have the server answer.
+        seconds = max(min(until - asked_at, POLL_SECONDS), 0) if seen and not is_busy else 0
         operation = client.get(f"/operations/{operation_id}/wait", timeout=round(seconds, 2), seen=seen)
         for subject, line in _progress(operation).items():
             if line and printed.get(subject) != line:
                 terminal.note(line)
             printed[subject] = line
-        longest = POLL_SECONDS
+        is_busy = rollout_progress.is_busy(operation)
         if rollout_progress.has_begun(operation):
-            if rollout_progress.is_busy(operation):
-                longest = rollout_progress.SECONDS  # what its children do ends no wait
             for line in releases.news(operation):
                 terminal.note(line)
         if operation["superseded_by_id"]:  # the newer one does this one's work too
@@ -43,6 +42,7 @@ def follow(client: Client, operation_id: int, timeout: float, *, through_approva
             return operation, Exit.TIMED_OUT
         pause = UNCHANGED_POLL_SECONDS if operation["progress"] == seen else SHORTEST_POLL_SECONDS
         pause = min(pause, (time.monotonic() - began) / 2)  # a short operation is not kept waiting
+        pause = min(max(pause / 2, (asked_at - began) / 40), rollout_progress.SECONDS) if is_busy else pause
         time.sleep(max(min(asked_at + pause, until) - time.monotonic(), 0))
         seen = operation["progress"]
 
@@ -73,6 +73,8 @@ def _progress(operation: Tree) -> dict[str, str]:
     for position, step in enumerate(operation["steps"]):
         if step in busy and not operation["needs_approval"]:  # it wakes for each child, and they have their own lines
             step = {**step, "state": "running", "note": ""}
+        if step["state"] == "running" and step["name"] == "soak" and operation["kind"] == rollout_progress.KIND:
+            continue  # one of its many looks
         line = f"  {step['state']:<9}  {step['title']}" + (f": {step['note']}" if step["note"] else "")
         lines[str(position)] = "" if step["state"] == "pending" else line
     is_held = operation["state"] in ("queued", "paused") or (operation["state"] == "waiting" and operation["error"])

@@ -8,6 +8,9 @@ BELL = "changes"
 EVERYTHING = "*"
 KEPT_CHANGES = 10_000
 
+_newest = prepared.prepared(lambda: Change.objects.order_by("-id").values_list("id")[:1])
+_between = prepared.prepared(lambda old, new: Change.objects.filter(id__gt=old, id__lte=new).values_list("topics"))
+
 
 def publish(*topics: str) -> None:
     """A transaction writes one row, with all its topics."""
@@ -21,7 +24,7 @@ def _write(topics: list[str]) -> None:
 
 
 def latest() -> int:
-    return Change.objects.order_by("-id").values_list("id", flat=True).first() or 0
+    return next((id for (id,) in _newest()), 0)
 
 
 def since(cursor: int) -> tuple[int, set[str]]:
@@ -29,8 +32,7 @@ def since(cursor: int) -> tuple[int, set[str]]:
     newest = latest()
     if not 0 <= newest - cursor < KEPT_CHANGES:  # pruned meanwhile, or the database was replaced
         return newest, {EVERYTHING}
-    changes = Change.objects.filter(id__gt=cursor, id__lte=newest).values_list("topics", flat=True)
-    return newest, {topic for topics in changes for topic in topics}
+    return newest, {topic for (topics,) in _between(cursor, newest) for topic in topics}
 
 
 def prune() -> None:

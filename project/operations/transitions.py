@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from datetime import datetime, timedelta
 
 from django.db import InterfaceError, OperationalError
+from django.db.models import QuerySet
+from django.utils import timezone
 
 from project.common.headlines import headline
 from project.operations import backoff, kinds, logs, questions, registry, scheduling, waking
@@ -18,6 +20,7 @@ log = logging.getLogger(__name__)
 
 # A step that takes its worker down every time must not do so for ever.
 MAX_CRASHES = 5
+LOOKS_SOON = timedelta(seconds=1)
 _FIRST_CAUSE = "\nThe first attempt failed differently: "
 
 
@@ -268,10 +271,19 @@ def _rest(operation: Operation, reason: str, seconds: float | None, keep_lanes: 
 
 
 def _is_news_to_its_parent(child: Operation) -> bool:
-    """An ordinary wait is not, unless the parent may be repeating a question that the child no longer asks."""
-    if child.state != State.WAITING or child.needs_approval or kinds.of(child).converges:
+    """An ordinary wait is not, nor a success if the parent is about to look anyway. One that asks is always told."""
+    is_waiting = child.state == State.WAITING and not (child.needs_approval or kinds.of(child).converges)
+    if not (is_waiting or child.state == State.SUCCEEDED):
         return True
-    return not Operation.objects.filter(id=child.parent_id or 0, state=State.WAITING, needs_approval=False).exists()
+    if not (resting := _resting(child.parent_id)):
+        return True
+    (wake_at,) = resting[0]
+    return not (is_waiting or (wake_at and wake_at <= timezone.now() + LOOKS_SOON))
+
+
+@prepared
+def _resting(id: int) -> QuerySet[Operation, tuple[datetime | None]]:
+    return Operation.objects.filter(id=id, state=State.WAITING, needs_approval=False).values_list("wake_at")
 
 
 def _settle(operation: Operation) -> None:

@@ -9,7 +9,7 @@ from project.accounts import audit
 from project.common.headlines import headline
 from project.common.targets import Target
 from project.live import feed
-from project.operations import family, kinds, limits, service
+from project.operations import family, kinds, limits, service, transitions
 from project.operations.kinds import Wait
 from project.operations.models import Operation, State
 from project.operations.planning import Plan
@@ -21,7 +21,7 @@ from releases_app.stacks.models import TOPIC, Placement
 from releases_app.stacks.operations.requests import RolloutRun
 
 # Unfinished children. It keeps a large rollout from standing before everyone else in the pool's queue.
-WINDOW = 12
+WINDOW = 16
 
 _KINDS: dict[str, tuple[kinds.Kind, str]] = {
     Action.INSTALL: (install.KIND, "Install"),
@@ -114,6 +114,8 @@ def waiting(run: RolloutRun) -> Wait:
     """A rollout lends its lane while it waits, so that a newer one can replace it. An undo is not replaced."""
     unfinished = list(run.operation.owned.unfinished().brief().order_by("id"))
     wait = family.waiting(unfinished) or Wait("Looking again.", 1)
+    if sum(bool(child.pool) for child in unfinished) >= WINDOW / 2:  # so it need not look after each that ends
+        wait = replace(wait, seconds=transitions.LOOKS_SOON.total_seconds())
     return replace(wait, keep_lanes=not run.operation.supersede_key)
 
 
