@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from urllib.parse import quote
 
 from project.common.errors import Invalid, Problem, Unavailable
+from project.common.trees import digest
 from project.kube.client import KubeClient, Object, resource_path
 from project.kube.errors import ApiError, Unreachable
 
@@ -125,6 +126,12 @@ def resolve(client: KubeClient, kind: str, api_version: str = "") -> Resource:
 def api_versions(client: KubeClient) -> set[str]:
     """What a chart's `.Capabilities.APIVersions` holds: each `group/version`, and each `group/version/Kind`."""
     return _Catalogue().everything(client)
+
+
+def fingerprint(client: KubeClient) -> str:
+    """Of the server's version and all that it serves, in two requests. Empty before Kubernetes 1.30."""
+    served = client.get("/apis", accept="application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,*/*")
+    return digest(client.version(), served) if served.get("kind") == "APIGroupDiscoveryList" else ""
 
 
 def forget(client: KubeClient) -> None:

@@ -13,6 +13,17 @@ from releases_app.helm.store import ReleaseRef
 
 
 @dataclass(frozen=True)
+class KeptRendering:
+    """From an earlier plan of the same change."""
+
+    basis: str  # the fingerprint of all that it depends on
+    manifest: str
+    hooks: list[Tree]
+    record_bytes: int
+    needs_openapi_check: bool
+
+
+@dataclass(frozen=True)
 class _Intent:
     release: ReleaseRef
     history: list[Header]
@@ -34,6 +45,7 @@ class Deploy(_Intent):
     repairs: bool = False  # and so is one whose edits Helm would leave in place
     coming_crds: Sequence[Tree] = ()  # definitions that something else will have written by then
     coming_names: Sequence[str] = ()  # of other objects that it will have made
+    rendered: KeptRendering | None = None
     secrets: Sequence[str] = ()  # those of the values that were read from Secrets
     # For an upgrade: the other releases of a chart, with their revisions. One of them may have brought a CRD.
     siblings: Callable[[ReleaseRef, str], Iterable[tuple[ReleaseRef, int]]] = lambda release, chart: ()

@@ -9,9 +9,9 @@ from project.clusters import access
 from project.common import scratch, yaml
 from project.common.errors import TooLarge
 from project.common.masking import Masker
-from project.common.trees import Tree, at, mappings_at
+from project.common.trees import Tree, at, digest, mappings_at
 from project.kube import discovery
-from releases_app.helm import archives, charts, crd_specs, manifests, offline
+from releases_app.helm import archives, binary, charts, crd_specs, manifests, offline
 from releases_app.helm.charts import Chart
 from releases_app.helm.commands import SMALL_CHART_BYTES, Deployment, Flags, Helm, Rendering
 from releases_app.helm.crd_specs import SKIP_CRDS
@@ -19,9 +19,10 @@ from releases_app.helm.failures import HelmFailed
 from releases_app.helm.manifests import Rendered
 from releases_app.helm.postrender import edits
 from releases_app.plans import blindness
-from releases_app.plans.intents import Deploy, Rollback, Uninstall
+from releases_app.plans.intents import Deploy, KeptRendering, Rollback, Uninstall
 from releases_app.registries import pull_secrets
 
+_LONGEST_KEPT = 128 << 10
 _MISSING_TEMPLATE = re.compile(r'no template "([^"]+)" associated|template "([^"]+)" not defined')
 _RECORD_TOO_LARGE = re.compile(r"create: failed to create: .*(too long|too large)", re.IGNORECASE)
 _UNKNOWN_KIND = re.compile(r"no matches for kind|resource mapping not found")
@@ -57,6 +58,8 @@ def flags_for(intent: Deploy | Rollback | Uninstall, server_side: bool) -> Flags
 
 def output(intent: Deploy, helm: Helm, masker: Masker, raw: Rendering | None = None) -> Output:
     """Without `raw`, from a dry run."""
+    if not raw and (kept := intent.rendered) and kept.basis == _basis(intent):
+        raw = Rendering(kept.manifest, kept.hooks, kept.record_bytes, kept.needs_openapi_check)
     namespace, crds = intent.release.namespace, crds_of(intent)
     definitions = [*intent.coming_crds, *(item.body for item in crds)]
     raw, unknowns = (raw, []) if raw else _render(intent, helm, masker, definitions)
@@ -76,6 +79,24 @@ def output(intent: Deploy, helm: Helm, masker: Masker, raw: Rendering | None = N
         sorted({"/".join(pair) for result in results for pair in result.secrets}),
         [*notes, *(note for result in results for note in result.notes)],
         unknowns,
+    )
+
+
+def to_keep(intent: Deploy, raw: Rendering) -> KeptRendering | None:
+    """So that a later plan of the same change can do without Helm."""
+    if len(raw.manifest) + len(str(raw.hooks)) > _LONGEST_KEPT or not (basis := _basis(intent)):
+        return None
+    return KeptRendering(basis, raw.manifest, list(raw.hooks), raw.record_bytes, raw.needs_openapi_check)
+
+
+def _basis(intent: Deploy) -> str:
+    """Empty if only Helm can tell whether it would render the same, or if the rendering holds values from Secrets."""
+    chart, client = intent.chart, access.client(intent.release.cluster)
+    if chart.uses_lookup or chart.crd_files or intent.coming_crds or intent.secrets:
+        return ""
+    served = discovery.fingerprint(client) if chart.mentions(b"Capabilities") else "anything"
+    return served and digest(
+        [(each.uid, each.status) for each in intent.history], intent.values, served, binary.version()
     )
 
 

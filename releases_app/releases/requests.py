@@ -8,6 +8,7 @@ from project.operations.stored import Request
 from releases_app.helm.commands import Flags
 from releases_app.helm.crd_specs import UPDATE_CRDS
 from releases_app.helm.store import ReleaseRef
+from releases_app.plans.intents import KeptRendering
 from releases_app.releases.desired import Gate, SecretValue
 
 
@@ -80,6 +81,7 @@ class DeployRequest(ApplyRequest):
     crds: str = UPDATE_CRDS
     description: str = ""
     values_from: list[SecretValue] = []  # laid over `values` each time that it is planned
+    rendered: KeptRendering | None = None
     labels: dict[str, str] = {}  # for Helm's record
 
 

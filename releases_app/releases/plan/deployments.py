@@ -35,7 +35,8 @@ _NOTHING = Coming()
 def _completed(intent: Deploy, request: DeployRequest, coming: Coming) -> Deploy:
     read = secret_values.read(request.release, request.values_from)
     values = merge(intent.values, secret_values.as_values(read)) if read else intent.values
-    return replace(intent, values=values, secrets=[*read.values()], coming_crds=coming.crds, coming_names=coming.names)
+    intent = replace(intent, values=values, secrets=[*read.values()], rendered=request.rendered)
+    return replace(intent, coming_crds=coming.crds, coming_names=coming.names)
 
 
 def require_free(release: ReleaseRef, history: list[Header]) -> None:

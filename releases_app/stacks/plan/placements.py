@@ -134,7 +134,9 @@ def _of_deploy(wish: Wish, look: Look, before: Brought, masker: Masker) -> Drawn
         wish,
         look,
         Action.UPGRADE if intent.base else Action.INSTALL,
-        request.but(found=made.found),
+        request.but(
+            found=made.found, rendered=None if blindness.is_on() else rendering.to_keep(intent, draft.output.raw)
+        ),
         plan,
         chart=intent.chart.label,
         from_chart=intent.base.chart_label if intent.base else "",

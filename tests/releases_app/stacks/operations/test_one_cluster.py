@@ -7,9 +7,10 @@ import pytest
 
 from releases_app.helm.records import MODULE_LABEL, STACK_LABEL
 from tests.releases_app.stacks.support import APP, BROKEN, actions, holding, local
+from tests.support.custom_kinds import CRDS
 from tests.support.files import write_files
 from tests.support.server import Api
-from tests.support.stateful import Widgets, claim, claims
+from tests.support.stateful import Widgets, claim, claims, config_map
 from tests.support.waiting import eventually
 
 
@@ -259,4 +260,23 @@ def test_a_release_is_adopted_only_if_its_crds_are_those_of_its_chart(stack, clu
     stack.helm("upgrade", "web", write_files(tmp_path / "app", new))
     assert actions(stack.preview(web, charts=local(new)))[0][2] == "upgrade"
     assert actions(stack.preview({**web, "crds": "create"}, charts=local(new)))[0][2] == "adopt"
+    widgets.remove()
+
+
+def test_a_release_is_rendered_again_only_if_what_the_cluster_serves_has_changed(stack, cluster):
+    widgets = Widgets(cluster, stack.name)
+    condition = f'{{{{ if .Capabilities.APIVersions.Has "{widgets.group}/v1" }}}}'
+    asking = condition + json.dumps(config_map("more")) + "\n{{ end }}"
+    charts = local({**APP, "templates/more.yaml": asking})
+
+    def dry_runs(operation):
+        child = stack.api.get(f"/rollouts/{operation['id']}")["releases"][0]["operation_id"]
+        return json.dumps(stack.api.get(f"/operations/{child}/logs")).count("--dry-run=server")
+
+    assert dry_runs(stack.apply(stack.release(chart="./app"), charts=charts)) == 0
+    plan = stack.preview(stack.release("web", {"greeting": "new"}, chart="./app"), charts=charts)
+    cluster.api.create(CRDS, widgets.definition("size"))
+    eventually(lambda: cluster.api.find(f"/apis/{widgets.group}/v1"))
+    asked = stack.asking(operation := stack.api.post("/stacks", {"plan": plan["id"]}), "changed")
+    assert ("a ConfigMap to create" in asked["reason"], dry_runs(operation)) == (True, 1)
     widgets.remove()
