@@ -62,6 +62,7 @@ MODULE_LABELS = {
 CRD_SKIPPED_PREFIXES = env.items("ADDON_OPERATOR_CRD_FILTER_PREFIXES") or ["doc-", "_"]
 KEEP_HOOK_RUNS = env.integer("QUARTERDECK_KEEP_HOOK_RUNS", default=20, minimum=1)
 DRIFT_INTERVAL = env.seconds("QUARTERDECK_DRIFT_INTERVAL", "5m")
+DRIFT_CHECKS_PER_MINUTE = env.integer("QUARTERDECK_DRIFT_CHECKS_PER_MINUTE", default=10)
 REPAIR_DRIFT = env.flag("QUARTERDECK_REPAIR_DRIFT")
 LOCAL_TIME_ZONE = env.text("TZ", default=":/etc/localtime")  # read before Django sets TZ to UTC
 OBSERVE = env.flag("QUARTERDECK_OBSERVE")

@@ -5,6 +5,7 @@ import time
 
 from django.conf import settings
 from django.db import connection
+from django.utils import timezone
 
 from modules_app.config import places
 from modules_app.controller import startup
@@ -20,6 +21,7 @@ from project.operations.models import Operation
 from project.storage import keys
 from project.storage.transactions import writing
 from releases_app.helm import archives, drift
+from releases_app.releases.observed import known_drift
 
 log = logging.getLogger(__name__)
 
@@ -37,13 +39,14 @@ def is_monitored(module: Module) -> bool:
 
 def check(module: Module) -> list[Tree]:
     """Also stores what it finds, unless the module has run meanwhile."""
-    release = places.release_of(module.name)
+    release, began = places.release_of(module.name), timezone.now()
     history = release.history()
     if history and history[-1].status == "deployed":
         record = release.read(history[-1].revision)
-        found = drift.find(
-            access.client(places.CLUSTER), record.objects, archives.side_of(record).teach(keys.new_masker())
-        )
+        masker = archives.side_of(record).teach(keys.new_masker())
+        findings = drift.certain_survey(access.client(places.CLUSTER), record.objects, masker)
+        known_drift.note(release, history, findings, began)
+        found = drift.entries(findings, masker)
     else:
         state = history[-1].status if history else "missing"
         place = {"api_version": "", "kind": RELEASE, "namespace": release.namespace, "name": release.name}

@@ -30,6 +30,15 @@ def merge(*layers: Tree) -> Tree:
     return merged
 
 
+def replacing(before: Tree, after: Tree) -> Tree:
+    """The merge patch that turns one into the other."""
+    patch: Tree = dict.fromkeys(before)
+    for key, new in after.items():
+        old = before.get(key)
+        patch[key] = replacing(old, new) if isinstance(old, dict) and isinstance(new, dict) else new
+    return patch
+
+
 def copied(tree: Any, keeps: Callable[[Any], object] = lambda value: True) -> Any:
     """Without the keys whose value `keeps` refuses. Unlike `deepcopy`, it parts the places that a YAML alias joined."""
     if isinstance(tree, dict):

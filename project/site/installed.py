@@ -7,6 +7,7 @@ APPS = [
     "releases_app.registries",
     "releases_app.releases",
     "releases_app.guards",
+    "releases_app.specs",
     "releases_app.stacks",
     "modules_app",
     "modules_app.webhooks",

@@ -25,7 +25,7 @@ from releases_app.helm import binary
 from releases_app.installations.controller.watches import InstallationController
 from releases_app.installations.server_metrics import reader
 from releases_app.registries import upkeep as registries
-from releases_app.releases.controller import mirror, workloads
+from releases_app.releases.controller import drift_rounds, mirror, workloads
 from releases_app.releases.operations import recover
 from releases_app.stacks import controller as stacks
 
@@ -66,6 +66,7 @@ CONTROLLER: list[Task] = [
     _every(5, binary.update_notice),
     mirror.watch_releases,
     workloads.watch_workloads,
+    drift_rounds.keep_checking,
     recover.keep_unlocking,
     charts.keep_fresh,
     registries.keep_renewing,

@@ -61,9 +61,13 @@ def view(wanted: Any, live: Any, *, lenient: bool, path: Path = ()) -> Any:
 
 def differences(one: Any, other: Any) -> Iterator[str]:
     """JSON pointers to where two views of one manifest differ. Indexes are the manifest's."""
+    return map(pointer, differing(one, other))
+
+
+def differing(one: Any, other: Any) -> Iterator[tuple[str, ...]]:
     for path, left, right in side_by_side(one, other, _have_parts):
         if not equal(None if left is ABSENT else left, None if right is ABSENT else right):
-            yield pointer(path)
+            yield path
 
 
 def _have_parts(one: Any, other: Any) -> bool:

@@ -32,6 +32,7 @@ class Finding:
     # The fields that the manifest sets: as they are, and as they should be.
     seen: Tree | None = None
     wanted: Tree | None = None
+    is_guess: bool = False  # it differs to the letter, and no dry run told what the server makes of the manifest
 
     @property
     def has_drifted(self) -> bool:
@@ -55,8 +56,17 @@ def missing(client: KubeClient, objects: Sequence[Rendered]) -> list[Rendered]:
 
 def find(client: KubeClient, objects: Sequence[Rendered], masker: Masker, *, confirm: bool = True) -> list[Tree]:
     """One entry for each object that has drifted. An object that cannot be read is an error."""
+    return entries(certain_survey(client, objects, masker, confirm=confirm), masker)
+
+
+def certain_survey(
+    client: KubeClient, objects: Sequence[Rendered], masker: Masker, *, confirm: bool = True
+) -> list[Finding]:
     observed = [_certain(each) for each in live.read(client, compared(objects))]
-    findings = _judge_all(client, observed, objects, masker, confirm)
+    return _judge_all(client, observed, objects, masker, confirm)
+
+
+def entries(findings: Sequence[Finding], masker: Masker) -> list[Tree]:
     return [{**each.entry(masker), "name": masker.text(each.item.name)} for each in findings if each.has_drifted]
 
 
@@ -108,14 +118,15 @@ def _judge(client: KubeClient, observed: Observed, is_autoscaled: bool, confirm:
     if is_autoscaled:
         wanted["spec"].pop("replicas")
     seen = comparison.view(wanted, present, lenient=False)
+    is_guess = False
     if any(comparison.differences(wanted, seen)):
         if confirm and (repaired := _dry_run(client, item, wanted)):
             wanted = comparison.view(wanted, repaired, lenient=False)
         else:
-            seen = comparison.view(wanted, present, lenient=True)
+            seen, is_guess = comparison.view(wanted, present, lenient=True), True
         if any(comparison.differences(wanted, seen)):
-            return Finding(item, "edited", present, is_autoscaled=is_autoscaled, seen=seen, wanted=wanted)
-    return Finding(item, "unchanged", present, is_autoscaled=is_autoscaled)
+            return Finding(item, "edited", present, None, is_autoscaled, seen, wanted, is_guess)
+    return Finding(item, "unchanged", present, is_autoscaled=is_autoscaled, is_guess=is_guess)
 
 
 def _dry_run(client: KubeClient, item: Rendered, wanted: Tree) -> Tree | None:

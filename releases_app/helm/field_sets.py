@@ -1,11 +1,68 @@
 """Who manages which fields of an object, as its `managedFields` record it."""
 
 import json
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from project.common.trees import Tree, mapping_at, mappings_at
+from project.common.trees import Path, Tree, mapping_at, mappings_at
 
 HELM = "helm"
+
+
+@dataclass(frozen=True)
+class Writer:
+    manager: str = ""
+    at: datetime | None = None  # of its latest write to the object; `kubectl scale` leaves none
+
+    @property
+    def moment(self) -> datetime:
+        """Kubernetes keeps whole seconds, which would put an edit that is seen at once before what it followed."""
+        now = datetime.now(UTC)
+        return min(self.at + timedelta(milliseconds=999), now) if self.at else now
+
+
+def last_writer(obj: Tree, paths: Iterable[Path], view: Tree | None = None, *, but: str = "") -> Writer:
+    """Of these fields. Nobody owns a field that was removed. Indexes are those of `view`."""
+    found = [
+        Writer(str(entry.get("manager", "")), datetime.fromisoformat(entry["time"]) if entry.get("time") else None)
+        for path in paths
+        for entry in _owners(obj, path, view or obj)
+        if entry.get("manager") != but
+    ]
+    return max(found, key=lambda each: each.at or datetime.max.replace(tzinfo=UTC), default=Writer())
+
+
+def is_helms_alone(obj: Tree, path: Path, view: Tree) -> bool:
+    return {entry.get("manager") for entry in _owners(obj, path, view)} == {HELM}
+
+
+def _owners(obj: Tree, path: Path, view: Tree) -> list[Tree]:
+    entries = mappings_at(obj, "metadata", "managedFields")
+    return [entry for entry in entries if _owns(mapping_at(entry, "fieldsV1"), view, path)]
+
+
+def _owns(fields: Tree, value: Any, path: Path) -> bool:
+    for step in path:
+        if isinstance(value, list):
+            value = value[int(step)] if int(step) < len(value) else None
+            name = next((key for key in fields if _may_name(key, value)), "")
+        else:
+            value, name = mapping_at(value).get(step), f"f:{step}"
+        if name not in fields:
+            return False
+        if not (fields := fields[name]):  # it is owned as a whole
+            break
+    return True
+
+
+def _may_name(key: str, item: Any) -> bool:
+    """A view lacks the parts of an item's key that are defaults, such as a port's protocol."""
+    if not (key.startswith("k:") and isinstance(item, dict)):
+        return False
+    shared = [item[field] == part for field, part in json.loads(key[2:]).items() if field in item]
+    return bool(shared) and all(shared)
 
 
 def without_helms_updates(obj: Tree) -> Tree:

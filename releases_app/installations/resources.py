@@ -6,7 +6,7 @@ from project.clusters import access
 from project.clusters.contact import ALL
 from project.clusters.models import DEFAULT
 from project.common.errors import Conflict, Invalid
-from project.common.trees import Tree, at, mapping_at
+from project.common.trees import Tree, at, mapping_at, replacing
 from project.kube.client import JSON, MERGE_PATCH, KubeClient
 from project.kube.errors import ApiError
 from project.kube.status_fields import is_going
@@ -71,15 +71,7 @@ def write(client: KubeClient, manifest: Tree) -> Tree:
 
 def _patch(manifest: Tree, live: Tree) -> Tree:
     """A merge patch has no version to conflict with the controller's writes of the status."""
-    return _replacing(manifest_of(live), manifest_of(manifest))
-
-
-def _replacing(before: Tree, after: Tree) -> Tree:
-    patch: Tree = dict.fromkeys(before)
-    for key, new in after.items():
-        old = before.get(key)
-        patch[key] = _replacing(old, new) if isinstance(old, dict) and isinstance(new, dict) else new
-    return patch
+    return replacing(manifest_of(live), manifest_of(manifest))
 
 
 def dry_run(client: KubeClient, method: str, path: str, body: Tree) -> Tree:

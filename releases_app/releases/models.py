@@ -11,6 +11,7 @@ from django.utils import timezone
 from project.clusters.models import Cluster
 from project.common.targets import Target
 from project.operations.models import Operation
+from project.storage.fields import EncryptedField
 from project.storage.prepared import prepared
 from releases_app.helm.records import AT_GATE, FAILED_GATE, GOOD, LOCKED
 from releases_app.helm.store import ReleaseRef
@@ -49,6 +50,7 @@ class Summary(models.Model):
     has_way_back = False  # an earlier revision that a rollback would choose
     newer_version = ""
     newer_chart = ""
+    drifted = 0  # how many of its objects the last check found edited or missing
 
     class Meta:
         abstract = True
@@ -153,6 +155,29 @@ class WorkloadListing(models.Model):
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["cluster", "kind", "namespace"], name="one_row_per_listing")]
+
+
+class DriftedObject(models.Model):
+    """An object that differed from its manifest when it was last compared. Its entries on the timeline have its id."""
+
+    cluster = models.ForeignKey(Cluster, models.CASCADE)
+    namespace = models.CharField(max_length=63)  # with `name`, of the release
+    name = models.CharField(max_length=253)
+    key = models.CharField(max_length=40)  # a digest of the object's identity
+    revision = models.PositiveIntegerField()  # that it was compared with
+    label = models.TextField()
+    state = models.CharField(max_length=10)  # edited or missing
+    seen = EncryptedField(default=dict)  # the fields that the manifest sets, to the letter; empty if it is missing
+    edited_at = models.DateTimeField(null=True)  # as its field manager has it
+    manner = models.CharField(max_length=40)  # a digest of who made its latest edit, and to which fields
+    repeats = models.PositiveIntegerField(default=0)  # of that manner, in a row
+    recorded_at = models.DateTimeField()
+
+    class Meta:
+        ordering = ["id"]
+        constraints = [
+            models.UniqueConstraint(fields=["cluster", "namespace", "name", "key"], name="one_row_per_drifted_object")
+        ]
 
 
 def locked_for_long() -> Q:

@@ -23,6 +23,7 @@ from releases_app.dogus import registry
 from releases_app.dogus.controller import reconcile
 from releases_app.dogus.models import BELL, TOPIC, Dogu
 from releases_app.dogus.observed import records, resources
+from releases_app.dogus.observed.specs import SPECS
 from releases_app.resource_controller import Place, ResourceController
 
 log = logging.getLogger(__name__)
@@ -79,8 +80,8 @@ class DoguController(ResourceController):
     def watching(self, namespaces: list[str]) -> Iterator[None]:
         served = resources.kind(access.client(self.term.cluster.name))
         for namespace in namespaces:
+            self.term.watch(Watch(self.term.connect, served.path(namespace), {}, _Resources(self, namespace)))
             for path, query in (
-                (served.path(namespace), {}),
                 (resource_path("apps/v1", "deployments", namespace), resources.LABELLED),
                 (resource_path("v1", "configmaps", namespace), records.SELECTOR),
             ):
@@ -105,3 +106,22 @@ class DoguController(ResourceController):
 
     def failed(self, problem: Problem) -> None:
         log.debug("A watch of the dogu controller failed. %s", problem)
+
+
+class _Resources:
+    """Puts each spec on the timeline. A look would miss one that was replaced at once."""
+
+    def __init__(self, controller: DoguController, namespace: str) -> None:
+        self._controller, self._namespace = controller, namespace
+
+    def listed(self, pages: Iterator[list[Tree]]) -> None:
+        found = [each for page in pages for each in page]
+        SPECS.listed(self._controller.term, self._namespace, found)
+        self._controller.listed(iter([found]))
+
+    def changed(self, events: list[Event]) -> None:
+        SPECS.changed(self._controller.term, events)
+        self._controller.changed(events)
+
+    def failed(self, problem: Problem) -> None:
+        self._controller.failed(problem)

@@ -3,7 +3,7 @@
 import json
 
 from project.common.errors import Conflict
-from project.common.trees import Tree, mapping_at, merge
+from project.common.trees import Tree, copied, mapping_at, merge
 from project.kube import discovery, writes
 from project.kube.client import KubeClient, resource_path
 from project.kube.definitions import OPEN, Definition
@@ -79,7 +79,8 @@ def edited(client: KubeClient, namespace: str, name: str, current: Spec | None, 
     """The resource as it would be. Nothing is written."""
     metadata = {"namespace": namespace, "name": name, "labels": {"app": "ces", "dogu.name": name}}
     new = {"apiVersion": kind(client).api_version, "kind": "Dogu", "metadata": metadata}
-    return Spec(merge(current.resource if current else new, {"spec": edit}))
+    resource = merge(current.resource if current else new, {"spec": edit})
+    return Spec({**resource, "spec": copied(resource["spec"], lambda value: value is not None)})
 
 
 def write(client: KubeClient, spec: Spec) -> Spec:

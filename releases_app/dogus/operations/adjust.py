@@ -1,5 +1,7 @@
 """Changes that keep a dogu's version: support mode, stopping and starting, and a larger volume."""
 
+from functools import partial
+
 from django.conf import settings
 
 from project.common.errors import Conflict
@@ -8,7 +10,7 @@ from project.operations import losses
 from project.operations.kinds import Done, Outcome, Skipped, Wait
 from releases_app.dogus import image
 from releases_app.dogus.desired import objects, support
-from releases_app.dogus.observed import configuration, live_objects, records
+from releases_app.dogus.observed import configuration, live_objects, records, resources
 from releases_app.dogus.operations.attempt import FIRST_STEP, Attempt, register, step
 from releases_app.dogus.plan import actions, plans
 
@@ -17,12 +19,20 @@ LOOK_SECONDS = 2
 
 def _resolve(attempt: Attempt) -> Outcome:
     seen = attempt.observe()
-    if not (spec := seen.specs.get(attempt.name)) or not attempt.is_about(spec):
+    edit = None if attempt.run.memo.edition else attempt.run.request.edit
+    if not (current := seen.specs.get(attempt.name)) or (edit is None and not attempt.is_about(current)):
         return attempt.obsolete()
-    attempt.serve(spec)
+    if edit is None:
+        attempt.serve(spec := current)
+    else:
+        spec = resources.edited(attempt.client, attempt.namespace, attempt.name, current, edit)
     attempt.run.record_plan(plan := plans.adjustment(spec, seen))
     if question := losses.question(attempt.run, plan.losses):
-        return question
+        return question  # before a person's edit is saved, so that a cancel leaves the dogu as it was
+    if edit is not None:
+        spec = attempt.save(current, spec, partial(plans.inputs, seen, spec.name, None))
+    if spec.paused:
+        return Done(" ".join(plan.all_notes), ("mode", "volume"))
     attempt.run.memo.size = (actions.larger_volume_if_valid if spec.support_mode else actions.larger_volume)(spec, seen)
     return Done(" ".join(plan.all_notes))
 

@@ -11,7 +11,7 @@ from project.common.errors import Conflict
 from project.common.targets import Target
 from project.common.trees import Tree
 from project.kube import events
-from project.operations import kinds, steering
+from project.operations import kinds, previews, steering
 from project.operations.kinds import Done, Outcome, Repeat
 from project.operations.models import Operation
 from project.storage import bells
@@ -25,6 +25,7 @@ from releases_app.dogus.operations.requests import DoguMemo, DoguRequest, DoguRu
 from releases_app.dogus.plan import actions
 from releases_app.guards import step_events
 from releases_app.guards.scripts.journal import Journal
+from releases_app.specs import saving
 
 FIRST_STEP = "resolve"
 OVERTAKEN = "a change of the dogu"
@@ -63,6 +64,20 @@ class Attempt:
         self.run.remember()
         self.run.check()
         resources.set_failure(self.client, spec, "")
+
+    def save(self, current: Spec | None, spec: Spec, inputs: Callable[[], dict[str, str]]) -> Spec:
+        """Writes a person's edit to the resource, and serves the result."""
+        run, is_written = self.run, bool(current) and spec == current
+        if not (is_written and run.memo.is_editing):  # or this step's own write would make the plan stale
+            previews.require_fresh(run.request.planned_inputs, inputs())
+        run.memo.is_editing = True
+        run.remember()
+        if not is_written:
+            saving.announce(run, current.resource if current else None, spec.resource["spec"])
+            run.check()
+            spec = resources.write(self.client, spec)
+        self.serve(spec)
+        return spec
 
     def is_about(self, spec: Spec | None) -> bool:
         return bool(spec) and edition_of(self.run.operation) == (spec and spec.edition)

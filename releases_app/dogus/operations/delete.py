@@ -20,6 +20,7 @@ from releases_app.dogus.operations.attempt import FIRST_STEP, Attempt, register,
 from releases_app.dogus.operations.requests import DoguMemo, DoguRequest, DoguRun
 from releases_app.dogus.plan import actions, data_losses, plans
 from releases_app.guards import checklist
+from releases_app.specs import saving
 
 DELETE_VOLUME = "delete-volume"
 DEPENDANTS, ACCOUNTS = "dependants", "accounts"
@@ -62,6 +63,7 @@ def _resolve(attempt: Attempt) -> Outcome:
         checklist.require_met(_plan(attempt, spec, seen).checklist)
         if question := _ask(attempt, spec, seen, data_losses.of_accounts(client, spec, seen)):
             return question  # before the resource is marked, so that a cancel leaves the dogu as it was
+        saving.announce(run, spec.resource, None)
         run.check()
         resources.delete(client, resources.set_finalizer(client, spec, present=True))
         if not (spec := attempt.current()):

@@ -2,11 +2,12 @@
 
 import base64
 import json
+from functools import partial
 
 from project.common.errors import Conflict, Problem
 from project.common.trees import Tree
 from project.kube.errors import ApiError, Unreachable
-from project.operations import losses, previews
+from project.operations import losses
 from project.operations.kinds import Done, Outcome, Skipped, Wait, ask
 from project.operations.questions import Choice, Question, Type
 from releases_app.dogus import image
@@ -115,20 +116,11 @@ def _is_due(attempt: Attempt, spec: Spec, seen: Namespace) -> bool:
 
 
 def _edit(attempt: Attempt, seen: Namespace, edit: Tree) -> tuple[Spec, plans.Resolved]:
-    run, current = attempt.run, seen.specs.get(attempt.name)
+    current = seen.specs.get(attempt.name)
     spec = resources.edited(attempt.client, attempt.namespace, attempt.name, current, edit)
     target = _resolved(attempt, spec, seen)
-    is_written = bool(current) and spec == current
-    if not (is_written and run.memo.is_editing):  # or this step's own write would make the plan stale
-        current_inputs = plans.inputs_of_change(attempt.client, spec, seen, target.descriptor)
-        previews.require_fresh(run.request.planned_inputs, current_inputs)
-    run.memo.is_editing = True
-    run.remember()
-    if not is_written:
-        run.check()
-        spec = resources.write(attempt.client, spec)
-    attempt.serve(spec)
-    return spec, target
+    inputs = partial(plans.inputs_of_change, attempt.client, spec, seen, target.descriptor)
+    return attempt.save(current, spec, inputs), target
 
 
 def _resolved(attempt: Attempt, spec: Spec, seen: Namespace) -> plans.Resolved:

@@ -16,6 +16,7 @@ from releases_app.dogus.desired.objects import ImageFacts
 from releases_app.dogus.desired.spec import Spec
 from releases_app.dogus.plan.actions import INSTALL, UPGRADE
 from releases_app.guards.gate import GateMemo
+from releases_app.specs.saving import SavingMemo
 
 SUPERSEDE_KEY = "dogu"
 
@@ -39,7 +40,7 @@ class DoguRequest(AtEdition):
     namespace: str
     name: str
     uid: str = ""
-    edit: Tree | None = None  # to the resource's spec
+    edit: Tree | None = None  # to the resource's spec; None in it removes a field
     asked: Asked = Asked()
     delete_volume: bool = False
     claim: str = ""  # the uid of the volume that a deleted dogu has left
@@ -72,7 +73,7 @@ class StatusMemo(Memo):
     is_recorded: bool = False  # whether the resource tells of its failure
 
 
-class DoguMemo(StatusMemo, GateMemo):
+class DoguMemo(StatusMemo, GateMemo, SavingMemo):
     resource: Tree = {}  # as the first step found it
     is_editing: bool = False
     # Of an install or an upgrade.

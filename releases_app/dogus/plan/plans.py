@@ -131,6 +131,8 @@ def deletion(
 
 def adjustment(spec: Spec, seen: Namespace) -> Plan:
     deployment, notes = seen.deployments.get(spec.name), []
+    if spec.paused:
+        return Plan(notes=[actions.held_back(spec, seen, "pauseReconciliation")])
     if spec.support_mode != support.is_on(deployment):
         notes.append(f"Support mode is turned {'on' if spec.support_mode else 'off'}, which restarts the pod.")
     if spec.stopped != (at(deployment, "spec", "replicas") == 0):

@@ -3,7 +3,7 @@
 import uuid
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from project.accounts.roles import Actor, Role
@@ -12,7 +12,7 @@ from project.clusters.models import DEFAULT
 from project.common import names
 from project.common.errors import Conflict, Invalid, NotFound
 from project.common.targets import Target
-from project.common.trees import Tree
+from project.common.trees import Tree, mapping_at
 from project.controls.changes import PlannedChange
 from project.kube.client import KubeClient, resource_path
 from project.kube.errors import ApiError
@@ -22,14 +22,15 @@ from project.storage.transactions import storable
 from releases_app.dogus import registry
 from releases_app.dogus.desired import objects
 from releases_app.dogus.desired.spec import Spec
-from releases_app.dogus.observed import resources
+from releases_app.dogus.observed import resources, specs
 from releases_app.dogus.observed.namespace import Namespace
 from releases_app.dogus.operations import requests
 from releases_app.dogus.operations.requests import Asked, DoguRequest
-from releases_app.dogus.plan import actions, plans
-from releases_app.dogus.plan.actions import INSTALL, UPGRADE
+from releases_app.dogus.plan import actions, plans, reverts
+from releases_app.dogus.plan.actions import ADJUST, INSTALL, UPGRADE
 from releases_app.dogus.service import queries
 from releases_app.guards import checklist
+from releases_app.specs.history import Step
 
 Overrides = Mapping[str, str] | None
 
@@ -110,6 +111,33 @@ def retrying(
     if action in (INSTALL, UPGRADE):
         return _changing(actor, client, seen, name, {}, Asked(), overrides)
     return _change(actor, action, spec, plans.adjustment(spec, seen), edition=spec.edition)
+
+
+def reverting(
+    actor: Actor, namespace: str, name: str, step: Step, *, plan: uuid.UUID | None = None, overrides: Overrides = None
+) -> DoguChange:
+    """An upgrade, an install or an adjustment, whichever the earlier spec calls for, with the premises of that."""
+    require_allowed(actor, "revert a change of")
+    client, seen = _look(namespace)
+    current = seen.specs.get(name)
+    step.require_revertible(current.resource if current else None)
+    if plan and not overrides:
+        among = map(requests.kind, (INSTALL, UPGRADE, ADJUST, DELETE))
+        overrides = previews.find(plan, Target.dogu(namespace, name), *among).request.overrides
+    if not step.before:
+        return deleting(actor, namespace, name, overrides=overrides)
+    edit = reverts.edit(mapping_at(current.resource, "spec") if current else {}, step.before["spec"])
+    spec = resources.edited(client, namespace, name, current, edit)
+    if not current or reverts.takes_an_upgrade(current, spec, seen):
+        change = _changing(actor, client, seen, name, edit, Asked(), overrides)
+    else:
+        reverts.require_adjustable(current, spec, seen)
+        adjustment = replace(plans.adjustment(spec, seen), inputs=plans.inputs(seen, name, None))
+        change = _change(actor, ADJUST, spec, adjustment, edit=edit)
+        change.plan.notes += reverts.left_for_an_upgrade(current, spec)
+    change.plan.notes += reverts.left_as_it_is(current, spec, seen)
+    change.plan.values_diff = specs.diff(current, spec)
+    return change
 
 
 def require_allowed(actor: Actor, action: str) -> None:

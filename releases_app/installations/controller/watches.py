@@ -30,7 +30,8 @@ from releases_app.installations.desired.manifest.model import KIND, TEMPLATE_KIN
 from releases_app.installations.desired.objects import labels
 from releases_app.installations.models import TOPIC, Installation
 from releases_app.installations.observed.live import Live, path_of
-from releases_app.installations.observed.objects import CLAIM, KINDS, POD, STATEFUL_SET, label_of, name_of
+from releases_app.installations.observed.objects import CLAIM, KINDS, POD, STATEFUL_SET, edition_of, label_of, name_of
+from releases_app.installations.observed.specs import SPECS
 from releases_app.resource_controller import Place, ResourceController
 
 log = logging.getLogger(__name__)
@@ -60,7 +61,7 @@ class InstallationController(ResourceController):
             for namespace, kind in product(namespaces, (KIND, TEMPLATE_KIND, *KINDS)):
                 path = path_of(kind, namespace) if kind in KINDS else crd.path(namespace, "", kind)
                 query = {"labelSelector": labels.OURS} if kind in KINDS else {}
-                self._listeners.append(listener := _Listener(kind, self))
+                self._listeners.append(listener := _Listener(kind, namespace, self))
                 self.term.watch(Watch(self.term.connect, path, query, listener))
             yield
 
@@ -91,15 +92,19 @@ class InstallationController(ResourceController):
 
 
 class _Listener:
-    def __init__(self, kind: str, controller: InstallationController) -> None:
-        self.kind, self._controller = kind, controller
+    def __init__(self, kind: str, namespace: str, controller: InstallationController) -> None:
+        self.kind, self._namespace, self._controller = kind, namespace, controller
         self.objects: dict[Place, Tree] | None = None  # None while the watch is down
 
     def listed(self, pages: Iterator[list[Tree]]) -> None:
         self.objects = {resources.place_of(each): each for page in pages for each in page}
+        if self.kind == KIND:
+            SPECS.listed(self._controller.term, self._namespace, self.objects.values())
         self._controller.note([(self._place(each), "") for each in self.objects.values() if self.kind != TEMPLATE_KIND])
 
     def changed(self, events: list[Event]) -> None:
+        if self.kind == KIND:
+            SPECS.changed(self._controller.term, [event for event in events if self._may_edit(event)])
         news = [event for event in events if self._take(event)]
         if self.kind == TEMPLATE_KIND:
             self._controller.note_everywhere()
@@ -117,6 +122,13 @@ class _Listener:
 
     def _place(self, obj: Tree) -> Place:
         return obj["metadata"]["namespace"], name_of(obj) if self.kind == KIND else label_of(obj, "chi")
+
+    def _may_edit(self, event: Event) -> bool:
+        """Most events of a rollout only bring its status."""
+        before = (self.objects or {}).get(resources.place_of(event.object))
+        if event.type != "MODIFIED" or not before or edition_of(before) != edition_of(event.object):
+            return True
+        return SPECS.manifest_of(before) != SPECS.manifest_of(event.object)
 
     def _take(self, event: Event) -> bool:
         """Whether it is news."""

@@ -10,6 +10,7 @@ from releases_app.installations.observed.objects import CLAIM, POD, STATEFUL_SET
 from releases_app.installations.operations import common, consent, removal, status
 from releases_app.installations.operations.attempt import Attempt, step
 from releases_app.installations.plan.deletion import doomed_claims, doomed_objects, plan_deletion
+from releases_app.specs import saving
 
 
 def _approve(attempt: Attempt) -> Outcome:
@@ -29,6 +30,7 @@ def _stop(attempt: Attempt) -> Outcome:
     run, seen, writer = attempt.run, attempt.seen, attempt.writer
     if not is_going(seen.resource):
         writer.set_finalizer(present=True)
+        saving.announce(run, seen.resource, None)
         run.check()
         attempt.client.delete(crd.path(seen.namespace, seen.name), {"preconditions": {"uid": seen.uid}})
     run.require_cleanup()

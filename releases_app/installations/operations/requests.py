@@ -6,7 +6,8 @@ from typing import NamedTuple, Self
 from project.common import waves
 from project.common.trees import Tree
 from project.operations.run import Run
-from project.operations.stored import Memo, Request, Stored
+from project.operations.stored import Request, Stored
+from releases_app.specs.saving import SavingMemo
 
 
 class Reconciling(Request):
@@ -58,7 +59,7 @@ class HostProgress(Stored):
     keeps_pod: bool = False  # its StatefulSet is being made anew, for a larger claim template
 
 
-class InstallationMemo(Memo):
+class InstallationMemo(SavingMemo):
     uid: str = ""  # of the resource
     edition: str = ""
     is_checked: bool = False  # the manifest was, before it was saved

@@ -14,6 +14,7 @@ from releases_app.installations.operations.requests import InstallationRequest
 from releases_app.installations.plan import snapshots
 from releases_app.installations.plan.rollout import Rollout, plan_rollout
 from releases_app.installations.plan.shown import require_accepted
+from releases_app.specs import saving
 
 
 def rehearse(client: KubeClient, request: InstallationRequest) -> Rollout:
@@ -45,6 +46,7 @@ def _apply(attempt: Attempt) -> Outcome:
         require_accepted(rollout.refusals)
         run.memo.is_checked, run.at_hand = True, rollout.seen
         run.remember()
+    saving.announce(run, resources.find(attempt.client, request.manifest), request.manifest.get("spec") or {})
     for document in (*request.templates, request.manifest):
         run.check()
         resources.write(attempt.client, document)

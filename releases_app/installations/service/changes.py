@@ -30,7 +30,9 @@ from releases_app.installations.plan import shown
 from releases_app.installations.plan.deletion import plan_deletion
 from releases_app.installations.plan.shown import InstallationPlan, require_accepted
 from releases_app.installations.service import queries
+from releases_app.specs.history import Step
 
+DATA_STAYS_LOST = "This creates the installation again. Data on volumes that were deleted with it does not come back."
 TEMPLATES_WAIT = "A changed template reaches an installation with that installation's next rollout."
 
 
@@ -85,6 +87,21 @@ def going_back(actor: Actor, namespace: str, name: str) -> InstallationChange:
     if not (completed := _existing(client, namespace, name).ledger.completed):
         raise Conflict(f"No rollout of {namespace}/{name} has completed, so there is no spec to go back to.")
     return _rolling(actor, client, "Take back", completed.manifest, pinned=completed.templates)
+
+
+def reverting(actor: Actor, namespace: str, name: str, step: Step) -> InstallationChange:
+    """Only the spec goes back. Labels, annotations and templates stay as they are now."""
+    client = _client(actor, "revert a change of an installation")
+    access.require_namespace(DEFAULT, namespace)
+    step.require_revertible(live := client.find(crd.path(namespace, name)))
+    if not step.before:
+        return deleting(actor, namespace, name)
+    if live:
+        manifest = {**resources.manifest_of(live), "spec": step.before["spec"]}
+        return _rolling(actor, client, "Revert", manifest, is_edit=True)
+    change = _rolling(actor, client, "Recreate", step.before)
+    change.plan.notes.insert(0, DATA_STAYS_LOST)
+    return change
 
 
 def deleting(actor: Actor, namespace: str, name: str) -> InstallationChange:

@@ -23,9 +23,7 @@ from releases_app.installations.operations.delete import DELETE
 from releases_app.installations.operations.requests import InstallationRequest
 from releases_app.installations.operations.rollout import ROLLOUT
 from releases_app.installations.service import queries
-
-# Kubernetes names a writer after its user agent, and ours is that of the client library.
-OUR_MANAGER = "OpenAPI-Generator"
+from releases_app.specs.history import OUR_MANAGER
 
 _BEFORE_A_DOCUMENT = re.compile(r"(?m)^(?=---(?:\s|$))")
 _IS_INSTALLATION = re.compile(rf"(?m)^kind:\s*[\"']?{KIND}\b")

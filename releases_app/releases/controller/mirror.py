@@ -25,6 +25,7 @@ from releases_app.guards.models import GuardSettings
 from releases_app.helm import archives, records
 from releases_app.releases.controller import rating
 from releases_app.releases.models import (
+    DriftedObject,
     Release,
     Revision,
     Summary,
@@ -195,7 +196,7 @@ class Mirror:
         for row in _revisions_among(self._cluster, set(namespaces), set(names)):
             newest.setdefault((row.namespace, row.name), row)
         for namespace, name in releases - newest.keys():
-            for table in (Release, GuardSettings):
+            for table in (Release, GuardSettings, DriftedObject):
                 table.objects.filter(cluster=self._cluster, namespace=namespace, name=name).delete()
         summaries = (
             Release(**{field.attname: getattr(row, field.attname) for field in Summary._meta.fields})

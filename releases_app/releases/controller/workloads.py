@@ -18,7 +18,7 @@ from project.kube.watch import Event, Watch
 from project.storage import prepared
 from project.storage.transactions import storable
 from releases_app.helm.manifests import WORKLOADS, release_marked_on
-from releases_app.releases.controller import config_map_releases, rating
+from releases_app.releases.controller import config_map_releases, drift_rounds, rating
 from releases_app.releases.models import Release, Workload, WorkloadListing
 
 API_VERSION = "apps/v1"
@@ -98,6 +98,8 @@ class WorkloadMirror:
         self._record("")
 
     def changed(self, events: list[Event]) -> None:
+        for event in events:
+            drift_rounds.notice(self._term.cluster.name, event)
         with self._lock:
             self._store({_key(event.object): None if event.type == "DELETED" else event.object for event in events})
 

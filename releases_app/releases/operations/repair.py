@@ -6,6 +6,7 @@ from project.operations.kinds import HELM_POOL, Done, Outcome, StepKind
 from project.operations.run import Run
 from releases_app.plans import applier, clearance
 from releases_app.plans.memo import HelmMemo
+from releases_app.releases.observed import known_drift
 from releases_app.releases.operations import steps, surprises
 from releases_app.releases.plan import common
 from releases_app.releases.plan.survey import Survey, fingerprint
@@ -26,6 +27,7 @@ def _plan_step(run: Run[RepairRequest, RepairMemo]) -> Outcome:
     # A queued request must not reach a release that took this one's name.
     if all(header.uid != run.request.known_record for header in survey.history):
         raise Conflict(f"The release {release} was replaced after this repair was requested.")
+    known_drift.note(release, survey.history, survey.findings, None, run.writing)
     held = clearance.clear(run, plan := survey.draft(run.masker).plan)
     if question := surprises.question(run, plan, common.inputs(survey.history)) or held:
         return question
@@ -48,7 +50,11 @@ def _restore_step(run: Run[RepairRequest, RepairMemo]) -> Outcome:
     draft = survey.draft(run.masker, [each for each in survey.findings if each.live or each.has_drifted])
     planned = run.operation.planned
     draft.plan.notes, draft.plan.unchanged = planned.notes, planned.unchanged
-    return applier.apply(run, draft) or Done("Every planned object is as the release has it.")
+    if held := applier.apply(run, draft):
+        return held
+    with run.writing():
+        known_drift.forget(survey.release, survey.findings)
+    return Done("Every planned object is as the release has it.")
 
 
 KIND = kinds.register(

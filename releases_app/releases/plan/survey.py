@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from django.utils import timezone
+
 from project.clusters import access
 from project.common.errors import Conflict
 from project.common.masking import Masker
@@ -16,7 +18,7 @@ from releases_app.helm.records import Header, Record
 from releases_app.helm.store import ReleaseRef
 from releases_app.plans import planner
 from releases_app.plans.intents import Repair
-from releases_app.releases.observed import secrecy
+from releases_app.releases.observed import known_drift, secrecy
 from releases_app.releases.plan import common
 
 _ON_RECREATING = {
@@ -27,11 +29,12 @@ _ON_RECREATING = {
 
 def report(release: ReleaseRef) -> Tree:
     """Against the last deployed revision."""
-    client, history = access.client(release.cluster), release.existing_history()
+    began, client, history = timezone.now(), access.client(release.cluster), release.existing_history()
     if (deployed := store.last_deployed(history)).status != "deployed":
         raise Conflict(f"The release {release} has no deployed revision to compare the cluster with.")
     record, masker = release.read(deployed.revision), secrecy.masker_for(release, history)
     findings = drift.survey(client, record.objects, masker)
+    known_drift.note(release, history, findings, began)
     items = [
         {**each.entry(masker), "reason": masker.text(str(each.problem or ""))}
         for each in findings

@@ -16,7 +16,7 @@ from project.storage.prepared import one_of, prepared
 from releases_app.helm import records
 from releases_app.helm.store import ReleaseRef
 from releases_app.releases.models import PENDING_PATIENCE, Release, Revision, locked_for_long, unattended
-from releases_app.releases.observed import newer
+from releases_app.releases.observed import known_drift, newer
 
 STATUSES = (
     *("deployed", "failed", "held", "stuck", "pending-install", "pending-upgrade", "pending-rollback"),
@@ -66,13 +66,14 @@ def namespaces(actor: Actor) -> list[str]:
 
 
 def complete(releases: Iterable[Release]) -> list[Release]:
-    """Sets `stuck`, `held`, `has_way_back`, `newer_version` and `newer_chart`, in a fixed number of queries."""
+    """Sets `stuck`, `held`, `has_way_back`, `drifted` and the newer chart, in a fixed number of queries."""
     rows = list(releases)
     note_stuck_and_held(rows)
     revertible = set(_with_ways_back({row.id for row in rows if row.revision > 1}))
     for release in rows:
         release.has_way_back = release.id in revertible
     newer.annotate(rows)
+    known_drift.annotate(rows)
     return rows
 
 

@@ -48,6 +48,7 @@ class ReleaseOut(Schema):
         description="healthy, progressing, degraded, unhealthy or unknown. Empty without workloads, and in a history.",
     )
     health_reason: str = Field(default="", description="What is wrong with its worst workload.")
+    drifted: int = Field(description="How many objects the last check found edited or missing. 0 if none was made.")
     newer_version: str = Field(description="A newer version of its chart in a repository, if there is one.")
     newer_chart: str = Field(description="Where that is, as `repository/name`.")
 

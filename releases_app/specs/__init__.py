@@ -1,0 +1,1 @@
+"""The history of the specs of installations and dogus, on the timeline."""
