@@ -8,6 +8,7 @@ from project.kube.health import DEGRADED, UNHEALTHY
 from releases_app.charts import ordering
 
 UNINSTALLED = "uninstalled"
+MISSING = "Its stack declares it, and it is not installed."
 
 
 class State(NamedTuple):

@@ -44,6 +44,16 @@ class FleetCellOut(BaseModel):
     oddities: list[str] = Field(description="Why it stands out, if it does.")
 
 
+class FleetMissingOut(BaseModel):
+    model_config = ConfigDict(from_attributes=True)
+
+    cluster: str
+    stack: str = Field(validation_alias=AliasPath("sync", "stack"))
+    sync: str = Field(
+        validation_alias=AliasPath("sync", "state"), description="out of sync, or pending during a rollout."
+    )
+
+
 class FleetRowOut(Schema):
     namespace: str
     name: str
@@ -51,6 +61,7 @@ class FleetRowOut(Schema):
     version: str = Field(description="The version that most cells have. Of several that are as common, the newest.")
     odd: bool = Field(validation_alias="is_odd")
     cells: list[FleetCellOut] = Field(validation_alias="installed", description="For each cluster that has it.")
+    missing: list[FleetMissingOut] = Field(description="For each cluster that lacks it, though a stack declares it.")
 
 
 class FleetOut(Schema):

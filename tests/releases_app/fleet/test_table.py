@@ -8,6 +8,7 @@ from django.utils import timezone
 
 from project.accounts.models import User
 from project.clusters.models import Cluster
+from project.operations.models import Operation
 from releases_app.releases.models import Release
 from releases_app.stacks.models import Member, Stack
 
@@ -89,6 +90,31 @@ def test_a_cell_says_whether_it_is_in_sync(fleet, logged_in):
     ]
     assert (web["cells"][0]["stack"], web["cells"][0]["sync"]) == ("", "")
     assert re.findall(r">([a-z ]+ sync)<", client.get("/fleet").text) == ["in sync", "out of sync"]
+
+
+def test_a_release_that_a_stack_declares_and_a_cluster_lacks_is_missing(fleet, logged_in):
+    def missing(client, query=""):
+        rows = client.get(f"/api/v1/fleet?{query}").json()["items"]
+        return [(row["name"], row["odd"], *cell.values()) for row in rows for cell in row["missing"]]
+
+    declare(gone := Release.objects.filter(name="db", cluster="eu"))
+    declare(nowhere := Release.objects.filter(namespace="shop"))
+    gone.delete()
+    nowhere.delete()
+    client = logged_in("viewer")
+    db, *web = [
+        (name, True, at, "all", "out of sync") for name, at in (("db", "eu"), ("web", "default"), ("web", "eu"))
+    ]
+    assert missing(client) == missing(client, "odd=true") == [db, *web]  # of `us` nothing is known
+    assert missing(client, "q=SHOP") == missing(client, "namespace=shop") == web
+    page = client.get("/fleet").text
+    assert page.count("Its stack declares it, and it is not installed.") == 3
+    assert 'href="#cell-eu/data/db"' in page and 'id="cell-eu/data/db"' in page
+
+    (clerk := Client()).force_login(User.objects.create(username="ada", role="viewer", scopes=["eu/data"]))
+    assert missing(clerk) == [db] and "shop/web" not in cells(clerk)
+    Operation.objects.create(kind="stack.rollout", target="stack:all", state="running", started_at=timezone.now())
+    assert missing(clerk) == [("db", False, "eu", "all", "pending")]
 
 
 def test_a_cluster_that_is_away_is_not_said_to_lack_a_release(fleet, logged_in):
