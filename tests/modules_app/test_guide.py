@@ -24,7 +24,9 @@ def test_the_module_in_the_manual_works_as_written(platform, cluster):
         return done.stdout
 
     guide = (REPOSITORY / "docs/getting-started/first-module.md").read_text()
-    _, validated, tested = map(run, re.findall(r"(?m)^python (.+)", guide))
+    commands = re.findall(r"(?m)^python (.+)", guide)
+    written, validated, tested = map(run, commands)
+    assert re.findall(r"(?m)^  python (.+)", written.replace(str(platform.folder), "examples")) == commands[1:]
     assert "0 errors and 0 warnings" in validated and "1 passed" in tested
     platform.start()
     eventually(is_current)

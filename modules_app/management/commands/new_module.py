@@ -1,4 +1,5 @@
 import shlex
+import sys
 from argparse import ArgumentParser
 from pathlib import Path
 from typing import Any
@@ -21,4 +22,9 @@ class Command(BaseCommand):
 
     def handle(self, *args: Any, **options: Any) -> None:
         folder = shlex.quote(str(starter.write(options["dir"], options["name"])))
-        self.stdout.write(f"Wrote {folder}. To check it:\n\n  quarterdeck validate {folder}\n  pytest {folder}")
+        is_checkout = Path(sys.argv[0]).name == "manage.py"
+        program = f"python {shlex.quote(sys.argv[0])}" if is_checkout else "quarterdeck"
+        self.stdout.write(
+            f"Wrote {folder}. To check it:\n\n  {program} validate {folder}\n  python -m pytest {folder}\n\n"
+            "The test needs a Python that has both Quarterdeck and pytest."
+        )
