@@ -14,5 +14,6 @@ class ModulesConfig(AppConfig):
             "operations.save_settings",
             "controller.startup",
             "service.known_secrets",
+            "service.settings_timeline",
         ):
             import_module(f"{self.name}.{registering}")

@@ -117,6 +117,8 @@ WORKER_POOLS = {
 LEASE_SECONDS = 15.0
 SHUTDOWN_GRACE = env.seconds("QUARTERDECK_SHUTDOWN_GRACE", "5s")
 KEEP_OPERATIONS = env.integer("QUARTERDECK_KEEP_OPERATIONS", default=5000, minimum=1)
+KEEP_CHANGES = env.integer("QUARTERDECK_KEEP_CHANGES", default=100_000, minimum=1)
+KEEP_CHANGES_DAYS = env.integer("QUARTERDECK_KEEP_CHANGES_DAYS", default=90, minimum=1)
 REDIS_URL = brokers.redis_url()
 Q_CLUSTER = {
     "name": "quarterdeck",

@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
+from modules_app.config import timeline
+from modules_app.config.timeline import UNREADABLE
 from modules_app.models import ConfigChange, ConfigWrite, Global, Module, Scope, SeenConfig
 from modules_app.values.config import MAINTENANCE_SUFFIX, changed_keys
 from modules_app.values.names import ENABLED_SUFFIX, GLOBAL, values_key
@@ -19,7 +21,6 @@ from project.web.authorship import OUTSIDE
 TOPIC = "config-changes"
 CHANGES_PER_KEY = 100
 WRITE_IS_AWAITED_FOR = timedelta(days=1)
-UNREADABLE = "(not readable)"
 
 # One edit may change a key of every module, and no module starts before all are recorded.
 _writes = prepared(lambda key: ConfigWrite.objects.filter(key=key).order_by("id"))
@@ -60,8 +61,11 @@ def record(name: str, config_map: Tree | None) -> None:
             return
         SeenConfig(id=1, name=name, data=data).save()
         known = seen.data if seen else data
-        for key, scopes in mark_due(changed_keys(known, data)).items():
+        changes = [
             _record_key(key, known.get(key), data.get(key), config_map, now, scopes)
+            for key, scopes in mark_due(changed_keys(known, data)).items()
+        ]
+        timeline.record([each for each in changes if each], known, now)
         feed.publish(TOPIC)
 
 
@@ -87,7 +91,7 @@ def mark_due(keys: list[str]) -> dict[str, list[Scope]]:
 
 def _record_key(
     key: str, old: str | None, new: str | None, config_map: Tree | None, now: datetime, scopes: list[Scope]
-) -> None:
+) -> ConfigChange | None:
     change = ConfigChange(key=key, before=_read(key, old), after=_read(key, new))
     if ours := next((write for write in _writes(key) if write.text == _listed(new)), None):
         change.source, change.by, change.operation_id, change.at = ours.source, ours.by, ours.operation_id, ours.at
@@ -95,12 +99,13 @@ def _record_key(
     else:
         change.source, (change.by, change.at) = OUTSIDE, _manager(config_map, key) or ("", now)
     if digest(change.before) == digest(change.after):  # only comments or layout
-        return
+        return None
     for scope in scopes:
         change.secrets += scope.secrets_in(mapping_at(change.before, key), mapping_at(change.after, key))
     change.save()
     if surplus := _changes(key)[CHANGES_PER_KEY:]:
         ConfigChange.objects.filter(id__in=surplus).delete()
+    return change
 
 
 def _listed(text: str | None) -> list[str]:

@@ -15,6 +15,7 @@ from modules_app.service.inspection import owner_key
 from modules_app.service.modules import Section
 from project.common import value_changes
 from project.common.errors import Invalid
+from project.common.masking import Masker
 from project.common.targets import Target
 from project.common.trees import mapping_at
 from project.storage import keys
@@ -66,13 +67,18 @@ def authors_since(scope: Section, since: datetime) -> list[Author]:
     return [Author.of(row.source, row.by, row.at, row.operation_id) for row in rows if row.at >= _earliest(row, since)]
 
 
-def edits(scope: Section, q: str = "") -> list[Edit]:
-    """Newest first. A secret that any entry knows is hidden in all, since it may have been replaced since."""
-    rows = list(ConfigChange.objects.filter(key__in=journal.keys_of(scope)))
+def masker_for(scope: Section, rows: list[ConfigChange]) -> Masker:
+    """A secret that any of the rows knows is hidden in all, since it may have been replaced since."""
     sections = [mapping_at(side, scope.key) for row in rows for side in (row.before, row.after)]
     masker = keys.new_masker().learn_values(*sections)
     masker.learn_secrets([*inputs.secrets(Global.get(), scope), *scope.secrets_in(*sections)])
-    masker.learn_secrets(secret for row in rows for secret in row.secrets)
+    return masker.learn_secrets(secret for row in rows for secret in row.secrets)
+
+
+def edits(scope: Section, q: str = "") -> list[Edit]:
+    """Newest first."""
+    rows = list(ConfigChange.objects.filter(key__in=journal.keys_of(scope)))
+    masker = masker_for(scope, rows)
 
     def edit(row: ConfigChange) -> Edit:
         # The key is left out of the masking, or a module called `credentials` would show nothing at all.

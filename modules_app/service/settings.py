@@ -17,7 +17,7 @@ from modules_app.runner import verdicts
 from modules_app.service import modules
 from modules_app.service.modules import Section
 from modules_app.values.config import MAINTENANCE_MODE, MAINTENANCE_SUFFIX, ConfigData
-from modules_app.values.names import ENABLED_SUFFIX
+from modules_app.values.names import ENABLED_SUFFIX, parse_flag
 from project.accounts.roles import Actor, Role
 from project.common import values_files, yaml
 from project.common.errors import Conflict, Invalid, StalePlan, TooLarge
@@ -40,7 +40,7 @@ Keys = dict[str, str | None]
 # What it means to write each of a section's keys, by the key's suffix.
 _EDITS: dict[str, Callable[[str | None], str]] = {
     "": lambda text: "Change the settings of",
-    ENABLED_SUFFIX: lambda text: "Enable" if text == "true" else "Disable",
+    ENABLED_SUFFIX: lambda text: {True: "Enable", False: "Disable"}.get(parse_flag(text), "Reset the flag of"),
     MAINTENANCE_SUFFIX: lambda text: "Start maintenance of" if text else "End maintenance of",
 }
 
@@ -164,11 +164,15 @@ def changing(
     values: Tree | str | None = None,
     enabled: bool | None = None,
     maintenance: bool | None = None,
+    texts: Keys | None = None,
     version: str | None = None,
     accept_refusals: Sequence[str] | None = None,
     plan: uuid.UUID | None = None,
 ) -> Save:
-    """None leaves that part as it is. `version` is that of the settings which the caller started from."""
+    """None leaves that part as it is. `version` is that of the settings which the caller started from.
+
+    `texts` are keys as the ConfigMap has had them before.
+    """
     actor.require(Role.OPERATOR, "change a module's settings")
     current = Settings.read(actor, name)
     scope = current.scope
@@ -178,7 +182,9 @@ def changing(
         raise Conflict(f"The module {name} has no folder, so its settings would have no effect.")
     if isinstance(scope, Global) and (enabled, maintenance) != (None, None):
         raise Invalid("The global settings have no `enabled` and no `maintenance`.")
-    asked: Keys = {} if values is None else {scope.key: _text(current, values)}
+    asked: Keys = {key: text for key, text in (texts or {}).items() if key in current.keys}
+    if values is not None:
+        asked[scope.key] = _text(current, values)
     if enabled is not None:
         asked[scope.key + ENABLED_SUFFIX] = str(enabled).lower()
     if maintenance is not None:
@@ -191,10 +197,10 @@ def changing(
         if asked and data != named.request.data:
             raise StalePlan("The plan is stale: it was not previewed with these settings. Preview again.")
         data, request = named.request.data, named.request.but(accept_refusals=accepted)
-    flag, remarks = data.get(scope.key + ENABLED_SUFFIX), []
-    if scope.key in data or flag == "true":
+    flag, remarks = parse_flag(data.get(scope.key + ENABLED_SUFFIX)), []
+    if scope.key in data or flag:
         layers = scope.layers.with_config(current.config.but(data).section(scope.key), SOURCE)
-        remarks = [] if flag == "false" else verdicts.on_unsaved(scope, layers, keys.new_masker())
+        remarks = [] if flag is False else verdicts.on_unsaved(scope, layers, keys.new_masker())
     edits = [f"{_EDITS[key.removeprefix(scope.key)](text)} {scope.name}" for key, text in data.items()]
     title = edits[0] if len(edits) == 1 else f"{_EDITS[''](None)} {scope.name}"
     return Save(

@@ -5,7 +5,7 @@ A subject checks the request and says how to plan it. What a plan binds and appr
 
 import uuid
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Generic, Self
 
@@ -55,6 +55,9 @@ class Change(ABC, Generic[R]):
     cause: str = ""
     supersede_key: str = ""
     audited: str = ""
+    # For a change that is made on behalf of something else, such as a revert.
+    purpose: str = ""  # its operation's cause and its audit entry begin with this
+    warnings: Sequence[str] = ()  # its plan's notes begin with these
 
     @abstractmethod
     def draw_up(self) -> tuple[Plan, R]:
@@ -79,12 +82,12 @@ class Change(ABC, Generic[R]):
             title=self.title,
             lanes=self.lanes,
             request=request,
-            cause=self.cause,
+            cause=f"{self.purpose} {self.cause}".strip(),
             actor=self.actor,
             supersede_key=self.supersede_key,
             plan=plan,
             namespaces=namespaces,
-            audited=self.audited,
+            audited=f"{self.purpose} {self.audited}".strip(),
         )
 
     def naming(self, plan: uuid.UUID | None, *, asks_about_losses: bool = False) -> Self:
@@ -127,10 +130,13 @@ class Change(ABC, Generic[R]):
         """For a route with `CHANGE_RESPONSES`."""
         return Status(200, self.preview().shown()) if dry_run else Status(202, OperationOut.from_orm(self.submit()))
 
+    def warning_of(self, plan: Plan) -> Plan:
+        return replace(plan, notes=[*self.warnings, *plan.notes]) if self.warnings else plan
+
     def _drawn_up(self) -> tuple[Plan, R]:
         with confinement.acting(self.actor, self.target.cluster, self.target.namespace):
             plan, request = self.draw_up()
-        return plan, self._limited(request)
+        return self.warning_of(plan), self._limited(request)
 
     def _limited(self, request: R) -> R:
         if self.actor.is_limited:

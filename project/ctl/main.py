@@ -7,7 +7,7 @@ from argparse import Namespace
 from collections.abc import Callable
 
 from project.common.errors import Problem
-from project.ctl import access, markdown, operations, options, reading, releases, stacks, terminal
+from project.ctl import access, markdown, operations, options, reading, releases, stacks, terminal, timeline
 from project.ctl.client import Client
 from project.ctl.exits import Exit, Stop
 
@@ -25,6 +25,8 @@ _COMMANDS: dict[str, Callable[[Client, Namespace], Exit]] = {
     **dict.fromkeys(("diff", "apply"), stacks.apply),
     "promote": stacks.promote,
     "undo": stacks.undo,
+    "changes": timeline.changes,
+    "revert": timeline.revert,
     "wait": operations.wait,
     **dict.fromkeys(("approve", "skip", "cancel", "pause", "resume", "retry"), operations.steer),
 }

@@ -37,6 +37,15 @@ FILTERS = {
     "installations": ("namespace", "state"),
     "operations": ("state", "kind", "target"),
 }
+CHANGE_FILTERS = {
+    "since": "a time in UTC, or a duration before now such as 1h",
+    "until": "as --since",
+    "cluster": None,
+    "namespace": None,
+    "kind": "such as release, module-settings or drift",
+    "by": "a name, or outside, controller or hook",
+    "target": "such as release:default/shop/web or module:gateway",
+}
 
 _Command = Callable[[str, str], argparse.ArgumentParser]
 
@@ -64,6 +73,7 @@ def parse(words: list[str]) -> argparse.Namespace:
 
     for add in (_add_lists, _add_release_changes, _add_release_reads, _add_stacks, _add_rollouts, _add_steering):
         add(command)
+    _add_timeline(command)
     given = argparse.Namespace(**{**_DEFAULTS, **vars(parser.parse_args(words or ["--help"]))})
     if given.json and given.format == "markdown":
         parser.error("--json and --format markdown exclude each other")
@@ -185,6 +195,24 @@ def _add_rollouts(command: _Command) -> None:
     for rollout in (promote, undo):
         _add_formats(rollout)
         _add_change(rollout)
+
+
+def _add_timeline(command: _Command) -> None:
+    changes = command("changes", "List what has changed, whoever changed it, or show one change")
+    changes.add_argument("change", nargs="?", type=number, metavar="ID")
+    for name, about in CHANGE_FILTERS.items():
+        changes.add_argument(f"--{name}", *(["-n"] if name == "namespace" else []), type=filled, help=about)
+    changes.add_argument("--limit", type=number, default=50, metavar="N", help="50 by default")
+    changes.add_argument("--diff", action="store_true", help="show each one's diff")
+    changes.add_argument("--full", action="store_true", help="unfold long diffs")
+    revert = command("revert", "Revert a change of the timeline, and follow that")
+    revert.add_argument("change", type=number, metavar="ID")
+    revert.add_argument(
+        "--accept-refusal", action="append", default=[], metavar="KIND/NAME", help="go on although a dry run refuses it"
+    )
+    revert.add_argument("--force-conflicts", action="store_true", help="take over fields that others have changed")
+    _add_showing(revert)
+    _add_change(revert)
 
 
 def _add_steering(command: _Command) -> None:

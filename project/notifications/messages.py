@@ -18,17 +18,17 @@ _LEADS = {Event.FAILURE: "Failed", Event.APPROVAL: "Needs approval", Event.RECOV
 
 def about(operation: Operation, event: Event) -> Tree:
     """It leaves the site, so of an error it holds only the start, without what a hook or a template printed."""
-    title = _masked(operation.title)
-    detail = {Event.FAILURE: headline(_masked(operation.error)), Event.APPROVAL: _masked(operation.reason)}.get(event)
+    title = masked(operation.title)
+    detail = {Event.FAILURE: headline(masked(operation.error)), Event.APPROVAL: masked(operation.reason)}.get(event)
     is_retried = event == Event.FAILURE and not operation.is_finished
     url = public_address(operation.get_absolute_url()) if settings.PUBLIC_URL else ""
-    name = f"<{_escaped(url)}|Operation {operation.id}>" if url else f"Operation {operation.id}"
+    name = f"<{escaped(url)}|Operation {operation.id}>" if url else f"Operation {operation.id}"
     asker = f", requested by {operation.requested_by}" if operation.requested_by else ""
     lines = [
-        f"*{'Failing, and being retried' if is_retried else _LEADS[event]}:* {_escaped(title)}",
-        _escaped(detail or ""),
-        _escaped(_masked(_how_far(operation))) if event == Event.FAILURE else "",
-        name + _escaped(f" on {operation.target}{asker}"),
+        f"*{'Failing, and being retried' if is_retried else _LEADS[event]}:* {escaped(title)}",
+        escaped(detail or ""),
+        escaped(masked(_how_far(operation))) if event == Event.FAILURE else "",
+        name + escaped(f" on {operation.target}{asker}"),
     ]
     facts = {field: getattr(operation, field) for field in ("id", "kind", "target", "state", "requested_by")}
     return {
@@ -48,13 +48,13 @@ def _how_far(operation: Operation) -> str:
 
 
 def trial(by: str) -> Tree:
-    return {"text": _escaped(f"A test from Quarterdeck, sent by {by}."), "operation": None}
+    return {"text": escaped(f"A test from Quarterdeck, sent by {by}."), "operation": None}
 
 
-def _masked(text: str) -> str:
+def masked(text: str) -> str:
     return storable(boundary.hide(text), MAX_TEXT)
 
 
-def _escaped(text: str) -> str:
+def escaped(text: str) -> str:
     """Or a release's name or an error could mention `<!channel>`, or pose as a link."""
     return text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")

@@ -10,6 +10,7 @@ class Event(models.TextChoices):
     FAILURE = "failure", "Failures"
     APPROVAL = "approval", "Requests for approval"
     RECOVERY = "recovery", "Recoveries"
+    CHANGE = "change", "Every change"
 
 
 class Endpoint(models.Model):

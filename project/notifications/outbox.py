@@ -43,6 +43,10 @@ def consider(operation: Operation) -> None:
         told.delete()
 
 
+def listening_for(event: Event) -> list[Endpoint]:
+    return [each for each in _endpoints() if each.enabled and event in each.events]
+
+
 def add(endpoint: Endpoint, event: str, title: str, message: Tree, operation_id: int | None = None) -> Delivery:
     with writing() as now:
         feed.publish(TOPIC)

@@ -17,6 +17,7 @@ from project.site.live.api import router as notices
 from project.site.notifications.api import router as notifications
 from project.site.operations.api import router as operations
 from project.site.search.api import router as search
+from project.site.timeline.api import router as timeline
 from project.web import errors
 from project.web.api import (
     AUTHENTICATION,
@@ -86,6 +87,7 @@ api.add_router("", dogus)
 api.add_router("", installations)
 api.add_router("/dependencies", dependencies)
 api.add_router("/operations", operations)
+api.add_router("/changes", timeline)
 api.add_router("/notices", notices)
 api.add_router("/notifications", notifications)
 api.add_router("", accounts)

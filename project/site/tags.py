@@ -7,6 +7,8 @@ from project.common.targets import Target
 from project.operations import kinds, queries, questions, rights
 from project.operations.models import STEPS_DONE, Operation
 from project.operations.planning import Loss, Plan
+from project.timeline import kinds as change_kinds
+from project.timeline.models import Entry
 from project.web import typed_forms
 from releases_app.releases.models import Release
 from releases_app.stacks.observed import sync
@@ -49,6 +51,16 @@ def is_an(target: str, kind: str) -> bool:
 @register.filter
 def subject(target: str) -> str:
     return Target.parse(target).title
+
+
+@register.filter
+def kind_label(entry: Entry) -> str:
+    return change_kinds.named(entry.kind).label
+
+
+@register.filter
+def is_revertible_by(entry: Entry, actor: Actor) -> bool:
+    return entry.can_revert and change_kinds.named(entry.kind).is_offered_to(actor)
 
 
 @register.filter

@@ -18,6 +18,7 @@ from project.notifications import delivery
 from project.operations import upkeep as operations
 from project.operations.planning import Plan
 from project.site.accounts import oidc
+from project.timeline import retention
 from project.web.idempotency import once
 from releases_app.charts import upkeep as charts
 from releases_app.dogus.controller import watches as dogus
@@ -59,7 +60,7 @@ CONTROLLER: list[Task] = [
     operations.keep_time,
     operations.keep_tidy,
     delivery.keep_delivering,
-    _every(300, once.prune, delivery.tidy, stacks.drop_previews),
+    _every(300, once.prune, delivery.tidy, stacks.drop_previews, retention.prune),
     _every(settings.DRIFT_INTERVAL, stacks.check_drift),
     _every(30, scratch.sweep),
     _every(5, freezes.expire),

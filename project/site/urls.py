@@ -11,6 +11,7 @@ from project.site.controls import views as controls
 from project.site.notifications import views as notifications
 from project.site.operations import views as operations
 from project.site.search import views as search
+from project.site.timeline import views as timeline
 from project.web import errors
 from releases_app.dependencies.web import views
 
@@ -45,6 +46,9 @@ urlpatterns = [
     path("change-control/rules", controls.add_rule, name="approval-rule-add"),
     path("change-control/rules/<int:rule_id>/remove", controls.remove_rule, name="approval-rule-remove"),
     path("dependencies", views.dependencies_page, name="dependencies"),
+    path("changes", timeline.timeline, name="timeline"),
+    path("changes/<int:entry_id>", timeline.change_page, name="timeline-change"),
+    path("changes/<int:entry_id>/revert", timeline.revert, name="timeline-revert"),
     path("operations", operations.operation_list, name="operations"),
     path("operations/<int:operation_id>", operations.operation_page, name="operation"),
     path("operations/<int:operation_id>/<action>", operations.steer, name="operation-steer"),

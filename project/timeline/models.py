@@ -25,16 +25,29 @@ class Entry(models.Model):
     number = models.BigIntegerField(null=True)  # its kind's, such as the revision
     detail = EncryptedField(default=dict)  # what its kind needs for the diff and the revert
 
+    # For showing, and not stored. `queries` sets them.
+    obstacle = ""
+    diff = ""
+    diff_error = ""
+
     class Meta:
         ordering = ["-at", "-id"]
         indexes = [
             models.Index(fields=["at", "id"], name="entries_in_order"),
             models.Index(fields=["target", "at", "id"], name="entries_of_a_target"),
             models.Index(fields=["kind", "at", "id"], name="entries_of_a_kind"),
+            models.Index(fields=["cluster", "at", "id"], name="entries_of_a_cluster"),
+            models.Index(fields=["namespace", "at", "id"], name="entries_of_a_namespace"),
+            models.Index(fields=["by", "at", "id"], name="entries_of_an_author"),
+            models.Index(fields=["source", "at", "id"], name="entries_of_a_source"),
         ]
 
     def get_absolute_url(self) -> str:
-        return reverse("change", args=[self.id])
+        return reverse("timeline-change", args=[self.id])
+
+    @property
+    def can_revert(self) -> bool:
+        return not self.obstacle
 
     @property
     def subject(self) -> Target:
@@ -48,6 +61,9 @@ class Entry(models.Model):
 class HealthTurn(models.Model):
     """A target has turned unwell, or well again."""
 
+    FAILED = "failed"  # the change itself
+    GONE = "gone"  # it was unwell, and has no health any more
+
     after = models.ForeignKey(Entry, models.CASCADE, related_name="turns")  # the target's latest change until then
     at = models.DateTimeField()
     health = models.CharField(max_length=20)
@@ -55,3 +71,8 @@ class HealthTurn(models.Model):
 
     class Meta:
         ordering = ["id"]
+
+    @property
+    def delay(self) -> float:
+        """In seconds."""
+        return max((self.at - self.after.at).total_seconds(), 0)

@@ -1,6 +1,6 @@
 """Putting changes on the timeline. Each is put there once, however often it is seen."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from datetime import datetime
 
 from django.utils import timezone
@@ -11,12 +11,18 @@ from project.live import feed
 from project.storage import prepared
 from project.storage.prepared import one_of
 from project.storage.transactions import storable, writing
-from project.timeline.models import TOPIC, Entry
+from project.timeline import announcing
+from project.timeline.models import TOPIC, Entry, HealthTurn
 from project.web.authorship import OUTSIDE
 
 _recorded = prepared.prepared(
     lambda identities: (
         Entry.objects.filter(identity__in=one_of(identities)).order_by().values_list("identity", flat=True)
+    )
+)
+_turns_since = prepared.prepared(
+    lambda targets, since: HealthTurn.objects.filter(after__target__in=one_of(targets), at__gte=since).values_list(
+        "id", "at", "after__target", "after__at"
     )
 )
 
@@ -37,7 +43,7 @@ def entry(
 ) -> Entry:
     """`identity` is any JSON that tells this change from the target's others. Each place is `cluster/namespace`."""
     return Entry(
-        identity=digest(kind, target.key, identity),
+        identity=identity_of(kind, target.key, identity),
         kind=kind,
         target=target.key,
         cluster=target.cluster,
@@ -51,6 +57,10 @@ def entry(
         number=number,
         detail=detail or {},
     )
+
+
+def identity_of(kind: str, target: str, identity: object) -> str:
+    return digest(kind, target, identity)
 
 
 def record(*entries: Entry, quietly: bool = False) -> None:
@@ -67,6 +77,17 @@ def unrecorded(entries: Collection[Entry]) -> list[Entry]:
 
 def add(entries: Collection[Entry], *, quietly: bool = False) -> None:
     """Inside the transaction that found them `unrecorded`."""
-    if entries:
-        prepared.insert(entries)
-        feed.publish(TOPIC, *(each.target for each in entries))
+    if not entries:
+        return
+    prepared.insert(entries := sorted(entries, key=lambda each: each.at))
+    feed.publish(TOPIC, *(each.target for each in entries))
+    if not quietly:
+        _take_turns(entries)
+        announcing.announce(entries)
+
+
+def _take_turns(entries: Sequence[Entry]) -> None:
+    """A change can be found after the turn of health that followed it, as drift is. `entries` are oldest first."""
+    for turn_id, turned_at, target, after in _turns_since({each.target for each in entries}, entries[0].at):
+        if between := [each for each in entries if each.target == target and after < each.at <= turned_at]:
+            HealthTurn.objects.filter(id=turn_id).exclude(health=HealthTurn.FAILED).update(after=between[-1])

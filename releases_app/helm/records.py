@@ -233,6 +233,10 @@ class Record:
     def installed_at(self) -> datetime:
         return self._time("first_deployed")
 
+    @property
+    def uninstalled_at(self) -> datetime | None:
+        return self._time("deleted") if self.header.status == "uninstalled" else None
+
     def _time(self, field: str) -> datetime:
         with suppress(ValueError, OverflowError):
             return datetime.fromisoformat(self.info(field)).astimezone(UTC)

@@ -10,3 +10,4 @@ class ReleasesConfig(AppConfig):
         for operation_kind in ("install", "upgrade", "rollback", "uninstall", "recover", "test", "repair"):
             import_module(f"{self.name}.operations.{operation_kind}")
         import_module(f"{self.name}.service.drift_entries")
+        import_module(f"{self.name}.service.timeline")

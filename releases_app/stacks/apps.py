@@ -8,3 +8,4 @@ class StacksConfig(AppConfig):
 
     def ready(self) -> None:
         import_module(f"{self.name}.operations.rollout")
+        import_module(f"{self.name}.web.timeline")

@@ -13,6 +13,7 @@ from project.storage.fields import EncryptedField
 from releases_app.helm.store import ReleaseRef
 
 TOPIC = "stacks"
+TIMELINE_KIND = "stack"
 
 
 class Stack(models.Model):

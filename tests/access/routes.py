@@ -24,6 +24,8 @@ WHO_MAY = {
 
         controls list_freezes list_approval_rules search search_everything release-changes list_release_changes
 
+        timeline timeline-change list_changes get_change
+
         releases release release-values release-manifest release-objects release-object release-object-logs
         release-values-computed release-hooks release-compare release-drift release-chart-about release-check-values
         list_all_releases list_releases get_release get_history get_values get_manifest get_resources get_resource
@@ -42,11 +44,11 @@ WHO_MAY = {
     # A planner gets as far as the preview. `Change.submit` refuses the rest.
     (VIEWER, PLANNER, LIMITED_TOO): """
         install_release upgrade_release roll_back_release uninstall_release repair_release
-        apply_stack promote_release undo_rollout
+        apply_stack promote_release undo_rollout revert_change
     """,
     (OPERATOR, OPERATOR, LIMITED_TOO): """
         release-install release-upgrade release-rollback release-uninstall release-recover release-test
-        release-drift-repair promote rollout-undo
+        release-drift-repair promote rollout-undo timeline-revert
     """,
     (VIEWER, ADMIN, LIMITED_TOO): "release-guard",
     (VIEWER, OPERATOR, UNLIMITED): """

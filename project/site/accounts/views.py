@@ -15,7 +15,7 @@ from project.administration import api_tokens, people
 from project.clusters import typed_scopes
 from project.common import moments
 from project.common.errors import Conflict, Invalid, Problem
-from project.site.accounts import audit_links
+from project.site import target_links
 from project.storage.transactions import writing
 from project.web import authorship, newer_edits
 from project.web.filters import filtered_by, matching
@@ -152,7 +152,7 @@ def audit_page(request: PageRequest) -> HttpResponse:
     context: dict[str, Any] = {"filters": filters, "actions": audit.actions}
     try:
         context["page"] = page = page_of(request, audit.search(request.user.actor, **filters))
-        links = audit_links.of(entry.target for entry in page)
+        links = target_links.of(entry.target for entry in page)
         context["rows"] = [(entry, audit.cluster_of(entry), links.get(entry.target)) for entry in page]
     except Invalid as problem:  # as while a time is being typed
         context["problem"] = problem

@@ -8,7 +8,13 @@ from project.operations import queries
 from project.operations.models import Operation
 
 # Each list's topic, with how the topics of its rows begin.
-_LISTS = {"releases": "release:", "dogus": "dogu:", "installations": "installation:", "operations": "operation:"}
+_LISTS: dict[str, str | tuple[str, ...]] = {
+    "releases": "release:",
+    "dogus": "dogu:",
+    "installations": "installation:",
+    "operations": "operation:",
+    "timeline": ("release:", "dogu:", "installation:", "module", "global"),
+}
 _SHARED = {"charts", "clusters", "controls", "stacks"}
 
 

@@ -23,7 +23,8 @@ from project.storage.transactions import storable
 from releases_app.guards import declarations
 from releases_app.guards.models import GuardSettings
 from releases_app.helm import archives, records
-from releases_app.releases.controller import rating
+from releases_app.releases.controller import rating, timeline
+from releases_app.releases.controller.timeline import Sighting
 from releases_app.releases.models import (
     DriftedObject,
     Release,
@@ -39,6 +40,7 @@ from releases_app.releases.models import (
 PAGE_SIZE = 100
 
 RevisionKey = tuple[str, str, int]
+Seen = tuple[Revision, Sighting]
 
 _IDENTITY = ["cluster", "namespace", "name"]
 _SUMMARY = [field.name for field in Summary._meta.fields if field.name not in _IDENTITY]
@@ -113,17 +115,19 @@ class Mirror:
         with terms.briefly_connected():
             rows = self._revisions.values_list("namespace", "name", "revision", "uid", "resource_version", "gate")
             unseen = {row[:3]: row[3:] for row in rows}
+            # Then every record is read, even one that is mirrored already, and nobody is notified of it.
+            is_first = timeline.is_empty(self._cluster, self._namespace)
         for page in listings.in_turn(pages):
             news = [
                 (header, secret)
                 for secret in page
                 if (header := records.header(secret))
-                and unseen.pop(_key(header), None) != (header.uid, header.resource_version, header.gate)
+                and (unseen.pop(_key(header), None) != (header.uid, header.resource_version, header.gate) or is_first)
             ]
             if news:
                 with listings.storing:
-                    self._store({_key(header): self._row(header, secret) for header, secret in news})
-        gone = list(unseen)
+                    self._store({_key(header): self._row(header, secret) for header, secret in news}, quietly=is_first)
+        gone = sorted(unseen)  # so that a release's highest revision is the last to go
         for start in range(0, len(gone), PAGE_SIZE):
             self._store(dict.fromkeys(gone[start : start + PAGE_SIZE]))
         self._coverage.listed(self._namespace)
@@ -140,7 +144,7 @@ class Mirror:
     def failed(self, problem: Problem) -> None:
         self._coverage.failed(self._namespace, problem)
 
-    def _row(self, header: records.Header, secret: Tree) -> Revision:
+    def _row(self, header: records.Header, secret: Tree) -> Seen:
         row = Revision(
             cluster_id=self._cluster,
             namespace=header.namespace,
@@ -162,7 +166,7 @@ class Mirror:
             record = records.decode(secret)
         except records.Damaged as damage:
             row.damage = storable(str(damage))
-            return row
+            return row, Sighting(header.touched_at)
         row.chart, row.chart_version, row.app_version = (
             storable(str(record.chart_metadata.get(field) or ""), 200) for field in ("name", "version", "appVersion")
         )
@@ -172,25 +176,30 @@ class Mirror:
             row.declaration = storable(declarations.annotation_of(record.chart_metadata), declarations.MAX_BYTES)
         if not header.is_locked:  # a lock's age tells whether it is stuck
             row.updated_at = record.deployed_at
-        return row
+        return row, Sighting.of(record, secret)
 
-    def _store(self, rows: dict[RevisionKey, Revision | None]) -> None:
+    def _store(self, rows: dict[RevisionKey, Seen | None], *, quietly: bool = False) -> None:
         """None deletes."""
         if not rows:
             return
         with self._coverage.term.writing():
-            for (namespace, name, revision), row in rows.items():
-                if row is None:
-                    self._revisions.filter(namespace=namespace, name=name, revision=revision).delete()
-            prepared.insert(filter(None, rows.values()), [*_IDENTITY, "revision"], [*_SUMMARY, *_OF_REVISION])
+            deleted: dict[tuple[str, str], Revision] = {}  # the highest of each release
+            for namespace, name, revision in sorted(key for key, seen in rows.items() if seen is None):
+                for row in (found := self._revisions.filter(namespace=namespace, name=name, revision=revision)):
+                    deleted[namespace, name] = row
+                found.delete()
+            stored = [seen for seen in rows.values() if seen]
+            prepared.insert((row for row, _ in stored), [*_IDENTITY, "revision"], [*_SUMMARY, *_OF_REVISION])
             releases = {key[:2] for key in rows}
-            self._summarise(releases)
+            gone = self._summarise(releases)
+            timeline.note(stored, [deleted[key] for key in gone & deleted.keys()], quietly=quietly)
             rating.update(self._cluster, releases)
             targets = [Target.release(self._cluster, namespace, name).key for namespace, name in releases]
             feed.publish(rating.TOPIC, *targets)
             waking.wake(*targets)
 
-    def _summarise(self, releases: set[tuple[str, str]]) -> None:
+    def _summarise(self, releases: set[tuple[str, str]]) -> set[tuple[str, str]]:
+        """Returns those that have no revision left."""
         namespaces, names = zip(*releases, strict=True)
         newest: dict[tuple[str, str], Revision] = {}
         for row in _revisions_among(self._cluster, set(namespaces), set(names)):
@@ -204,6 +213,7 @@ class Mirror:
             if key in releases
         )
         prepared.insert(summaries, _IDENTITY, _SUMMARY)
+        return releases - newest.keys()
 
 
 def _key(header: records.Header) -> RevisionKey:

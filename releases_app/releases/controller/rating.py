@@ -4,8 +4,10 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
+from datetime import timedelta
 
 from django.db.models import QuerySet
+from django.utils import timezone
 
 from project.common.errors import Problem
 from project.kube import health
@@ -13,10 +15,13 @@ from project.kube.health import Health
 from project.live import feed
 from project.storage.prepared import one_of, prepared
 from project.storage.transactions import storable
+from project.timeline import health as turns
+from project.timeline.models import HealthTurn
 from releases_app.helm import manifests, records
 from releases_app.releases.models import Release, Workload, WorkloadListing
 
 TOPIC = "releases"
+JUST_MADE = timedelta(minutes=10)
 
 ReleaseKey = tuple[str, str]
 WorkloadKey = tuple[str, str, str]  # kind, namespace and name
@@ -69,6 +74,21 @@ def update(cluster: str, keys: Collection[ReleaseKey]) -> None:
         alike.update(health=found.state, health_reason=found.reason)
     if changed:
         feed.publish(TOPIC, *(release.key for releases in changed.values() for release in releases))
+    turns.note(
+        {
+            release.key: found if found.state else Health(HealthTurn.GONE)
+            for found, releases in changed.items()
+            for release in releases
+            if _has_turned(release, found)
+        }
+    )
+
+
+def _has_turned(release: Release, found: Health) -> bool:
+    """Trouble that is found at a first look, or after an outage, began at no known time."""
+    if release.health in ("", health.UNKNOWN) and found.state in turns.UNWELL:
+        return timezone.now() - release.updated_at < JUST_MADE
+    return found.state != release.health
 
 
 def _rate(release: Release, seen: Mapping[WorkloadKey, Health], listings: Mapping[tuple[str, str], str]) -> Health:

@@ -14,10 +14,13 @@ from project.operations.kinds import Wait
 from project.operations.models import Operation, State
 from project.operations.planning import Plan
 from project.operations.rollouts import CHANGING, Action
+from project.storage.transactions import gather
+from project.timeline import recording
+from project.web.authorship import PERSON
 from releases_app.releases.operations import install, repair, rollback, uninstall, upgrade
 from releases_app.releases.requests import ReleaseRequest
 from releases_app.stacks.desired import order
-from releases_app.stacks.models import TOPIC, Placement
+from releases_app.stacks.models import TIMELINE_KIND, TOPIC, Placement, Rollout
 from releases_app.stacks.operations.requests import RolloutRun
 
 # Unfinished children. It keeps a large rollout from standing before everyone else in the pool's queue.
@@ -69,8 +72,25 @@ def change(run: RolloutRun, placements: QuerySet[Placement], at_once: int) -> Wa
             for placement in due.defer("wish") if may_start(run) else ():
                 child = start(run, placement)
                 placements.filter(id=placement.id).update(operation=child, writer=child.uid.hex, turn=child.id)
+                gather(_put_on_timeline, run.operation)
 
     return drive(run, placements, "operation", at_once, start_all)
+
+
+def _put_on_timeline(operations: list[Operation]) -> None:
+    """Only with its first change, since a rollout may end without having made any."""
+    for each in operations:
+        entry = recording.entry(
+            TIMELINE_KIND,
+            Target.parse(each.target),
+            each.uid.hex,
+            each.title,
+            source=PERSON,
+            by=each.requested_by,
+            operation_id=each.id,
+            places=Rollout.objects.values_list("places", flat=True).get(operation=each),
+        )
+        recording.record(entry)
 
 
 def drive(

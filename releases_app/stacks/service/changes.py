@@ -47,7 +47,7 @@ class RolloutChange(PlannedChange[RolloutRequest]):
         is_blind = not self.actor.is_operator or (self.charts and self.charts.local and not self.actor.is_admin)
         steps = [step for step, _ in order.agenda(self.draft.rollout.planned_stages)]
         if is_blind:
-            return replace(previews.described(self.kind, self.target, self.plan), steps=steps)
+            return replace(previews.described(self.kind, self.target, self.warning_of(self.plan)), steps=steps)
         self._keep_charts()
         with writing():
             self._store()
@@ -80,7 +80,8 @@ class RolloutChange(PlannedChange[RolloutRequest]):
             supersede_key="" if rollout.undoes else self.kind.name,
             plan=plan,
             namespaces=namespaces,
-            audited=self.plan.headline,
+            cause=self.purpose,
+            audited=f"{self.purpose} {self.plan.headline}".strip(),
             steps=[step for step, _ in order.agenda(rollout.planned_stages)],
         )
         if not Rollout.objects.filter(id=rollout.id, operation=None).update(operation=operation):

@@ -35,7 +35,7 @@ def promote(request: PageRequest) -> HttpResponse:
         return go_to(request, typed_forms.keep(request, operation).get_absolute_url())
     if request.method == "POST":
         change = changes.promoting(actor, promotion_form.read(request.POST))
-        return render(request, "stacks/plan_to_start.html", _preview(change) | {"verb": "Start the promotion"})
+        return render(request, "stacks/plan_to_start.html", preview(change) | {"verb": "Start the promotion"})
     namespace, name, version, q = (
         storable(request.GET.get(field, "").strip()) for field in ("namespace", "name", "version", "q")
     )
@@ -56,7 +56,7 @@ def undo(request: PageRequest, operation_id: int) -> HttpResponse:
     actor.require(Role.OPERATOR, "undo a rollout")
     if request.method == "POST":
         return go_to(request, changes.undoing_of(actor, operation_id, plan_id(request)).submit().get_absolute_url())
-    context = _preview(changes.undoing_of(actor, operation_id))
+    context = preview(changes.undoing_of(actor, operation_id))
     return render(request, "stacks/undo.html", context | {"source": operations.get_for(actor, operation_id)})
 
 
@@ -68,7 +68,7 @@ def forget(request: PageRequest, name: str) -> HttpResponse:
     return go_to(request, reverse("stacks"))
 
 
-def _preview(change: changes.RolloutChange) -> Tree:
+def preview(change: changes.RolloutChange) -> Tree:
     plan, draft = change.preview(), change.draft
     plans = {each.ref.key: release_plans.readable(each.plan) for each in draft.placements if each.is_changed}
     return {

@@ -1,4 +1,4 @@
-"""Where the targets of the audit log lead."""
+"""Where the targets of the audit log and of the timeline lead."""
 
 from collections.abc import Iterable
 from urllib.parse import urlencode

@@ -1,0 +1,62 @@
+"""Noting when a target turns unwell, and well again, beside its latest change."""
+
+from collections.abc import Collection, Mapping
+from datetime import timedelta
+
+from django.db.models import OuterRef, QuerySet, Subquery
+
+from project.kube.health import DEGRADED, HEALTHY, UNHEALTHY, Health
+from project.live import feed
+from project.storage import prepared
+from project.storage.prepared import one_of
+from project.storage.transactions import storable, writing
+from project.timeline.models import TOPIC, Entry, HealthTurn
+
+UNWELL = (DEGRADED, UNHEALTHY)
+# Records and workloads come through different watches, so a new workload can seem missing for a moment.
+BLIP = timedelta(seconds=2)
+TURNS_PER_ENTRY = 20
+
+_ENDINGS = (HEALTHY, HealthTurn.GONE)
+
+
+@prepared.prepared
+def _latest_turns(targets: set[str]) -> QuerySet[HealthTurn, tuple[str, int, str, object]]:
+    """Oldest first."""
+    found = HealthTurn.objects.filter(after__target__in=one_of(targets)).exclude(health=HealthTurn.FAILED)
+    return found.values_list("after__target", "id", "health", "at")
+
+
+def note(healths: Mapping[str, Health]) -> None:
+    """Takes the new health of each target whose state has changed. Only a turn for the worse, or from it, is kept."""
+    if not healths:
+        return
+    with writing() as now:
+        latest = {target: turn for target, *turn in _latest_turns(set(healths))}
+        news, blips = {}, {}
+        for target, health in healths.items():
+            turn_id, was, since = latest.get(target, (0, HEALTHY, now))
+            if was in UNWELL and health.state not in UNWELL and now - since < BLIP:
+                blips[target] = turn_id
+            elif health.state != was and (health.state in UNWELL or (was in UNWELL and health.state in _ENDINGS)):
+                news[target] = health
+        if blips:
+            HealthTurn.objects.filter(id__in=blips.values()).delete()
+            feed.publish(TOPIC, *blips)
+        for entry in _latest_entries(news):
+            add(entry, news[entry.target])
+
+
+def add(entry: Entry, health: Health) -> None:
+    """Of a target that keeps turning, the first turns and the latest are kept."""
+    with writing() as now:
+        HealthTurn.objects.create(after=entry, at=now, health=health.state, reason=storable(health.reason, 500))
+        if len(turns := list(entry.turns.values_list("id", flat=True))) > TURNS_PER_ENTRY:
+            middle = TURNS_PER_ENTRY // 2
+            HealthTurn.objects.filter(id__in=turns[middle : middle + 2]).delete()
+        feed.publish(TOPIC, entry.target)
+
+
+def _latest_entries(targets: Collection[str]) -> QuerySet[Entry]:
+    latest = Entry.objects.filter(target=OuterRef("target")).values("id")[:1]
+    return Entry.objects.filter(target__in=list(targets), id=Subquery(latest)).only("target")

@@ -1,0 +1,22 @@
+from datetime import timedelta
+
+from django.conf import settings
+from django.utils import timezone
+
+from project.live import feed
+from project.storage.transactions import writing
+from project.timeline import kinds
+from project.timeline.models import TOPIC, Entry
+
+DELETE_BATCH = 500
+
+
+def prune() -> None:
+    """Each kind is counted apart, or a hook that keeps changing settings would push last night's upgrade out."""
+    ids = Entry.objects.values_list("id", flat=True)
+    too_old = ids.filter(at__lt=timezone.now() - timedelta(days=settings.KEEP_CHANGES_DAYS))
+    for surplus in (too_old, *(ids.filter(kind=name)[settings.KEEP_CHANGES :] for name in kinds.ALL)):
+        while batch := list(surplus.all()[:DELETE_BATCH]):
+            with writing():
+                Entry.objects.filter(id__in=batch).only("id").delete()
+                feed.publish(TOPIC)
