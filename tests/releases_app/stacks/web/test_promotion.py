@@ -27,7 +27,8 @@ def shop(cluster, server, namespace, repository, tmp_path):
         yield shop
 
 
-def test_a_release_is_promoted_through_two_stages_and_back(shop, server, visit):
+def test_a_release_is_promoted_through_two_stages_and_back(shop, server, visit, receiver):
+    server.api.post("/notifications", {"name": "chat", "url": receiver.url}, 201)
     page = visit(server)
     page.goto(f"/releases/default/{shop.name}/web")
     link(page, "Promote…").click()
@@ -47,6 +48,14 @@ def test_a_release_is_promoted_through_two_stages_and_back(shop, server, visit):
     expect(page.locator("#stages [data-state]")).to_have_text(["passed", "needs approval"])
     assert (shop.settings("version"), auditing.findings(page)) == (["1.1.0", "1.0.0"], [])
 
+    number = int(page.url.rpartition("/")[2])
+    (told,) = eventually(lambda: receiver.messages)
+    assert (told["event"], told["operation"]["id"]) == ("approval", number)
+    assert f"/operations/{number}" in [each["url"] for each in server.api.get("/search", q="promote")["items"]]
+    page.goto("/")
+    expect(page.get_by_label(f"Question of operation {number}")).to_contain_text("Roll out to prod")
+    page.go_back()
+
     button(page, "Roll out to prod").click()
     expect(page.locator("#stage-prod")).to_contain_text("Approved by admin")
     expect(page.locator("#state")).to_have_text("succeeded")
@@ -56,3 +65,7 @@ def test_a_release_is_promoted_through_two_stages_and_back(shop, server, visit):
     button(page, "Undo the rollout").click()
     expect(page.locator("#state")).to_have_text("succeeded")
     assert shop.settings("version") == ["1.0.0", "1.0.0"]
+    entries = server.api.get("/audit")["items"]
+    actions = [each["action"] for each in reversed(entries) if each["target"] == f"promotion:{shop.name}/web"]
+    assert actions == ["stack.rollout", "operation.approve", "stack.rollout"]
+    assert {each["cluster"] for each in entries if each["target"].startswith("release:")} == {"default", "eu"}
