@@ -63,7 +63,7 @@ def test_every_link_leads_to_a_file_and_a_heading(page):
 def test_every_named_path_and_module_exists(page):
     code = "\n".join(each.content for each in blocks(page) + spans(page) if each.type in ("fence", "code_inline"))
     paths = [path for path in SOURCE_PATH.findall(code) if not path.startswith(NOT_IN_THE_REPOSITORY)]
-    modules = (name.replace(".", "/") for name in SOURCE_MODULE.findall(code))
+    modules = (name.replace(".", "/") for name in SOURCE_MODULE.findall(code) if name != "pytest")
     paths += [f"{name}/__main__.py" if (REPOSITORY / name).is_dir() else f"{name}.py" for name in modules]
     assert [path for path in paths if not (REPOSITORY / path).exists()] == []
 

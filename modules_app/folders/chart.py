@@ -81,7 +81,7 @@ def fingerprint(folder: Path) -> str:
     version = files.defining_version(folder)
     rest = files.version_of_all(folder, _entering(folder)) if _every_file_counts(folder, version) else None
     own = _fingerprint(folder, version, rest)
-    local, theirs = list(_local_folders(folder, folder, version)), []
+    local, theirs = list(_local_folders(folder, folder, version)), list[str]()
     for each in local:
         if each.is_dir() and len(theirs) < MAX_LOCAL_DEPENDENCIES:
             version = files.defining_version(each)
