@@ -13,11 +13,16 @@ def admit(actor: Actor, view: object, path: Mapping[str, Any]) -> None:
     if not actor.is_limited:
         return
     if not scopes.is_aware(view):
-        raise Forbidden(f"This is open only to people without a limit, and {_limit(actor)}.")
+        require_unlimited(actor)
     if "namespace" in path:
         require(actor, path.get("cluster", HOME_CLUSTER), path["namespace"])
     elif "cluster" in path and not actor.reaches_into(path["cluster"]):
         raise _absent(actor)
+
+
+def require_unlimited(actor: Actor) -> None:
+    if actor.is_limited:
+        raise Forbidden(f"This is open only to people without a limit, and {_limit(actor)}.")
 
 
 def require(actor: Actor, cluster: str, namespace: str) -> None:

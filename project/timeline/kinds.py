@@ -24,6 +24,7 @@ class Asked:
     overrides: Mapping[str, str] | None = None
     accept_refusals: Sequence[str] = ()
     force_conflicts: bool | None = None
+    ask_about_losses: bool = False  # even about those that `plan` showed
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,7 @@ def reverting(actor: Actor, entry_id: int, asked: Asked) -> Change:
     if entry.obstacle:
         raise Conflict(f"Change {entry.id} cannot be reverted. {entry.obstacle}")
     change = kinds.named(entry.kind).revert(actor, entry, asked)
+    change.asks_about_losses |= asked.ask_about_losses
     change.purpose = f"Reverts change {entry.id}."
     if later := also_undone(actor, entry):
         named = "; ".join(f"{each.id} ({each.title})" for each in later[:NAMED])

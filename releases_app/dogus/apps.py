@@ -9,4 +9,4 @@ class DogusConfig(AppConfig):
     def ready(self) -> None:
         for operation_kind in ("upgrade", "adjust", "delete"):
             import_module(f"{self.name}.operations.{operation_kind}")
-        import_module(f"{self.name}.service.spec_entries")
+        import_module(f"{self.name}.web.timeline")

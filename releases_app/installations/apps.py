@@ -10,4 +10,4 @@ class InstallationsConfig(AppConfig):
     def ready(self) -> None:
         for kind in ("rollout", "delete", "apply_templates"):
             import_module(f"{self.name}.operations.{kind}")
-        import_module(f"{self.name}.service.spec_entries")
+        import_module(f"{self.name}.web.timeline")

@@ -20,7 +20,7 @@ from project.operations.models import Operation
 from project.operations.planning import listed
 from project.operations.stored import Unreadable
 from project.storage import keys
-from project.timeline import recording
+from project.timeline import queries, recording
 from project.timeline.models import Entry
 from project.web import authorship
 from releases_app.helm import field_sets, manifests
@@ -32,6 +32,7 @@ log = logging.getLogger(__name__)
 
 # Kubernetes names a writer after its user agent, and ours is that of the client library.
 OUR_MANAGER = "OpenAPI-Generator"
+SHOWN = 5  # on the page of a resource
 _OPERATIONS_SEARCHED = 20
 
 
@@ -93,7 +94,10 @@ class History:
                 if event.type == "DELETED":
                     self._forget(row)
 
-    def entries(self, namespace: str, name: str) -> QuerySet[Entry]:
+    def recent(self, namespace: str, name: str) -> list[Entry]:
+        return queries.completed(list(self._entries(namespace, name)[:SHOWN]))
+
+    def _entries(self, namespace: str, name: str) -> QuerySet[Entry]:
         target = Target(self.kind, HOME_CLUSTER, namespace, name)
         return Entry.objects.filter(target=target.key, kind=self.kind).defer("detail")
 
@@ -112,6 +116,9 @@ class History:
             if obstacle := Step.of(entry).obstacle(row.uid, row.manifest.get("spec"), is_going=row.is_going):
                 found[entry.id] = obstacle
         return found
+
+    def overlaps(self, entry: Entry, later: Entry) -> bool:
+        return Step.of(entry).uid == Step.of(later).uid
 
     def _target(self, resource: Tree) -> Target:
         return Target(self.kind, HOME_CLUSTER, resource["metadata"]["namespace"], resource["metadata"]["name"])
@@ -167,13 +174,15 @@ class History:
 
     def _entry(self, target: Target, step: Step, generation: int | None, title: str, writer: Writer) -> Entry:
         operation = None if step.has_gap else self._requested(target, step, generation, writer)
+        # A clock that differs must not put it before the change that it followed.
+        latest = self._entries(target.namespace, target.name).values_list("at", flat=True)[:1]
         return recording.entry(
             self.kind,
             target,
             # A restored cluster can come to the same generation with another spec.
             [step.uid, generation, step.after and step.after["spec"]],
             title,
-            at=writer.moment,
+            at=max([writer.moment, *latest]),
             source=authorship.PERSON if operation else authorship.OUTSIDE,
             by=operation.requested_by if operation else "" if writer.manager == OUR_MANAGER else writer.manager,
             operation_id=operation.id if operation else None,

@@ -64,7 +64,8 @@ def revert(request: PageRequest, entry_id: int) -> HttpResponse:
     actor.require(Role.OPERATOR, "revert a change")
     entry = queries.get_for(actor, entry_id)
     if request.method == "POST":
-        asked = Asked(plan_id(request), checklist.overrides_in(form) or None, form.getlist("accept"))
+        overrides, asks = checklist.overrides_in(form) or None, "ask_about_losses" in form
+        asked = Asked(plan_id(request), overrides, form.getlist("accept"), ask_about_losses=asks)
         return go_to(request, reverting.reverting(actor, entry_id, asked).submit().get_absolute_url())
     kind, forces = kinds.named(entry.kind), "force_conflicts" in request.GET
     change = reverting.reverting(actor, entry_id, Asked(force_conflicts=forces or None))

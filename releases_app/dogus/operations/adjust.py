@@ -12,7 +12,7 @@ from releases_app.dogus import image
 from releases_app.dogus.desired import objects, support
 from releases_app.dogus.observed import configuration, live_objects, records, resources
 from releases_app.dogus.operations.attempt import FIRST_STEP, Attempt, register, step
-from releases_app.dogus.plan import actions, plans
+from releases_app.dogus.plan import actions, plans, reverts
 
 LOOK_SECONDS = 2
 
@@ -26,7 +26,7 @@ def _resolve(attempt: Attempt) -> Outcome:
         attempt.serve(spec := current)
     else:
         spec = resources.edited(attempt.client, attempt.namespace, attempt.name, current, edit)
-    attempt.run.record_plan(plan := plans.adjustment(spec, seen))
+    attempt.run.record_plan(plan := reverts.adjustment(current, spec, seen))
     if question := losses.question(attempt.run, plan.losses):
         return question  # before a person's edit is saved, so that a cancel leaves the dogu as it was
     if edit is not None:

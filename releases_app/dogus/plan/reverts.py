@@ -1,13 +1,15 @@
 """What putting back an earlier spec takes, and what it cannot undo."""
 
 from contextlib import suppress
+from dataclasses import replace
 
 from project.common.errors import Conflict, Invalid
 from project.common.trees import Tree, at, changed_paths, merge, replacing
+from project.operations.planning import Plan
 from releases_app.dogus.desired import objects
 from releases_app.dogus.desired.spec import Spec
 from releases_app.dogus.observed.namespace import Namespace
-from releases_app.dogus.plan import actions
+from releases_app.dogus.plan import actions, plans
 
 
 def edit(current: Tree, earlier: Tree) -> Tree:
@@ -34,12 +36,16 @@ def require_adjustable(current: Spec, spec: Spec, seen: Namespace) -> None:
         raise Conflict(f"{spec.name} has no Deployment that could be put into support mode.")
 
 
-def left_for_an_upgrade(current: Spec, spec: Spec) -> list[str]:
-    return [
+def adjustment(current: Spec, spec: Spec, seen: Namespace) -> Plan:
+    """Of a resource that is not edited yet."""
+    plan = replace(plans.adjustment(spec, seen), inputs=plans.inputs(seen, spec.name, None))
+    plan.notes += [
         f"spec.{field} is only saved. It takes effect at the next upgrade; force one to have it now."
         for field in ("security", "additionalMounts")
         if at(current.resource, "spec", field) != at(spec.resource, "spec", field)
     ]
+    plan.notes += left_as_it_is(current, spec, seen)
+    return plan
 
 
 def left_as_it_is(current: Spec | None, spec: Spec, seen: Namespace) -> list[str]:

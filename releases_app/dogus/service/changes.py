@@ -3,9 +3,10 @@
 import uuid
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
+from project.accounts import scopes_gate
 from project.accounts.roles import Actor, Role
 from project.clusters import access
 from project.clusters.models import DEFAULT
@@ -117,6 +118,7 @@ def reverting(
     actor: Actor, namespace: str, name: str, step: Step, *, plan: uuid.UUID | None = None, overrides: Overrides = None
 ) -> DoguChange:
     """An upgrade, an install or an adjustment, whichever the earlier spec calls for, with the premises of that."""
+    scopes_gate.require_unlimited(actor)
     require_allowed(actor, "revert a change of")
     client, seen = _look(namespace)
     current = seen.specs.get(name)
@@ -130,12 +132,10 @@ def reverting(
     spec = resources.edited(client, namespace, name, current, edit)
     if not current or reverts.takes_an_upgrade(current, spec, seen):
         change = _changing(actor, client, seen, name, edit, Asked(), overrides)
+        change.plan.notes += reverts.left_as_it_is(current, spec, seen)
     else:
         reverts.require_adjustable(current, spec, seen)
-        adjustment = replace(plans.adjustment(spec, seen), inputs=plans.inputs(seen, name, None))
-        change = _change(actor, ADJUST, spec, adjustment, edit=edit)
-        change.plan.notes += reverts.left_for_an_upgrade(current, spec)
-    change.plan.notes += reverts.left_as_it_is(current, spec, seen)
+        change = _change(actor, ADJUST, spec, reverts.adjustment(current, spec, seen), edit=edit)
     change.plan.values_diff = specs.diff(current, spec)
     return change
 

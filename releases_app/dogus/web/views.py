@@ -17,6 +17,7 @@ from project.web.form_fields import Replacement, Text
 from project.web.pages import PageRequest, go_to, page_of, plan_id
 from releases_app.dogus.models import Dogu, State
 from releases_app.dogus.operations.attempt import FIRST_STEP
+from releases_app.dogus.observed.specs import SPECS
 from releases_app.dogus.service import changes, queries
 from releases_app.dogus.service.changes import DoguChange
 from releases_app.guards import checklist
@@ -53,6 +54,7 @@ def dogu_page(request: PageRequest, namespace: str, name: str) -> HttpResponse:
         "newer": queries.newer_versions(dogu),
         "relations": queries.relations(dogu),
         "operations": operations.search(target=dogu.key)[:RECENT_OPERATIONS],
+        "history": SPECS.recent(namespace, name),
     }
     return render(request, "dogus/detail.html", context)
 

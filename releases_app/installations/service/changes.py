@@ -2,6 +2,7 @@
 
 import uuid
 
+from project.accounts import scopes_gate
 from project.accounts.roles import ALL_NAMESPACES, Actor, Role
 from project.clusters import access
 from project.clusters.models import DEFAULT
@@ -91,6 +92,7 @@ def going_back(actor: Actor, namespace: str, name: str) -> InstallationChange:
 
 def reverting(actor: Actor, namespace: str, name: str, step: Step) -> InstallationChange:
     """Only the spec goes back. Labels, annotations and templates stay as they are now."""
+    scopes_gate.require_unlimited(actor)
     client = _client(actor, "revert a change of an installation")
     access.require_namespace(DEFAULT, namespace)
     step.require_revertible(live := client.find(crd.path(namespace, name)))

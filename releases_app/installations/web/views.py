@@ -13,6 +13,7 @@ from project.web.filters import filtered_by, matching
 from project.web.pages import PageRequest, number, page_of
 from releases_app.installations.models import NEW_TEMPLATES, STEPS, Host, State
 from releases_app.installations.server_metrics import history, plots
+from releases_app.installations.observed.specs import SPECS
 from releases_app.installations.service import queries
 from releases_app.installations.service.live_host import LiveHost
 from releases_app.live_objects import pods
@@ -53,6 +54,7 @@ def installation_page(request: PageRequest, namespace: str, name: str) -> HttpRe
         "is_only_unapplied": installation.reason == NEW_TEMPLATES,  # which has a box of its own
         "steps": STEPS,
         "operations": operations.search(target=installation.key)[:RECENT_OPERATIONS],
+        "history": SPECS.recent(namespace, name),
     }
     return render(request, "installations/detail.html", context)
 

@@ -156,7 +156,12 @@ class _Look:
             masker.text(f"{item.kind} {item.name} was {what}"),
             at=writer.moment,
             by=writer.manager,
-            detail={"object": names, "paths": self.new_paths, "diff": manifests.diff(before, after)},
+            detail={
+                "object": names,
+                "paths": self.new_paths,
+                "is_further": bool(self.known),
+                "diff": manifests.diff(before, after),
+            },
         )
 
 

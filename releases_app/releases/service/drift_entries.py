@@ -29,7 +29,7 @@ GONE = "This edit is no longer there: it was undone, or the release has changed 
 @dataclass
 class _Revert(Change[RepairRequest]):
     paths: list[list[str]]  # that the entry is about; none for a deletion
-    number: int | None  # of the entry
+    earlier: bool  # whether the object had drifted already
 
     @property
     def is_planned_at_once(self) -> bool:
@@ -53,19 +53,16 @@ class _Revert(Change[RepairRequest]):
             plan.notes.insert(0, masker.text(f"This also undoes other edits, at {listed(map(pointer, others))}."))
         elif self.paths and not finding.live:
             plan.notes.insert(0, "The object was deleted since. This also undoes that.")
-        elif (count := self._entries_of_its_drift()) > 1:
-            plan.notes.insert(0, f"This puts back what the release has, and so undoes all {count} recorded edits.")
+        elif self.earlier:
+            plan.notes.insert(0, "This puts back what the release has, so the object's earlier edits are undone too.")
         return plan, self.request
-
-    def _entries_of_its_drift(self) -> int:
-        return Entry.objects.filter(target=self.target.key, kind=known_drift.KIND, number=self.number).count()
 
 
 def _revert(actor: Actor, entry: Entry, asked: kinds.Asked) -> Change:
     release = ReleaseRef(entry.subject.cluster, entry.subject.namespace, entry.subject.name)
     only = [ObjectName(**entry.detail["object"])]
     repair = changes.repairing(actor, release, Asked(asked.plan, asked.accept_refusals), only)
-    about = entry.detail["paths"], entry.number
+    about = entry.detail["paths"], entry.detail["is_further"]
     return _Revert(actor, repair.kind, repair.target, repair.title, repair.request, *about, named=repair.named)
 
 
@@ -81,4 +78,14 @@ def _obstacles(entries: Sequence[Entry]) -> Mapping[int, str]:
     }
 
 
-kinds.register(kinds.Kind(known_drift.KIND, "Drift", lambda entry: str(entry.detail["diff"]), _revert, _obstacles))
+kinds.register(
+    kinds.Kind(
+        known_drift.KIND,
+        "Drift",
+        lambda entry: str(entry.detail["diff"]),
+        _revert,
+        _obstacles,
+        undoes=(known_drift.KIND,),
+        overlaps=lambda entry, later: entry.number == later.number,
+    )
+)

@@ -22,7 +22,7 @@ from project.web.pages import PageRequest, number, page_of
 from releases_app.live_objects import pods
 from releases_app.plans.memo import HelmMemo
 from releases_app.releases.models import Release
-from releases_app.releases.observed import objects, revisions, value_history
+from releases_app.releases.observed import known_drift, objects, revisions, value_history
 from releases_app.releases.observed.objects import ObjectName
 from releases_app.releases.observed.revisions import Contents
 from releases_app.releases.operations import uninstall
@@ -95,6 +95,8 @@ def release_page(request: PageRequest, release: Release) -> HttpResponse:
             for each in operations.search(target=release.ref.key)[:RECENT_OPERATIONS]
         ],
     }
+    if release.drifted:
+        context["drifted"] = known_drift.of(release.ref)
     if release.held:
         context["gated"] = next((each for each in context["operations"] if _has_made(each, release)), None)
     context["is_ours"] = release.is_locked and any(_is_writing(each, release) for each in context["operations"])

@@ -1,6 +1,9 @@
 """The timeline's entries about dogus."""
 
+from typing import cast
+
 from project.accounts.roles import Actor
+from project.common.trees import Tree
 from project.controls.changes import Change
 from project.timeline import kinds
 from project.timeline.models import Entry
@@ -15,4 +18,22 @@ def _revert(actor: Actor, entry: Entry, asked: kinds.Asked) -> Change:
     return change.naming(asked.plan)
 
 
-kinds.register(kinds.Kind(SPECS.kind, "Dogus", SPECS.diff, _revert, SPECS.obstacles, undoes=(SPECS.kind,)))
+def _preview(change: Change) -> Tree:
+    may_wait = cast(changes.DoguChange, change).may_wait
+    return {"plan": change.preview(), "may_wait": may_wait, "destroys": change.kind.removes_its_page}
+
+
+kinds.register(
+    kinds.Kind(
+        SPECS.kind,
+        "Dogu spec",
+        SPECS.diff,
+        _revert,
+        SPECS.obstacles,
+        undoes=(SPECS.kind,),
+        overlaps=SPECS.overlaps,
+        is_offered_to=lambda actor: actor.is_unlimited_operator,
+        template="dogus/plan.html",
+        preview=_preview,
+    )
+)
