@@ -34,10 +34,6 @@ def last_writer(obj: Tree, paths: Iterable[Path], view: Tree | None = None, *, b
     return max(found, key=lambda each: each.at or datetime.max.replace(tzinfo=UTC), default=Writer())
 
 
-def is_helms_alone(obj: Tree, path: Path, view: Tree) -> bool:
-    return {entry.get("manager") for entry in _owners(obj, path, view)} == {HELM}
-
-
 def _owners(obj: Tree, path: Path, view: Tree) -> list[Tree]:
     entries = mappings_at(obj, "metadata", "managedFields")
     return [entry for entry in entries if _owns(mapping_at(entry, "fieldsV1"), view, path)]

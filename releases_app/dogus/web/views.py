@@ -16,8 +16,8 @@ from project.web.filters import filtered_by
 from project.web.form_fields import Replacement, Text
 from project.web.pages import PageRequest, go_to, page_of, plan_id
 from releases_app.dogus.models import Dogu, State
-from releases_app.dogus.operations.attempt import FIRST_STEP
 from releases_app.dogus.observed.specs import SPECS
+from releases_app.dogus.operations.attempt import FIRST_STEP
 from releases_app.dogus.service import changes, queries
 from releases_app.dogus.service.changes import DoguChange
 from releases_app.guards import checklist

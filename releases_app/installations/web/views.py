@@ -12,8 +12,8 @@ from project.operations import queries as operations
 from project.web.filters import filtered_by, matching
 from project.web.pages import PageRequest, number, page_of
 from releases_app.installations.models import NEW_TEMPLATES, STEPS, Host, State
-from releases_app.installations.server_metrics import history, plots
 from releases_app.installations.observed.specs import SPECS
+from releases_app.installations.server_metrics import history, plots
 from releases_app.installations.service import queries
 from releases_app.installations.service.live_host import LiveHost
 from releases_app.live_objects import pods

@@ -11,7 +11,7 @@ from django.utils import timezone
 from django.utils.functional import cached_property
 
 from project.common.masking import Masker
-from project.common.trees import Path, Tree, digest, pointer
+from project.common.trees import Path, Tree, at, digest, pointer
 from project.live import feed
 from project.operations.models import Operation
 from project.operations.planning import listed
@@ -54,12 +54,14 @@ def of(release: ReleaseRef) -> list[DriftedObject]:
 
 
 def edited_paths(finding: Finding) -> list[Path]:
-    """Where the server could not be asked, a field that only Helm has written differs by a default or a webhook."""
+    """Without a dry run, a field that no one but Helm has set may differ by a default or a webhook."""
     live, seen = finding.live, finding.seen
     if not (live and seen):
         return []
     paths = comparison.differing(finding.wanted, seen)
-    return [path for path in paths if not (finding.is_guess and field_sets.is_helms_alone(live, path, seen))]
+    return [
+        path for path in paths if not finding.is_guess or field_sets.last_writer(live, [path], seen, but=HELM).manager
+    ]
 
 
 def overlaps(one: Sequence[str], others: Iterable[Sequence[str]]) -> bool:
@@ -149,6 +151,8 @@ class _Look:
         before, after = (side and masker.object(comparison.shown(side)) for side in sides)
         what = f"edited at {listed(map(pointer, self.new_paths))}" if finding.live else "deleted"
         names = {"kind": item.kind, "name": item.name, "namespace": item.namespace, "api_version": item.api_version}
+        read_in = at(finding.live, "metadata", "namespace") if finding.live else release.namespace
+        shown = {"diff": manifests.diff(before, after), "read_in": read_in or ""}
         return recording.entry(
             KIND,
             release.target,
@@ -156,12 +160,7 @@ class _Look:
             masker.text(f"{item.kind} {item.name} was {what}"),
             at=writer.moment,
             by=writer.manager,
-            detail={
-                "object": names,
-                "paths": self.new_paths,
-                "is_further": bool(self.known),
-                "diff": manifests.diff(before, after),
-            },
+            detail={"object": names, "paths": self.new_paths, "is_further": bool(self.known), **shown},
         )
 
 

@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 
 from django.db.models import OuterRef, Subquery
 
+from project.accounts import confinement
 from project.accounts.roles import Actor
-from project.common.errors import Conflict
+from project.common.errors import Conflict, Forbidden
 from project.common.trees import pointer
 from project.controls.changes import Change
 from project.operations.planning import Plan, listed
@@ -58,6 +59,12 @@ class _Revert(Change[RepairRequest]):
         return plan, self.request
 
 
+def _diff(entry: Entry) -> str:
+    if not confinement.sees(entry.cluster, entry.detail["read_in"]):
+        raise Forbidden("The object lies outside the namespaces that you are limited to.")
+    return str(entry.detail["diff"])
+
+
 def _revert(actor: Actor, entry: Entry, asked: kinds.Asked) -> Change:
     release = ReleaseRef(entry.subject.cluster, entry.subject.namespace, entry.subject.name)
     only = [ObjectName(**entry.detail["object"])]
@@ -82,7 +89,7 @@ kinds.register(
     kinds.Kind(
         known_drift.KIND,
         "Drift",
-        lambda entry: str(entry.detail["diff"]),
+        _diff,
         _revert,
         _obstacles,
         undoes=(known_drift.KIND,),

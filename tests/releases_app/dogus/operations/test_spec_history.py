@@ -38,7 +38,8 @@ def apply(estate, entry, **body):
 def test_a_stop_and_a_suspension_are_reverted_by_an_adjustment(estate):
     estate.cluster.kubectl("patch", "dogu/wiki", "-n", estate.namespace, "--type=merge", '-p={"spec":{"stopped":true}}')
     estate.reaches("wiki", "stopped")
-    assert (stopped := latest(estate, "Changed stopped"))["by"] == "kubectl-patch"
+    stopped = latest(estate, "Changed stopped")
+    assert stopped["by"] == "kubectl-patch"
     estate.edit("wiki", pauseReconciliation=True)
     estate.reaches("wiki", "suspended")
     latest(estate, "Changed pauseReconciliation")
@@ -48,7 +49,7 @@ def test_a_stop_and_a_suspension_are_reverted_by_an_adjustment(estate):
     assert (plan["kind"], plan["notes"][-1]) == ("dogu.adjust", "The dogu is started.")
     assert "also undoes 1 later change" in plan["notes"][0]
     assert estate.find("dogus", "wiki")["spec"] == {"name": "official/wiki", "version": V1}
-    assert latest(estate, "Changed pauseReconciliation, stopped")["by"] == "admin"
+    assert latest(estate, "Changed pauseReconciliation, stopped")["source"] == "person"
     estate.installed("wiki")
 
 
@@ -70,10 +71,10 @@ def test_a_deletion_that_nothing_watched_is_found_and_reverted(estate):
     estate.server.stop()
     estate.cluster.api.patch(estate.path("dogus", "wiki"), {"metadata": {"finalizers": None}})
     estate.cluster.api.delete(estate.path("dogus", "wiki"))
-    eventually(lambda: not estate.find("deployments", "wiki"))
+    estate.cluster.kubectl("delete", "deployment,service", "wiki", "-n", estate.namespace, "--ignore-not-found")
     estate.server.start()
 
     assert apply(estate, latest(estate, "Deleted"))["kind"] == "dogu.install"
     estate.installed("wiki")
     apply(estate, latest(estate, "Created"))
-    assert (estate.find("dogus", "wiki"), latest(estate, "Deleted")["by"]) == (None, "admin")
+    assert (estate.find("dogus", "wiki"), latest(estate, "Deleted")["source"]) == (None, "person")

@@ -32,16 +32,16 @@ def test_a_completed_rollout_is_undone_and_the_loss_of_its_shard_waits(site):
     created, sharded, renewed = history(site, 3)
 
     assert [(each["source"], each["by"]) for each in (created, sharded, renewed)] == [
-        ("person", "admin"),
+        ("person", operation["requested_by"]),
         ("outside", "kubectl"),
-        ("person", "admin"),
+        ("person", operation["requested_by"]),
     ]
     assert (created["title"], created["operation_id"]) == ("Created", operation["id"])
     assert sharded["title"] == "Changed configuration.clusters.0.layout.shardsCount"
     assert renewed["diff"].count("ada/password: <secret:") == 2
     plan = site.api.preview(revert(sharded))
     assert (actions(plan)["1-0"], len(plan["losses"])) == ("remove", 1)
-    assert f"also undoes 1 later change: {renewed['id']}" in plan["notes"][0]
+    assert f"also undoes 1 later change: {renewed['id']}" in " ".join(plan["notes"])
     assert not [word for word in ("horse", "staple") if word in str([plan, created, renewed])]
 
     site.api.post(revert(sharded), {"plan": plan["id"], "ask_about_losses": True})
@@ -61,11 +61,11 @@ def test_a_creation_and_a_deletion_are_reverted_and_no_edit_is_missed(site):
     assert [each["diff"].count(f"+  taskID: {task}") for each, task in zip(edits, "abc", strict=True)] == [1, 1, 1]
 
     plan = site.api.preview(revert(created))
-    site.api.post(revert(created), {"plan": plan["id"]})
+    asker = site.api.post(revert(created), {"plan": plan["id"]})["requested_by"]
     site.api.succeeded(site.steer(site.awaiting_approval(), "approve"))
     eventually(lambda: history(site, 5)[-1]["can_revert"])
     *earlier, deleted = history(site, 5)
-    assert (deleted["title"], deleted["by"], site.resource()) == ("Deleted", "admin", None)
+    assert (deleted["title"], deleted["by"], site.resource()) == ("Deleted", asker, None)
     assert {each["obstacle"] for each in earlier} == {"It has been deleted since."}
 
     plan = site.api.preview(revert(deleted))

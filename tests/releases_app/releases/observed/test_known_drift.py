@@ -3,6 +3,7 @@
 from releases_app.releases.observed.known_drift import MOST_REPEATS
 from tests.releases_app.releases.observed.support import CHART, CONTAINER, PASSWORD, drifted, edit, live, path
 from tests.releases_app.releases.support import Release
+from tests.support.server import Api
 from tests.support.waiting import eventually
 
 WEB, SETTINGS = "deployments/web", "configmaps/settings"
@@ -87,6 +88,24 @@ def test_autoscalers_changes_under_way_and_restless_controllers_do_not_flood_it(
     edit(shop, WEB, ("replace", f"{CONTAINER}/image", "web:2"))
     shop.api.wait_for(shop.path, revision=2, drifted=0)
     assert [each["can_revert"] for each in checked(shop)] == [False] * MOST_REPEATS
+
+
+def test_a_limited_persons_check_clears_nothing_that_it_cannot_read(shop, server):
+    role = f"{{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {{name: {shop.namespace}, "
+    shop.install(files={**CHART, "templates/role.yaml": role + "labels: {team: blue}}}"})
+    shop.cluster.kubectl("label", "clusterrole", shop.namespace, "team=red", "--overwrite")
+    edit(shop, SETTINGS, ("remove", "/data/fixed"))
+    assert len(checked(shop)) == 2
+    token = server.command("token", shop.namespace, "--role", "operator", "--scope", f"default/{shop.namespace}")
+    shop.api = Api(server.url, token.splitlines()[-1])
+
+    greet(shop, "ahoy")
+    found = {each["title"].split()[-1]: each for each in checked(shop)}
+
+    assert [each["can_revert"] for each in found.values()] == [True] * 3
+    assert "+  greeting: ahoy" in found["/data/greeting"]["diff"]
+    assert "limited" in found["/metadata/labels/team"]["diff_error"]
+    shop.cluster.kubectl("delete", "clusterrole", shop.namespace)
 
 
 def test_the_background_check_finds_edits_and_remembers_them_over_a_restart(cluster, serve, namespace, tmp_path):
