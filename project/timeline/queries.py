@@ -8,7 +8,7 @@ from dataclasses import dataclass, fields
 
 from django.db.models import Q, QuerySet, prefetch_related_objects
 
-from project.accounts import scopes
+from project.accounts import confinement, scopes
 from project.accounts.roles import Actor
 from project.common import moments
 from project.common.errors import Invalid, NotFound, Problem, require_choice
@@ -97,7 +97,8 @@ def add_diffs(actor: Actor, entries: Sequence[Entry]) -> None:
             entry.diff_error = f"The diffs before it took {DIFF_SECONDS} s. Ask for this change alone."
             continue
         try:
-            diff = kinds.named(entry.kind).diff(entry)
+            with confinement.reading(actor):  # a list is paged after its route has returned
+                diff = kinds.named(entry.kind).diff(entry)
         except Problem as problem:
             entry.diff_error = str(problem)
             continue
