@@ -101,7 +101,8 @@ class Kind(Generic[R, M]):
     converges: bool = False
     attempts: int = 8
     is_routine: bool = False  # so many succeed that lists leave those out unless asked
-    is_remedy: bool = False  # it ends or undoes other work, so it has workers of its own
+    # It ends or undoes other work, so it has workers of its own. A function says so for each operation.
+    is_remedy: bool | Callable[[Operation], bool] = False
     # Whether one of this kind has another cancelled that is slow and ahead of it in a lane. It is given the two.
     displaces: Callable[[Operation, Operation], bool] | None = None
     children: StepKind[R, M] | None = None  # `family.JOIN`, if it starts any
@@ -124,10 +125,11 @@ class Kind(Generic[R, M]):
     def is_cleanup(self, name: str) -> bool:
         return any(step and step.name == name for step in (self.cleanup, *self.other_cleanups))
 
-    def tier(self, step: str, *, is_ending: bool = False) -> Tier:
+    def tier(self, operation: Operation, step: str, *, is_ending: bool = False) -> Tier:
         if self.step(step).is_brief:
             return Tier.BRIEF
-        return Tier.REMEDY if self.is_remedy or is_ending else Tier.WORK
+        is_remedy = self.is_remedy(operation) if callable(self.is_remedy) else self.is_remedy
+        return Tier.REMEDY if is_remedy or is_ending else Tier.WORK
 
 
 def _unknown_step(run: Run) -> Outcome:

@@ -51,7 +51,7 @@ def _queue(operation: Operation, frozen_because: str, store: Callable[[Operation
     if operation.holds_lanes:
         step = _next_step(operation)
         operation.pool, operation.offered_at = kind.step(step.name).pool, timezone.now()
-        operation.tier = kind.tier(step.name, is_ending=bool(operation.ends_as))
+        operation.tier = kind.tier(operation, step.name, is_ending=bool(operation.ends_as))
         operation.share = f"{operation.cluster}/{operation.namespace}" if operation.cluster else operation.target
     store(operation)
     operation.announce()

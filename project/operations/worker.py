@@ -208,7 +208,7 @@ def _complete(run: Run, outcome: kinds.Done | kinds.Skipped | kinds.Repeat, now:
 def _is_for_this_worker(operation: Operation, step: Step) -> bool:
     """The seat that it was claimed with serves a brief step too, but nothing of another tier."""
     kind = kinds.of(operation)
-    tier = kind.tier(step.name)
+    tier = kind.tier(operation, step.name)
     return tier == Tier.BRIEF or (tier, kind.step(step.name).pool) == (operation.tier, membership.pool)
 
 

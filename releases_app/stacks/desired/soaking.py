@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from project.common.errors import Problem
 
@@ -60,6 +60,13 @@ def remaining(soak: Soak, seconds: float, now: datetime) -> float:
     """Zero or less once it has passed."""
     left = seconds - (now - soak.since).total_seconds() if soak.since else seconds
     return max(left, 1) if soak.troubled_since else left
+
+
+def outlook(soak: Soak, seconds: float) -> str:
+    assert soak.since
+    end = soak.since + timedelta(seconds=seconds)
+    shown = "%H:%M:%S" if end.date() == soak.since.date() else "%Y-%m-%d %H:%M:%S"
+    return f"Healthy since {soak.since:{shown}} UTC. That has to last until {end:{shown}} UTC."
 
 
 def _setbacks(before: Mapping[str, Pod], now: Mapping[str, Pod]) -> list[str]:

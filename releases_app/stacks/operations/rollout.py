@@ -112,7 +112,7 @@ def _soak(run: RolloutRun, stage: PlannedStage, placements: QuerySet[Placement])
     if trouble := [*look.unread, *look.down, *look.unsteady]:
         reason = f"Waiting until all is healthy. {trouble[0]}"
     else:
-        reason = f"Healthy since {soak.since:%H:%M:%S} UTC, and watched for {stage.soak:g} s."
+        reason = soaking.outlook(soak, stage.soak)
     return Wait(reason, min(left, LONGEST_LOOK, max(stage.soak / LOOKS_PER_SOAK, SHORTEST_LOOK)))
 
 
@@ -157,6 +157,11 @@ def _settled(operation: Operation) -> None:
     feed.publish(TOPIC)
 
 
+def _is_undo(operation: Operation) -> bool:
+    """Only an undo replaces no other rollout. Its row cannot tell, since that is linked after it is first queued."""
+    return not operation.supersede_key
+
+
 def _page(operation: Operation) -> str:
     """A stack has its page from when a rollout has declared it. A promotion leads to its release in every cluster."""
     if (target := Target.parse(operation.target)).kind == "promotion":
@@ -188,6 +193,7 @@ KIND = kinds.register(
         RolloutMemo,
         RolloutPlan,
         page=_page,
+        is_remedy=_is_undo,
         children=family.JOIN,
         stops_at_first_failure=True,
         is_outdated_by_newer=True,

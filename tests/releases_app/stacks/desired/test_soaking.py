@@ -52,3 +52,14 @@ def test_only_time_that_was_seen_healthy_counts(looks, left):
 def test_what_fails_a_soak(looks, said):
     with pytest.raises(soaking.SoakFailed, match=said):
         left_after(looks)
+
+
+@pytest.mark.parametrize(
+    ("seconds", "said"),
+    [
+        (600, "Healthy since 12:00:00 UTC. That has to last until 12:10:00 UTC."),
+        (86400, "Healthy since 2026-01-01 12:00:00 UTC. That has to last until 2026-01-02 12:00:00 UTC."),
+    ],
+)
+def test_it_says_when_it_ends(seconds, said):
+    assert soaking.outlook(soaking.Soak(since=datetime(2026, 1, 1, 12, tzinfo=UTC)), seconds) == said
