@@ -23,6 +23,8 @@ def follow(client: Client, operation_id: int, timeout: float, *, through_approva
         seconds = max(min(until - asked_at, POLL_SECONDS), 0) if seen and not is_busy else 0
         operation = client.get(f"/operations/{operation_id}/wait", timeout=round(seconds, 2), seen=seen)
         for subject, line in _progress(operation).items():
+            if line.startswith("  running") and printed.get(subject, "").startswith("  waiting"):
+                continue  # one of the many looks of a step that waits
             if line and printed.get(subject) != line:
                 terminal.note(line)
             printed[subject] = line
@@ -73,8 +75,6 @@ def _progress(operation: Tree) -> dict[str, str]:
     for position, step in enumerate(operation["steps"]):
         if step in busy and not operation["needs_approval"]:  # it wakes for each child, and they have their own lines
             step = {**step, "state": "running", "note": ""}
-        if step["state"] == "running" and step["name"] == "soak" and operation["kind"] == rollout_progress.KIND:
-            continue  # one of its many looks
         line = f"  {step['state']:<9}  {step['title']}" + (f": {step['note']}" if step["note"] else "")
         lines[str(position)] = "" if step["state"] == "pending" else line
     is_held = operation["state"] in ("queued", "paused") or (operation["state"] == "waiting" and operation["error"])

@@ -43,6 +43,10 @@ def _follow(client: Client, given: Namespace, operation_id: int) -> Exit:
     through_approval = given.wait_for_approval and given.command != "pause"
     try:
         operation, code = following.follow(client, operation_id, given.timeout, through_approval=through_approval)
+    except KeyboardInterrupt:
+        advice = f"Follow it with `quarterdeck ctl wait {operation_id}`, or stop it with `cancel`."
+        message = f"Interrupted. Operation {operation_id} goes on. {advice}"
+        raise Stop(Exit.INTERRUPTED, message, {"operation_id": operation_id}) from None
     except Stop as stop:
         advice = f" Go on with `quarterdeck ctl wait {operation_id}`." if stop.code == Exit.UNREACHABLE else ""
         raise Stop(stop.code, f"{stop}{advice}", {**stop.document, "operation_id": operation_id}) from None

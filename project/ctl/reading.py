@@ -17,6 +17,7 @@ _COLUMNS = {
     "history": ("revision", "updated_at", "status", "chart", "chart_version", "app_version", "description"),
     "stacks": ("name", "state", "operation_id", "applied_by", "applied_at"),
 }
+_HEADINGS = {"chart": "declared", "installed_chart": "installed"}
 _DIFFS = {"chart_diff": "Chart", "defaults_diff": "Default values", "values_diff": "Values"}
 _SIDES = {"create": "Only in the second", "delete": "Only in the first"}
 
@@ -103,8 +104,8 @@ def stacks(client: Client, given: Namespace) -> Exit:
 def _show_stack(stack: Tree) -> None:
     terminal.say(f"Stack {stack['name']}: {stack['state']}.")
     rows = [*stack["releases"], *({**each, "state": "orphan"} for each in stack["orphans"])]
-    fields = ("stage", "cluster", "namespace", "name", "chart", "state", "changed_by")
-    terminal.table({field.upper(): field for field in fields}, rows)
+    fields = ("stage", "cluster", "namespace", "name", "chart", "installed_chart", "state", "changed_by")
+    terminal.table({_HEADINGS.get(field, field).upper(): field for field in fields}, rows)
     for each in stack["releases"]:
         if each["why"]:  # too long for a cell
             terminal.say(f"{each['cluster']}/{each['namespace']}/{each['name']}: {each['why']}")

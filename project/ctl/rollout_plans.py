@@ -7,7 +7,15 @@ from project.ctl import diffs, plans
 from project.ctl.report import Piece, Report, Row, Stage, counted
 from project.operations.checklist import FAILED, MET
 from project.operations.planning import Loss, Plan, listed
-from project.operations.rollouts import CHANGING, Action, PlannedRelease, PlannedStage, RolloutPlan, diff_essence
+from project.operations.rollouts import (
+    CHANGING,
+    UNDO_STAGE,
+    Action,
+    PlannedRelease,
+    PlannedStage,
+    RolloutPlan,
+    diff_essence,
+)
 
 _REPEATED_UP_TO_LINES = 3
 _VERBS = {Action.ROLLBACK: "roll back"}
@@ -17,6 +25,8 @@ _Changed = list[tuple[PlannedRelease, Plan]]
 
 def report(plan: RolloutPlan, *, full: bool = False) -> Report:
     changed = [(each, Plan.read(each.plan)) for each in plan.releases if each.is_changed]
+    planned = [*changed, *((each, Plan.read(each.plan)) for each in plan.releases if each.plan and not each.is_changed)]
+    unknowns = [*plan.unknowns, *_gathered(planned, lambda own: own.unknowns, listed)]
     by_stage, by_release = defaultdict[str, list[PlannedRelease]](list), defaultdict[str, _Changed](list)
     for release in plan.releases:
         by_stage[release.stage].append(release)
@@ -27,11 +37,11 @@ def report(plan: RolloutPlan, *, full: bool = False) -> Report:
     first_seen, refused = dict[str, str](), set(plan.refusal_ids)
     return Report(
         title=f"Stack {plan.stack}" if plan.stack else "Rollout",
-        summary=_summary(plan),
+        summary=_summary(plan, has_unknowns=bool(unknowns)),
         plan_id=plan.id,
         losses=_losses(plan, changed),
         refusals=[f"{each.id}: {each.message}" for each in plan.refusals],
-        unknowns=[*plan.unknowns, *_gathered(changed, lambda own: own.unknowns, listed)],
+        unknowns=unknowns,
         notes=[*plan.notes, *_gathered(changed, lambda own: _notes(own, refused), listed)],
         stages=stages,
         diffs={
@@ -40,22 +50,22 @@ def report(plan: RolloutPlan, *, full: bool = False) -> Report:
     )
 
 
-def _summary(plan: RolloutPlan) -> str:
+def _summary(plan: RolloutPlan, *, has_unknowns: bool) -> str:
     counts = Counter(each.action for each in plan.releases)
     parts = [f"{counts[action]:,} to {_VERBS.get(action, action)}" for action in CHANGING if counts[action]]
-    parts = parts or ["no known changes" if plan.unknowns else "no changes"]
+    parts = parts or ["no known changes" if has_unknowns else "no changes"]
     if unchanged := counts[Action.UNCHANGED] + counts[Action.ADOPT]:
         adopted = f" ({counts[Action.ADOPT]:,} to be marked as the stack's)" if counts[Action.ADOPT] else ""
         parts.append(f"{counted(unchanged, 'release')} unchanged{adopted}")
     if counts[Action.ORPHAN]:
-        parts.append(f"{counted(counts[Action.ORPHAN], 'orphan')} that --prune would uninstall")
+        parts.append(f"{counted(counts[Action.ORPHAN], 'orphan')} left installed")
     return f"{', '.join(parts)}."
 
 
 def _stage_title(stage: PlannedStage) -> str:
     settings = {
         "after an approval": stage.approval,
-        f"{stage.at_once} at once": stage.at_once > 1,
+        "one release at a time" if stage.name == UNDO_STAGE else f"{stage.at_once} at once": stage.at_once > 1,
         "tests": stage.tests and stage.is_checked,
         f"soak {_time(stage.soak)}": stage.soak and stage.is_checked,
     }

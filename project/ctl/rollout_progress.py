@@ -7,7 +7,7 @@ from project.common.trees import Tree
 from project.ctl.client import Client
 
 SECONDS = 2
-KIND = "stack.rollout"
+_KIND = "stack.rollout"
 _WITH_CHILDREN = ("deploy", "test", "finish", "undo", "children")
 _SHARE_OF_TIME = 0.03  # the answer is long for a large stack
 _ASKING = "needs approval"
@@ -28,7 +28,7 @@ def busy_steps(operation: Tree) -> list[Tree]:
 
 
 def _steps(operation: Tree) -> list[Tree]:
-    steps = operation["steps"] if operation["kind"] == KIND else ()
+    steps = operation["steps"] if operation["kind"] == _KIND else ()
     return [step for step in steps if step["name"] in _WITH_CHILDREN and step["state"] != "skipped"]
 
 

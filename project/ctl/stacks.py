@@ -69,6 +69,7 @@ def _roll_out(client: Client, given: Namespace, path: str, body: Tree, placed: _
     except Stop as stop:
         raise _explained(stop, placed) from None
     if not given.dry_run:
+        terminal.note(f"Its page is {client.url}/operations/{answer['id']}")  # whoever approves it starts from this log
         return operations.started(client, given, answer)
     from project.ctl import previews  # reading a plan takes pydantic, which is slow to import
 

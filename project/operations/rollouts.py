@@ -21,6 +21,7 @@ class Action(StrEnum):
 
 
 CHANGING = (Action.INSTALL, Action.UPGRADE, Action.REPAIR, Action.ROLLBACK, Action.UNINSTALL)
+UNDO_STAGE = "undo"  # the one stage of an undo. It is open to all its clusters, but goes release by release
 
 _HUNK = re.compile(r"^@@ [-+0-9, ]+ @@$", re.MULTILINE)
 
@@ -50,7 +51,7 @@ class PlannedRelease:
     action: Action
     chart: str = ""
     from_chart: str = ""
-    plan: Tree = field(default_factory=dict)  # as `Plan.shown` has it; empty if nothing changes
+    plan: Tree = field(default_factory=dict)  # as `Plan.shown` has it; if nothing changes, empty or only unknowns
 
     @property
     def label(self) -> str:

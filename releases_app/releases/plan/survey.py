@@ -109,6 +109,13 @@ class Survey:
         draft.plan.from_revision = self.record.header.revision
         draft.plan.unchanged = sum(each.state == "unchanged" for each in self.findings)
         draft.plan.notes[:0] = map(masker.text, self._notes())
+        draft.plan.unknowns += [
+            masker.text(
+                f"{each.item.kind} {each.item.name} is left alone, because it could not be read. {each.problem}"
+            )
+            for each in self.findings
+            if each.problem
+        ]
         return draft
 
     def _notes(self) -> list[str]:
@@ -117,11 +124,9 @@ class Survey:
             notes.append(f"The module {module} manages this release. This restores what it last deployed.")
         if flux := self.record.flux:
             notes.append(f"Flux manages this release, as the HelmRelease {flux}. This restores what it last deployed.")
-        for finding in self.findings:
+        for finding in (each for each in self.findings if not each.problem):
             name = f"{finding.item.kind} {finding.item.name}"
-            if finding.problem:
-                notes.append(f"{name} is left alone, because it could not be read. {finding.problem}")
-            elif finding.has_drifted and (other := self.release.other_owner_of(finding.live)):
+            if finding.has_drifted and (other := self.release.other_owner_of(finding.live)):
                 notes.append(f"{name} is left alone, because it now belongs to the release {other}.")
             elif finding.has_drifted and finding.is_autoscaled:
                 notes.append(f"The replicas of {name} are left to its autoscaler.")

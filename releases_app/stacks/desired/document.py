@@ -30,6 +30,7 @@ MAX_RELEASES, MAX_STAGES, MAX_PARTS = 500, 20, 100
 LONGEST_SOAK = 7 * 24 * 3600
 STOP, ROLLBACK = "stop", "rollback"
 _SHOWN_KEYS = 20
+_NOT_IN_A_FILE = ("plan", "charts", "prune")
 
 
 def _refusal(message: str) -> PydanticCustomError:
@@ -57,6 +58,12 @@ def _text(value: Any) -> Any:
     return json.dumps(value) if isinstance(value, int) else value.strip() if isinstance(value, str) else value
 
 
+def _selector(value: Any) -> Any:
+    if not isinstance(value, dict):
+        raise _refusal("It must be labels, such as {env: prod}. For one cluster, write {name: ITS-NAME}")
+    return value
+
+
 def _seconds(value: Any) -> float:
     text = str(value).strip().lower()
     if (seconds := parse_duration(text if text[-1:].isalpha() else f"{text}s")) is None or seconds > LONGEST_SOAK:
@@ -67,7 +74,11 @@ def _seconds(value: Any) -> float:
 Label = Annotated[str, AfterValidator(_label)]
 ReleaseName = Annotated[str, AfterValidator(_release_name)]
 Text = Annotated[str, BeforeValidator(_text), Field(max_length=2000)]
-Selector = Annotated[dict[str, Text], Field(max_length=MAX_PARTS, description="Labels, of which all must match.")]
+Selector = Annotated[
+    dict[str, Text],
+    Field(max_length=MAX_PARTS, description="Labels, of which all must match."),
+    BeforeValidator(_selector),
+]
 Layers = Annotated[list[dict[str, Any]], Field(max_length=MAX_PARTS, description="Later ones win.")]
 OnFailure = Annotated[Literal["stop", "rollback"], BeforeValidator(lambda word: str(word).strip().lower())]
 
@@ -83,10 +94,10 @@ class Part(BaseModel):
             raise _refusal("It must be a mapping of `key: value` lines")
         known = {to_camel(name).lower(): to_camel(name) for name in cls.model_fields}
         if unknown := [key for key in given if key not in known.values()][:_SHOWN_KEYS]:
-            errors = []
+            errors, usual = [], [key for key in known.values() if key not in _NOT_IN_A_FILE]
             for key in unknown:
                 near = difflib.get_close_matches(key[:60].lower(), known, 1)
-                hint = f"Did you mean `{known[near[0]]}`?" if near else f"There are: {', '.join(known.values())}"
+                hint = f"Did you mean `{known[near[0]]}`?" if near else f"There are: {', '.join(usual)}"
                 errors.append(InitErrorDetails(type=_refusal(f"There is no such key. {hint}"), loc=(key,), input=None))
             raise ValidationError.from_exception_data(cls.__name__, errors)
         return {key: value for key, value in given.items() if value is not None}

@@ -10,6 +10,8 @@ from releases_app.stacks.desired.wishes import Goal, Wish
 from releases_app.stacks.models import Member
 from releases_app.stacks.observed import sync
 
+_WHY_SPARED = "whose cluster is no longer selected. To uninstall one, select that again and set `installed: false`."
+
 
 def of_stack(
     stack: StackIn, wished: Sequence[Wish], members: Sequence[Member], stages: Sequence[PlannedStage]
@@ -28,7 +30,7 @@ def of_stack(
     # The mirror may lag, so a prune also looks at those that it does not show as the stack's.
     candidates = [(each.ref, each.ref.key in is_labelled) for each in reversed(members)]
     candidates += [(each.ref, True) for each in sync.orphans(stack.name)]
-    found, spared, declared = [], [], {wish.key for wish in wished}
+    found, spared, left, declared = [], [], [], {wish.key for wish in wished}
     for release, is_there in (each for each in candidates if each[0].key not in declared):
         stage = stage_of.get(release.cluster, "")
         is_deselected = not stage or (str(release), stage) in selective
@@ -36,5 +38,6 @@ def of_stack(
         if is_there or goal == Goal.PRUNE:
             found.append(Wish(stage=stage, stack=stack.name, goal=goal, **vars(release)))
             spared += [f"{release} in {release.cluster}"] * is_deselected
-    why = "is not pruned, since it is the cluster's labels that no longer match. `installed: false` removes it."
-    return found, [f"{listed(spared)} {why}"] * bool(spared)
+            left += [f"{release} in {release.cluster}"] * (not is_deselected and not stack.prune)
+    notes = [f"--prune would uninstall {listed(left)}."] * bool(left)
+    return found, notes + [f"--prune spares {listed(spared)}, {_WHY_SPARED}"] * bool(spared)

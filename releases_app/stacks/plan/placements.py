@@ -98,8 +98,8 @@ def _as_it_is(wish: Wish, look: Look) -> Tree:
     }
 
 
-def _unchanged(wish: Wish, look: Look, notes: Sequence[str] = ()) -> Drawn:
-    fields = _as_it_is(wish, look)
+def _unchanged(wish: Wish, look: Look, notes: Sequence[str] = (), unknowns: Sequence[str] = ()) -> Drawn:
+    fields = {**_as_it_is(wish, look), "plan": Plan(unknowns=[*unknowns]).shown() if unknowns else {}}
     placement = _placement(wish, look, Action.ADOPT if fields["needs_labels"] else Action.UNCHANGED, **fields)
     return Drawn(placement, Plan(notes=[*look.notes, *notes]))
 
@@ -124,7 +124,7 @@ def _of_deploy(wish: Wish, look: Look, before: Brought, masker: Masker) -> Drawn
         looks.require_version(wish, intent.chart.version)
     may_be_same = look.is_as_wished is None and not (plan.writes or plan.refusals)
     if may_be_same and intent.base and (blindness.is_on() or _renders_the_same(intent.base, draft.output)):
-        return _unchanged(wish, look, plan.unknowns * blindness.is_on())
+        return _unchanged(wish, look, unknowns=plan.unknowns * blindness.is_on())
     if before.apps and intent.chart.uses_lookup:
         plan.inputs.pop(planner.LOOKED_UP, None)
         plan.unknowns.append("Its `lookup` may find more once the releases that it needs have changed.")
@@ -203,7 +203,7 @@ def _of_drift(wish: Wish, look: Look, masker: Masker) -> Drawn:
     survey = Survey.take(release := looks.ref(wish), None, masker)
     plan = survey.draft(masker).plan
     if not survey.due:
-        return _unchanged(wish, look, plan.notes)
+        return _unchanged(wish, look, plan.notes, plan.unknowns)
     accepted = wish.options.get("accept_refusals")
     request = RepairRequest.about(release, known_record=look.history[-1].uid, accept_refusals=accepted)
     return Drawn(_change(wish, look, Action.REPAIR, request, plan, **_as_it_is(wish, look)), plan)

@@ -5,11 +5,10 @@ import uuid
 from django.db.models import QuerySet
 
 from project.operations.planning import listed
-from project.operations.rollouts import Action
+from project.operations.rollouts import UNDO_STAGE, Action
 from releases_app.stacks.desired.wishes import Goal, Wish
 from releases_app.stacks.models import Placement, Rollout
 
-STAGE = "undo"
 UNDOABLE = (Action.INSTALL, Action.UPGRADE)
 
 
@@ -21,7 +20,7 @@ def wish_for(placement: Placement) -> Wish:
     else:
         options = {name: request[name] for name in ("force_conflicts", "wait", "timeout") if name in request}
     return Wish(
-        stage=STAGE,
+        stage=UNDO_STAGE,
         cluster=placement.cluster,
         namespace=placement.namespace,
         name=placement.name,

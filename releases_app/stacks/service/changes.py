@@ -15,7 +15,7 @@ from project.live import feed
 from project.operations import previews, queries, service, steering
 from project.operations.models import Operation
 from project.operations.planning import Plan, listed
-from project.operations.rollouts import Action, PlannedStage
+from project.operations.rollouts import UNDO_STAGE, Action, PlannedStage
 from project.storage.transactions import writing
 from releases_app.guards import checklist
 from releases_app.helm import archives
@@ -157,7 +157,7 @@ def undoing_of(actor: Actor, operation_id: int, plan: uuid.UUID | None = None) -
     rollout = Rollout(target=source.target, title=f"Undo operation {operation_id}: {source.title}", undoes=operation_id)
     rollout.notes, charts = notes, Charts(actor)
     draft, obstacles = _draft(
-        actor, rollout, [PlannedStage(undoing.STAGE, clusters, at_once=len(clusters))], wished, charts
+        actor, rollout, [PlannedStage(UNDO_STAGE, clusters, at_once=len(clusters))], wished, charts
     )
     if not any(each.is_changed for each in draft.placements):
         raise Conflict(" ".join([f"Operation {operation_id} has left nothing that can be undone.", *rollout.notes]))

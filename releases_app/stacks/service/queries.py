@@ -37,6 +37,11 @@ class Declared:
     changed_by: str = ""
 
     @property
+    def installed_chart(self) -> str:
+        release = self.release
+        return f"{release.chart} {release.chart_version}" if release and release.status != "uninstalled" else ""
+
+    @property
     def in_sync(self) -> bool:
         return self.state == sync.IN_SYNC
 

@@ -70,7 +70,7 @@ def forget(request: PageRequest, name: str) -> HttpResponse:
 
 def preview(change: changes.RolloutChange) -> Tree:
     plan, draft = change.preview(), change.draft
-    plans = {each.ref.key: release_plans.readable(each.plan) for each in draft.placements if each.is_changed}
+    plans = {each.ref.key: release_plans.readable(each.plan) for each in draft.placements}
     return {
         "plan": plan,
         "rollout": draft.rollout,

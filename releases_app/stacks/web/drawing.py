@@ -8,10 +8,9 @@ from datetime import datetime
 from django.utils import timezone
 
 from project.operations.models import STEPS_DONE, Operation, State, Step, StepState
-from project.operations.rollouts import Action, PlannedStage
+from project.operations.rollouts import UNDO_STAGE, Action, PlannedStage
 from releases_app.stacks.desired import order
 from releases_app.stacks.models import Placement
-from releases_app.stacks.plan import undoing
 
 LISTED = 6  # releases in each cluster; the others are counted
 ROLLING_OUT, PENDING, NOT_RUN = "rolling out", "pending", "not run"
@@ -174,7 +173,7 @@ def _phases(
         its = state(order.APPROVE, changed)
         by = steps[order.APPROVE].note.removesuffix(".") if its == StepState.SUCCEEDED else "Asks a person first"
         phases.append(Phase("Approval", its, "Not needed" if its == StepState.SKIPPED else by))
-    has_a_pace = len(stage.clusters) > 1 and stage.name != undoing.STAGE  # which goes release by release
+    has_a_pace = len(stage.clusters) > 1 and stage.name != UNDO_STAGE
     pace = f", {stage.at_once} cluster{'s' * (stage.at_once > 1)} at once" * has_a_pace
     phases.append(counting(f"Changes{pace}", order.DEPLOY, made[False], "made", "None"))
     if stage.tests:

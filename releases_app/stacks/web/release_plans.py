@@ -61,7 +61,7 @@ def by_release(placements: Iterable[Placement]) -> list[list[Placement]]:
 def described(
     releases: Iterable[Sequence[Placement]], plans: Mapping[str, Plan | None], operation: Operation | None = None
 ) -> list[ReleasePlan]:
-    """`plans` has one for each placement that changes something, by its release's key."""
+    """`plans` has one for each placement, by its release's key."""
     return [_described(same, plans, operation) for same in releases]
 
 
@@ -71,8 +71,6 @@ def _described(same: Sequence[Placement], plans: Mapping[str, Plan | None], oper
     for each in same:
         charts = " → ".join(dict.fromkeys(filter(None, (each.from_chart, each.chart))))
         moves[each.action, charts].append(each.cluster)
-        if not each.is_changed:
-            continue
         if not (plan := plans[each.ref.key]):
             notes["warning", "Its plan cannot be read by this version of Quarterdeck."].append(each.cluster)
             continue

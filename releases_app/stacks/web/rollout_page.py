@@ -32,7 +32,7 @@ def context(request: PageRequest, operation: Operation) -> Tree | None:
     is_whole = operation.awaits_second_person  # who approves all of it
     length = min(RELEASES_PER_PAGE, PLANS_PER_PAGE // max(map(len, releases), default=1))
     page = Paginator(releases, max(len(releases) if is_whole else length, 1)).get_page(request.GET.get("page"))
-    plans = _plans(actor, [each for same in page for each in same if each.is_changed])
+    plans = _plans(actor, [each for same in page for each in same])
     undo = Operation.objects.brief().filter(rollout__undoes=operation.id).first()
     steps = list(operation.steps.all())
     return {

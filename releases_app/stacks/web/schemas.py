@@ -33,7 +33,9 @@ class PlannedReleaseOut(Schema):
     action: str = Field(description="install, upgrade, repair, rollback, uninstall, unchanged, adopt or orphan.")
     chart: str
     from_chart: str
-    plan: dict[str, Any] = Field(description="As for a single change. Empty if nothing changes.")
+    plan: dict[str, Any] = Field(
+        description="As for a single change. If nothing changes, it is empty unless it has `unknowns`."
+    )
 
 
 class RolloutPlanOut(PlanOut):
@@ -75,6 +77,7 @@ class DeclaredOut(Schema):
     namespace: str = Field(validation_alias="member.namespace")
     name: str = Field(validation_alias="member.name")
     chart: str = Field(validation_alias="member.chart", description="Its name and version, as declared.")
+    installed_chart: str = Field(description="The same of its newest revision. Empty if it is not installed.")
     in_sync: bool
     state: str = Field(description="in sync, pending, unknown or out of sync.")
     why: str

@@ -233,10 +233,14 @@ def test_a_stack_is_previewed_applied_exported_and_pruned(ctl, shop, stack, tmp_
     assert f"succeeded  install default/{shop.ref}" in ctl("apply", *file, "--plan", shown.split()[6]).err
     assert shop.greeting == "grüß"
     assert "no changes" in ctl("diff", *file, "--exit-code", "--format", "markdown").out
-    ctl("apply", *file)
+    applied = ctl("apply", *file)
+    assert f"/deck/operations/{applied.out.split()[1]}\n" in applied.err
     assert shop.statuses() == ["deployed"]
     shop.api.wait_for(f"/stacks/{shop.namespace}", in_sync=True)
-    assert "in sync" in ctl("stacks", shop.namespace, "--exit-code").out and shop.namespace in ctl("stacks").out
+    listed = ctl("stacks", shop.namespace, "--exit-code").out
+    assert (
+        re.search(r"DECLARED +INSTALLED.*\n.*(shop 1.0.0 +){2}in sync", listed) and shop.namespace in ctl("stacks").out
+    )
     assert "They are the same." in ctl("compare", shop.ref, shop.ref, "--exit-code").out
 
     exported = ctl("export", "-n", shop.namespace, "--name", shop.namespace).out

@@ -5,7 +5,7 @@ from markdown_it import MarkdownIt
 
 from project.ctl import diffs, markdown, rollout_plans, text
 from project.operations.planning import Loss, ObjectChange, Plan, Refusal
-from project.operations.rollouts import Action, PlannedRelease, PlannedStage, RolloutPlan
+from project.operations.rollouts import UNDO_STAGE, Action, PlannedRelease, PlannedStage, RolloutPlan
 
 DIFF = "@@ -1,3 +1,3 @@\n spec:\n-  replicas: 1\n+  replicas: 2"
 CLAIM = ("v1", "PersistentVolumeClaim", "shop", "data")
@@ -28,7 +28,7 @@ def test_a_summary_comes_first_and_equal_diffs_stand_once():
     moved = upgrade("us", diff=DIFF.replace("1,3", "7,3"))
     shown = text.of(report(upgrade(), moved, upgrade(name="api"), *still, id="abc"))
     assert shown.split("\n")[:7] == [
-        "Stack platform: 3 to upgrade, 1 release unchanged, 1 orphan that --prune would uninstall.",
+        "Stack platform: 3 to upgrade, 1 release unchanged, 1 orphan left installed.",
         "Plan abc",
         "",
         "Stage prod: eu, us (after an approval, 2 at once, tests, soak 1h30m)",
@@ -95,3 +95,15 @@ def test_markdown_fits_a_comment_and_says_what_is_cut():
     shown = markdown.of(report(*map(large, range(500)), refusals=refusals))
     assert 50_000 < len(shown) < 60_000 and shown.count("<details>") == shown.count("</details>") > 0
     assert "This destroys data: 500 losses." in shown and shown.count("Cut to fit a comment") == 6
+
+
+def test_what_is_not_known_of_an_unchanged_release_is_said_so():
+    plan = Plan(unknowns=["No lookup."]).shown()
+    found = report(*(PlannedRelease("prod", each, "shop", "db", Action.UNCHANGED, plan=plan) for each in ("eu", "us")))
+    assert (found.unknowns, found.notes) == (["shop/db in eu, us: No lookup."], [])
+    assert found.summary == "no known changes, 2 releases unchanged."
+
+
+def test_an_undo_does_not_claim_to_change_clusters_side_by_side():
+    (stage,) = rollout_plans.report(RolloutPlan(stages=[PlannedStage(UNDO_STAGE, ["eu", "us"], at_once=2)])).stages
+    assert stage.title == "Stage undo: eu, us (one release at a time)"

@@ -6,7 +6,7 @@ import json
 import pytest
 
 from releases_app.helm.records import MODULE_LABEL, STACK_LABEL
-from tests.releases_app.stacks.support import APP, BROKEN, actions, holding, local
+from tests.releases_app.stacks.support import APP, BROKEN, Stack, actions, holding, local
 from tests.support.custom_kinds import CRDS
 from tests.support.files import write_files
 from tests.support.server import Api
@@ -38,7 +38,7 @@ def test_a_release_is_planned_with_the_crds_and_the_premises_of_those_that_it_ne
     widgets.remove()
 
 
-def test_what_helm_installed_is_adopted_without_a_revision(stack, cluster, tmp_path):
+def test_what_helm_installed_is_adopted_without_a_revision(stack, cluster, server, tmp_path):
     files = {**APP, "charts/sub/Chart.yaml": "{apiVersion: v2, name: sub, version: 1.0.0}"}
     stack.helm("install", "web", write_files(tmp_path / "app", files), greeting="moin")
     stack.helm("install", "plain", write_files(tmp_path / "plain", APP))
@@ -48,6 +48,8 @@ def test_what_helm_installed_is_adopted_without_a_revision(stack, cluster, tmp_p
         ("default", "web", "adopt"),
         ("default", "plain", "adopt"),
     ]
+    blind = server.api_as("planner").preview("/stacks", stack.document(*releases, charts=charts))
+    assert ("`lookup` finds nothing" in blind["releases"][0]["plan"]["unknowns"][0], blind["notes"]) == (True, [])
 
     stack.apply(*releases, charts=charts)
 
@@ -101,7 +103,8 @@ def test_a_value_from_a_secret_is_hidden_wherever_it_appears_and_follows_its_sec
 
 def test_a_release_that_leaves_is_an_orphan_until_it_is_pruned_and_its_data_takes_a_word(stack, cluster):
     stack.apply(web := stack.release(), stack.release("db", {"objects": [claim()]}))
-    assert actions(stack.preview(web))[1] == ("default", "db", "orphan")
+    assert actions(plan := stack.preview(web))[1] == ("default", "db", "orphan")
+    assert plan["notes"] == [f"--prune would uninstall {stack.name}/db in default."]
     stack.apply(web)
     assert [each["name"] for each in stack.api.get(stack.path)["orphans"]] == ["db"]
 
@@ -195,6 +198,8 @@ def test_a_limited_person_has_stacks_within_the_limit(stack, server):
     ("release", "field", "said"),
     [
         ({"chrt": "x"}, "releases.0.chrt", "Did you mean `chart`?"),
+        ({"zzz": "x"}, "releases.0.zzz", "There are: name, namespace"),
+        ({"clusters": ["default"]}, "releases.0.clusters", "such as {env: prod}"),
         ({"version": "~9"}, "releases.0.chart", "no version in ~9"),
         ({"version": "newest!"}, "releases.0.chart", "not a version constraint"),
         ({"chart": "public/absent", "version": "~1"}, "releases.0.chart", "no chart named absent"),
@@ -280,3 +285,21 @@ def test_a_release_is_rendered_again_only_if_what_the_cluster_serves_has_changed
     asked = stack.asking(operation := stack.api.post("/stacks", {"plan": plan["id"]}), "changed")
     assert ("a ConfigMap to create" in asked["reason"], dry_runs(operation)) == (True, 1)
     widgets.remove()
+
+
+def test_an_undo_does_not_wait_behind_an_install_that_hangs(cluster, serve, namespace):
+    server = serve(KUBECONFIG=cluster.kubeconfig, QUARTERDECK_GATE_STABLE_FOR="0s", QUARTERDECK_HELM_WORKERS="1")
+    stack = Stack(server.api, namespace, {"default": cluster})
+    operation = stack.apply(stack.release(chart="./app"), charts=local())
+    hook = {
+        "apiVersion": "v1",
+        "kind": "Pod",
+        "metadata": {"name": "hook", "annotations": {"helm.sh/hook": "pre-install"}},
+        "spec": {"restartPolicy": "Never", "nodeSelector": {"no": "node"}, "containers": [{"name": "a", "image": "a"}]},
+    }
+    hanging = stack.request(stack.release("db", {"objects": [hook]}, chart="./app"), name="other", charts=local())
+    eventually(lambda: cluster.api.find(f"/api/v1/namespaces/{namespace}/pods/hook"))
+
+    stack.api.succeeded(stack.api.post(f"/rollouts/{operation['id']}/undo", {}))
+
+    assert (stack.revisions(), stack.states(hanging)) == ([0], ["running"])

@@ -253,3 +253,19 @@ def test_a_version_is_suggested_only_from_the_releases_own_repository(logged_in,
     page = logged_in("operator").get(f"/promote?namespace=shop&name=web&version={query}")
     assert re.findall(r"<option selected>(.*?)<", page.text) == expected
     assert re.findall(r'<option value="([^"]*)" selected', page.text) == ["env=staging", "env=prod"]
+
+
+def test_what_is_not_known_of_an_unchanged_release_is_shown(logged_in):
+    path = rollout().get_absolute_url()
+    Placement.objects.update(action="unchanged", plan={})
+    Placement.objects.filter(cluster="eu").update(plan=Plan(unknowns=["It cannot be read."]).shown())
+    shown = words(logged_in("viewer").get(path))
+    assert "The plan cannot know this. It cannot be read. (in eu)" in shown and "by this version" not in shown
+
+
+def test_a_stack_tells_the_declared_chart_from_the_installed_one(platform, logged_in):
+    Release.objects.filter(cluster="eu").update(chart_version="0.9.0")
+    Release.objects.filter(cluster="us").update(status="uninstalled")
+    found = logged_in("viewer").get("/api/v1/stacks/platform").json()["releases"]
+    assert {each["chart"] for each in found} == {"web 1.0.0"}
+    assert [each["installed_chart"] for each in found] == ["web 1.0.0", "web 0.9.0", ""]

@@ -1,0 +1,39 @@
+"""What `ctl` prints while it follows an operation, from scripted answers."""
+
+from argparse import Namespace
+
+import pytest
+
+from project.ctl import following, operations
+from project.ctl.exits import Exit, Stop
+
+
+class Scripted:
+    """Has one step go through these states, and then is interrupted."""
+
+    def __init__(self, *states):
+        self._states = list(states)
+
+    def get(self, path, **query):
+        if not self._states:
+            raise KeyboardInterrupt
+        state, note = self._states.pop(0)
+        unset = dict.fromkeys(("error", "reason", "superseded_by_id", "finished_at", "settled"), "")
+        steps = [{"name": "gate", "title": "Gate", "state": state, "note": note}]
+        return {"id": 7, "kind": "a", "title": "A", "state": "running", "progress": "p", "steps": steps, **unset}
+
+
+def test_a_step_that_keeps_looking_is_printed_when_it_has_news(capsys):
+    look, waiting = ("running", ""), ("waiting", "1 of 2.")
+    with pytest.raises(KeyboardInterrupt):
+        following.follow(
+            Scripted(look, waiting, look, waiting, look, ("waiting", "2 of 2.")), 7, 60, through_approval=False
+        )
+    printed = [" ".join(line.split()) for line in capsys.readouterr().err.splitlines()[1:]]
+    assert printed == ["running Gate", "waiting Gate: 1 of 2.", "waiting Gate: 2 of 2."]
+
+
+def test_an_interrupt_names_the_operation_that_goes_on():
+    with pytest.raises(Stop, match=r"Operation 7 goes on.*ctl wait 7") as raised:
+        operations.wait(Scripted(), Namespace(operation=7, wait_for_approval=False, timeout=60))
+    assert (raised.value.code, raised.value.document) == (Exit.INTERRUPTED, {"operation_id": 7})
