@@ -19,7 +19,7 @@ RUN XDG_CACHE_HOME=/fetched /opt/quarterdeck/bin/python -m project.processes.too
 
 FROM ${PYTHON_IMAGE}
 RUN apt-get update \
- && apt-get install --yes --no-install-recommends bash ca-certificates jq tini \
+ && apt-get install --yes --no-install-recommends bash ca-certificates git jq openssh-client tini \
  && apt-get clean \
  && rm -rf /var/lib/apt/lists/* \
  && groupadd --gid 10001 quarterdeck \
@@ -33,7 +33,7 @@ COPY --from=build /shell_lib.sh /shell_lib.sh
 ENV PATH=/opt/quarterdeck/bin:$PATH \
     QUARTERDECK_DATA_DIR=/data/quarterdeck
 USER 10001:10001
-RUN helm version && kubectl version --client && jq --version && quarterdeck --version
+RUN helm version && kubectl version --client && jq --version && git --version && quarterdeck --version
 VOLUME /data
 EXPOSE 8000
 ENTRYPOINT ["tini", "--", "quarterdeck"]

@@ -15,5 +15,6 @@ class ModulesConfig(AppConfig):
             "controller.startup",
             "service.known_secrets",
             "service.settings_timeline",
+            "service.sources",
         ):
             import_module(f"{self.name}.{registering}")

@@ -8,6 +8,7 @@ CONFIG = "Its section of the ConfigMap changed"
 START = "The controller started"
 RELOAD = "All modules were reloaded"
 ENABLED_SET = "The set of enabled modules changed"
+FILES = "Its files changed"
 PATCHED = "Its hooks changed its values"
 
 
@@ -48,7 +49,7 @@ def of_run(shared: Global, module: Module) -> dict[str, str]:
         ENABLED_SET: digest(shared.enabled_modules),
         CONFIG: of_config(module),
         PATCHED: "",  # differs only if a run could not be requested at the time
-        "Its files changed": digest(module.files, module.file_values, module.schemas),
+        FILES: digest(module.files, module.file_values, module.schemas),
     }
 
 

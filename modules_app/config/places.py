@@ -17,7 +17,7 @@ ALL_MODULES_LANE = "modules"
 
 
 def is_configured() -> bool:
-    return bool(settings.MODULES_NAMESPACE and (roots() or global_folder()))
+    return bool(settings.MODULES_NAMESPACE and (roots() or global_folder() or settings.MODULE_SOURCES))
 
 
 def namespace() -> str:

@@ -40,7 +40,8 @@ def _start() -> None:
     except Problem:  # the converge is requested all the same, so that modules are listed and it says what is wrong
         first_config = None
     missing = "ADDON_OPERATOR_NAMESPACE is not set. It names the namespace of the ConfigMap and of the releases."
-    lacks_namespace = bool((settings.MODULES_DIR or settings.GLOBAL_HOOKS_DIR) and not settings.MODULES_NAMESPACE)
+    has_modules = settings.MODULES_DIR or settings.GLOBAL_HOOKS_DIR or settings.MODULE_SOURCES
+    lacks_namespace = bool(has_modules and not settings.MODULES_NAMESPACE)
     with writing():
         notices.replace("module-settings", [notices.Condition("Modules are not run", missing)] * lacks_namespace)
         if Global.get().is_observing:  # nothing that it concluded was carried out, so modules are met afresh
@@ -65,5 +66,5 @@ def _forget_modules() -> None:
     steering.withdraw("the controller, as it has no modules", *Operation.objects.on(*targets))
     Module.objects.all().delete()
     registry.forget(Global.get())
-    for source in ("module-folders", "config-map", "config-map-watch"):
+    for source in ("module-folders", "module-sources", "config-map", "config-map-watch"):
         notices.replace(source, [])

@@ -43,11 +43,15 @@ class Found:
 @dataclass
 class ModuleTree:
     modules: list[Found] = field(default_factory=list)
-    root_values: dict[str, Tree] = field(default_factory=dict)  # by root; lacks those that were never readable
+    root_values: dict[str, Tree] = field(default_factory=dict)  # by root or source; lacks those never readable
     unlisted_roots: list[Path] = field(default_factory=list)  # whose modules are not known to be gone
     problems: list[str] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
+    duplicates: list[tuple[Path, Path]] = field(default_factory=list)  # each ignored folder, and the one that counts
     notes: list[str] = field(default_factory=list)  # about roots that hold no module, or seem to be the wrong folder
+
+    @property
+    def warnings(self) -> list[str]:
+        return [f"{ignored} is ignored, because {kept} has the same name." for ignored, kept in self.duplicates]
 
     @property
     def global_files(self) -> list[Tree]:
@@ -68,15 +72,26 @@ def split(folder_name: str) -> tuple[str, str]:
     return number, name
 
 
-def discover(roots: Sequence[Path], unnumbered_order: int, last_good: Mapping[str, Tree] | None = None) -> ModuleTree:
-    """`last_good` holds earlier `root_values`, which stand in for a root's values.yaml while that is broken."""
-    tree = ModuleTree()
+def discover(
+    roots: Sequence[Path],
+    unnumbered_order: int,
+    last_good: Mapping[str, Tree] | None = None,
+    sources: Mapping[Path, str] | None = None,
+) -> ModuleTree:
+    """`last_good` holds earlier `root_values`, which stand in for a root's values.yaml while that is broken.
+
+    `sources` are further roots, each known by its source's name. They come first, so no folder displaces their modules.
+    """
+    tree, sources = ModuleTree(), sources or {}
+    names = {**sources, **{root: str(root) for root in roots}}
     by_name: dict[str, Found] = {}
-    for root in roots:
-        for folder in _read_root(tree, root, last_good or {}):
+    for root, called in names.items():
+        for folder in _read_root(tree, root, called, last_good or {}):
+            if root in sources and not oversights.is_meant_as_module(folder):
+                continue
             number, name = split(folder.name)
             if first := by_name.get(name):
-                tree.warnings.append(f"{folder} is ignored, because {first.path} has the same name.")
+                tree.duplicates.append((folder, first.path))
             else:
                 by_name[name] = Found(name, int(number or unnumbered_order), folder)
     tree.modules = sorted(by_name.values(), key=lambda module: (module.order, module.name))
@@ -86,7 +101,7 @@ def discover(roots: Sequence[Path], unnumbered_order: int, last_good: Mapping[st
             module.warnings = list(oversights.idle_hooks(module.path / "hooks", module.path.parent).values())
             module.warnings += filter(None, [oversights.about_module(module.path)])
             _check_name(module, keys)
-            _read_module(module, tree.root_values.get(str(module.path.parent), {}))
+            _read_module(module, tree.root_values.get(names[module.path.parent], {}))
         except Invalid as problem:
             module.problem = str(problem)
         except OSError as error:
@@ -96,9 +111,9 @@ def discover(roots: Sequence[Path], unnumbered_order: int, last_good: Mapping[st
     return tree
 
 
-def _read_root(tree: ModuleTree, root: Path, last_good: Mapping[str, Tree]) -> list[Path]:
-    if str(root) in last_good:
-        tree.root_values[str(root)] = last_good[str(root)]
+def _read_root(tree: ModuleTree, root: Path, called: str, last_good: Mapping[str, Tree]) -> list[Path]:
+    if called in last_good:
+        tree.root_values[called] = last_good[called]
     try:
         folders = module_folders(root)
     except OSError as error:
@@ -108,9 +123,9 @@ def _read_root(tree: ModuleTree, root: Path, last_good: Mapping[str, Tree]) -> l
     if note := oversights.about_root(root, folders):
         tree.notes.append(note)
     try:
-        values = files.read_mapping(root / "values.yaml", source := str(root / "values.yaml"))
+        values = files.read_mapping(root / "values.yaml", source := f"{called}/values.yaml")
         _section(values, GLOBAL, source)
-        tree.root_values[str(root)] = values
+        tree.root_values[called] = values
     except Invalid as problem:
         tree.problems.append(str(problem))
     return folders

@@ -88,6 +88,11 @@ def about_module(folder: Path) -> str:
     return f"{folder.name} counts as a module, but has no chart, hook, CRD, schema or values.{hint}"
 
 
+def is_meant_as_module(folder: Path) -> bool:
+    """A repository has other folders too, such as `docs`."""
+    return bool(NUMBERED.match(folder.name)) or (folder.name != "global-hooks" and _is_module(folder))
+
+
 def _is_module(folder: Path) -> bool:
     return any(name in (*MODULE_FILES, *MODULE_FOLDERS) for name in _names_in(folder))
 

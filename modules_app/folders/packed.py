@@ -48,29 +48,29 @@ def pack(entries: Entries) -> bytes:
 def unpack(archive: bytes, budget: tarballs.Budget) -> Entries:
     entries: dict[str, Entry] = {}
     if not archive.startswith(b"\x1f\x8b"):
-        raise Invalid(f"{budget.source} is not a tar archive that is compressed with gzip.")
+        raise Invalid(f"{budget.source} is not a tar archive, plain or compressed with gzip.")
     try:
         for member, content in tarballs.members(archive, budget):
             if member.isreg():
                 entry = Entry(PROGRAM if member.mode & 0o111 else FILE, content)
             elif member.issym():
                 entry = Entry(LINK, os.fsencode(member.linkname))
-            elif member.islnk() and _tidy(member.linkname) in entries:
-                budget.spend(size=len((entry := entries[_tidy(member.linkname)]).content))
+            elif member.islnk() and tidy(member.linkname) in entries:
+                budget.spend(size=len((entry := entries[tidy(member.linkname)]).content))
             else:
                 raise ValueError(f"{member.name[:200]!r} is neither a file nor a link to one inside it")
-            entries[_tidy(member.name)] = entry
+            entries[tidy(member.name)] = entry
     except (ValueError, OverflowError, IndexError, zlib.error, tarfile.TarError) as error:
         raise Invalid(f"{budget.source} cannot be unpacked: {error}.") from None
     return entries
 
 
-def _tidy(path: str) -> str:
+def tidy(path: str) -> str:
     return "/" * path.startswith("/") + "/".join(part for part in path.split("/") if part not in ("", "."))
 
 
 def below(entries: Entries, folder: str) -> Entries:
-    prefix = f"{_tidy(folder)}/" if _tidy(folder) else ""
+    prefix = f"{tidy(folder)}/" if tidy(folder) else ""
     return {path.removeprefix(prefix): entry for path, entry in entries.items() if path.startswith(prefix)}
 
 

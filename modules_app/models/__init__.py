@@ -4,7 +4,7 @@ from modules_app.models.history import ConfigChange, ConfigWrite, HookError, See
 from modules_app.models.hooks import Hook, HookRun, Series
 from modules_app.models.modules import Module, Owner, Phase, owner_of
 from modules_app.models.scopes import Global, Scope, ShellFolder
-from modules_app.models.sources import InstalledVersion, SourceTree, VersionChange
+from modules_app.models.sources import InstalledVersion, SourceTree
 
 __all__ = [
     "Binding",
@@ -26,6 +26,5 @@ __all__ = [
     "SnapshotEntry",
     "SourceTree",
     "Task",
-    "VersionChange",
     "owner_of",
 ]

@@ -1,16 +1,19 @@
 """A module's row, and the status that follows from it."""
 
+from dataclasses import asdict
 from pathlib import Path
 
 from django.db import models
 from django.urls import reverse
 
+from modules_app.folders.discovery import Found
 from modules_app.hooks.config import Place
 from modules_app.models.hooks import Hook
 from modules_app.models.scopes import Global, Scope, ShellFolder
-from modules_app.models.sources import local_path, source_of
+from modules_app.models.sources import PREFIX, local_path, stored_path, version_of
 from modules_app.values.names import values_key
 from project.common.targets import Target
+from project.common.trees import digest
 from project.operations.models import Operation, State
 from project.storage.fields import EncryptedField
 from project.storage.prepared import prepared
@@ -31,6 +34,9 @@ class ModuleQuerySet(models.QuerySet["Module"]):
     def present(self) -> "ModuleQuerySet":
         """Without the orphans."""
         return self.exclude(path="")
+
+    def of_source(self, name: str) -> "ModuleQuerySet":
+        return self.filter(path__startswith=f"{PREFIX}{name}/")
 
     def due(self, shared: Global) -> "ModuleQuerySet":
         """Those that a converge has to look at."""
@@ -53,6 +59,7 @@ class Module(Scope):
     name = models.CharField(max_length=255, unique=True)
     order = models.PositiveIntegerField()
     path = models.TextField(blank=True)  # empty for an orphan: a release whose folder is gone
+    dropped_by = models.TextField(blank=True, default="")  # the version of its source that lacks it, while it goes
     files = models.CharField(max_length=40, blank=True)  # a fingerprint
     requires = models.JSONField(default=list)
     repairs_drift = models.BooleanField(null=True)  # null leaves it to the setting
@@ -98,6 +105,25 @@ class Module(Scope):
     def named(cls, name: str) -> "Module | None":
         return next(iter(_named(name)), None)
 
+    @staticmethod
+    def fields_from(found: Found) -> dict[str, object]:
+        """A folder with a problem leaves the rest as it was."""
+        path = stored_path(found.path)
+        readable = {
+            # A version never changes, and any file of it may be one that a hook reads.
+            "files": digest(path) if path.startswith(PREFIX) else found.fingerprint,
+            "requires": found.requires,
+            "file_values": found.files,
+            "schemas": asdict(found.schemas),
+            "repairs_drift": found.repairs_drift,
+            "is_guarded": found.is_guarded,
+            "warnings": found.warnings,
+            "file_flag": found.flag,
+            "file_flag_source": found.flag_file,
+        }
+        placed = {"order": found.order, "path": path, "problem": found.problem, "dropped_by": ""}
+        return placed if found.problem else placed | readable
+
     @property
     def key(self) -> str:
         return values_key(self.name)
@@ -109,7 +135,11 @@ class Module(Scope):
     @property
     def source(self) -> str:
         """Empty if it comes from a folder."""
-        return source_of(self.path)
+        return version_of(self.path)[0]
+
+    @property
+    def source_digest(self) -> str:
+        return version_of(self.path)[1]
 
     @property
     def target(self) -> str:

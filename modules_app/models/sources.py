@@ -1,4 +1,4 @@
-"""The versions of module sources: their files, which one is installed, and each change of that.
+"""The versions of module sources: their files, and which one is installed.
 
 Machines have different data folders, so a row names a source's file as `source:NAME/DIGEST/PATH`.
 """
@@ -16,11 +16,9 @@ from django.db import models
 from modules_app.folders import packed
 from project.common import tarballs
 from project.common.errors import Unavailable
-from project.common.targets import Target
 from project.storage.fields import EncryptedField
 
 PREFIX = "source:"
-TARGET_KIND = "module-source"
 _UNUSED_SECONDS = 24 * 3600
 
 
@@ -29,7 +27,6 @@ class SourceTree(models.Model):
 
     source = models.CharField(max_length=63)
     digest = models.CharField(max_length=71)  # of its files
-    origin = models.TextField()  # the address and the revision that it was last fetched from
     revision = models.CharField(max_length=71)  # a commit, or the digest of an OCI manifest
     archive = EncryptedField(default=str)  # in Base64
     fetched_at = models.DateTimeField()
@@ -49,29 +46,6 @@ class InstalledVersion(models.Model):
 
     source = models.CharField(max_length=63, unique=True)
     record = models.JSONField()
-
-
-class VersionChange(models.Model):
-    """The fields `from_…` are empty for a source's first version."""
-
-    source = models.CharField(max_length=63, db_index=True)
-    key = models.CharField(max_length=64, db_index=True)  # as in the cluster's record
-    from_version = models.CharField(max_length=200, blank=True)
-    from_revision = models.CharField(max_length=71, blank=True)
-    from_digest = models.CharField(max_length=71, blank=True)
-    to_version = models.CharField(max_length=200)
-    to_revision = models.CharField(max_length=71)
-    to_digest = models.CharField(max_length=71)
-    by = models.TextField(blank=True)
-    at = models.DateTimeField(db_index=True)
-    operation = models.ForeignKey("operations.Operation", models.SET_NULL, null=True, related_name="+")
-
-    class Meta:
-        ordering = ["-id"]
-
-    @property
-    def target(self) -> str:
-        return Target(TARGET_KIND, name=self.source).key
 
 
 def _home() -> Path:
@@ -117,10 +91,12 @@ def stored_path(path: Path) -> str:
 def local_path(stored: str) -> Path:
     if not stored.startswith(PREFIX):
         return Path(stored)
-    source, digest, *inside = stored.removeprefix(PREFIX).split("/")
-    return unpacked(source, f"sha256:{digest}").joinpath(*inside)
+    return unpacked(*version_of(stored)).joinpath(*stored.split("/")[2:])
 
 
-def source_of(stored: str) -> str:
-    """Empty for a path that is in no source."""
-    return stored.removeprefix(PREFIX).partition("/")[0] if stored.startswith(PREFIX) else ""
+def version_of(stored: str) -> tuple[str, str]:
+    """The source and the digest. Both are empty for a path that is in no source."""
+    if not stored.startswith(PREFIX):
+        return "", ""
+    source, digest, *_ = stored.removeprefix(PREFIX).split("/")
+    return source, f"sha256:{digest}"

@@ -9,7 +9,7 @@ from modules_app import desired, observed
 from modules_app.config import inputs, places
 from modules_app.metrics import store as metrics
 from modules_app.models import Global, Module, Phase
-from modules_app.operations import steps
+from modules_app.operations import consent, steps
 from modules_app.plan.enabled import Verdict, decide
 from project.common.errors import Problem
 from project.live import feed
@@ -26,8 +26,10 @@ def settle_all(run: Run, shared: Global) -> None:
         if answer.enabled if isinstance(answer, Verdict) else module.enabled:
             enabled.append(module.name)
     with run.writing():
+        chosen = consent.removed_by_versions() if settings.MODULE_SOURCES else ()
         for module in Module.objects.filter(name__in=answers):
-            _store(shared, module, answers[module.name], is_installed=module.name in installed)
+            name = module.name
+            _store(shared, module, answers[name], is_installed=name in installed, is_chosen=name in chosen)
         _note_orphans(installed)
         # A module that could not be decided still has to learn that something vanished.
         undecided = shared.something_vanished and any(isinstance(answer, str) for answer in answers.values())
@@ -59,17 +61,19 @@ def _ask(run: Run, shared: Global, module: Module, enabled_so_far: Iterable[str]
         return storable(run.masker.text(str(problem)))
 
 
-def _store(shared: Global, module: Module, answer: Answer, *, is_installed: bool) -> None:
+def _store(shared: Global, module: Module, answer: Answer, *, is_installed: bool, is_chosen: bool = False) -> None:
+    """`is_chosen` says that it goes with a version that an admin has chosen."""
     if isinstance(answer, str):
         steps.change(module, script_error=answer)
         metrics.record(metrics.count(f"{metrics.ADDON}modules_discover_errors_total"))
     elif answer:
-        is_asked = module.removal_is_asked or desired.removal_is_asked(
+        is_asked = desired.removal_is_asked(
             was_enabled=module.enabled,
             earlier_source=module.flag_source,
             flag=answer.flag,
             something_vanished=shared.something_vanished,
         )
+        is_asked = module.removal_is_asked or is_chosen or (is_asked and not module.dropped_by)
         # Otherwise the release that was listed before the scripts ran may be one that has been uninstalled since.
         is_newly_seen = module.requested_with.get(inputs.START) != str(shared.epoch)
         is_going = not answer.enabled and (module.phase != Phase.DISABLED or (is_installed and is_newly_seen))
@@ -85,6 +89,7 @@ def _store(shared: Global, module: Module, answer: Answer, *, is_installed: bool
 
 
 def _note_orphans(installed: set[str]) -> None:
+    Module.objects.exclude(dropped_by="").filter(enabled=False, phase=Phase.DISABLED).delete()  # it never got to run
     Module.objects.filter(path="").exclude(name__in=installed).delete()
     for name in installed - set(Module.objects.values_list("name", flat=True)):
         Module.objects.create(name=name, order=settings.UNNUMBERED_MODULES_ORDER)

@@ -7,7 +7,7 @@ from django.db.models import Q
 
 from modules_app.models import Global, Module, Scope
 from modules_app.operations import steps
-from modules_app.operations.requests import SaveMemo, SaveRun
+from modules_app.operations.requests import FollowMemo, FollowRun, SaveRun
 from project.common.errors import Problem
 from project.common.targets import Target
 from project.common.trees import ABSENT, digest, lookup
@@ -32,20 +32,21 @@ def follow(run: SaveRun) -> Outcome:
 
 
 def _follow(run: SaveRun) -> Outcome:
-    converges = list(_converges(run.memo.converge))
+    converges = list(converges_from(run.memo.converge))
     converge, name = converges[-1] if converges else None, run.request.module
     modules = _reached(run, converges)
     is_converging = converge and not converge.is_finished and not _is_through(run, modules)
     # The question of an older operation is void if the converge is about to replace that.
     taken_up = (each for each in modules if not is_converging or (each.operation_id or 0) > run.memo.converge)
     if asking := next((module for module in taken_up if module.status == "needs approval"), None):
-        return _ask_for(run, asking, converges, modules)
-    if converge and is_converging and (not converge.error or _may_recover(converge)):
+        _record(run, converges, modules)
+        return ask_for(run, asking, modules, "Saved", _AFTER_A_CANCEL)
+    if converge and is_converging and (not converge.error or may_recover(converge)):
         held = converge.reason if converge.state == State.PAUSED else ""
         return Wait(f"Saved. Waiting for operation {converge.id} to apply it. {held}".strip(), RECHECK_SECONDS)
-    if busy := next((module for module in modules if _is_under_way(module)), None):
+    if busy := next((module for module in modules if is_under_way(module)), None):
         assert busy.operation
-        why = f"It is tried again. {busy.error}" if _may_recover(busy.operation) else busy.operation.held_up_because
+        why = f"It is tried again. {busy.error}" if may_recover(busy.operation) else busy.operation.held_up_because
         return Wait(f"Saved. Waiting for {busy.name}, in operation {busy.operation_id}. {why}".strip(), RECHECK_SECONDS)
     _record(run, converges, modules)
     _require_in_force(run, converge, modules)
@@ -55,7 +56,7 @@ def _follow(run: SaveRun) -> Outcome:
     return Done(f"The module is {own.status}." if own else "They are in force in all modules.")
 
 
-def _converges(first: int) -> Iterator[Operation]:
+def converges_from(first: int) -> Iterator[Operation]:
     """The one that the save requested, and those that have replaced it."""
     converge = Operation.objects.filter(id=first).first()
     while converge:
@@ -84,15 +85,15 @@ def _is_through(run: SaveRun, modules: list[Module]) -> bool:
     return module.name == run.request.module and bool(has_run)
 
 
-def _is_under_way(module: Module) -> bool:
+def is_under_way(module: Module) -> bool:
     if not (operation := module.operation) or operation.is_finished:
         return False
     if operation.state == State.PAUSED or operation.ends_as:
         return True
-    return _may_recover(operation) if module.error else not (module.not_applied or _stuck_requirement(module))
+    return may_recover(operation) if module.error else not (module.not_applied or _stuck_requirement(module))
 
 
-def _may_recover(operation: Operation) -> bool:
+def may_recover(operation: Operation) -> bool:
     is_retrying = operation.error and not operation.is_finished and not operation.paused_by
     return bool(is_retrying and operation.notes.failed_in_passing and operation.failures < PASSING_ATTEMPTS)
 
@@ -109,8 +110,8 @@ def _stuck_requirement(module: Module, seen: frozenset[str] = frozenset()) -> st
     return ""
 
 
-def _ask_for(run: SaveRun, module: Module, converges: list[Operation], modules: list[Module]) -> Wait:
-    """Whoever saved the settings is asked too, so that a script which waits for the save learns of the question."""
+def ask_for(run: FollowRun, module: Module, modules: list[Module], done: str, after_a_cancel: str) -> Wait:
+    """Whoever made the change is asked too, so that a script which waits for it learns of the question."""
     asking = module.operation
     assert asking
     theirs = asking.last_question
@@ -118,10 +119,9 @@ def _ask_for(run: SaveRun, module: Module, converges: list[Operation], modules: 
     if answer := run.answer_to(name):
         run.check()
         steering.pass_on(asking.id, asking.wait_id, answer.by, skips=answer.skips)
-        return Wait(f"Saved. Waiting for {module.name}, in operation {asking.id}.", RECHECK_SECONDS)
-    _record(run, converges, modules)
+        return Wait(f"{done}. Waiting for {module.name}, in operation {asking.id}.", RECHECK_SECONDS)
     run.memo.asks_for = [each.operation.id for each in modules if each.operation and each.status == "needs approval"]
-    text = f"Saved, but not yet applied to {module.name}. {theirs.text} {_AFTER_A_CANCEL}"
+    text = f"{done}, but not yet applied to {module.name}. {theirs.text} {after_a_cancel}"
     return ask(replace(theirs, name=name, text=text, asks_for=asking.id), RECHECK_SECONDS)
 
 
@@ -129,20 +129,22 @@ def withdraw_questions(save: Operation) -> None:
     """Whoever cancels a save that asks has said no, so its modules do not go on asking."""
     if save.state == State.CANCELLED and save.last_question.asks_for:
         unanswered = Operation.objects.filter(question__has_key="name", awaits_second_person=False)
-        steering.withdraw(save.cancelled_by, *unanswered.filter(id__in=SaveMemo.read(save.memo).asks_for))
+        steering.withdraw(save.cancelled_by, *unanswered.filter(id__in=FollowMemo.read(save.memo).asks_for))
 
 
-def _record(run: SaveRun, converges: list[Operation], modules: list[Module]) -> None:
-    """Its plan becomes what the modules' operations have applied, and what they are asking to."""
+def applied(run: FollowRun, converges: list[Operation], targets: list[str]) -> Plan:
+    """What the modules' operations have applied, and what they are asking to."""
     since = Operation.objects.filter(id__gt=run.memo.converge, kind__in=(steps.RUN, steps.REMOVE))
-    theirs = [*converges, *since.filter(target__in=[module.target for module in modules]).order_by("id")]
+    theirs = [*converges, *since.filter(target__in=targets).order_by("id")]
     plans = [(each.planned, each.needs_approval) for each in theirs if each.plan]
     counted = [plan for plan, is_asking in plans if plan.applied or is_asking]
     whole = Plan.joined(Plan(each.changes, each.unchanged, each.losses, hooks=each.hooks) for each in counted)
-    shown, is_applied = run.operation.planned, not any(is_asking for _, is_asking in plans)
-    run.record_plan(
-        replace(whole, applied=is_applied, values_diff=shown.values_diff, dropped_values=shown.dropped_values)
-    )
+    return replace(whole, applied=not any(is_asking for _, is_asking in plans))
+
+
+def _record(run: SaveRun, converges: list[Operation], modules: list[Module]) -> None:
+    shown, whole = run.operation.planned, applied(run, converges, [module.target for module in modules])
+    run.record_plan(replace(whole, values_diff=shown.values_diff, dropped_values=shown.dropped_values))
 
 
 def _require_in_force(run: SaveRun, converge: Operation | None, modules: list[Module]) -> None:
@@ -164,15 +166,20 @@ def _require_in_force(run: SaveRun, converge: Operation | None, modules: list[Mo
         raise NotApplied("\n".join([f"The settings are saved, but {state}.", *details]))
 
 
-def _why_not(run: SaveRun, module: Module) -> str:
-    is_own = module.name == run.request.module
+def why_held_up(module: Module, *, wants_maintenance: bool = False) -> str:
     if module.error or module.status == "stopped" or module.stopped_in:
         return module.trouble
-    # Whoever starts a maintenance asks for just that.
-    if module.not_applied and not (module.in_maintenance and run.memo.only_maintenance):
+    if module.not_applied and not (module.in_maintenance and wants_maintenance):
         return module.not_applied
     if required := _stuck_requirement(module):
         return f"It waits for {required}, which it requires, and which is not ready."
+    return ""
+
+
+def _why_not(run: SaveRun, module: Module) -> str:
+    is_own = module.name == run.request.module
+    if why := why_held_up(module, wants_maintenance=run.memo.only_maintenance):
+        return why
     if is_own and (wanted := run.memo.flag) is not None and wanted != bool(module.enabled):
         return f"It is {'enabled' if module.enabled else 'not enabled'}. {module.reason}"
     return _why_not_as_saved(run, module) if is_own and module.enabled else ""

@@ -9,9 +9,10 @@ from django.conf import settings
 from modules_app.config import config_map, inputs, journal, places, sections
 from modules_app.folders import chart, discovery, files, openapi, oversights
 from modules_app.metrics import store as metrics
-from modules_app.models import Global, Module, Scope
+from modules_app.models import Global, Module, Phase, Scope
 from modules_app.operations import steps
 from modules_app.runner import registry, scripts
+from modules_app.sources import loading
 from modules_app.values.config import MAINTENANCE_SUFFIX, ConfigData, changed_keys
 from modules_app.values.schemas import Schemas
 from project.common.errors import Invalid
@@ -25,6 +26,7 @@ from project.operations.planning import listed
 from project.operations.run import Run
 
 LOAD = "load"
+SOURCE_RETRY_SECONDS = 15
 
 
 def load(run: Run) -> Outcome:
@@ -63,16 +65,20 @@ def _are_files_as_stored(shared: Global, modules: list[Module]) -> bool:
     """An edit of the files is noticed only seconds later, and new settings must not run with half of it."""
     with suppress(Invalid, OSError):
         roots = {str(root): files.read_mapping(root / "values.yaml", "") for root in places.roots()}
-        is_same = all(not each.problem and chart.fingerprint(each.folder) == each.files for each in modules)
-        return is_same and roots == shared.root_values
+        is_same = all(not it.problem and (it.source or chart.fingerprint(it.folder) == it.files) for it in modules)
+        of_folders = {root: values for root, values in shared.root_values.items() if Path(root).is_absolute()}
+        return is_same and roots == of_folders
     return False
 
 
 def _load_all(run: Run, before: Global) -> Outcome:
-    tree = discovery.discover(places.roots(), settings.UNNUMBERED_MODULES_ORDER, before.root_values)
+    sources = loading.read(run)
+    tree = discovery.discover(places.roots(), settings.UNNUMBERED_MODULES_ORDER, before.root_values, sources.roots)
+    tree.root_values |= {name: values for name, values in before.root_values.items() if name in sources.missing}
     schemas = _global_schemas(tree)
     with run.writing():  # first, so that modules are listed even while there is no cluster
-        _store_folders(tree)
+        loading.store(sources)
+        _store_folders(tree, sources)
     hook_files = scripts.on_disk(before)
     config = config_map.read()
     with run.writing():
@@ -91,6 +97,8 @@ def _load_all(run: Run, before: Global) -> Outcome:
         _store_config(shared, config)
         shared.is_settled = shared.is_settled and inputs.of_global_settings(shared) == settled_with
         shared.save()
+    for why in sources.missing.values():  # its modules may be enabled, which is a value of every other
+        return Wait(f"No module runs until this is fixed: {why}", SOURCE_RETRY_SECONDS)
     # Going on without the global values, or with a root's missing, would roll out something that nobody wrote.
     never_read = tree.problems if any(str(root) not in tree.root_values for root in places.roots()) else []
     unknown = [*([] if shared.config_is_known else [shared.config_error]), *never_read]
@@ -115,31 +123,26 @@ def _idle_global_hooks() -> list[str]:
     return list(oversights.idle_hooks(hooks, hooks).values()) if hooks else []
 
 
-def _store_folders(tree: discovery.ModuleTree) -> None:
+def _store_folders(tree: discovery.ModuleTree, sources: loading.Installed) -> None:
     known = {module.name: module for module in Module.objects.all()}
     for found in tree.modules:
-        readable = {
-            "files": found.fingerprint,
-            "requires": found.requires,
-            "file_values": found.files,
-            "schemas": asdict(found.schemas),
-            "repairs_drift": found.repairs_drift,
-            "is_guarded": found.is_guarded,
-            "warnings": found.warnings,
-            "file_flag": found.flag,
-            "file_flag_source": found.flag_file,
-        }
-        module, read = known.pop(found.name, None) or Module(name=found.name), {} if found.problem else readable
-        steps.change(module, order=found.order, path=str(found.path), problem=found.problem, **read)
+        steps.change(known.pop(found.name, None) or Module(name=found.name), **Module.fields_from(found))
     for module in known.values():
-        if module.path and Path(module.path).parent in tree.unlisted_roots:
+        history = sources.histories.get(module.source)
+        if module.source in sources.missing:
+            steps.change(module, problem=sources.missing[module.source])
+        elif history and (module.enabled or module.phase != Phase.DISABLED) and module.folder.is_dir():
+            # It keeps the files of its last version, whose delete hooks are still to run.
+            steps.change(module, dropped_by=f"{history[0].version} of {module.source}", problem="")
+        elif module.path and Path(module.path).parent in tree.unlisted_roots:
             steps.change(module, problem=f"The folder {module.folder.parent} cannot be read.")
         elif module.path:
             Global.objects.update(something_vanished=True)
             registry.forget(module)
             steering.withdraw("the controller, as the module's folder is gone", *Operation.objects.on(module.target))
+            reason = f"Its source {module.source} is gone, or lacks it." if module.source else "Its folder is gone."
             steps.change(
-                module, path="", problem="", requested_with={}, operation_id=None, reason="Its folder is gone."
+                module, path="", dropped_by="", problem="", requested_with={}, operation_id=None, reason=reason
             )
     notices.replace(
         "module-folders",

@@ -96,6 +96,8 @@ def _for_dependants(run: RemoveRun, module: Module) -> Wait | None:
 
 
 def _how_to_keep(module: Module) -> str:
+    if module.dropped_by:
+        return f"To keep it, roll the source {module.source} back."
     return f"To keep it, set {module.key}Enabled to true."
 
 
@@ -110,6 +112,8 @@ def _forget(run: RemoveRun, module: Module) -> Outcome:
         same.update(patches=[], removal_is_asked=False, crds_installed_with="", drift=[], would_change=None)
         same.update(overridden=[], not_applied="")
         same.filter(phase=Phase.DELETING).update(phase=Phase.DISABLED)
+        if module.dropped_by:
+            same.filter(phase=Phase.DISABLED).exclude(dropped_by="").delete()
         feed.publish(places.TOPIC, module.target)
     return Done()
 

@@ -1,5 +1,6 @@
 """What the operations on modules are asked, and what they note between their steps."""
 
+from modules_app.sources.pins import Pin
 from modules_app.values.names import values_key
 from project.common.trees import Tree
 from project.operations.run import Run
@@ -38,6 +39,12 @@ class SaveRequest(ModuleRequest, ConvergeRequest):
         return values_key(self.module)
 
 
+class VersionRequest(ConvergeRequest):
+    source: str
+    pin: Pin
+    plan: Tree  # as it was shown
+
+
 class LoopMemo(Memo):
     loops: int = 0  # how often hooks have changed values, and so had to run again
 
@@ -62,8 +69,16 @@ class RemoveMemo(HelmMemo):
     was_left_out: bool = False  # of the plan that someone is applying
 
 
-class SaveMemo(Memo):
+class FollowMemo(Memo):
     converge: int = 0  # the operation that it has requested
+    asks_for: list[int] = []  # the operations whose questions it repeats
+
+
+class VersionMemo(FollowMemo):
+    troubled: list[str] = []  # the modules that needed attention before
+
+
+class SaveMemo(FollowMemo):
     enabled: list[str] | None = None  # the modules before the save
     troubled: list[str] | None = None  # those that needed attention then. None if it can reach only its own
     # What has to be in force: the path and a fingerprint of each value that it wrote or removed, and its flag.
@@ -71,10 +86,11 @@ class SaveMemo(Memo):
     unset: list[tuple[tuple[str, ...], str]] = []
     flag: bool | None = None
     only_maintenance: bool = False
-    asks_for: list[int] = []  # the operations whose questions it repeats
 
 
 ConvergeRun = Run[ConvergeRequest, ConvergeMemo]
 ModuleRun = Run[RunRequest, RunMemo]
 RemoveRun = Run[ModuleRequest, RemoveMemo]
 SaveRun = Run[SaveRequest, SaveMemo]
+VersionRun = Run[VersionRequest, VersionMemo]
+FollowRun = Run[Request, FollowMemo]

@@ -31,6 +31,7 @@ RUN = "module.run"
 REMOVE = "module.remove"
 CONVERGING = (CONVERGE, RUN, REMOVE)
 CONFIGURE = "module.configure"
+UPGRADE_SOURCE, ROLL_BACK_SOURCE = VERSION_CHANGES = ("module-source.upgrade", "module-source.rollback")
 SYNCHRONIZE, SYNCHRONIZE_TITLE = "synchronize", "Synchronize kubernetes bindings"
 OUTCOMES = "a module or a converge has settled"  # a topic
 # A converge names the modules that it waits for only if they are this few. Until then it need not be woken.

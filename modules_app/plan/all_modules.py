@@ -1,5 +1,6 @@
 """What a converge would do with a ConfigMap: which modules come, go and run, and the plan for them all."""
 
+import re
 from dataclasses import dataclass, field, replace
 
 from modules_app.config import inputs, places, sections
@@ -17,6 +18,7 @@ from releases_app.helm.commands import Helm
 from releases_app.helm.failures import HelmFailed
 from releases_app.releases.plan.common import limited, masked
 
+_UNMENDABLE = re.compile(r"parse error (at|in) \(|Chart\.yaml|chart\.metadata")
 _IDLE = "The module is disabled, so these settings take effect once it is enabled."
 
 
@@ -56,10 +58,10 @@ def of(config: ConfigData, name: str, masker: Masker) -> ConvergePlan:
     for module in reversed(modules):
         is_enabled = module.name in shared.enabled_modules
         if not is_enabled and (module.name in was_enabled or module.name == name):
-            parts.append(_of_removal(module, reasons.get(module.name, ""), module.name == name, modules, found, masker))
+            parts.append(of_removal(module, reasons.get(module.name, ""), module.name == name, modules, found, masker))
     for module in modules:
         if module.name in shared.enabled_modules and not module.is_held and (reloads or module.name in edited):
-            parts.append(part := _of_module(shared, module, module.name == name, found, masker))
+            parts.append(part := of_module(shared, module, module.name == name, found, masker))
             if module.name not in (name, *was_enabled):
                 part.notes.insert(0, f"This enables the module {module.name}.")
             if module.name == name:
@@ -90,7 +92,7 @@ def _settle(
     return reasons
 
 
-def _of_removal(
+def of_removal(
     module: Module, reason: str, is_named: bool, modules: list[Module], found: ConvergePlan, masker: Masker
 ) -> Plan:
     if not module.enabled and module.config_flag is not False:
@@ -112,21 +114,24 @@ def _of_removal(
     return replace(draft.plan, notes=notes + draft.plan.notes)
 
 
-def _of_module(shared: Global, module: Module, is_named: bool, found: ConvergePlan, masker: Masker) -> Plan:
+def of_module(
+    shared: Global, module: Module, is_named: bool, found: ConvergePlan, masker: Masker, *, is_new: bool = False
+) -> Plan:
+    """With `is_new` its files are not those that run, so a fault that no value can mend is held against them."""
     has_hooks = bool(scripts.on_disk(module) or (not is_named and scripts.on_disk(shared)))
     try:
         plan = of_run(shared, module, masker, force=False)
     except Problem as problem:
         if problem.transient or (is_named and not (has_hooks and isinstance(problem, HelmFailed))):
             raise
-        if has_hooks:
+        if has_hooks and (not is_new or (isinstance(problem, HelmFailed) and not _UNMENDABLE.search(str(problem)))):
             cause = f"The chart of {module.name} cannot be rendered with these values, unless its hooks complete them."
             in_use = one_module.namespaces_in_use(module.name, places.release_of(module.name).history())
             return Plan(unknowns=[f"{cause} {problem}"], also_touches=in_use)
         plan = Plan(refusals=[Refusal("", "Module", places.namespace(), module.name, rehearsal.HELM, str(problem))])
     if not is_named and not plan.changes and plan.chart:  # of many modules, most are up to date
         plan.notes = []
-    if module.error and not is_named:  # what fails already must not stand in the way of everything else
+    if not (is_named or is_new) and module.error:  # what fails already must not stand in the way of everything else
         plan.notes += [f"{module.name} keeps failing. {each.label}: {each.message}" for each in plan.refusals]
         plan.refusals = []
     found.certain_refusals += [] if has_hooks else plan.refusals

@@ -16,6 +16,7 @@ from project.storage.transactions import storable
 
 RESULT = "MODULE_ENABLED_RESULT"
 REASON = "MODULE_ENABLED_REASON"
+VETO = "Disabled by its `enabled` script"
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,18 @@ class Verdict:
     flag: desired.Flag
     enabled: bool
     reason: str
+
+
+def flag_of(shared: Global, module: Module) -> desired.Flag:
+    if module.dropped_by:
+        return desired.Flag(False, f"{module.dropped_by}, which does not have it")
+    return desired.flag_of(
+        module.key,
+        in_file=module.file_flag,
+        file=module.file_flag_source,
+        from_hooks=shared.layers.document,
+        in_config=module.config_flag,
+    )
 
 
 def decide(
@@ -33,13 +46,7 @@ def decide(
     masker: Masker,
     log: Callable[[str], None] = lambda line: None,
 ) -> Verdict:
-    flag = desired.flag_of(
-        module.key,
-        in_file=module.file_flag,
-        file=module.file_flag_source,
-        from_hooks=shared.layers.document,
-        in_config=module.config_flag,
-    )
+    flag = flag_of(shared, module)
     if not flag.value or not (path := module.folder / "enabled").is_file():
         return Verdict(flag, flag.value, flag.reason)
     name, values = f"{module.folder.name}/enabled", inputs.values(shared, module, list(enabled_so_far))
@@ -51,5 +58,5 @@ def decide(
     result, reason = (outputs[variable].decode(errors="replace").strip() for variable in (RESULT, REASON))
     if (answer := parse_flag(result)) is None:
         raise Invalid(f"{name} must write true or false to ${RESULT}, but wrote {result[:40]!r}.")
-    veto = f"Disabled by its `enabled` script{f': {reason}' if reason else '.'}"
+    veto = f"{VETO}{f': {reason}' if reason else '.'}"
     return Verdict(flag, answer, flag.reason if answer else storable(masker.text(veto), 500))

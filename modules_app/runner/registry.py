@@ -11,6 +11,7 @@ from modules_app.hooks import declarations
 from modules_app.hooks.module_sdk import config as sdk_config
 from modules_app.hooks.module_sdk.config import Declared
 from modules_app.models import Global, Hook, Module, Owner, Scope
+from modules_app.models.sources import stored_path
 from modules_app.runner import queues, records, scripts
 from modules_app.values import edited_hooks
 from project.common.errors import Problem
@@ -75,7 +76,9 @@ def bound_to(owner: Owner, binding: str) -> list[Hook]:
 
 
 def unsaved(owner: Owner, name: str, path: Path) -> Hook:
-    return Hook(owner=owner.target, module=owner if isinstance(owner, Module) else None, name=name, path=str(path))
+    return Hook(
+        owner=owner.target, module=owner if isinstance(owner, Module) else None, name=name, path=stored_path(path)
+    )
 
 
 def _of_file(owner: Owner, name: str) -> QuerySet[Hook]:
@@ -99,7 +102,7 @@ def _ask(run: Run, owner: Owner, name: str, path: Path, version: str) -> None:
             hook = known.get(each.name) or unsaved(owner, each.name, path)
             if hook.failed_in == ASKING_CONFIG or each.config != hook.config:
                 hook.clear_error()
-            hook.path, hook.config, hook.loaded_from = str(path), each.config, version
+            hook.path, hook.config, hook.loaded_from = stored_path(path), each.config, version
             hook.executable, hook.arguments = name if each.arguments else "", list(each.arguments)
             _note_content(owner, hook, source, content)
             hook.save()
@@ -109,7 +112,7 @@ def _ask(run: Run, owner: Owner, name: str, path: Path, version: str) -> None:
 def _note_failure(run: Run, owner: Owner, name: str, path: Path, problem: Problem) -> Hook:
     """On the first of the file's hooks, so that it shows once."""
     with run.writing() as now:
-        _of_file(owner, name).update(path=str(path))
+        _of_file(owner, name).update(path=stored_path(path))
         hook = _of_file(owner, name).first() or unsaved(owner, name, path)
         records.note_failure(hook, ASKING_CONFIG, storable(run.masker.text(str(problem))), now, is_stuck=True)
         hook.save()

@@ -8,6 +8,7 @@ from django.urls import reverse
 
 from modules_app.hooks.responses import VARIABLES as RESPONSE_VARIABLES
 from modules_app.models import Hook, HookRun, Module, Owner, Scope, owner_of
+from modules_app.models.sources import stored_path
 from modules_app.runner import effects, records, registry, scripts
 from modules_app.runner.invocation import Invocation
 from modules_app.runner.records import Trigger
@@ -74,7 +75,7 @@ def _on_disk(record: HookRun) -> tuple[Owner, Hook]:
     if not owner or not (path := files.get(executable or record.hook)):
         raise Conflict(f"{record.hook} is no longer on disk.")
     hook = owner.hooks.filter(name=record.hook).first() or registry.unsaved(owner, record.hook, path)
-    hook.path, hook.executable = str(path), executable
+    hook.path, hook.executable = stored_path(path), executable
     if not hook.may_run:
         raise Conflict(f"{record.hook} is not among the hooks that may run while observing.")
     return owner, hook

@@ -11,6 +11,7 @@ from modules_app.hooks import declarations
 from modules_app.hooks.config import Place
 from modules_app.hooks.process import Script
 from modules_app.models import Global, Hook, Module, Owner, ShellFolder
+from modules_app.models.sources import stored_path
 from project.clusters import access
 from project.clusters.models import Cluster
 from project.common.errors import Conflict, Invalid
@@ -36,7 +37,8 @@ def on_disk(owner: Owner) -> dict[str, Path]:
 
 
 def version(path: Path, epoch: int) -> str:
-    return digest(files.fingerprint([path]), epoch)
+    """A source's file is named for its content, and has other times on each machine."""
+    return digest(stored if (stored := stored_path(path)) != str(path) else files.fingerprint([path]), epoch)
 
 
 def environment(cluster: Cluster | None = None) -> dict[str, str]:
@@ -45,7 +47,7 @@ def environment(cluster: Cluster | None = None) -> dict[str, str]:
 
 def for_file(hook: Hook, permit: Permit, timeout: float, cluster: Cluster | None = None) -> Script:
     path, name = hook.file, hook.file_name
-    venv = Path(hook.path.removesuffix(name), Path(name).parts[0], "hooks/venv") if hook.module_id else None
+    venv = Path(str(path).removesuffix(name), Path(name).parts[0], "hooks/venv") if hook.module_id else None
     cwd = path.parent if hook.owner == ShellFolder.target else None
     return Script(path, name, permit, timeout, environment(cluster), venv=venv, cwd=cwd, module=hook.owner_name)
 

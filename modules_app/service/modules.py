@@ -13,6 +13,7 @@ from modules_app.models import Global, Module
 from modules_app.operations import converge, run_module
 from modules_app.operations.requests import ConvergeRequest, RunRequest
 from modules_app.plan import all_modules
+from modules_app.sources import pins
 from modules_app.values.layers import Origin
 from modules_app.values.names import ENABLED_MODULES, GLOBAL
 from project.accounts import audit
@@ -53,6 +54,12 @@ def get(name: str) -> Module:
     if not (module := Module.objects.with_state().filter(name=name).first()):
         raise NotFound(f"There is no module named {name!r}.")
     return module
+
+
+def version_of(module: Module) -> pins.Pin | None:
+    """Of its source, if it has one."""
+    history = pins.loaded(module.source) if module.source else []
+    return next((each for each in history if each.digest == module.source_digest), None)
 
 
 def section(name: str) -> Section:

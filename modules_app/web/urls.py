@@ -1,6 +1,6 @@
 from django.urls import path
 
-from modules_app.web.views import hooks, modules, settings
+from modules_app.web.views import hooks, modules, settings, sources
 
 urlpatterns = [
     path("modules", modules.module_list, name="modules"),
@@ -12,6 +12,10 @@ urlpatterns = [
     path("modules/<name>/runs", modules.runs_page, name="module-runs"),
     path("modules/<name>/settings", settings.settings_page, name="module-settings"),
     path("modules/<name>/<str:switch>", settings.switch, name="module-switch"),
+    path("module-sources", sources.source_list, name="module-sources"),
+    path("module-sources/<name>", sources.source_page, name="module-source"),
+    path("module-sources/<name>/upgrade", sources.upgrade, name="module-source-upgrade"),
+    path("module-sources/<name>/rollback", sources.rollback, name="module-source-rollback"),
     path("hooks", hooks.hook_list, name="hooks"),
     path("hooks/errors", hooks.error_list, name="hook-errors"),
     path("hooks/queues", hooks.queue_list, name="hook-queues"),

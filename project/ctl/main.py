@@ -7,7 +7,18 @@ from argparse import Namespace
 from collections.abc import Callable
 
 from project.common.errors import Problem
-from project.ctl import access, markdown, operations, options, reading, releases, stacks, terminal, timeline
+from project.ctl import (
+    access,
+    markdown,
+    module_sources,
+    operations,
+    options,
+    reading,
+    releases,
+    stacks,
+    terminal,
+    timeline,
+)
 from project.ctl.client import Client
 from project.ctl.exits import Exit, Stop
 
@@ -27,6 +38,8 @@ _COMMANDS: dict[str, Callable[[Client, Namespace], Exit]] = {
     "undo": stacks.undo,
     "changes": timeline.changes,
     "revert": timeline.revert,
+    "module-sources": module_sources.show,
+    **dict.fromkeys(("upgrade-source", "rollback-source"), module_sources.change),
     "wait": operations.wait,
     **dict.fromkeys(("approve", "skip", "cancel", "pause", "resume", "retry"), operations.steer),
 }

@@ -71,7 +71,15 @@ def parse(words: list[str]) -> argparse.Namespace:
     def command(name: str, about: str) -> argparse.ArgumentParser:
         return commands.add_parser(name, help=about, description=about, **layout)  # type: ignore[arg-type]
 
-    for add in (_add_lists, _add_release_changes, _add_release_reads, _add_stacks, _add_rollouts, _add_steering):
+    for add in (
+        _add_lists,
+        _add_release_changes,
+        _add_release_reads,
+        _add_sources,
+        _add_stacks,
+        _add_rollouts,
+        _add_steering,
+    ):
         add(command)
     _add_timeline(command)
     given = argparse.Namespace(**{**_DEFAULTS, **vars(parser.parse_args(words or ["--help"]))})
@@ -133,6 +141,23 @@ def _add_release_reads(command: _Command) -> None:
     compare = command("compare", "Show how the chart, values and objects of two releases differ")
     compare.add_argument("releases", nargs=2, type=arguments.release, metavar=_RELEASE)
     _add_showing(compare)
+
+
+def _add_sources(command: _Command) -> None:
+    listing = command("module-sources", "List the module sources, or the versions of one")
+    listing.add_argument("name", nargs="?", type=arguments.name, metavar="NAME")
+    for name, about, version in (
+        ("upgrade-source", "Install a version of a module source", "a tag, a branch, a commit or a digest"),
+        ("rollback-source", "Take a module source back to an earlier version", "by default the previous one"),
+    ):
+        change = command(name, about)
+        change.add_argument("name", type=arguments.name, metavar="NAME")
+        change.add_argument("version", nargs="?", type=filled, metavar="VERSION", help=version)
+        change.add_argument(
+            "--accept-refusal", action="append", default=[], metavar="KIND/NAME", help="go on despite it"
+        )
+        _add_showing(change)
+        _add_change(change)
 
 
 def _add_stacks(command: _Command) -> None:

@@ -9,6 +9,7 @@ from ninja.operation import Operation
 
 from modules_app.web.api.hooks import router as hooks
 from modules_app.web.api.modules import router as modules
+from modules_app.web.api.sources import router as module_sources
 from project.accounts import scopes
 from project.site.accounts.api import router as accounts
 from project.site.clusters.api import router as clusters
@@ -75,6 +76,7 @@ routes.accept_keys(api)
 api.add_decorator(refusing_unknown_parameters)
 api.add_decorator(within_scopes)
 api.add_router("/modules", modules)
+api.add_router("/module-sources", module_sources)
 api.add_router("", hooks)
 api.add_router("/search", search)
 api.add_router("/clusters", clusters)

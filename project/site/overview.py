@@ -14,7 +14,7 @@ from django.utils.functional import SimpleLazyObject, cached_property
 from django.views.decorators.http import require_safe
 
 from modules_app.models import Hook, Module
-from modules_app.operations.steps import CONFIGURE
+from modules_app.operations.steps import CONFIGURE, VERSION_CHANGES
 from modules_app.service import modules
 from project.accounts import scopes
 from project.accounts.roles import COMMAND_LINE, Actor
@@ -184,8 +184,8 @@ class Situation:
         for hook in () if is_limited else Hook.objects.filter(is_stuck=True, module=None):
             errors.add(hook.error)
             found.append(Trouble(hook.status, "Hook", hook.name, hook.error, hook.get_absolute_url(), "Find the cause"))
-        # A save of settings asks only on behalf of a module, which is listed already.
-        on_behalf = Q(kind=CONFIGURE, needs_approval=True, awaits_second_person=False)
+        # A save of settings or a new version asks only on behalf of a module, which is listed already.
+        on_behalf = Q(kind__in=(CONFIGURE, *VERSION_CHANGES), needs_approval=True, awaits_second_person=False)
         for operation in standing.exclude(Q(id__in=covered) | on_behalf):
             if operation.needs_approval or operation.state == State.PAUSED or operation.error not in ("", *errors):
                 detail, url = operation.error or operation.reason, operation.get_absolute_url()

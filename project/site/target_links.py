@@ -6,6 +6,7 @@ from urllib.parse import urlencode
 from django.urls import reverse
 
 from modules_app.models import Module
+from modules_app.sources import setting
 from project.common.targets import Target
 from releases_app.dogus.models import Dogu
 from releases_app.installations.models import Installation
@@ -25,6 +26,7 @@ def of(keys: Iterable[str]) -> dict[str, str]:
         links[stack.target.key] = stack.get_absolute_url()
     for name in Module.objects.filter(name__in=names("module")).values_list("name", flat=True):
         links[Target.module(name).key] = reverse("module", args=[name])
+    links |= {each.target.key: reverse("module-source", args=[name]) for name, each in setting.every().items()}
     for place in Dogu.objects.filter(name__in=names("dogu")).values_list("namespace", "name"):
         links[Target.dogu(*place).key] = reverse("dogu", args=place)
     for place in Installation.objects.filter(name__in=names("installation")).values_list("namespace", "name"):

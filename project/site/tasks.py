@@ -9,6 +9,7 @@ from django.conf import settings
 from modules_app.controller import bindings, drift_checks
 from modules_app.controller import watches as modules
 from modules_app.runner import records
+from modules_app.sources import setting as module_sources
 from modules_app.webhooks import controller as webhooks
 from modules_app.webhooks import server
 from project.common import scratch
@@ -53,7 +54,7 @@ def _warm_up() -> None:
 
 
 # Once, before any role starts.
-STARTUP: list[Task] = [oidc.check_settings, scratch.sweep, binary.prepare, _warm_up]
+STARTUP: list[Task] = [oidc.check_settings, module_sources.check, scratch.sweep, binary.prepare, _warm_up]
 
 # Each in a thread of the controller that leads.
 CONTROLLER: list[Task] = [

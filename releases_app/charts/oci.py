@@ -23,8 +23,8 @@ MAX_PAGES = 100
 
 _COMPONENT = r"[a-z0-9]+(?:(?:[._]|__|-+)[a-z0-9]+)*"
 PATH = re.compile(rf"{_COMPONENT}(?:/{_COMPONENT})*")
-_DIGEST = re.compile(r"sha256:[0-9a-f]{64}")
-_REFERENCE = re.compile(rf"(?P<path>{PATH.pattern})(?::(?P<tag>[\w.+-]{{1,128}}))?(?:@(?P<digest>{_DIGEST.pattern}))?")
+DIGEST = re.compile(r"sha256:[0-9a-f]{64}")
+_REFERENCE = re.compile(rf"(?P<path>{PATH.pattern})(?::(?P<tag>[\w.+-]{{1,128}}))?(?:@(?P<digest>{DIGEST.pattern}))?")
 _MANIFEST = "application/vnd.oci.image.manifest.v1+json"
 _CONFIG = "application/vnd.cncf.helm.config.v1+json"
 _CONTENT = ("application/vnd.cncf.helm.chart.content.v1.tar+gzip", "application/tar+gzip")
@@ -66,6 +66,10 @@ class Manifest:
 
 
 class Registry:
+    # What a message advises.
+    without_tls = "a repository with `plain_http`"
+    other_host = "An admin can allow that with the repository's `pass_credentials` setting."
+
     def __init__(self, endpoint: Endpoint) -> None:
         host = urlsplit(endpoint.url).netloc
         self._endpoint = endpoint
@@ -81,9 +85,12 @@ class Registry:
     def paths(self) -> Iterator[str]:
         return self._pages("_catalog", "repositories")
 
+    def tags(self, path: str) -> Iterator[str]:
+        return self._pages(f"{path}/tags/list", "tags")
+
     def versions(self, path: str) -> list[str]:
         """A tag cannot hold `+`, so Helm writes `_`."""
-        return ordering.newest_first(tag.replace("_", "+") for tag in self._pages(f"{path}/tags/list", "tags"))
+        return ordering.newest_first(tag.replace("_", "+") for tag in self.tags(path))
 
     def digest(self, path: str, version: str) -> str:
         """Of a tag's manifest, without a pull. Empty if only a GET can tell that, or the cause of a refusal."""
@@ -93,18 +100,23 @@ class Registry:
             if refusal.answer.status in (404, 500, 502, 503, 504):
                 raise
             return ""
-        return digest if _DIGEST.fullmatch(digest := answer.headers.get("Docker-Content-Digest", "")) else ""
+        return digest if DIGEST.fullmatch(digest := answer.headers.get("Docker-Content-Digest", "")) else ""
+
+    def any_manifest(self, path: str, reference: str, accept: str) -> tuple[str, Tree]:
+        """With its digest. `reference` is a tag or a digest."""
+        answer = self._get(f"{path}/manifests/{reference}", accept=accept)
+        promised = reference if DIGEST.fullmatch(reference) else answer.headers.get("Docker-Content-Digest", "")
+        if DIGEST.fullmatch(promised):
+            require_digest(answer.body, promised, f"The manifest of oci://{self._host}/{path} {reference}")
+        return f"sha256:{hashlib.sha256(answer.body).hexdigest()}", self._document(answer.body)
 
     def manifest(self, path: str, version: str, digest: str = "") -> Manifest:
-        answer = self._get(f"{path}/manifests/{digest or version.replace('+', '_')}", accept=_MANIFEST)
         what = f"oci://{self._host}/{path} {version or digest}"
-        if _DIGEST.fullmatch(promised := digest or answer.headers.get("Docker-Content-Digest", "")):
-            require_digest(answer.body, promised, f"The manifest of {what}")
-        document = self._document(answer.body)
+        document = self.any_manifest(path, digest or version.replace("+", "_"), _MANIFEST)[1]
         try:
             config = document["config"]
             (content, *_) = (layer["digest"] for layer in document["layers"] if layer["mediaType"] in _CONTENT)
-            if config["mediaType"] == _CONFIG and _DIGEST.fullmatch(config["digest"]) and _DIGEST.fullmatch(content):
+            if config["mediaType"] == _CONFIG and DIGEST.fullmatch(config["digest"]) and DIGEST.fullmatch(content):
                 created = (document.get("annotations") or {}).get("org.opencontainers.image.created")
                 return Manifest(config["digest"], content, entries.line(created, 40))
         except (KeyError, TypeError, ValueError, AttributeError):
@@ -112,12 +124,12 @@ class Registry:
         raise NotAChart(f"{what} is not a Helm chart.")
 
     def metadata(self, path: str, manifest: Manifest) -> Tree:
-        return self._document(self._blob(path, manifest.config, MAX_DOCUMENT_BYTES))
+        return self._document(self.blob(path, manifest.config, MAX_DOCUMENT_BYTES))
 
     def archive(self, path: str, manifest: Manifest) -> bytes:
-        return self._blob(path, manifest.content, MAX_ARCHIVE_BYTES)
+        return self.blob(path, manifest.content, MAX_ARCHIVE_BYTES)
 
-    def _blob(self, path: str, digest: str, limit: int) -> bytes:
+    def blob(self, path: str, digest: str, limit: int) -> bytes:
         content = self._get(f"{path}/blobs/{digest}", limit=limit, accept="*/*").body
         require_digest(content, digest, f"The download from oci://{self._host}/{path}")
         return content
@@ -158,8 +170,7 @@ class Registry:
         except downloads.Refused as refusal:
             if self._withheld_from and refusal.answer.status in (401, 403):
                 raise Problem(
-                    f"{self._host} wants the credentials sent to another host, {self._withheld_from}. "
-                    "An admin can allow that with the repository's `pass_credentials` setting."
+                    f"{self._host} wants the credentials sent to another host, {self._withheld_from}. {self.other_host}"
                 ) from None
             raise
 
@@ -174,7 +185,7 @@ class Registry:
             if self._scheme == "http" or "[SSL" not in str(problem) or "CERTIFICATE" in str(problem):
                 raise
             if self._endpoint.plain_http is not None or not self._endpoint.is_loopback:
-                raise Unavailable(f"{problem} A registry without TLS needs a repository with `plain_http`.") from None
+                raise Unavailable(f"{problem} A registry without TLS needs {self.without_tls}.") from None
         self._scheme = "http"
         return self._send(route, limit, accept, head)
 

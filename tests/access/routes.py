@@ -60,6 +60,8 @@ WHO_MAY = {
         hooks hook hook-queues hook-runs hook-run hook-snapshot list_hooks get_hook get_snapshot list_hook_runs
         get_hook_run replay_hook_run list_queues retry_queue skip_queue
 
+        module-sources module-source list_module_sources get_module_source
+
         module-changes list_module_changes hook-errors list_hook_errors
 
         install_dogu upgrade_dogu delete_dogu retry_dogu
@@ -77,6 +79,8 @@ WHO_MAY = {
     """,
     (ADMIN, ADMIN, UNLIMITED): """
         people person tokens token-revoke audit change_guard chart-upload chart-delete upload_chart delete_upload
+
+        module-source-upgrade module-source-rollback upgrade_module_source roll_back_module_source
 
         repositories repository repository-add repository-refresh repository-delete list_repositories get_repository
         create_repository change_repository delete_repository refresh_repository

@@ -7,7 +7,7 @@ from tests.chaos.moments import Boundary, Write
 from tests.chaos.subjects.dogus import Dogu
 from tests.chaos.subjects.hooks import GlobalHook, ShellHook
 from tests.chaos.subjects.installations import Installation, Template
-from tests.chaos.subjects.modules import Guarded, Module
+from tests.chaos.subjects.modules import Guarded, Module, Source
 from tests.chaos.subjects.releases import Release
 from tests.chaos.subjects.stacks import Stack
 
@@ -95,6 +95,8 @@ ALL = (
     Scenario(Guarded, "upgrade_in_vain", "module.run", "undo", writes=10),
     Scenario(Module, "configure", "module.configure", "save follow"),
     Scenario(Module, "disable", "module.remove", "prepare beforeDeleteHelm helm afterDeleteHelm forget", writes=5),
+    Scenario(Source, "upgrade", "module-source.upgrade", "keep switch follow"),
+    Scenario(Source, "roll_back", "module-source.rollback", "keep switch follow", "upgrade"),
     Scenario(
         GlobalHook,
         "edit",

@@ -17,6 +17,7 @@ from tests.chaos.api_proxy import ApiProxy
 from tests.chaos.moments import Traps
 from tests.support.chart_servers import ChartRepository
 from tests.support.dogus import DoguRegistry
+from tests.support.module_sources import GitSource
 from tests.support.postgres import Postgres
 from tests.support.server import Api, Server
 from tests.support.waiting import eventually
@@ -50,6 +51,7 @@ class World:
             self.claims = stack.enter_context(witness.Claims(self.cluster.api, self.namespace))
             self.shards = stack.enter_context(witness.Shards(self.cluster.api, self.namespace))
             self.charts = stack.enter_context(ChartRepository(self.folder / "charts"))
+            self.source = GitSource(self.folder / "source")
             self.registry = stack.enter_context(DoguRegistry(self.folder / "dogus"))
             self.cluster.api.create(self.path("configmaps"), {"metadata": {"name": "addon-operator"}})
             self._serving = stack.enter_context(ExitStack())
@@ -108,6 +110,7 @@ class World:
             "KUBECONFIG": self.proxy.kubeconfig,
             "KUBECACHEDIR": self.folder / "cache",
             "MODULES_DIR": self.folder / "modules",
+            "QUARTERDECK_MODULE_SOURCES": f"platform={self.source.url}",
             "GLOBAL_HOOKS_DIR": self.folder / "global-hooks",
             "SHELL_OPERATOR_HOOKS_DIR": self.folder / "shell-hooks",
             "ADDON_OPERATOR_NAMESPACE": self.namespace,

@@ -25,6 +25,7 @@ class ReadinessOut(Schema):
 class ModuleOut(Schema):
     name: str
     order: int
+    source: str = Field(description="The module source that it comes from. Empty for a folder.")
     key: str = Field(description="Its key in the values and the ConfigMap.")
     enabled: bool
     reason: str = Field(description="Why it is enabled or not.")

@@ -48,6 +48,7 @@ def module_page(request: PageRequest, name: str) -> HttpResponse:
     if isinstance(module, Global):
         return render(request, "modules/global.html", context)
     context |= {
+        "version": modules.version_of(module),
         "release": observed.mirrored(name).first(),
         "release_topic": Target.release(places.CLUSTER, places.namespace(), name).key,
     }

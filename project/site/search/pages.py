@@ -14,6 +14,7 @@ from releases_app.installations.service import queries as installations
 _FOR_ALL = (
     ("overview", "Overview", "What is wrong, and what is changing"),
     ("modules", "Modules", "Their order and status"),
+    ("module-sources", "Module sources", "Upgrade modules, or roll them back"),
     ("hooks", "Hooks", "Bindings and status"),
     ("hook-errors", "Hook errors", "Failures by cause"),
     ("hook-queues", "Queues", "Tasks that wait for a hook"),

@@ -73,3 +73,36 @@ class Guarded(Module):
     def _files(self):
         files = charts.described(self.version) | charts.workload(self.world.traces)
         return super()._files() | files | {"module.yaml": "guarded: true"}
+
+
+class Source(Module):
+    """A module that comes from the world's Git repository. Each tag has its number as the edition."""
+
+    is_single = True
+
+    def __init__(self, world):
+        super().__init__(world)
+        self.targets.add("module-source:platform")
+
+    def create(self):
+        return self._publish()
+
+    def upgrade(self):
+        self.earlier, self.version = self.edition, self.version + 1
+        return self._publish()
+
+    def roll_back(self):
+        self.edition = self.earlier
+        return self.post("/module-sources/platform/rollback", {"version": f"v{self.edition}"})
+
+    def check(self):
+        assert at(self.world.api.get("/module-sources/platform"), "installed", "version") == f"v{self.edition}"
+        super().check()
+
+    def _publish(self):
+        self.edition = self.version
+        files = self._files() | {
+            "values.yaml": f"{{{self.name}Enabled: true, {self.name}: {{edition: {self.edition}}}}}"
+        }
+        self.world.source.publish(f"v{self.edition}", {f"010-{self.name}/{path}": it for path, it in files.items()})
+        return self.post("/module-sources/platform/upgrade", {"version": f"v{self.edition}"})

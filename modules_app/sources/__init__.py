@@ -1,0 +1,1 @@
+"""Where module trees come from, and which version of each is installed."""
