@@ -222,7 +222,8 @@ def _revert(actor: Actor, entry: Entry, asked: timeline.Asked) -> Change:
     actor.require(Role.ADMIN, "choose a version of a module source")
     if why := _obstacles([entry]).get(entry.id):
         raise Conflict(why)
-    return rolling_back(actor, entry.subject.name, None, asked.plan, asked.accept_refusals, to=_sides(entry)[0])
+    change = rolling_back(actor, entry.subject.name, None, asked.plan, asked.accept_refusals, to=_sides(entry)[0])
+    return replace(change, asks_about_losses=asked.ask_about_losses)
 
 
 def _obstacles(entries: Sequence[Entry]) -> Mapping[int, str]:

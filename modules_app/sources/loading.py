@@ -85,5 +85,6 @@ def _entry(target: Target, pin: Pin, before: Pin | None, operation_id: int | Non
         source=PERSON,
         by=pin.by,
         operation_id=operation_id,
+        places=[f"{places.CLUSTER}/{places.namespace()}"],
         detail={"pins": pins.stored([pin, *filter(None, [before])])},
     )

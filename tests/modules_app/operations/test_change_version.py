@@ -6,7 +6,7 @@ import pytest
 
 from project.ctl import main as ctl
 from tests.modules_app.support import chart, enabled, hook, sets
-from tests.support.chart_servers import PASSWORD, USERNAME, OciRegistry
+from tests.support.chart_servers import PASSWORD, USERNAME, ChartRepository, OciRegistry
 from tests.support.module_sources import GitSource, OciSource
 from tests.support.postgres import Postgres
 from tests.support.waiting import eventually
@@ -141,11 +141,30 @@ def test_bad_versions_leave_the_running_one_and_a_failing_one_does_not_succeed(p
     scope = {"scope": f"default/{platform.namespace}"}
     api.post("/approval-rules", scope, 201)
     held = api.post(ROLLBACK)
-    assert held["needs_approval"] and held["plan"]["to_version"] == "v2"
+    assert held["needs_approval"] and api.get(f"/operations/{held['id']}")["plan"]["to_version"] == "v2"
     api.post(f"/operations/{held['id']}/cancel")
     api.post("/freezes", scope | {"reason": "Sales week"}, 201)
     assert "Sales week" in api.post(ROLLBACK, None, 409)["detail"]
     assert api.get(SOURCE)["installed"]["version"] == "v1"
+
+
+def test_a_rollback_gets_the_dependency_that_it_had_without_the_repository(platform, git, tmp_path):
+    part = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: part}\ndata: {version: {{ .Chart.Version | quote }} }"
+    files = {"Chart.yaml": "{apiVersion: v2, name: part, version: 1.0.0}", "templates/part.yaml": part}
+    api = start(platform, git)
+    with ChartRepository(tmp_path / "charts") as repository:
+        repository.publish(files, "1.0.0")
+        api.post("/repositories", {"name": "parts", **repository.settings}, 201)
+        for major in (1, 2):
+            needs = f"dependencies: [{{name: part, version: {major}.x, repository: '@parts'}}]"
+            own = {"modules/010-web/Chart.yaml": f"{{apiVersion: v2, name: web, version: 1.0.0, {needs}}}"}
+            git.publish(f"v{major}", chart("010-web") | own | enabled("web"))
+            change(api, version=f"v{major}")
+            assert platform.cluster.config_map(platform.namespace, "part") == {"version": f"{major}.0.0"}
+            repository.publish(files, "1.1.0", "2.0.0")
+    git.go_away()
+    change(api, ROLLBACK)
+    assert platform.cluster.config_map(platform.namespace, "part") == {"version": "1.0.0"}
 
 
 def test_a_lost_database_or_setting_neither_changes_nor_removes_a_module(platform, git):
