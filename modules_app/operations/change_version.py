@@ -13,8 +13,9 @@ from modules_app.operations.requests import VersionMemo, VersionRequest, Version
 from modules_app.plan import source_version
 from modules_app.plan.source_version import VersionPlan
 from modules_app.sources import pins, setting, trees
-from project.common.errors import Problem
+from project.common.errors import Problem, StalePlan
 from project.common.targets import Target
+from project.common.trees import digest
 from project.operations import kinds, previews
 from project.operations.kinds import Done, Outcome, Wait
 from project.operations.models import Operation, State
@@ -47,13 +48,17 @@ def _switch(run: VersionRun) -> Outcome:
         )
         if history and history[0].is_same(request.pin):
             return None
+        _require_no_clash(request)
         run.check()
         signed = {"by": operation.requested_by, "at": timezone.now(), "operation": str(operation.uid)}
         return [request.pin.model_copy(update=signed), *history]
 
+    if not run.memo.gave_others:  # first, since any converge may load the version once it is recorded
+        run.memo.troubled = [module.name for module in Module.objects.listed() if module.needs_attention]
+        run.memo.gave_others = _gives_others(request)
+        run.remember()
     pins.update(request.source, change)
     with run.writing():
-        run.memo.troubled = [module.name for module in Module.objects.listed() if module.needs_attention]
         for module in _own(request):  # asking for a version again tries what it failed at, or was cancelled
             if module.status == "stopped" or module.setback:
                 steps.change(module, requested_with={**module.requested_with, inputs.FILES: "again"})
@@ -61,6 +66,18 @@ def _switch(run: VersionRun) -> Outcome:
         run.memo.converge = converge.request(cause, parent=operation).id
         run.remember()
     return Done(f"{request.source} is at {request.pin.label}.")
+
+
+def _require_no_clash(request: VersionRequest) -> None:
+    names = [each.name for each in VersionPlan.read(request.plan).modules if each.action != source_version.REMOVED]
+    if taken := [it.name for it in Module.objects.present().filter(name__in=names) if it.source != request.source]:
+        raise StalePlan(f"Another module named {listed(taken)} has appeared meanwhile. The running version stays.")
+
+
+def _gives_others(request: VersionRequest) -> str:
+    """Global values, and its part of the enabled set. Unless they change, other modules' failures are not its own."""
+    enabled = Module.objects.of_source(request.source).filter(enabled=True).values_list("name", flat=True)
+    return digest(Global.get().root_values.get(request.source, {}).get(Global.name) or {}, list(enabled))
 
 
 def _own(request: VersionRequest) -> list[Module]:
@@ -72,7 +89,8 @@ def _follow(run: VersionRun) -> Outcome:
     last = converges[-1] if converges else None
     started = Operation.objects.filter(parent__in=converges, kind__in=(steps.RUN, steps.REMOVE))
     run_for_it = {Target.parse(target).name for target in started.values_list("target", flat=True)}
-    others = Module.objects.present().with_state().filter(name__in=run_for_it - set(run.memo.troubled))
+    reached = run_for_it - set(run.memo.troubled) if _gives_others(run.request) != run.memo.gave_others else set()
+    others = Module.objects.present().with_state().filter(name__in=reached)
     modules = list({each.name: each for each in (*others, *_own(run.request))}.values())
     history = pins.loaded(run.request.source)
     if any(each.operation == str(run.operation.uid) for each in history[1:]):

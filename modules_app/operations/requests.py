@@ -76,6 +76,7 @@ class FollowMemo(Memo):
 
 class VersionMemo(FollowMemo):
     troubled: list[str] = []  # the modules that needed attention before
+    gave_others: str = ""  # a fingerprint of what other modules got from the source before
 
 
 class SaveMemo(FollowMemo):

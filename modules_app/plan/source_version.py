@@ -25,7 +25,7 @@ from project.operations.planning import Plan, Refusal, listed
 from project.processes import children
 
 ADDED, REMOVED, CHANGED, UNCHANGED = "added", "removed", "changed", "unchanged"
-VERSIONS, FOLDERS = "the installed versions", "the modules' folders"
+VERSIONS = "the installed versions"
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ def plan_inputs(source: str, installed: dict[str, History], config: ConfigData) 
     revisions = [[header.uid for header in places.release_of(each.name).history()[-1:]] for each in own]
     return {
         VERSIONS: digest({name: [pin.digest for pin in history[:1]] for name, history in installed.items()}),
-        FOLDERS: digest([(each.name, each.files) for each in modules if not each.source]),
+        "the modules' folders": digest([(each.name, each.files) for each in modules if not each.source]),
         "the ConfigMap": digest(dict(config.data)),
         "the values": digest(shared.values, [each.values for each in own]),
         "a release": digest(revisions),
@@ -89,16 +89,20 @@ def of(source: Source, pin: Pin, installed: dict[str, History], masker: Masker) 
     masker.learn_secrets(text for each in own.values() for text in inputs.secrets(shared, each))
 
     is_global = inputs.of_global_settings(shared) != earlier
-    reasons, undecided = _settle(shared, modules, source, is_global, first, masker)
-    reloads = is_global or set(shared.enabled_modules) != was_enabled
+    reasons, undecided = _settle(shared, modules, source, first, masker)
+    dropped = [each for each in before.values() if each.source == source.name and each.name not in own]
+    if inherited := {each.name for each in dropped} & {each.name for each in modules}:
+        first.notes.append(
+            f"A folder of the same name, ignored so far, takes the place of {listed(sorted(inherited))}."
+        )
+    reloads = is_global or bool(inherited) or set(shared.enabled_modules) != was_enabled
     if digest(shared.values) != was_global:
         first.notes.append("The global values change, so every enabled module runs again.")
     if reloads and scripts.on_disk(shared):
         first.unknowns.append("The global hooks run first. They may set other values, and enable or disable modules.")
 
     found, parts = all_modules.ConvergePlan(first), list[Plan]()
-    dropped = [each for each in before.values() if each.source == source.name and each.name not in own]
-    going = [each for each in dropped if each.enabled or each.phase != Phase.DISABLED]
+    going = [it for it in dropped if it.name not in inherited and (it.enabled or it.phase != Phase.DISABLED)]
     going += [each for each in modules if each.name in was_enabled - set(shared.enabled_modules)]
     for module in reversed(going):
         reason, module.enabled = reasons.get(module.name, f"It is not in {pin.version} of {source.name}."), True
@@ -127,7 +131,7 @@ def of(source: Source, pin: Pin, installed: dict[str, History], masker: Masker) 
         digest=pin.digest,
         modules=[
             *(_change(each, before, changed, shared, undecided, masker) for each in own.values()),
-            *(ModuleChange(each.name, REMOVED, False) for each in dropped),
+            *(ModuleChange(each.name, REMOVED, each.name in shared.enabled_modules) for each in dropped),
         ],
         files=changed,
     )
@@ -177,7 +181,7 @@ def _as_it_would_be(found: discovery.Found, source: Source, shared: Global, conf
 
 
 def _settle(
-    shared: Global, modules: list[Module], source: Source, is_disturbed: bool, plan: Plan, masker: Masker
+    shared: Global, modules: list[Module], source: Source, plan: Plan, masker: Masker
 ) -> tuple[dict[str, str], set[str]]:
     """Sets the enabled modules. Returns the reasons, and the modules that a new `enabled` script decides about."""
     enabled, reasons, undecided = list[str](), {}, set()
@@ -192,7 +196,7 @@ def _settle(
                     f"The `enabled` script of {module.name} was not run. The plan takes the module as "
                     f"{'enabled' if is_enabled else 'disabled, as it is now'}, but the script may decide otherwise."
                 )
-        elif is_disturbed and not module.is_unreadable and module.config_is_known:
+        elif not module.is_unreadable and module.config_is_known:
             try:
                 verdict = decide(shared, module, enabled, children.Unconditional(), masker)
             except Problem:
@@ -200,7 +204,6 @@ def _settle(
             else:
                 is_enabled, reasons[module.name] = verdict.enabled, verdict.reason
         enabled += [module.name] * is_enabled
-        is_disturbed = is_disturbed or enabled != shared.enabled_modules[: len(enabled)] or is_enabled != module.enabled
     shared.enabled_modules = enabled
     return reasons, undecided
 

@@ -184,8 +184,8 @@ def _change(
     plan, removals = source_version.of(source, pin, installed, keys.new_masker())
     plan.notes += remarks
     request = named.request if named else VersionRequest(source=source.name, pin=pin, plan=plan.shown())
-    if not named:  # even then, nothing may have come between that could clash with it
-        always = {name: plan.inputs[name] for name in (source_version.VERSIONS, source_version.FOLDERS)}
+    if not named:  # what goes, and where "back" is, was worked out from these
+        always = {source_version.VERSIONS: plan.inputs[source_version.VERSIONS]}
         request = request.but(shown_removals=removals).bound_to(always)
     verb = "Roll back" if kind is change_version.ROLLBACK else "Upgrade" if installed[source.name] else "Install"
     return VersionChange(
