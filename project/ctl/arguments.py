@@ -40,6 +40,12 @@ def name(text: str) -> str:
     return text
 
 
+def kube_version(text: str) -> str:
+    if not re.fullmatch(r"v?1\.[0-9]+(\.[0-9]+([-+]\S+)?)?", text := text.strip()):
+        raise ArgumentTypeError(f"{text!r} is not a version of Kubernetes, such as 1.36 or 1.36.2")
+    return text
+
+
 def filled(text: str) -> str:
     """An unset variable in a pipeline must not turn "this one" into "any"."""
     if not text.strip():

@@ -12,6 +12,8 @@ class Exit(IntEnum):
     TIMED_OUT = 5
     UNREACHABLE = 6
     HAS_CHANGES = 7
+    WOULD_BREAK = 8
+    NOT_ALL_CHECKED = 9
     INTERRUPTED = 130
 
 
@@ -24,6 +26,8 @@ MEANINGS = {
     Exit.TIMED_OUT: "the operation is still going on after --timeout",
     Exit.UNREACHABLE: "the server, or something that it needs, was away for all of --retry-for",
     Exit.HAS_CHANGES: "with --exit-code, there are changes or differences",
+    Exit.WOULD_BREAK: "preflight found a release or a module that would break",
+    Exit.NOT_ALL_CHECKED: "preflight found none, but could not check everything",
 }
 
 

@@ -19,6 +19,7 @@ from project.ctl import (
     terminal,
     timeline,
 )
+from project.ctl import preflight
 from project.ctl.client import Client
 from project.ctl.exits import Exit, Stop
 
@@ -29,10 +30,12 @@ _COMMANDS: dict[str, Callable[[Client, Namespace], Exit]] = {
     "compare": reading.compare,
     "stacks": reading.stacks,
     "export": reading.export,
+    "preflight": preflight.check,
     "install": releases.install,
     **dict.fromkeys(("plan", "upgrade"), releases.upgrade),
     "rollback": releases.roll_back,
     "uninstall": releases.uninstall,
+    "repair-record": releases.repair_record,
     **dict.fromkeys(("diff", "apply"), stacks.apply),
     "promote": stacks.promote,
     "undo": stacks.undo,

@@ -125,7 +125,11 @@ def _add_release_changes(command: _Command) -> None:
     uninstall = command("uninstall", "Uninstall a release")
     _add_release(uninstall)
     uninstall.add_argument("--keep-history", action="store_true", help="keep its records, for a later rollback")
-    for change in (install, upgrade, rollback, uninstall):
+    repair = command("repair-record", "Add a revision that names no API which the cluster has dropped")
+    repair.add_argument("release", type=arguments.release, metavar=_RELEASE)
+    repair.set_defaults(accept_refusal=[])
+    _add_showing(repair)
+    for change in (install, upgrade, rollback, uninstall, repair):
         _add_change(change)
 
 
@@ -141,6 +145,10 @@ def _add_release_reads(command: _Command) -> None:
     compare = command("compare", "Show how the chart, values and objects of two releases differ")
     compare.add_argument("releases", nargs=2, type=arguments.release, metavar=_RELEASE)
     _add_showing(compare)
+    preflight = command("preflight", "List the releases and modules that a later Kubernetes would break")
+    preflight.add_argument("--kube-version", type=arguments.kube_version, required=True, metavar="VERSION")
+    preflight.add_argument("--cluster", type=arguments.name, default="default", metavar="NAME")
+    preflight.add_argument("-n", "--namespace", type=arguments.name, help="by default all")
 
 
 def _add_sources(command: _Command) -> None:

@@ -34,6 +34,10 @@ def uninstall(client: Client, given: Namespace) -> Exit:
     return _change(client, given, f"{given.release.path}/uninstall", {"keep_history": given.keep_history or None})
 
 
+def repair_record(client: Client, given: Namespace) -> Exit:
+    return _change(client, given, f"{given.release.path}/repair-record", {})
+
+
 def _deploying(given: Namespace) -> Tree:
     if stack_files.is_local(given.chart):
         raise Invalid(f"{given.chart} is on this machine. Upload it first, or name it in a stack file for `apply`.")

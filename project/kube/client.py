@@ -20,7 +20,7 @@ from websockets.typing import Subprotocol
 from project.common import yaml
 from project.common.errors import OnlyObserving, Problem, root_cause
 from project.common.masking import Masker, boundary
-from project.kube import credentials, sockets
+from project.kube import api_warnings, credentials, sockets
 from project.kube.connection import Answer, Connection, Route
 from project.kube.errors import ApiError, Unreachable, ignoring
 
@@ -106,7 +106,7 @@ class KubeClient:
     def patch(self, path: str, body: Object | list[Object], content_type: str = MERGE_PATCH) -> Object:
         return self._json("PATCH", path, body=body, content_type=content_type)
 
-    def send(self, method: str, path: str, body: Object, content_type: str, query: Query) -> Object:
+    def send(self, method: str, path: str, body: Object | list[Object], content_type: str, query: Query) -> Object:
         """A write with options, such as `dryRun` or `fieldManager`."""
         return self._json(method, path, query=query, body=body, content_type=content_type)
 
@@ -164,6 +164,7 @@ class KubeClient:
                 timeout=min(read_timeout, READ_TIMEOUT),
                 login_timeout=login_timeout,
             )
+            api_warnings.note(response.headers.getlist("Warning"))
             if response.status >= 300:
                 raise self._refusal(path, response.status, response.data)
         return response

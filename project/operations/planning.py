@@ -96,6 +96,9 @@ class Plan:
     values_diff: str = ""
     dropped_values: list[str] = field(default_factory=list)
     pull_secrets: list[str] = field(default_factory=list)
+    record_repairs: list[str] = field(
+        default_factory=list
+    )  # releases whose record is in the way: cluster/namespace/name
     also_touches: list[str] = field(default_factory=list)  # namespaces that `changes` may not name, as those of hooks
     chart: str | None = None
     from_revision: int | None = None
@@ -187,6 +190,7 @@ class Plan:
             whole.losses += plan.losses
             whole.refusals += plan.refusals
             whole.hooks += plan.hooks
+            whole.record_repairs += plan.record_repairs
             whole.notes += [note for note in plan.notes if note not in whole.notes]
             whole.unknowns += [unknown for unknown in plan.unknowns if unknown not in whole.unknowns]
             whole.pull_secrets = sorted({*whole.pull_secrets, *plan.pull_secrets})

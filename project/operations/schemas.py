@@ -147,6 +147,7 @@ class PlanOut(Schema):
     losses: list[LossOut] = Field(default=[], description="The data that it destroys. Naming the plan approves these.")
     dropped_values: list[str] = Field(default=[], description="JSON pointers to supplied values that it drops.")
     refusals: list[RefusalOut] = Field(default=[], description="What the cluster or Helm would refuse.")
+    record_repairs: list[str] = Field(default=[], description="The releases that need `repair-record` first.")
     pull_secrets: list[str] = Field(default=[], description="As namespace/name. They are kept outside the release.")
     guard: dict[str, Any] | None = Field(default=None, description="An upgrade's scripts, health gate and policy.")
     premises: list[PremiseOut] = []

@@ -13,6 +13,7 @@ from modules_app.web.api.sources import router as module_sources
 from project.accounts import scopes
 from project.site.accounts.api import router as accounts
 from project.site.clusters.api import router as clusters
+from project.site.clusters.preflight import router as preflight
 from project.site.controls.api import router as controls
 from project.site.live.api import router as notices
 from project.site.notifications.api import router as notifications
@@ -80,6 +81,7 @@ api.add_router("/module-sources", module_sources)
 api.add_router("", hooks)
 api.add_router("/search", search)
 api.add_router("/clusters", clusters)
+api.add_router("/clusters", preflight)
 api.add_router("", releases)
 api.add_router("", fleet)
 api.add_router("", stacks)

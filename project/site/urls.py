@@ -6,6 +6,7 @@ from project.site import metrics, overview
 from project.site.accounts import login_views
 from project.site.accounts import views as accounts
 from project.site.api import api
+from project.site.clusters import preflight
 from project.site.clusters import views as clusters
 from project.site.controls import views as controls
 from project.site.notifications import views as notifications
@@ -35,6 +36,7 @@ urlpatterns = [
     path("clusters", clusters.cluster_list, name="clusters"),
     path("clusters/<name>", clusters.cluster_page, name="cluster"),
     path("clusters/<name>/remove", clusters.remove, name="cluster-remove"),
+    path("clusters/<cluster>/preflight", preflight.preflight_page, name="preflight"),
     path("notifications", notifications.endpoint_list, name="notifications"),
     path("notifications/<name>", notifications.endpoint_page, name="notification"),
     path("notifications/<name>/test", notifications.send_test, name="notification-test"),

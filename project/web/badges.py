@@ -47,6 +47,7 @@ _TONES = {
         "remove",
         "uninstall",
         "not undone",
+        "breaks",
     ),
     "warn": (
         "warning",
@@ -74,6 +75,7 @@ _TONES = {
         "rebuild",
         "stop",
         "undone",
+        "incomplete",
     ),
     "busy": (
         "running",

@@ -43,3 +43,15 @@ def newer(versions: Sequence[str], installed: str) -> str | None:
     best = next((each for each in versions if is_stable(each) or not is_stable(installed)), "")
     offered, current = parse(best), parse(installed)
     return best if offered is not None and current is not None and offered > current else None
+
+
+def stepping_stones(versions: Sequence[str], installed: str) -> list[str]:
+    """A few newer ones, nearest first: the newest of the same minor, the same major, the next major, and of all."""
+    if (current := parse(installed)) is None:
+        return []
+    offered = ((parse(each), each) for each in newest_first(versions) if is_stable(each) or not is_stable(installed))
+    later = [(version, text) for version, text in offered if version is not None and version > current]
+    next_major = min((version.major for version, _ in later if version.major > current.major), default=-1)
+    series = ((current.major, current.minor), (current.major,), (next_major,), ())
+    newest = (next((text for v, text in later if v.to_tuple()[: len(each)] == each), "") for each in series)
+    return list(dict.fromkeys(filter(None, newest)))

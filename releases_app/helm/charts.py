@@ -5,6 +5,7 @@ import binascii
 import json
 import math
 import re
+from codecs import BOM_UTF8
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -14,7 +15,7 @@ from typing import Any
 
 from project.common import tarballs, yaml
 from project.common.errors import Conflict, Invalid, TooLarge
-from project.common.trees import Tree, require_portable
+from project.common.trees import Tree, mappings_at, require_portable
 from releases_app.helm import manifests
 from releases_app.helm.records import Damaged, Record
 
@@ -276,6 +277,13 @@ def rebuild(record: Record) -> Chart:
     files["Chart.yaml"] = yaml.dump(record.chart_metadata).encode()
     files["values.yaml"] = yaml.dump(record.defaults).encode()
     return _loaded(files)
+
+
+def has_templates_of(chart: Chart, record: Record) -> bool:
+    """Whether its own templates are those in the record, which says nothing of its subcharts'."""
+    recorded = {each.get("name"): each.get("data") or "" for each in mappings_at(record.chart, "templates")}
+    own = {name: text for name, text in chart.files.items() if name.startswith("templates/")}
+    return recorded == {name: base64.b64encode(text.removeprefix(BOM_UTF8)).decode() for name, text in own.items()}
 
 
 def require_own(record: Record, deleted: Sequence[manifests.Rendered]) -> None:

@@ -80,9 +80,14 @@ def outlives_upgrade(obj: Tree) -> bool:
     return bool(at(obj, "metadata", "annotations", RESOURCE_POLICY) == "keep")
 
 
+def documents(manifest: str) -> list[str]:
+    """Joining them with `---` gives the manifest again."""
+    return _SEPARATOR.split(manifest)
+
+
 def parse(manifest: str, namespace: str) -> list[Rendered]:
     objects = []
-    for text in _SEPARATOR.split(manifest):
+    for text in documents(manifest):
         source = found[1] if (found := _SOURCE.search(text)) else ""
         for document in yaml.load_all(text, source or "The manifest", MAX_MANIFEST_BYTES):
             objects += objects_in(document, namespace, take_source(document) or source)

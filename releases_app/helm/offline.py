@@ -1,11 +1,12 @@
 """Helm's commands that need no cluster."""
 
 import os
+from collections.abc import Sequence
 
 from project.common import scratch
 from project.common.trees import Tree
 from releases_app.helm import charts
-from releases_app.helm.process import Command, finish
+from releases_app.helm.process import PREVIEW_TIMEOUT, Command, finish
 
 # Clients fall back on the pod's service account unless its variables are empty too.
 NO_CLUSTER = {
@@ -15,9 +16,18 @@ NO_CLUSTER = {
 }
 
 
-def render(name: str, namespace: str, chart: charts.Chart, values: Tree, *, with_crds: bool = False) -> str:
+def render(
+    name: str,
+    namespace: str,
+    chart: charts.Chart,
+    values: Tree,
+    *,
+    with_crds: bool = False,
+    flags: Sequence[str] = (),
+    limit: float = PREVIEW_TIMEOUT,
+) -> str:
     """With Helm's built-in capabilities, and with `lookup` finding nothing. It needs no cluster and no database."""
-    command = Command(NO_CLUSTER)
+    command = Command(NO_CLUSTER, flags, limit=limit)
     with scratch.folder() as folder:
         finish(command.template(name, chart.write_to(folder), values, namespace=namespace, include_crds=with_crds))
     return command.stdout.decode(errors="replace")

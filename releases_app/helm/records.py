@@ -5,6 +5,7 @@ import gzip
 import json
 import re
 import zlib
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -40,6 +41,7 @@ GATE_CAUSE_ANNOTATION = "quarterdeck.io/gate-failure"
 UPGRADE_ANNOTATION = "quarterdeck.io/upgrade"  # of a chart
 # Flux puts these on every object of a release.
 FLUX_LABELS = ("helm.toolkit.fluxcd.io/namespace", "helm.toolkit.fluxcd.io/name")
+REPAIR_OF = "Removed APIs corrected in a copy of revision "  # how such a revision's description begins
 
 _ROLLBACK = re.compile(r"Rollback to ([0-9]{1,9})(?: by .+)?")
 _FAILURE = re.compile(r'(Upgrade|Rollback|Release) "[^"]+" failed: |Interrupted: |Stopped before it finished')
@@ -66,7 +68,7 @@ class Header:
 
     @property
     def secret_name(self) -> str:
-        return f"sh.helm.release.v1.{self.name}.v{self.revision}"
+        return secret_name(self.name, self.revision)
 
     @property
     def is_pending(self) -> bool:
@@ -119,6 +121,10 @@ class Header:
     def writer(self) -> str:
         """The uid of the operation that wrote this very revision, if a Quarterdeck did."""
         return self.labels[STAMP_LABEL].partition(".")[0] if self.stamped_revision == str(self.revision) else ""
+
+
+def secret_name(release: str, revision: int) -> str:
+    return f"sh.helm.release.v1.{release}.v{revision}"
 
 
 def hidden_label(path: Path) -> str:
@@ -249,6 +255,10 @@ class Record:
         return int(found[1]) if found and int(found[1]) < self.header.revision and not self.header.writer else None
 
     @property
+    def is_repair(self) -> bool:
+        return self.info("description").startswith(REPAIR_OF)
+
+    @property
     def flaw(self) -> str:
         """Why it is no revision to go back to, if it is not."""
         header = self.header
@@ -309,6 +319,31 @@ def marked_failed(secret: Tree, why: str, now: datetime, manifest: str | None = 
         payload["manifest"] = manifest
     labels = {**secret["metadata"]["labels"], "status": "failed", "modifiedAt": str(int(now.timestamp()))}
     return {**_holding(secret, payload), "metadata": {**secret["metadata"], "labels": labels}}
+
+
+def superseded(secret: Tree, now: datetime) -> Tree:
+    payload = decode(secret).payload
+    payload["info"]["status"] = "superseded"
+    labels = {**secret["metadata"]["labels"], "status": "superseded", "modifiedAt": str(int(now.timestamp()))}
+    return {**_holding(secret, payload), "metadata": {**secret["metadata"], "labels": labels}}
+
+
+def copy_of(
+    secret: Tree, revision: int, payload: Tree, description: str, labels: Mapping[str, str], now: datetime
+) -> Tree:
+    """A new Secret, for a later revision with the same status."""
+    old = secret["metadata"]
+    kept = {name: value for name, value in old["labels"].items() if name != "modifiedAt"}
+    metadata = {
+        "name": secret_name(kept["name"], revision),
+        "labels": {**kept, **labels, "version": str(revision), "createdAt": str(int(now.timestamp()))},
+        "annotations": {
+            name: text for name, text in old.get("annotations", {}).items() if name == GATE_CAUSE_ANNOTATION
+        },
+    }
+    info = {**payload["info"], "description": description, "last_deployed": now.isoformat()}
+    empty = {"metadata": metadata, "type": secret["type"], "data": {}}
+    return _holding(empty, {**payload, "version": revision, "info": info})
 
 
 def signed_rollback(secret: Tree, by: str) -> Tree | None:

@@ -152,6 +152,20 @@ class ReleaseRef:
         unlocked = records.marked_failed(secret, why, timezone.now(), manifest)
         access.client(self.cluster).replace(self._path(seen.revision), unlocked)
 
+    def add_copy(self, of: Header, revision: int, payload: Tree, description: str, labels: Mapping[str, str]) -> Header:
+        """As for Helm, the server's refusal of a name that is taken keeps two writers apart."""
+        body = records.copy_of(self._secret(of.revision), revision, payload, description, labels, timezone.now())
+        with ignoring(409):
+            added = access.client(self.cluster).create(resource_path("v1", "secrets", self.namespace), body)
+            return records.decode(added).header
+        taken = Conflict(f"Someone else has just added revision {revision} to {self}.")
+        taken.transient = True
+        raise taken
+
+    def supersede(self, seen: Header) -> None:
+        marked = records.superseded(self._secret(seen.revision), timezone.now())
+        access.client(self.cluster).replace(self._path(seen.revision), marked)
+
     def sign_rollback(self, revision: int, by: str) -> None:
         """`helm rollback` takes no description, and Helm drops a record's annotations when it supersedes it."""
         if signed := records.signed_rollback(self._secret(revision), by):
@@ -184,7 +198,7 @@ class ReleaseRef:
         return False
 
     def _path(self, revision: int) -> str:
-        return resource_path("v1", "secrets", self.namespace, f"sh.helm.release.v1.{self.name}.v{revision}")
+        return resource_path("v1", "secrets", self.namespace, records.secret_name(self.name, revision))
 
     def _secret(self, revision: int) -> Tree:
         if revision < 1 or not (secret := access.client(self.cluster).find(self._path(revision))):

@@ -4,7 +4,7 @@ import re
 import time
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from operator import attrgetter
 
 from project.accounts import confinement
@@ -12,7 +12,7 @@ from project.clusters import access
 from project.common.errors import Conflict, Forbidden
 from project.common.masking import Masker
 from project.common.trees import Tree, digest, dropped_paths
-from project.kube import discovery
+from project.kube import api_warnings, discovery
 from project.kube.client import resource_path
 from project.kube.errors import ignoring
 from project.operations.planning import DELETE, KEEP, Plan, Refusal, listed
@@ -23,7 +23,7 @@ from releases_app.helm.postrender import edits
 from releases_app.helm.records import Record
 from releases_app.helm.sides import Side
 from releases_app.helm.store import ReleaseRef
-from releases_app.plans import blindness, crds, entries, forecasts, losses, rendering, stand_ins
+from releases_app.plans import blindness, crds, entries, forecasts, losses, outdated_records, rendering, stand_ins
 from releases_app.plans.forecasts import Forecasts, Method
 from releases_app.plans.intents import Deploy, Intent, Repair, Rollback, Uninstall
 from releases_app.registries import pull_secrets
@@ -48,6 +48,16 @@ class Draft:
 
 def draft(intent: Intent, helm: Helm | None, masker: Masker, output: rendering.Output | None = None) -> Draft:
     """Only a `Deploy` needs Helm. `output` spares rendering the chart a second time."""
+    with api_warnings.listening() as heard:
+        made, masker = _drafted(intent, helm, masker, output)
+    made.plan.notes += heard.notes(masker.text)
+    return made
+
+
+def _drafted(
+    intent: Intent, helm: Helm | None, masker: Masker, output: rendering.Output | None
+) -> tuple[Draft, Masker]:
+    """With the masker that suits the draft, which is another one if it is blindfolded."""
     archives.side_of(intent.base).teach(masker)
     match intent:
         case Deploy():
@@ -63,7 +73,7 @@ def draft(intent: Intent, helm: Helm | None, masker: Masker, output: rendering.O
         case Repair():
             made = Draft(intent, Plan(), forecasts.of_repair(access.client(intent.release.cluster), intent))
     _describe(made, masker)
-    return made
+    return made, masker
 
 
 def registry_inputs(cluster: str) -> dict[str, str]:
@@ -82,18 +92,6 @@ def namespace_exists(release: ReleaseRef) -> bool:
     with ignoring(403):
         return bool(access.client(release.cluster).find(resource_path("v1", "namespaces", name=release.namespace)))
     return True  # credentials that may not see it could not create it either
-
-
-def unserved(release: ReleaseRef, objects: Iterable[Rendered]) -> list[Refusal]:
-    """Helm cannot work from a stored manifest that names a kind which the cluster has dropped."""
-    client, refusals = access.client(release.cluster), []
-    for item in {(item.api_version, item.kind): item for item in objects}.values():
-        try:
-            discovery.resolve(client, item.kind, item.api_version)
-        except discovery.UnknownKind:
-            lack = f"The cluster does not serve {item.api_version} {item.kind}, which the stored manifest uses."
-            refusals.append(Refusal(**item.summary(), reason=rehearsal.HELM, message=f"{lack} Helm will fail on it."))
-    return refusals
 
 
 def _of_deploy(intent: Deploy, helm: Helm, masker: Masker, output: rendering.Output) -> Draft:
@@ -183,16 +181,30 @@ def _of_helm(
         values_diff=manifests.diff(masker.values(before.values if is_there else {}), masker.values(after.values)),
         from_revision=intent.base.header.revision if intent.base else None,
     )
-    if not isinstance(intent, Deploy):  # which Helm has refused to render by now
-        deletable = (item for item in before.objects if event != "delete" or not item.outlives_uninstall)
-        judged = {(each.item.api_version, each.item.kind) for each in found.written}
-        plan.refusals += unserved(release, (item for item in deletable if (item.api_version, item.kind) not in judged))
+    _refuse_outdated(plan, intent, found, coming_crds)
     if is_there and event != "delete" and not (isinstance(intent, Deploy) and intent.is_module):
         plan.dropped_values = [masker.text(path) for path in dropped_paths(before.values, after.values)]
     if workers := [hook for hook in hooks if hook.kind in ("Job", "Pod")]:
         names = listed(dict.fromkeys(f"{hook.kind} {hook.name}" for hook in workers))
         plan.unknowns.append(f"What the chart's hooks do when they run is not shown: {names}.")
     return Draft(intent, plan, found, server_side)
+
+
+def _refuse_outdated(
+    plan: Plan, intent: Deploy | Rollback | Uninstall, found: Forecasts, coming_crds: Sequence[Tree]
+) -> None:
+    coming = {api for definition in coming_crds for api in rendering.api_versions_of(definition)}
+    needed = (
+        item
+        for item in (intent.base.objects if intent.base else ())
+        if f"{item.api_version}/{item.kind}" not in coming
+        and not (intent.event == "delete" and item.outlives_uninstall)
+    )
+    if gone := outdated_records.unserved(intent.release, needed):
+        advice, apis = outdated_records.advice(intent.release), {(each.api_version, each.kind) for each in gone}
+        plan.refusals += [replace(each, message=f"{each.message} {advice}") for each in gone]
+        plan.record_repairs = [outdated_records.address(intent.release)]
+        found.kept = [each for each in found.kept if (each.item.api_version, each.item.kind) not in apis]
 
 
 def _describe(made: Draft, masker: Masker) -> None:

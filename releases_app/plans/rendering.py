@@ -18,7 +18,7 @@ from releases_app.helm.crd_specs import SKIP_CRDS
 from releases_app.helm.failures import HelmFailed
 from releases_app.helm.manifests import Rendered
 from releases_app.helm.postrender import edits
-from releases_app.plans import blindness
+from releases_app.plans import blindness, outdated_records
 from releases_app.plans.intents import Deploy, KeptRendering, Rollback, Uninstall
 from releases_app.registries import pull_secrets
 
@@ -165,7 +165,7 @@ def _switched_on(intent: Deploy, names: list[str]) -> list[str]:
 def _render(intent: Deploy, helm: Helm, masker: Masker, definitions: Sequence[Tree]) -> tuple[Rendering, list[str]]:
     client = access.client(intent.release.cluster)
     served = discovery.api_versions(client) if definitions or blindness.is_on() else set()
-    coming = {each for definition in definitions for each in _api_versions_of(definition)} - served
+    coming = {each for definition in definitions for each in api_versions_of(definition)} - served
     if blindness.is_on():
         with deployment(intent, masker, _asking_only_for(intent.chart, served | coming)) as given:
             return helm.render_blind(given, served | coming), []
@@ -178,15 +178,28 @@ def _render(intent: Deploy, helm: Helm, masker: Masker, definitions: Sequence[Tr
                 is_locked = intent.history and intent.history[-1].is_locked
                 return (helm.render_apart(given) if is_locked else helm.render(given)), []
         except HelmFailed as failure:
-            if not coming or not _UNKNOWN_KIND.search(str(failure)):
+            if not _UNKNOWN_KIND.search(str(failure)):
                 raise
+            if not coming:
+                return _past_the_record(intent, helm, masker, failure), []
     with deployment(intent, masker, _asking_only_for(intent.chart, served | coming)) as given:
         rendering = helm.render_for(given, served | coming)
     is_blind = intent.chart.uses_lookup and helm.major >= 4
     return rendering, ["The chart's `lookup` finds nothing until its CRDs exist, so objects may differ."] * is_blind
 
 
-def _api_versions_of(definition: Tree) -> Iterator[str]:
+def _past_the_record(intent: Deploy, helm: Helm, masker: Masker, failure: HelmFailed) -> Rendering:
+    """If the kind that Helm does not know is in the record, there is still a plan to show, which offers the repair."""
+    if not (gone := outdated_records.unserved(intent.release, intent.base.objects if intent.base else ())):
+        raise failure
+    try:
+        with deployment(intent, masker) as given:
+            return helm.render_apart(given)
+    except HelmFailed as also:
+        raise also if also.transient else outdated_records.Outdated(intent.release, gone, also) from None
+
+
+def api_versions_of(definition: Tree) -> Iterator[str]:
     for version in mappings_at(definition, "spec", "versions"):
         if version.get("served"):
             yield (api_version := f"{at(definition, 'spec', 'group')}/{version.get('name')}")

@@ -15,7 +15,7 @@ from releases_app.helm import manifests, records
 from releases_app.helm.commands import Helm, Rendering, Signature
 from releases_app.helm.failures import HelmFailed
 from releases_app.helm.postrender.relay import Paused
-from releases_app.plans import locks, planner, rendering
+from releases_app.plans import locks, outdated_records, rendering
 from releases_app.plans.intents import Deploy
 from releases_app.plans.memo import HelmRun
 
@@ -67,4 +67,4 @@ def _tells_all(intent: Deploy, helm: Helm, manifest: str) -> bool:
     files = [base64.b64encode(content).decode() for content in intent.chart.files.values()]
     if records.stored_size({"manifest": manifest, "config": intent.values, "files": files}) > _ROOM_IN_A_RECORD:
         return False
-    return not planner.unserved(intent.release, [*objects, *(intent.base.objects if intent.base else ())])
+    return not outdated_records.unserved(intent.release, [*objects, *(intent.base.objects if intent.base else ())])

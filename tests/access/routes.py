@@ -43,13 +43,14 @@ WHO_MAY = {
     """,
     # A planner gets as far as the preview. `Change.submit` refuses the rest.
     (VIEWER, PLANNER, LIMITED_TOO): """
-        install_release upgrade_release roll_back_release uninstall_release repair_release
+        install_release upgrade_release roll_back_release uninstall_release repair_release repair_release_record
         apply_stack promote_release undo_rollout revert_change
     """,
     (OPERATOR, OPERATOR, LIMITED_TOO): """
         release-install release-upgrade release-rollback release-uninstall release-recover release-test
-        release-drift-repair promote rollout-undo timeline-revert
+        release-drift-repair release-repair-record promote rollout-undo timeline-revert
     """,
+    (PLANNER, PLANNER, LIMITED_TOO): "preflight get_preflight",
     (VIEWER, ADMIN, LIMITED_TOO): "release-guard",
     (VIEWER, OPERATOR, UNLIMITED): """
         metrics hook-metrics converge-status

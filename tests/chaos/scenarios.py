@@ -53,6 +53,7 @@ _INSTALL = Scenario(Release, "create", "release.install", "plan apply gate commi
 _UPGRADE = Scenario(Release, "upgrade", "release.upgrade", f"plan apply {_GUARDS} confirm", writes=12)
 _ROLL_BACK = Scenario(Release, "roll_back", "release.rollback", "plan apply gate confirm", "change_values", writes=5)
 _UNINSTALL = Scenario(Release, "uninstall", "release.uninstall", "plan apply confirm", writes=5)
+_REPAIR_RECORD = Scenario(Release, "repair_record", "release.repair-record", "plan apply confirm", writes=2)
 _CONFIGURE = Scenario(Module, "configure", "module.run", "prepare beforeHelm helm afterHelm finish", writes=5)
 _GUARDED = Scenario(Guarded, "upgrade", "module.run", f"premises {_GUARDS}", writes=12)
 _DOGU_INSTALL = Scenario(Dogu, "create", "dogu.install", "resolve premises image accounts apply gate commit", writes=12)
@@ -78,6 +79,8 @@ ALL = (
     Scenario(Release, "test", "release.test", "plan test", writes=2),
     Scenario(Release, "repair", "release.repair", "plan restore", writes=1),
     Scenario(Release, "recover", "release.recover", "unlock confirm", writes=1),
+    _REPAIR_RECORD,
+    _REPAIR_RECORD.cancelled("supersede", after="apply"),
     Scenario(Module, "create", "module.run", "onStartup synchronize", writes=4),
     _CONFIGURE,
     # The save may report the cancelled run before the round has retried it.

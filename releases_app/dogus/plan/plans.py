@@ -7,6 +7,7 @@ from itertools import islice
 
 from project.common.errors import Conflict, Invalid, Problem
 from project.common.trees import Tree, at, digest
+from project.kube import api_warnings
 from project.kube.client import KubeClient, resource_path
 from project.operations.checklist import FAILED, WARNING, Checklist, Premise
 from project.operations.planning import Loss, Plan
@@ -82,7 +83,9 @@ def change(client: KubeClient, spec: Spec, seen: Namespace, target: Descriptor, 
     """An install or an upgrade."""
     is_upgrade, notes = actions.is_upgrade(spec, seen), [*spec.warnings]
     if _makes_objects(spec, seen):
-        before, after, about_objects = diff.of_change(client, spec, seen, target)
+        with api_warnings.listening() as heard:
+            before, after, about_objects = diff.of_change(client, spec, seen, target)
+        about_objects += heard.notes(keys.new_masker().text)
         notes += [*about_objects, *(_about_scripts(target) if is_upgrade else ())]
     elif actions.is_unrecorded(spec, seen):
         before = after = sides.Side()

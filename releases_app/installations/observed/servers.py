@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from typing import TypeVar
 
 from django.conf import settings
@@ -70,4 +71,5 @@ def ask(seen: Live, stateful_set: str, question: Callable[[Server], str]) -> str
 def side_by_side(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
     """`work` must not use the database."""
     with ThreadPoolExecutor(THREADS, "host") as threads:
-        return list(threads.map(work, items))
+        calls = [(copy_context(), item) for item in items]  # so that the cluster's warnings are heard
+        return list(threads.map(lambda call: call[0].run(work, call[1]), calls))

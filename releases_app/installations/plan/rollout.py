@@ -1,11 +1,12 @@
 """What a rollout has to do. A preview and a run both come through here, and nothing here writes."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
 from project.common import waves
 from project.common.masking import Masker
 from project.common.trees import at, digest
+from project.kube import api_warnings
 from project.operations.planning import Refusal
 from releases_app.helm import manifests
 from releases_app.installations import masking, resources
@@ -43,6 +44,7 @@ class Rollout:
     losses: list[DataLoss]
     refusals: list[Refusal]
     doubts: list[str]  # what may stop it half-way
+    heard: api_warnings.Heard = field(default_factory=api_warnings.Heard)
 
     @property
     def is_adoption(self) -> bool:
@@ -84,7 +86,7 @@ class Rollout:
             changes=changes,
             unchanged=max(0, desired_count - len(self.changes)),
             losses=[*self.losses],
-            notes=self._notes(),
+            notes=[*self._notes(), *self.heard.notes(masker.text)],
             values_diff=manifests.diff(*sides),
             refusals=[replace(each, message=masker.text(each.message)) for each in self.refusals],
             installation=InstallationName(self.seen.namespace, self.seen.name),
@@ -130,6 +132,11 @@ class Rollout:
 
 def plan_rollout(goal: Goal, seen: Live, *, removes: bool = True) -> Rollout:
     """A repair `removes` nothing, and does what it can in spite of obstacles."""
+    with api_warnings.listening() as heard:
+        return replace(_planned(goal, seen, removes), heard=heard)
+
+
+def _planned(goal: Goal, seen: Live, removes: bool) -> Rollout:
     found = servers.side_by_side(partial(dry_runs.judge, goal, seen), goal.installation.hosts)
     shared = [each for obj in goal.shared_objects(seen) if (each := dry_runs.find(seen, obj)).action]
     host_objects = [obj for each in found for obj in each.objects.all]

@@ -1,6 +1,7 @@
 """What a person can ask of an installation. Pages and API routes both come through here."""
 
 import uuid
+from dataclasses import replace
 
 from project.accounts import scopes_gate
 from project.accounts.roles import ALL_NAMESPACES, Actor, Role
@@ -11,6 +12,7 @@ from project.common.errors import Conflict, Invalid, NotFound
 from project.common.targets import Target
 from project.common.trees import Tree, digest, merge
 from project.controls.changes import PlannedChange
+from project.kube import api_warnings
 from project.kube.client import KubeClient
 from project.operations import kinds, previews
 from project.operations.planning import CREATE, UPDATE, ObjectChange, Plan
@@ -140,7 +142,8 @@ def _editing(
 def _rolling(actor: Actor, client: KubeClient, verb: str, manifest: Tree, **fields: object) -> InstallationChange:
     namespace, name = resources.place_of(manifest)
     request = InstallationRequest(namespace=namespace, name=name, manifest=manifest).but(**fields)
-    rollout = rehearse(client, request)
+    with api_warnings.listening() as heard:  # also to the dry run of the resource itself
+        rollout = replace(rehearse(client, request), heard=heard)
     if request.restarts and rollout.goal.installation.is_suspended:  # unlike an edit, it could not be saved
         raise Conflict(f"{namespace}/{name} is suspended. Take spec.suspend out of its manifest, then restart it.")
     plan = rollout.plan(keys.new_masker())
@@ -166,11 +169,14 @@ def _templates_only(
     if not documents:
         raise Invalid("The manifest has no installation and no template.")
     changes, before = [], [each and resources.manifest_of(each) for each in found]
-    for document, live, old in zip(documents, found, before, strict=True):
-        if (new := resources.rehearse(client, document, live)) != old:
+    with api_warnings.listening() as heard:
+        after = [resources.rehearse(client, document, live) for document, live in zip(documents, found, strict=True)]
+    for old, new in zip(before, after, strict=True):
+        if new != old:
             diff = manifests.diff(old and queries.masked(old), queries.masked(new))
             changes.append(ObjectChange(**shown.address(new), action=UPDATE if old else CREATE, diff=diff))
     notes = [*(note for each in documents for note in check_template(each)), TEMPLATES_WAIT]
+    notes += heard.notes(keys.new_masker().text)
     plan = InstallationPlan(changes, notes=notes, inputs={"the templates": digest(before)})
     namespace, name = resources.place_of(documents[0])
     request = InstallationRequest(namespace=namespace, name=name, templates=documents, plan=plan.shown())

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 
+from project.clusters import access
 from project.clusters.models import Cluster
 from project.clusters.terms import Term
 from project.common.errors import Problem
 from project.common.trees import Tree
-from project.kube.client import resource_path
-from project.kube.errors import ApiError
+from project.kube.client import METADATA_LIST, resource_path
+from project.kube.errors import ApiError, ignoring
 from project.kube.watch import Event, Watch
 from project.live import notices
 from project.live.models import Notice
@@ -31,6 +32,17 @@ def forget_removed_clusters() -> None:
     for key in Notice.objects.filter(key__startswith=f"{_SOURCE}/").values_list("key", flat=True):
         if key.split("/")[1] not in names:
             notices.replace(key.partition("|")[0], [])
+
+
+def found_in(cluster: str, namespaces: list[str]) -> list[str]:
+    """As the cluster has them now, where the credentials may list ConfigMaps. No namespaces means all."""
+    client, found = access.client(cluster), set[str]()
+    for namespace in namespaces or [""]:
+        with ignoring(403):
+            found |= set(
+                map(_release, client.items(resource_path("v1", "configmaps", namespace), _SELECTOR, METADATA_LIST))
+            )
+    return sorted(found)
 
 
 def _source(cluster: str) -> str:

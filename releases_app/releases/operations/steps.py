@@ -51,6 +51,7 @@ class ReleaseMemo(GuardMemo):
     inputs: dict[str, str] | None = None  # the release, as the first attempt found it
     fetched: FetchedChart | None = None  # if the chart's server was away when it was requested
     found: FoundChart | None = None
+    served: str = ""  # for a repair of the record: the fingerprint of the corrections that were planned
 
 
 ReleaseRun = Run[Requested, ReleaseMemo]

@@ -10,7 +10,7 @@ from releases_app.helm import archives, manifests
 from releases_app.helm.commands import Flags
 from releases_app.helm.records import Damaged, Header, Record
 from releases_app.helm.store import ReleaseRef
-from releases_app.plans import locks, planner
+from releases_app.plans import locks, outdated_records, planner
 from releases_app.plans.intents import Rollback, Uninstall
 from releases_app.releases.observed import owners
 from releases_app.releases.plan import assessment, common
@@ -120,7 +120,7 @@ def of_recovery(request: RecoveryRequest, history: list[Header], masker: Masker)
         f"Revision {locked.revision} is marked failed instead of {locked.status}. No object is changed and no record "
         "is deleted. Afterwards, upgrade or roll back: the change may have been applied in part.",
         _evidence(release, locked),
-        *(each.message for each in planner.unserved(release, record.objects)),
+        *(each.message for each in outdated_records.unserved(release, record.objects)),
     ]
     if owners.of(release, history).warning:
         notes.append("A module or Flux manages this release, and may be the writer.")

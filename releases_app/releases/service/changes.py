@@ -31,9 +31,9 @@ from releases_app.releases import desired
 from releases_app.releases.desired import Asked
 from releases_app.releases.observed import owners, secrecy
 from releases_app.releases.observed.objects import ObjectName
-from releases_app.releases.operations import install, recover, repair, rollback, test, uninstall, upgrade
+from releases_app.releases.operations import install, recover, repair, repair_record, rollback, test, uninstall, upgrade
 from releases_app.releases.operations.steps import Requested
-from releases_app.releases.plan import assessment, chart_choice, common, deployments, remedies
+from releases_app.releases.plan import assessment, chart_choice, common, deployments, record_repair, remedies
 from releases_app.releases.plan.chart_choice import Choice
 from releases_app.releases.plan.common import Planned
 from releases_app.releases.plan.survey import Survey, repair_refusal
@@ -41,6 +41,7 @@ from releases_app.releases.requests import DeployRequest, RepairRequest, Upgrade
 
 # What a request calls the fields that it is compared with its plan by.
 _FIELD_NAMES = dict.fromkeys(("archive", "repository", "source"), "chart")
+_HARMLESS_TO_OWNERS = (recover.KIND.name, test.KIND.name, repair_record.KIND.name)
 
 Compute = Callable[[Requested, list[Header], Masker], Planned]
 
@@ -59,14 +60,14 @@ class ReleaseChange(Change[Requested]):
                 lambda: common.masked(masker, partial(self.compute, self.request, self.history, masker))
             )
         plan = replace(planned.plan, inputs={**common.inputs(self.history), **planned.plan.inputs})
-        if self.kind.name not in (recover.KIND.name, test.KIND.name):
+        if self.kind.name not in _HARMLESS_TO_OWNERS:
             plan.notes += owners.notes_on_stack(self.history)
         return plan, self.request.but(seen_warnings=plan.checklist.warnings, found=planned.found)
 
     def prepare(self) -> None:
         if isinstance(self.request, DeployRequest) and self.request.archive:
             archives.pin(self.request.archive)
-        if self.kind.name not in (recover.KIND.name, test.KIND.name):  # which harm no other owner
+        if self.kind.name not in _HARMLESS_TO_OWNERS:
             self.cause = owners.of(self.request.release, self.history).warning
 
     def start(self, request: Requested, plan: Plan | None, namespaces: Collection[str]) -> Operation:
@@ -180,6 +181,12 @@ def repairing(actor: Actor, release: ReleaseRef, asked: Asked, only: Sequence[Ob
             previews.require_fresh(named.inputs, Survey.take(release, request.objects, keys.new_masker()).inputs)
         request = request.but(accept_refusals=accepted or request.accept_refusals)
     return Repair(actor, repair.KIND, release.target, f"Repair {release}", request, named=named)
+
+
+def repairing_record(actor: Actor, release: ReleaseRef, asked: Asked) -> Change:
+    require_previewer(actor, "repair a release's record", asked.plan)
+    common.require_installed(release, history := _changeable_history(release), not_in=("uninstalled",))
+    return _change(actor, repair_record.KIND, "Repair the record of", release, history, asked, record_repair.of_repair)
 
 
 def _keys(release: ReleaseRef, newest: Header, names: Sequence[ObjectName]) -> list[str]:

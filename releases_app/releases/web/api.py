@@ -257,3 +257,12 @@ def repair_release(
     """Puts drifted objects back as the manifest has them. It adds no revision."""
     only = None if body.objects is None else [ObjectName(**each.model_dump()) for each in body.objects]
     return changes.repairing(request.auth, where.ref(), Asked(body.plan, body.accept_refusals), only).answer(dry_run)
+
+
+@router.post(f"{ONE}/repair-record", response=CHANGE_RESPONSES)
+@scopes.aware
+def repair_release_record(
+    request: ApiRequest, where: Where, body: PlannedIn = PlannedIn(), dry_run: bool = False
+) -> Status[Any]:
+    """Adds a revision whose manifest names no API that is gone. The old record is kept."""
+    return changes.repairing_record(request.auth, where.ref(), body.asked()).answer(dry_run)

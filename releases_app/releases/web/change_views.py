@@ -214,6 +214,12 @@ def recover(request: PageRequest, **where: str) -> HttpResponse:
 
 @form_page
 @scopes.aware
+def repair_record(request: PageRequest, **where: str) -> HttpResponse:
+    return _confirmed(request, where, "repair_record", changes.repairing_record)
+
+
+@form_page
+@scopes.aware
 def test(request: PageRequest, **where: str) -> HttpResponse:
     return _confirmed(request, where, "test", changes.testing)
 

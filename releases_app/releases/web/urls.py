@@ -9,6 +9,7 @@ release_pages = [
     path("rollback", change_views.roll_back, name="release-rollback"),
     path("uninstall", change_views.uninstall, name="release-uninstall"),
     path("recover", change_views.recover, name="release-recover"),
+    path("repair-record", change_views.repair_record, name="release-repair-record"),
     path("guard", change_views.guard_page, name="release-guard"),
     path("test", change_views.test, name="release-test"),
     path("objects", views.object_list, name="release-objects"),

@@ -15,7 +15,7 @@ class Release(Subject):
         self.targets = {f"release:default/{world.namespace}/{self.name}"}
         self.path = f"{support.RELEASES}/{world.namespace}/{self.name}"
         self._newest = self.version
-        self._before = self._strangers = None
+        self._before = self._strangers = self._outdated = None
 
     def create(self):
         body = {"namespace": self.world.namespace, "name": self.name, "chart": self._chart()}
@@ -53,6 +53,12 @@ class Release(Subject):
         helm.write_record(self._strangers, "pending-upgrade", helm.payload(self._strangers - 1))
         return self.post(f"{self.path}/recover")
 
+    def repair_record(self):
+        helm = support.Release(self.world.cluster, self.world.api, self.world.namespace, self.world.folder, self.name)
+        self._outdated = max(self.records())
+        helm.outdate(self._outdated, support.POLICY)
+        return self.post(f"{self.path}/repair-record")
+
     def uninstall(self):
         self.give_up()
         return self.post(f"{self.path}/uninstall")
@@ -63,6 +69,7 @@ class Release(Subject):
             self.world.api.finished(self.world.api.post(f"{self.path}/recover"))
 
     def tidy(self):
+        self._outdated = None
         if revision := self._strangers:
             self._strangers = None
             with suppress(ApiError):
@@ -76,6 +83,9 @@ class Release(Subject):
             return
         status = "failed" if self._strangers else "deployed"
         assert records and records[max(records)] == status, records
+        if outdated := self._outdated:
+            assert (max(records), records[outdated]) == (outdated + 1, "superseded"), records
+            assert "PodSecurityPolicy" not in self.world.api.get(f"{self.path}/manifest")["manifest"]
         assert at(settings := self.find("configmaps"), "data", "edition") == str(self.edition), at(settings, "data")
         assert self.has("persistentvolumeclaims")
         self.check_deployment(f"v{self.version}.0.0")

@@ -61,6 +61,10 @@ SHOP = {
         {{- end }}
     """,
 }
+POLICY = """---
+# Source: shop/templates/policy.yaml
+{apiVersion: policy/v1beta1, kind: PodSecurityPolicy, metadata: {name: strict}}
+"""
 RAW = {**SHOP, "templates/raw.yaml": listing(".Values.raw")}
 
 
@@ -165,6 +169,13 @@ class Release:
         metadata = {"name": f"sh.helm.release.v1.{self.name}.v{revision}", "labels": labels}
         data = {"release": encode(payload)} if data is None else data
         self.cluster.api.create(self.secrets, {"metadata": metadata, "type": "helm.sh/release.v1", "data": data})
+
+    def outdate(self, revision, documents, hook=None):
+        """Adds to a record what a cluster of long ago would have accepted."""
+        payload, path = self.payload(revision), f"{self.secrets}/sh.helm.release.v1.{self.name}.v{revision}"
+        payload["manifest"] += documents
+        payload["hooks"] = [*payload.get("hooks", []), *filter(None, [hook])]
+        self.cluster.api.patch(path, {"data": {"release": encode(payload)}})
 
     def held_pods(self):
         pods = self.cluster.api.items(f"/api/v1/namespaces/{self.namespace}/pods", {"labelSelector": "app=hold"})

@@ -1,0 +1,1 @@
+"""Whether a cluster's releases and modules would work on another version of Kubernetes. It only reads."""
