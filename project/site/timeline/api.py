@@ -52,7 +52,9 @@ class RevertIn(Strict):
     accept_refusals: list[str] = Field(default=[], description="The `id` of each refusal to go on in spite of.")
     overrides: dict[str, str] | None = Field(default=None, description="An admin's reason for each premise to pass.")
     force_conflicts: bool | None = Field(default=None, strict=True, description="For a release's rollback.")
-    ask_about_losses: bool = Field(False, strict=True, description="Wait for approval even of the plan's losses.")
+    ask_about_losses: bool = Field(
+        default=False, strict=True, description="Wait for approval even of the plan's losses."
+    )
 
 
 class _Completed(Paging):

@@ -32,6 +32,8 @@ def _resolve(attempt: Attempt) -> Outcome:
     if edit is not None:
         spec = attempt.save(current, spec, partial(plans.inputs, seen, spec.name, None))
     if spec.paused:
+        if plan.notes[0].startswith(actions.NOT_APPLIED):
+            raise Conflict(plan.notes[0])
         return Done(" ".join(plan.all_notes), ("mode", "volume"))
     attempt.run.memo.size = (actions.larger_volume_if_valid if spec.support_mode else actions.larger_volume)(spec, seen)
     return Done(" ".join(plan.all_notes))

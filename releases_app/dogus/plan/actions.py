@@ -12,6 +12,7 @@ from releases_app.dogus.observed.namespace import Namespace, Record
 from releases_app.guards.premises import App, Need
 
 INSTALL, UPGRADE, ADJUST, DELETE = "install", "upgrade", "adjust", "delete"
+NOT_APPLIED = "Saved, but not applied"
 
 
 def next_action(spec: Spec, seen: Namespace) -> str:
@@ -86,7 +87,7 @@ def held_back(spec: Spec, seen: Namespace, field: str) -> str:
             waiting.append("spec.stopped")
         if spec.support_mode != support.is_on(deployment):
             waiting.append("spec.supportMode")
-    start = f"Saved, but not applied: {', '.join(waiting)}. " if waiting else ""
+    start = f"{NOT_APPLIED}: {', '.join(waiting)}. " if waiting else ""
     return f"{start}Its changes are suspended until spec.{field} is turned off."
 
 

@@ -1,13 +1,15 @@
 """What putting back an earlier spec takes, and what it cannot undo."""
 
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 
 from project.common.errors import Conflict, Invalid
 from project.common.trees import Tree, at, changed_paths, merge, replacing
-from project.operations.planning import Plan
-from releases_app.dogus.desired import objects
+from project.operations.planning import CREATE, UPDATE, ObjectChange, Plan
+from releases_app.dogus.desired import objects, support
 from releases_app.dogus.desired.spec import Spec
+from releases_app.dogus.observed import specs
 from releases_app.dogus.observed.namespace import Namespace
 from releases_app.dogus.plan import actions, plans
 
@@ -37,7 +39,7 @@ def require_adjustable(current: Spec, spec: Spec, seen: Namespace) -> None:
 
 
 def adjustment(current: Spec, spec: Spec, seen: Namespace) -> Plan:
-    """Of a resource that is not edited yet."""
+    """`current` is the resource before a person's edit, or the same as `spec`."""
     plan = replace(plans.adjustment(spec, seen), inputs=plans.inputs(seen, spec.name, None))
     plan.notes += [
         f"spec.{field} is only saved. It takes effect at the next upgrade; force one to have it now."
@@ -45,7 +47,22 @@ def adjustment(current: Spec, spec: Spec, seen: Namespace) -> Plan:
         if at(current.resource, "spec", field) != at(spec.resource, "spec", field)
     ]
     plan.notes += left_as_it_is(current, spec, seen)
+    plan.changes = [*of_resource(current, spec), *([] if spec.paused else _adjusted(spec, seen))]
     return plan
+
+
+def of_resource(current: Spec | None, spec: Spec) -> list[ObjectChange]:
+    place, diff = (spec.resource["apiVersion"], "Dogu", spec.namespace, spec.name), specs.diff(current, spec)
+    return [ObjectChange(*place, UPDATE if current else CREATE, diff=diff)] if diff else []
+
+
+def _adjusted(spec: Spec, seen: Namespace) -> Iterator[ObjectChange]:
+    deployment, place = seen.deployments.get(spec.name), (spec.namespace, spec.name)
+    switches = spec.support_mode != support.is_on(deployment)
+    if switches or spec.stopped != (at(deployment, "spec", "replicas") == 0):
+        yield ObjectChange("apps/v1", "Deployment", *place, UPDATE, restarts=switches)
+    if not spec.support_mode and actions.larger_volume(spec, seen):
+        yield ObjectChange("v1", "PersistentVolumeClaim", *place, UPDATE)
 
 
 def left_as_it_is(current: Spec | None, spec: Spec, seen: Namespace) -> list[str]:

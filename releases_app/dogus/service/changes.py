@@ -23,7 +23,7 @@ from project.storage.transactions import storable
 from releases_app.dogus import registry
 from releases_app.dogus.desired import objects
 from releases_app.dogus.desired.spec import Spec
-from releases_app.dogus.observed import resources, specs
+from releases_app.dogus.observed import resources
 from releases_app.dogus.observed.namespace import Namespace
 from releases_app.dogus.operations import requests
 from releases_app.dogus.operations.requests import Asked, DoguRequest
@@ -132,11 +132,11 @@ def reverting(
     spec = resources.edited(client, namespace, name, current, edit)
     if not current or reverts.takes_an_upgrade(current, spec, seen):
         change = _changing(actor, client, seen, name, edit, Asked(), overrides)
+        change.plan.changes[:0] = reverts.of_resource(current, spec)
         change.plan.notes += reverts.left_as_it_is(current, spec, seen)
     else:
         reverts.require_adjustable(current, spec, seen)
         change = _change(actor, ADJUST, spec, reverts.adjustment(current, spec, seen), edit=edit)
-    change.plan.values_diff = specs.diff(current, spec)
     return change
 
 

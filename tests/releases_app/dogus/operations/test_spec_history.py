@@ -47,9 +47,16 @@ def test_a_stop_and_a_suspension_are_reverted_by_an_adjustment(estate):
     plan = apply(estate, stopped)
 
     assert (plan["kind"], plan["notes"][-1]) == ("dogu.adjust", "The dogu is started.")
+    assert [each["kind"] for each in plan["changes"]] == ["Dogu", "Deployment"]
     assert "also undoes 1 later change" in plan["notes"][0]
     assert estate.find("dogus", "wiki")["spec"] == {"name": "official/wiki", "version": V1}
-    assert latest(estate, "Changed pauseReconciliation, stopped")["source"] == "person"
+    started = latest(estate, "Changed pauseReconciliation, stopped")
+    assert started["source"] == "person"
+    estate.installed("wiki")
+
+    ended = estate.api.finished(estate.api.post(revert(started), {}))
+    assert (ended["state"], "Saved, but not applied: spec.stopped" in ended["error"]) == ("failed", True)
+    estate.edit("wiki", pauseReconciliation=None, stopped=None)
     estate.installed("wiki")
 
 

@@ -11,7 +11,7 @@ SEEN = Namespace("ces", {}, {}, {"wiki": {"spec": {"replicas": 1}}}, {"wiki": CL
 
 def spec(size, **more):
     body = {"resources": {"minDataVolumeSize": size}, **more}
-    return Spec({"metadata": {"namespace": "ces", "name": "wiki"}, "spec": body})
+    return Spec({"apiVersion": "k8s.cloudogu.com/v2", "metadata": {"namespace": "ces", "name": "wiki"}, "spec": body})
 
 
 def test_an_edit_removes_what_was_added_and_never_forces():
