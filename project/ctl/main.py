@@ -13,13 +13,13 @@ from project.ctl import (
     module_sources,
     operations,
     options,
+    preflight,
     reading,
     releases,
     stacks,
     terminal,
     timeline,
 )
-from project.ctl import preflight
 from project.ctl.client import Client
 from project.ctl.exits import Exit, Stop
 

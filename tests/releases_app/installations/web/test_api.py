@@ -208,6 +208,14 @@ def test_a_log_is_masked(server, cluster, mirror, logged_in, monkeypatch):
     assert has_no_secret([log, page, viewer.get(f"{SHOP}/manifest").text, viewer.get(HOST).text])
 
 
+def test_a_plan_has_the_warnings_that_the_cluster_gave_about_its_hosts(server, cluster):
+    path, label = f"/api/v1/namespaces/{NAMESPACE}", "pod-security.kubernetes.io/warn"
+    cluster.api.patch(path, {"metadata": {"labels": {label: "restricted"}}})
+    warning = "The cluster warns: would violate PodSecurity"
+    eventually(lambda: warning in " ".join(server.api.preview(f"{SHOP}/restart")["notes"]))
+    cluster.api.patch(path, {"metadata": {"labels": {label: None}}})
+
+
 def test_bad_requests_are_refused_with_their_cause(server):
     api, viewer = server.api, server.api_as("viewer")
     for body, cause in [
