@@ -126,7 +126,9 @@ def _idle_global_hooks() -> list[str]:
 def _store_folders(tree: discovery.ModuleTree, sources: loading.Installed) -> None:
     known = {module.name: module for module in Module.objects.all()}
     for found in tree.modules:
-        steps.change(known.pop(found.name, None) or Module(name=found.name), **Module.fields_from(found))
+        steps.change(
+            known.pop(found.name) if found.name in known else Module(name=found.name), **Module.fields_from(found)
+        )
     for module in known.values():
         history = sources.histories.get(module.source)
         if module.source in sources.missing:

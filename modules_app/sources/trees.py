@@ -28,15 +28,15 @@ class Moved(Conflict):
 
 
 def available(source: Source) -> list[Version]:
-    return remote.in_order((registry if source.kind == "oci" else git).versions(source))
+    return remote.in_order(registry.versions(source) if source.kind == "oci" else git.versions(source))
 
 
 def resolve(source: Source, name: str) -> Version:
-    return (registry if source.kind == "oci" else git).resolve(source, name)
+    return registry.resolve(source, name) if source.kind == "oci" else git.resolve(source, name)
 
 
 def _fetch(source: Source, version: Version) -> remote.Fetched:
-    return (registry if source.kind == "oci" else git).fetch(source, version)
+    return registry.fetch(source, version) if source.kind == "oci" else git.fetch(source, version)
 
 
 def choose(source: Source, name: str, history: History) -> tuple[Pin, list[str]]:
@@ -73,7 +73,7 @@ def ensure(source: Source, pin: Pin) -> Path:
 
 def roots(histories: Mapping[str, History]) -> tuple[dict[Path, str], dict[str, str]]:
     """The installed trees with their sources' names, and for each that cannot be had, why not."""
-    found, missing = {}, {}
+    found, missing = dict[Path, str](), {}
     for name, history in histories.items():
         try:
             found |= {ensure(setting.named(name), pin): name for pin in history[:1]}

@@ -33,7 +33,7 @@ class _ImageRegistry(oci.Registry):
         if linux:
             manifest = self._image_manifest(path, _digest(linux[0], f"{path}:{tag}"))
         digest = _digest(mapping_at(manifest, "config"), f"{path}:{tag}")
-        return self._document(self._blob(path, digest, oci.MAX_DOCUMENT_BYTES))
+        return self._document(self.blob(path, digest, oci.MAX_DOCUMENT_BYTES))
 
     def _image_manifest(self, path: str, reference: str) -> Tree:
         return self._document(self._get(f"{path}/manifests/{reference}", accept=_MANIFESTS).body)
