@@ -95,6 +95,9 @@ class ApiProxy:
                     time.sleep(chance * LONGEST_DELAY_SECONDS)
                 elif trouble and not (trouble == 500 and is_write and chance < 0.5):
                     return self.refuse(trouble)
+                # A restart has closed it. Without this proxy the client would have noticed, and connected anew.
+                if self.upstream.sock and select.select([self.upstream.sock], [], [], 0)[0]:
+                    self.upstream.close()
                 self.upstream.request(self.command, self.path, body, dict(self.headers))
                 if self.headers.get("Upgrade"):
                     return self.tunnel()

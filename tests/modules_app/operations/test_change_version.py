@@ -26,7 +26,7 @@ def web(version, body=""):
     return chart("010-web") | {
         "modules/010-web/values.yaml": f"web: {{edition: {version}}}",
         "modules/010-web/hooks/mark": hook(body + sets("/web/hooked", version), beforeHelm=1),
-        "modules/docs/readme.md": "No module.",
+        "modules/notes/readme.txt": "No module.",
     }
 
 
