@@ -2,6 +2,8 @@
 
 from argparse import Namespace
 from collections.abc import Iterator
+from itertools import groupby
+from operator import itemgetter
 
 from project.common.trees import Tree
 from project.ctl import terminal
@@ -39,8 +41,9 @@ def _lines(whole: Tree) -> Iterator[str]:
     for item in whole["items"]:
         name = f"Module {item['module']}" if item["module"] else f"{item['namespace']}/{item['name']}"
         yield name + (f" ({item['chart']})" if item["chart"] else "")
-        for finding in item["findings"]:
-            yield f"  Breaks: {finding['message']}\n    Fix: {finding['fix']}"
+        for fix, findings in groupby(item["findings"], itemgetter("fix")):
+            yield from (f"  Breaks: {finding['message']}" for finding in findings)
+            yield f"    Fix: {fix}"
         yield from (f"  Not checked: {why}" for why in item["unchecked"])
         if newer := item["newer_chart"]:
             yield f"  Newer chart: {newer['chart']} {newer['version']} passes this check with the release's values."

@@ -7,7 +7,7 @@ from project.clusters import access
 from project.common.errors import Problem, Unavailable
 from project.common.masking import Masker
 from project.common.trees import Tree, digest
-from project.kube import discovery
+from project.kube import api_warnings, discovery
 from project.operations.planning import CREATE, UPDATE, ObjectChange, Plan, Refusal, listed
 from releases_app.helm import archives, conversions, live, manifests, records, rehearsal, stale_owners, store
 from releases_app.helm.api_lifecycle import Served
@@ -95,7 +95,9 @@ def of_repair(request: ReleaseRequest, history: list[Header], masker: Masker) ->
     if base != newest and not newest.is_locked:
         plan.notes.append(f"Revision {newest.revision} is {newest.status}. What it has changed in the cluster stays.")
     plan.notes += map(masker.text, _notes(repaired.corrections))
-    _rehearse(release, repaired, plan, masker)
+    with api_warnings.listening() as heard:
+        _rehearse(release, repaired, plan, masker)
+    plan.notes += heard.notes(masker.text)
     return Planned(plan)
 
 

@@ -188,7 +188,7 @@ def test_the_cluster_page_leads_to_the_check_and_on_to_the_repair(install, serve
     page.get_by_label("Kubernetes version").fill("1.36")
     page.get_by_label("Namespace").fill(namespace)
     page.get_by_role("button", name="Check", exact=True).click()
-    expect(page.locator("#verdict")).to_contain_text("1 would break on v1.36.0", timeout=60_000)
+    expect(page.locator("#verdict")).to_contain_text("1 of 1 would break on v1.36.0", timeout=60_000)
 
     page.goto(f"/releases/default/{namespace}/old/upgrade")
     page.get_by_role("button", name="Preview").click()
