@@ -13,6 +13,7 @@ from project.accounts import confinement
 from project.accounts.roles import Actor
 from project.clusters import access
 from project.common.trees import digest
+from project.kube import discovery
 from project.operations.rollouts import Action
 from project.storage import keys
 from releases_app.helm import drift, store
@@ -94,7 +95,9 @@ def drifted(cluster: str, objects: Mapping[str, Sequence[Rendered]]) -> dict[str
     """For each of these releases, the objects that are not as its manifest has them, or cannot be read."""
     everything = [item for items in objects.values() for item in items]
     findings = drift.survey(access.client(cluster), everything, keys.new_masker())
-    if passing := next((each.problem for each in findings if each.problem and each.problem.transient), None):
-        raise passing
+    for problem in (each.problem for each in findings):
+        # An API version that the cluster has dropped does not come back, and must not stop the other releases.
+        if problem and problem.transient and not isinstance(problem, discovery.UnknownKind):
+            raise problem
     odd = {each.item.identity: each for each in findings if each.state != "unchanged"}
     return {name: [odd[item.identity] for item in items if item.identity in odd] for name, items in objects.items()}

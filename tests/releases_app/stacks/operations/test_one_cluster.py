@@ -303,3 +303,20 @@ def test_an_undo_does_not_wait_behind_an_install_that_hangs(cluster, serve, name
     stack.api.succeeded(stack.api.post(f"/rollouts/{operation['id']}/undo", {}))
 
     assert (stack.revisions(), stack.states(hanging)) == ([0], ["running"])
+
+
+def test_a_plan_does_not_vouch_for_an_object_that_cannot_be_read(stack, cluster):
+    widgets = Widgets(cluster, stack.name)
+    cluster.api.create(CRDS, widgets.definition("size", versions=("v1", "v2")))
+    eventually(lambda: cluster.api.find(f"/apis/{widgets.group}/v1"))
+    stack.apply(web := stack.release("web", {"objects": [widgets.resource(size="big")]}))
+    cluster.api.patch(f"{CRDS}/{widgets.name}", widgets.definition("size", versions=("v2",)))
+
+    def unread():
+        (release,) = (plan := stack.preview(web))["releases"]
+        assert (release["action"], plan["notes"]) == ("unchanged", [])
+        assert "could not be read" in release["plan"]["unknowns"][0]
+        return True
+
+    eventually(unread)
+    widgets.remove()
