@@ -116,6 +116,7 @@ ALL = (
     _DOGU_UPGRADE.cancelled("clean-up", after="apply"),
     _DOGU_ADJUST,
     _DOGU_ADJUST.cancelled("clean-up", after="mode"),
+    Scenario(Dogu, "revert_stop", "dogu.adjust", "resolve mode", "stop", writes=2),
     _DOGU_DELETE,
     _DOGU_DELETE.cancelled("clean-up", after="objects"),
     Scenario(Dogu, "delete_resource", "dogu.delete-volume", "volume"),

@@ -29,6 +29,18 @@ class Dogu(Subject):
         self._gigabytes, self._is_stopped = self._gigabytes + 1, False
         self._edit(stopped=False, resources={"minDataVolumeSize": f"{self._gigabytes}Gi"})
 
+    def revert_stop(self):
+        self._is_stopped = False
+        return self._revert_stop
+
+    def _revert_stop(self):
+        """A wipe takes the history with it. A person then has to start the dogu by hand."""
+        stops = self.world.api.get("/changes", target=next(iter(self.targets)), limit=1)["items"]
+        if stops and stops[0]["title"] == "Changed stopped" and "+  stopped: true" in stops[0]["diff"]:
+            return self.world.api.post(f"/changes/{stops[0]['id']}/revert", {})
+        assert self._may_keep_claim, stops  # which only a wipe sets
+        return self._edit(stopped=False)
+
     def delete(self):
         self.give_up()
         return self.post(f"{self.path}/delete", {"delete_volume": True})
