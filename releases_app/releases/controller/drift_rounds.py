@@ -29,7 +29,8 @@ from releases_app.releases.observed import known_drift
 
 log = logging.getLogger(__name__)
 
-OBJECTS_PER_CHECK = 20  # a larger release counts as several
+# A release that takes more requests or more CPU than this counts as several.
+OBJECTS_PER_CHECK, CPU_SECONDS_PER_CHECK = 20, 0.012
 MOST_SUSPECTS = 1000
 # For which Helm, or whoever has just edited a workload, is left to finish.
 SETTLE_SECONDS = 2.0
@@ -118,22 +119,23 @@ class Rounds:
                 return ReleaseRef(*self._round.popleft())
         return self._next(may_spend=False) if self._suspects else None
 
-    def _visit(self, release: ReleaseRef) -> int:
+    def _visit(self, release: ReleaseRef) -> float:
         """Returns what it has cost."""
         if self._clock() < self._away.get(release.cluster, -math.inf):
             return 0
         rows = _at_rest().filter(cluster=release.cluster, namespace=release.namespace, name=release.name)
         if not (row := rows.select_related("cluster").first()) or row.stale:
             return 0
+        objects, began = 0, time.thread_time()
         try:
-            return max(1, math.ceil(self._check(release) / OBJECTS_PER_CHECK))
+            objects = self._check(release)
         except Problem as problem:
             if isinstance(problem, Unreachable):
                 self._away[release.cluster] = self._clock() + AWAY_SECONDS
             log.debug("The release %s was not checked for drift. %s", release.key, problem)
         except Exception:  # it fails alone
             log.exception("Checking the release %s for drift failed", release.key)
-        return 1
+        return max(1, objects / OBJECTS_PER_CHECK, (time.thread_time() - began) / CPU_SECONDS_PER_CHECK)
 
 
 def _at_rest() -> QuerySet[Release]:

@@ -1,5 +1,6 @@
 """Which releases the background check takes, and how many. The check itself is only counted here."""
 
+import time
 from collections import Counter
 
 import pytest
@@ -54,6 +55,12 @@ def test_the_rate_is_bounded_and_a_large_release_counts_as_several(bench, object
     add(*many(300))
     bench.objects = objects
     assert most * 0.7 < len(set(bench.run(10))) == len(bench.checked) <= most
+
+
+def test_a_check_that_takes_much_cpu_counts_as_several(bench, monkeypatch):
+    add(*many(300))
+    monkeypatch.setattr(time, "thread_time", lambda: len(bench.checked) * 5 * drift_rounds.CPU_SECONDS_PER_CHECK)
+    assert 16 < len(bench.run(10)) <= 23
 
 
 def test_few_releases_are_each_checked_once_in_an_interval(bench):
