@@ -93,7 +93,7 @@ def preflight_page(request: PageRequest, cluster: str) -> HttpResponse:
     added = {"checked": batch.checked, "breaking": breaking, "doubtful": len(batch.items) - breaking}
     counts = {name: (number(request.GET.get(name), name) or 0) + count for name, count in added.items()}
     verdict = findings.verdict(breaks=bool(counts["breaking"]), has_gaps=bool(counts["doubtful"] or batch.unchecked))
-    following = batch.next and urlencode({**asked, **counts, "after": batch.next})
+    following = batch.next and f"{urlencode({**asked, 'after': batch.next})}&{urlencode(counts)}"
     return render(request, "preflight/batch.html", {**counts, "batch": batch, "verdict": verdict, "next": following})
 
 
