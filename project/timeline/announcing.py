@@ -36,7 +36,7 @@ def _message(title: str, entries: Sequence[Entry]) -> Tree:
         ]
     else:
         rest = _link(f"And {len(entries) - len(facts)} more", _address(reverse("timeline")))
-        lines = [*(escaped(each["title"]) for each in facts), rest]
+        lines = [*(escaped(f"{each['target']}: {each['title']}") for each in facts), rest]
     text = "\n".join([f"*Changed:* {escaped(title)}", *lines])
     return {"text": text, "operation": None, "changes": facts, "count": len(entries)}
 

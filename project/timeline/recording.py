@@ -1,7 +1,7 @@
 """Putting changes on the timeline. Each is put there once, however often it is seen."""
 
 from collections.abc import Collection, Iterable, Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from django.utils import timezone
 
@@ -11,9 +11,11 @@ from project.live import feed
 from project.storage import prepared
 from project.storage.prepared import one_of
 from project.storage.transactions import storable, writing
-from project.timeline import announcing
+from project.timeline import announcing, kinds
 from project.timeline.models import TOPIC, Entry, HealthTurn
 from project.web.authorship import OUTSIDE
+
+FOUND_WITHIN = timedelta(seconds=30)
 
 _recorded = prepared.prepared(
     lambda identities: (
@@ -88,6 +90,12 @@ def add(entries: Collection[Entry], *, quietly: bool = False) -> None:
 
 def _take_turns(entries: Sequence[Entry]) -> None:
     """A change can be found after the turn of health that followed it, as drift is. `entries` are oldest first."""
-    for turn_id, turned_at, target, after in _turns_since({each.target for each in entries}, entries[0].at):
-        if between := [each for each in entries if each.target == target and after < each.at <= turned_at]:
+    since = min(map(_earliest, entries))
+    for turn_id, turned_at, target, after in _turns_since({each.target for each in entries}, since):
+        if between := [it for it in entries if it.target == target and after < it.at and _earliest(it) <= turned_at]:
             HealthTurn.objects.filter(id=turn_id).exclude(health=HealthTurn.FAILED).update(after=between[-1])
+
+
+def _earliest(entry: Entry) -> datetime:
+    """What leaves no trace of its writer, as a deletion does, has only the time at which it was found."""
+    return entry.at - FOUND_WITHIN * (kinds.named(entry.kind).is_found_late and not entry.by)

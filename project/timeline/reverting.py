@@ -35,4 +35,6 @@ def also_undone(actor: Actor, entry: Entry) -> list[Entry]:
     kind = kinds.named(entry.kind)
     later = queries.within_reach(actor).filter(Q(at__gt=entry.at) | Q(at=entry.at, id__gt=entry.id))
     found = later.filter(kind.reaches(entry), kind__in=kind.undoes).order_by("at", "id")[:MOST_LATER]
-    return [each for each in found if kind.overlaps(entry, each)]
+    overlapping = [each for each in found if kind.overlaps(entry, each)]
+    queries.completed([each for each in overlapping if each.kind != entry.kind])
+    return [each for each in overlapping if each.can_revert]  # not drift that has been repaired, for instance

@@ -13,6 +13,7 @@ from releases_app.installations.service import queries as installations
 # The route's name, a title, and what is there.
 _FOR_ALL = (
     ("overview", "Overview", "What is wrong, and what is changing"),
+    ("timeline", "Timeline", "What has changed, and the revert of each"),
     ("modules", "Modules", "Their order and status"),
     ("module-sources", "Module sources", "Upgrade modules, or roll them back"),
     ("hooks", "Hooks", "Bindings and status"),

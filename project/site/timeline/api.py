@@ -21,7 +21,7 @@ _MOMENT = "A time in UTC, or a duration before now such as 1h."
 
 class HealthTurnOut(Schema):
     at: datetime
-    health: str = Field(description="unhealthy, degraded, failed or healthy.")
+    health: str = Field(description="unhealthy, degraded, healthy, failed (of a revision) or gone.")
     reason: str
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
+from django.db.models import Max, Q
 from django.utils import timezone
 
 from project.common.targets import Target
@@ -68,9 +69,12 @@ def of(entries: Sequence[Entry], *, reaches_now: bool) -> Picture | None:
     axis, by_target = Axis(last - length - margin, last + margin), defaultdict(list)
     for entry in entries:
         by_target[entry.target].append(entry)
-    # Also those after a change that is not on this page, since one of them may end a spell.
+    # Also those after a change that is not on this page, since one of them may begin or end a spell.
     turns = defaultdict(list)
-    found = HealthTurn.objects.filter(after__target__in=by_target, at__range=(axis.start, axis.end))
+    theirs = HealthTurn.objects.filter(after__target__in=by_target)
+    earlier = theirs.filter(at__lt=axis.start).exclude(health=HealthTurn.FAILED).order_by()
+    at_the_start = earlier.values("after__target").annotate(last=Max("id")).values("last")
+    found = theirs.filter(Q(at__range=(axis.start, axis.end)) | Q(id__in=at_the_start))
     for turn in found.select_related("after").defer("after__detail").order_by("at", "id"):
         turns[turn.after.target].append(turn)
     lanes = [

@@ -70,4 +70,5 @@ def revert(request: PageRequest, entry_id: int) -> HttpResponse:
     kind, forces = kinds.named(entry.kind), "force_conflicts" in request.GET
     change = reverting.reverting(actor, entry_id, Asked(force_conflicts=forces or None))
     context = {"entry": entry, "kind": kind, "title": change.title, "force_conflicts": forces, "verb": "Revert"}
+    context["destroys"] = change.kind.removes_its_page
     return render(request, "timeline/revert.html", context | kind.preview(change))

@@ -115,14 +115,17 @@ class Mirror:
         with terms.briefly_connected():
             rows = self._revisions.values_list("namespace", "name", "revision", "uid", "resource_version", "gate")
             unseen = {row[:3]: row[3:] for row in rows}
-            # Then every record is read, even one that is mirrored already, and nobody is notified of it.
-            is_first = timeline.is_empty(self._cluster, self._namespace)
+            lacking = timeline.lacks_since(self._cluster, self._namespace)
+        is_first = bool(lacking) or not unseen
         for page in listings.in_turn(pages):
             news = [
                 (header, secret)
                 for secret in page
                 if (header := records.header(secret))
-                and (unseen.pop(_key(header), None) != (header.uid, header.resource_version, header.gate) or is_first)
+                and (
+                    unseen.pop(_key(header), None) != (header.uid, header.resource_version, header.gate)
+                    or (lacking and header.touched_at >= lacking)
+                )
             ]
             if news:
                 with listings.storing:

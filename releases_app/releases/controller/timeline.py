@@ -13,7 +13,7 @@ from project.common.targets import Target
 from project.common.trees import Tree, mappings_at
 from project.kube.health import Health
 from project.operations.models import Operation
-from project.timeline import health, recording
+from project.timeline import health, recording, retention
 from project.timeline.models import Entry, HealthTurn
 from project.web.authorship import CONTROLLER, PERSON, UNKNOWN
 from releases_app.helm.records import Record
@@ -82,20 +82,20 @@ def identity(uid: str, *, is_uninstall: bool = False) -> list[str]:
     return [uid, UNINSTALL] if is_uninstall else [uid]
 
 
-def is_empty(cluster: str, namespace: str) -> bool:
-    return not Entry.objects.filter(
-        kind=KIND, cluster=cluster, **{"namespace": namespace} if namespace else {}
-    ).exists()
+def lacks_since(cluster: str, namespace: str) -> datetime | None:
+    """From when on records are wanted even if they are mirrored already, as by a version without a timeline."""
+    found = Entry.objects.filter(kind=KIND, cluster=cluster)
+    return None if (found.filter(namespace=namespace) if namespace else found).exists() else retention.horizon()
 
 
 def note(stored: Sequence[tuple[Revision, Sighting]], vanished: Sequence[Revision], *, quietly: bool) -> None:
     """Inside the mirror's transaction. `vanished` has the last revision of each release that has none left."""
     now = timezone.now()
     found = [_Found(row, seen) for row, seen in stored]
-    found += [
-        _Found(row, Sighting(seen.uninstalled_at or now), True) for row, seen in stored if row.status == "uninstalled"
-    ]
+    found += [_Found(row, Sighting(seen.uninstalled_at), True) for row, seen in stored if seen.uninstalled_at]
     found += [_Found(row, Sighting(now), True) for row in vanished]
+    horizon = retention.horizon()
+    found = [each for each in found if each.entry.at >= horizon]
     unrecorded = {each.identity for each in recording.unrecorded([each.entry for each in found])}
     news = list({each.entry.identity: each for each in found if each.entry.identity in unrecorded}.values())
     _name_authors(news)

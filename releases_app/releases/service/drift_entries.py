@@ -94,5 +94,6 @@ kinds.register(
         _obstacles,
         undoes=(known_drift.KIND,),
         overlaps=lambda entry, later: entry.number == later.number,
+        is_found_late=True,
     )
 )

@@ -17,7 +17,7 @@ from releases_app.helm.store import ReleaseRef
 from releases_app.releases.controller.timeline import KIND, UNINSTALL, identity
 from releases_app.releases.desired import Asked
 from releases_app.releases.models import Revision
-from releases_app.releases.observed import secrecy
+from releases_app.releases.observed import known_drift, secrecy
 from releases_app.releases.service import changes
 
 Kept = Header | Revision
@@ -117,4 +117,4 @@ def sections(plan: Plan, *, chart: str = "") -> Iterator[str]:
         yield from (f"{line} {name}" if line.startswith("@@") else line for line in diff.splitlines())
 
 
-kinds.register(kinds.Kind(KIND, "Helm revision", _diff, _revert, _obstacles, undoes=(KIND,)))
+kinds.register(kinds.Kind(KIND, "Helm revision", _diff, _revert, _obstacles, undoes=(KIND, known_drift.KIND)))

@@ -9,6 +9,7 @@ from project.accounts.roles import Actor
 from project.common.errors import Invalid, NotFound
 from project.common.trees import Tree
 from project.controls.changes import Change
+from project.operations.models import State
 from project.operations.planning import Plan
 from project.timeline import kinds
 from project.timeline.models import Entry
@@ -49,6 +50,9 @@ def _obstacles(entries: Sequence[Entry]) -> dict[int, str]:
         else "It has left nothing that can be undone." * (not count)
         for operation, undoes, count in rollouts.values_list("operation", "undoes", "left")
     }
+    undos = Rollout.objects.filter(undoes__in=why, operation__isnull=False)
+    undos = undos.exclude(operation__state__in=(State.FAILED, State.CANCELLED))
+    why |= {source: f"Operation {undo} is its undo." for source, undo in undos.values_list("undoes", "operation")}
     return {each.id: why.get(each.operation_id, _NOT_KEPT) for each in entries}
 
 

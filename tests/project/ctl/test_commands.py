@@ -99,6 +99,20 @@ def test_plan_upgrade_and_roll_back(ctl, shop, tmp_path):
     assert (shop.greeting, len(shop.statuses())) == ("hello", 3)
 
 
+def test_changes_are_listed_and_reverted(ctl, shop):
+    shop.install().upgrade_with_cli(greeting="two")
+    shop.upgrade_with_cli(greeting="three")
+    shop.api.wait_for(shop.path, revision=3, status="deployed")
+    third, second, _ = (each["id"] for each in ctl("changes", "-n", shop.namespace, "--since", "1h", "--json")["items"])
+
+    assert re.search(rf"^{second} .*outside.*to revision 2.* yes$", ctl("changes", "-n", shop.namespace).out, re.M)
+    assert f"A revert also undoes: {third}\n@@ -0,0 +1 @@ Values\n+greeting: two" in ctl("changes", second).out
+    assert "must be a duration" in ctl("changes", "--since", "noon", exits=3).err
+    assert "also undoes 1 later change" in ctl("revert", second, "--dry-run").out
+    assert "also undoes 1 later change" in ctl("revert", second).err
+    assert shop.greeting == "hello"
+
+
 def test_a_failure_ends_it_and_is_notified(ctl, shop, server, receiver):
     shop.install()
     server.api.post("/notifications", {"name": "chat", "url": receiver.url}, 201)

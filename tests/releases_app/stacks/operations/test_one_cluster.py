@@ -320,3 +320,26 @@ def test_a_plan_does_not_vouch_for_an_object_that_cannot_be_read(stack, cluster)
 
     eventually(unread)
     widgets.remove()
+
+
+def test_a_rollout_is_on_the_timeline_and_its_revert_is_its_undo(stack):
+    def entries(kind):
+        return stack.api.get("/changes", namespace=stack.name, kind=kind)["items"]
+
+    stack.apply(stack.release("web", {"greeting": "one"}))
+    stack.apply(stack.release("web", {"greeting": "one"}))  # which changes nothing
+    rollout = stack.apply(stack.release("web", {"greeting": "two"}))
+    entry, _ = entries("stack")
+    path = f"/changes/{entry['id']}"
+    assert (entry["operation_id"], stack.api.get(path)["also_undoes"]) == (rollout["id"], [])
+    assert "-greeting: one\n+greeting: two" in entry["diff"]
+
+    release = f"/clusters/default/releases/{stack.name}/web"
+    stack.api.succeeded(stack.api.post(f"{release}/upgrade", {"values": {"greeting": "three"}}))
+    plan = stack.api.preview(f"{path}/revert")
+    assert f"also undoes 1 later change: {entries('release')[0]['id']} " in plan["notes"][0]
+    assert actions(plan) == [("default", "web", "rollback")]
+    stack.api.succeeded(stack.api.post(f"{path}/revert", {"plan": plan["id"]}))
+
+    assert stack.settings() == ["one"]
+    assert [each["can_revert"] for each in entries("stack")] == [False, False, True]
