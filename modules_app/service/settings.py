@@ -40,7 +40,7 @@ Keys = dict[str, str | None]
 # What it means to write each of a section's keys, by the key's suffix.
 _EDITS: dict[str, Callable[[str | None], str]] = {
     "": lambda text: "Change the settings of",
-    ENABLED_SUFFIX: lambda text: {True: "Enable", False: "Disable"}.get(parse_flag(text), "Reset the flag of"),
+    ENABLED_SUFFIX: lambda text: {True: "Enable", False: "Disable", None: "Reset the flag of"}[parse_flag(text)],
     MAINTENANCE_SUFFIX: lambda text: "Start maintenance of" if text else "End maintenance of",
 }
 

@@ -1,7 +1,7 @@
 """Noting when a target turns unwell, and well again, beside its latest change."""
 
 from collections.abc import Collection, Mapping
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from django.db.models import OuterRef, QuerySet, Subquery
 
@@ -21,7 +21,7 @@ _ENDINGS = (HEALTHY, HealthTurn.GONE)
 
 
 @prepared.prepared
-def _latest_turns(targets: set[str]) -> QuerySet[HealthTurn, tuple[str, int, str, object]]:
+def _latest_turns(targets: set[str]) -> QuerySet[HealthTurn, tuple[str, int, str, datetime]]:
     """Oldest first."""
     found = HealthTurn.objects.filter(after__target__in=one_of(targets)).exclude(health=HealthTurn.FAILED)
     return found.values_list("after__target", "id", "health", "at")
@@ -32,7 +32,7 @@ def note(healths: Mapping[str, Health]) -> None:
     if not healths:
         return
     with writing() as now:
-        latest = {target: turn for target, *turn in _latest_turns(set(healths))}
+        latest = {turn[0]: turn[1:] for turn in _latest_turns(set(healths))}
         news, blips = {}, {}
         for target, health in healths.items():
             turn_id, was, since = latest.get(target, (0, HEALTHY, now))

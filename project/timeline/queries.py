@@ -3,7 +3,7 @@
 import re
 import time
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields
 
 from django.db.models import Q, QuerySet, prefetch_related_objects
@@ -76,7 +76,7 @@ def get_for(actor: Actor, entry_id: int) -> Entry:
     return completed([entry])[0]
 
 
-def completed(entries: Sequence[Entry]) -> list[Entry]:
+def completed(entries: Iterable[Entry]) -> list[Entry]:
     """With their turns of health, and why they cannot be reverted."""
     entries, by_kind = list(entries), defaultdict(list)
     prefetch_related_objects(entries, "turns")

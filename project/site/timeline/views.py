@@ -36,7 +36,7 @@ def timeline(request: PageRequest) -> HttpResponse:
         page = page_of(request, queries.search(actor, filters))
     except Invalid as problem:  # beside the form, since a filter is wrong while it is half typed
         return render(request, "timeline/list.html", context | {"problem": problem}, status=problem.status)
-    page.object_list = entries = queries.completed(page.object_list)
+    page.object_list = entries = queries.completed(page)
     picture = drawing.of(entries, reaches_now=page.number == 1 and not filters.until.strip())
     return render(request, "timeline/list.html", context | {"page": page, "picture": picture})
 

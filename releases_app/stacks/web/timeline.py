@@ -13,6 +13,7 @@ from project.operations.models import State
 from project.operations.planning import Plan
 from project.timeline import kinds
 from project.timeline.models import Entry
+from releases_app.releases.controller.timeline import KIND as REVISION
 from releases_app.releases.service import timeline as releases
 from releases_app.stacks.models import TIMELINE_KIND, Placement, Rollout
 from releases_app.stacks.plan.undoing import UNDOABLE
@@ -44,7 +45,7 @@ def _obstacles(entries: Sequence[Entry]) -> dict[int, str]:
     is_undoable = Q(placements__turn__isnull=False, placements__action__in=UNDOABLE)
     left = Count("placements", filter=is_undoable & ~Q(placements__outcome=Placement.UNDONE))
     rollouts = Rollout.objects.filter(operation__in=[each.operation_id for each in entries]).annotate(left=left)
-    why = {
+    why: dict[int | None, str] = {
         operation: "It is an undo. To go forward again, request the rollout anew."
         if undoes
         else "It has left nothing that can be undone." * (not count)
@@ -80,7 +81,7 @@ kinds.register(
         _diff,
         _revert,
         _obstacles,
-        undoes=(releases.KIND,),
+        undoes=(REVISION,),
         reaches=_of_its_releases,
         plan_schema=RolloutPlanOut,
         template="stacks/plan_to_start.html",
