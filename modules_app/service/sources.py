@@ -240,5 +240,13 @@ def _obstacles(entries: Sequence[Entry]) -> Mapping[int, str]:
 
 
 timeline.register(
-    timeline.Kind(loading.TIMELINE_KIND, "Module versions", _diff, _revert, _obstacles, (loading.TIMELINE_KIND,))
+    timeline.Kind(
+        loading.TIMELINE_KIND,
+        "Module versions",
+        _diff,
+        _revert,
+        _obstacles,
+        (loading.TIMELINE_KIND,),
+        is_offered_to=lambda actor: actor.is_admin,
+    )
 )
