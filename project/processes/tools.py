@@ -96,7 +96,7 @@ async def _fetch(toolset: str, prefix: Path) -> None:
     print(f"  {toolset} is ready", flush=True)
 
 
-def main(toolsets: list[str]) -> None:
+def main(toolsets: list[str]) -> int:
     for toolset in toolsets:
         prefix = _prefix(toolset)
         try:
@@ -106,8 +106,11 @@ def main(toolsets: list[str]) -> None:
                 if not installed(toolset):
                     asyncio.run(_fetch(toolset, prefix))
         except Exception as error:  # rattler's errors share no base class
-            sys.exit(f"Could not fetch {toolset} from conda-forge: {error}")
+            print(f"Could not fetch {toolset} from conda-forge: {error}", file=sys.stderr, flush=True)
+            return 1
+    return 0
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:])
+    # A thread of rattler's that is still handing back a result would crash an orderly end of Python.
+    os._exit(main(sys.argv[1:]))
