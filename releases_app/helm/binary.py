@@ -43,7 +43,7 @@ def find() -> tuple[str, int]:
     return _usable(str(fetched / "helm"))
 
 
-def version() -> tuple[int, int]:
+def version() -> tuple[int, int, int]:
     path, _ = find()
     return _version(path, Path(path).stat().st_mtime_ns)
 
@@ -87,7 +87,7 @@ def _usable(path: str) -> tuple[str, int]:
 
 
 @cache
-def _version(path: str, modified: int) -> tuple[int, int]:
+def _version(path: str, modified: int) -> tuple[int, int, int]:
     try:
         answer = children.run(
             [path, "version", "--template", "{{.Version}}"],
@@ -98,8 +98,8 @@ def _version(path: str, modified: int) -> tuple[int, int]:
         )
     except Problem as problem:
         raise HelmMissing(f"Helm cannot be run: {problem}") from None
-    if answer.exit_code or not (found := re.match(rb"v?(\d+)\.(\d+)", answer.stdout)):
+    if answer.exit_code or not (found := re.match(rb"v?(\d+)\.(\d+)(?:\.(\d+))?", answer.stdout)):
         raise HelmMissing(f"{path} does not answer `helm version` as Helm 3 or 4 does.")
-    if (numbers := (int(found[1]), int(found[2]))) < OLDEST:
+    if (numbers := (int(found[1]), int(found[2]), int(found[3] or 0))) < OLDEST:
         raise HelmMissing(f"{path} is Helm {numbers[0]}.{numbers[1]}; {OLDEST[0]}.{OLDEST[1]} or later is needed.")
     return numbers

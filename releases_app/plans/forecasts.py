@@ -36,8 +36,12 @@ class Forecasts:
 class Method:
     """How this Helm writes."""
 
-    version: tuple[int, int]
+    version: tuple[int, int, int]
     server_side: bool
+
+    def confuses(self, old: Rendered | None, new: Rendered) -> bool:
+        """Whether it takes one object in two versions for two objects, and so deletes the "old" one."""
+        return bool(old and old.api_version != new.api_version) and (4, 0, 0) <= self.version < (4, 1, 1)
 
 
 def of_helm(
@@ -115,6 +119,9 @@ def _written(
         if method.version < (4, 2):
             lack = "It exists, but the newest revision does not list it, which this Helm cannot roll back."
             obstacle = Finding(rehearsal.HELM, f"{lack} Delete it first, or upgrade to the old chart and values.")
+    if present and method.confuses(old, item) and not manifests.outlives_upgrade(present):
+        flaw = "Its apiVersion changes, for which Helm 4.0.0 to 4.1.0 would delete it or fail."
+        obstacle = Finding(rehearsal.HELM, f"{flaw} Use Helm 4.1.1 or later.")
     is_new_to_helm = isinstance(intent, Deploy) and not (old and old.api_version == item.api_version)
     is_foreign = bool(present) and is_new_to_helm and not _is_marked(present, trial)
     if is_foreign and not intent.flags.take_ownership:
