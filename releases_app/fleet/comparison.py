@@ -65,7 +65,7 @@ def compare(a: ReleaseRef, b: ReleaseRef) -> Tree:
     differences = {
         "values_diff": manifests.diff(masker.values(one.record.values), masker.values(other.record.values)),
         "changes": changes,
-        "hook_changes": pairing.changes(lined_up(revisions.hook_objects), masker),
+        "hook_changes": pairing.changes(lined_up(revisions.compared_hooks), masker),
     }
     charts, notes = revisions.chart_diff(one.record, other.record, masker), one.notes + other.notes
     return {

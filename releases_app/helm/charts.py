@@ -166,11 +166,15 @@ class Chart:
 
     @property
     def is_unrepeatable(self) -> bool:
-        return any(_UNREPEATABLE.search(text) for text in self._templates())
+        return bool(self.unrepeatable_files)
+
+    @property
+    def unrepeatable_files(self) -> dict[str, bytes]:
+        return {name: text for name, text in self._templates().items() if _UNREPEATABLE.search(text)}
 
     @property
     def uses_lookup(self) -> bool:
-        return any(_LOOKUP.search(text) for text in self._templates())
+        return any(_LOOKUP.search(text) for text in self._templates().values())
 
     @cached_property
     def unfolded(self) -> "Chart":
@@ -189,7 +193,7 @@ class Chart:
         return {name: content for name, content in self.unfolded.files.items() if _CRD_FILE.fullmatch(name)}
 
     def mentions(self, word: bytes) -> bool:
-        return any(word in text for text in self._templates())
+        return any(word in text for text in self._templates().values())
 
     def may_read(self, key: str) -> bool:
         """False only if no template can depend on this top-level value."""
@@ -208,10 +212,10 @@ class Chart:
                 described = self._packed(name).files["Chart.yaml"] if name.endswith(".tgz") else content
                 yield _text(yaml.load_mapping(described, name).get("name"))
 
-    def _templates(self) -> Iterable[bytes]:
-        for name, content in self.unfolded.files.items():
-            if "templates" in name.split("/") or name.endswith("values.yaml"):  # values may go through `tpl`
-                yield content
+    def _templates(self) -> dict[str, bytes]:
+        """With the values, which may go through `tpl`."""
+        files = self.unfolded.files.items()
+        return {name: text for name, text in files if "templates" in name.split("/") or name.endswith("values.yaml")}
 
     def _packed(self, name: str) -> "Chart":
         if name not in self._unpacked:

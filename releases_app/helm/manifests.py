@@ -133,7 +133,7 @@ def split_hooks(output: str) -> tuple[str, list[Tree]]:
     for text in _SEPARATOR.split(output):
         item = next(iter(parse(text, "")), None) if HOOK in text else None
         if item and (events := at(item.body, "metadata", "annotations", HOOK)):
-            fired = [event.strip().lower() for event in str(events).split(",")]
+            fired = [event.strip().lower().replace("test-success", "test") for event in str(events).split(",")]
             hooks.append({"kind": item.kind, "name": item.name, "path": item.source, "manifest": text, "events": fired})
         else:
             documents.append(text)

@@ -178,7 +178,11 @@ class Record:
 
     @property
     def notes_template(self) -> str:
-        found = (each for each in mappings_at(self.chart, "templates") if each.get("name") == "templates/NOTES.txt")
+        return self.template("templates/NOTES.txt")
+
+    def template(self, name: str) -> str:
+        """Empty for a subchart's."""
+        found = (each for each in mappings_at(self.chart, "templates") if each.get("name") == name)
         return "".join(base64.b64decode(each.get("data") or "").decode(errors="replace") for each in found)
 
     @property

@@ -11,7 +11,7 @@ from project.common.errors import TooLarge
 from project.common.masking import Masker
 from project.common.trees import Tree, at, digest, mappings_at
 from project.kube import discovery
-from releases_app.helm import archives, binary, charts, crd_specs, manifests, offline
+from releases_app.helm import archives, binary, chart_tests, charts, crd_specs, manifests, offline
 from releases_app.helm.charts import Chart
 from releases_app.helm.commands import SMALL_CHART_BYTES, Deployment, Flags, Helm, Rendering
 from releases_app.helm.crd_specs import SKIP_CRDS
@@ -41,6 +41,7 @@ class Output:
     pull_secrets: list[str]
     notes: list[str] = field(default_factory=list)
     unknowns: list[str] = field(default_factory=list)
+    varies: bool = False  # from one rendering to the next, apart from its tests
 
 
 def is_server_side(intent: Deploy, helm: Helm) -> bool:
@@ -67,18 +68,20 @@ def output(intent: Deploy, helm: Helm, masker: Masker, raw: Rendering | None = N
     rendered = edits.apply(raw.manifest, namespace, rules)
     hooks, in_hooks = _post_render_hooks(namespace, raw, rules, helm, notes)
     results = [rendered, *in_hooks]
-    if intent.chart.is_unrepeatable:
+    objects = manifests.parse(rendered.text, namespace)
+    if varies := chart_tests.varies_outside(intent.chart, objects, hooks):
         unknowns.append("The chart can generate random or time-dependent fields. Any such value will differ.")
     return Output(
         raw,
         rendered.text,
-        manifests.parse(rendered.text, namespace),
+        objects,
         hooks,
         crds,
         rules if any(each.changed for each in results) else None,
         sorted({"/".join(pair) for result in results for pair in result.secrets}),
         [*notes, *(note for result in results for note in result.notes)],
         unknowns,
+        varies,
     )
 
 

@@ -11,7 +11,7 @@ from project.accounts.roles import Actor, Role
 from project.clusters import access
 from project.common.masking import Masker, boundary
 from project.common.trees import Tree, at
-from releases_app.helm import archives, binary, manifests, sides
+from releases_app.helm import archives, binary, chart_tests, manifests, sides
 from releases_app.helm.manifests import Rendered
 from releases_app.helm.records import Record
 from releases_app.helm.store import ReleaseRef
@@ -80,6 +80,10 @@ def hook_objects(record: Record) -> list[Rendered]:
     return [item for hook in record.hooks for item in _objects_of(hook, record)]
 
 
+def compared_hooks(record: Record) -> list[Rendered]:
+    return chart_tests.without_random_names(record, hook_objects(record))
+
+
 def diff(release: ReleaseRef, start: int | None, end: int | None) -> Tree:
     """By default from the revision before `end` to `end`, which is by default the newest."""
     access.require_reachable(release.cluster)
@@ -97,7 +101,7 @@ def diff(release: ReleaseRef, start: int | None, end: int | None) -> Tree:
         "from_revision": start,
         "to_revision": end,
         **chart_diff(before, after, masker),
-        "hook_changes": manifests.changes(hook_objects(before), hook_objects(after), masker),
+        "hook_changes": manifests.changes(compared_hooks(before), compared_hooks(after), masker),
     }
 
 
