@@ -13,6 +13,7 @@ from modules_app.runner import scripts
 from project.clusters import observing
 from project.common.masking import Masker
 from project.common.trees import merge
+from project.kube import api_warnings
 from project.operations.planning import Plan, listed
 from releases_app.guards import checklist
 from releases_app.helm import records
@@ -60,7 +61,9 @@ def _of_chart(module: Module, compared: Comparison, helm: Helm, masker: Masker, 
     compared, unknowns = _with_unknown_values(compared, module)
     is_deployed = (not force or module.is_guarded) and compared.is_deployed(module, helm, masker)
     is_committed = is_deployed and not (module.is_guarded and compared.history[-1].is_at_gate)
-    if compared.installed and is_committed and not force and not compared.missing():
+    with api_warnings.listening() as heard:
+        is_whole = compared.installed and is_committed and not force and not compared.missing()
+    if compared.installed and is_whole:
         latest, may_differ = compared.installed.latest, bool(scripts.on_disk(module)) and not observing.is_on()
         note = f"Revision {latest.header.revision} of {module.name} is up to date, so Helm makes no new one."
         notes = [] if may_differ else [note]
@@ -68,7 +71,7 @@ def _of_chart(module: Module, compared: Comparison, helm: Helm, masker: Masker, 
             notes.append(f"Its objects get the label {listed(lacking)} with the next revision. Run it to make one.")
         return Plan(
             unchanged=len(latest.objects),
-            notes=notes,
+            notes=[*notes, *heard.notes(masker.text)],
             unknowns=unknowns,
             chart=compared.chart.label,
             from_revision=latest.header.revision,

@@ -18,6 +18,10 @@ class MissingSecret(Invalid):
     code = "missing-secret"
     title = "A value cannot be read from its Secret"
 
+    def __init__(self, message: str, source: SecretValue, part: str) -> None:
+        super().__init__(message)
+        self.source, self.part = source, part  # which of its fields is at fault
+
 
 def read(release: ReleaseRef, sources: Sequence[SecretValue]) -> dict[Path, str]:
     @cache
@@ -27,13 +31,14 @@ def read(release: ReleaseRef, sources: Sequence[SecretValue]) -> dict[Path, str]
     def value(source: SecretValue) -> str:
         where = f"Secret {release.namespace}/{source.secret} in the cluster {release.cluster}"
         if (found := secret(source.secret)) is None:
-            raise MissingSecret(f"There is no {where}.")
+            raise MissingSecret(f"There is no {where}.", source, "secret")
         if source.key not in (data := mapping_at(found, "data")):
-            raise MissingSecret(f"The {where} has no key {source.key}.")
+            raise MissingSecret(f"The {where} has no key {source.key}.", source, "key")
         try:
             return base64.b64decode(data[source.key]).decode()
         except UnicodeDecodeError:
-            raise MissingSecret(f"The key {source.key} of the {where} is not text, as a value has to be.") from None
+            flaw = f"The key {source.key} of the {where} is not text, as a value has to be."
+            raise MissingSecret(flaw, source, "key") from None
 
     found, size = {}, 0
     for source in sources:

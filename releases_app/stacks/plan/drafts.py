@@ -14,7 +14,6 @@ from project.operations.planning import CREATE, DELETE, PART, UPDATE, ObjectChan
 from project.operations.rollouts import Action, PlannedStage, RolloutPlan
 from releases_app.helm import rehearsal
 from releases_app.plans import blindness, clearance
-from releases_app.stacks.desired import wishes
 from releases_app.stacks.desired.wishes import Wish
 from releases_app.stacks.models import Placement, Rollout
 from releases_app.stacks.observed import standing
@@ -39,7 +38,7 @@ def draw(actor: Actor, wished: Sequence[Wish], *, is_cleared: bool = False) -> l
         with (
             confinement.acting(actor, wish.cluster, wish.namespace),
             blindness.blindfolded() if is_blind else nullcontext(),
-            wishes.at(wish.field, looks.about(wish)),
+            looks.blaming(wish),
         ):
             drawn[key] = placements.draw(wish, seen.get(key, Look([])), before)
         brought[key] = before | drawn[key].brought

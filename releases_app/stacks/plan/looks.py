@@ -1,15 +1,20 @@
 """The first look at each wish, for many at once and without Helm. It finds those that are fulfilled already."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 from project.accounts.roles import Actor
 from project.clusters import access
 from project.common.errors import Conflict, Invalid
 from project.common.trees import Tree, merge
+from project.kube import api_warnings
+from project.operations.planning import listed
+from project.storage import keys
 from releases_app.guards.semver_ranges import SEMVER
-from releases_app.helm import archives, records, store
+from releases_app.helm import archives, live, records, store
+from releases_app.helm.manifests import Rendered
 from releases_app.helm.records import Header, Record
 from releases_app.helm.sides import Side
 from releases_app.helm.store import ReleaseRef
@@ -50,6 +55,21 @@ def about(wish: Wish) -> str:
     return f"{wish.label} in the cluster {wish.cluster}"
 
 
+@contextmanager
+def blaming(wish: Wish) -> Iterator[None]:
+    """A refusal from inside names the release, and the place in the request that has its cause."""
+    with wishes.at(wish.field, about(wish)):
+        try:
+            yield
+        except secret_values.MissingSecret as missing:
+            if not wish.field or missing.source not in wish.values_from:
+                raise
+            with wishes.at(
+                f"{wish.field}.valuesFrom.{wish.values_from.index(missing.source)}.{missing.part}", about(wish)
+            ):
+                raise
+
+
 def at_all(actor: Actor, wished: Sequence[Wish]) -> dict[str, Look]:
     """By their keys."""
     looks = standing.by_namespace(actor, (each for each in wished if each.goal != Goal.LEAVE), _in_namespace)
@@ -84,16 +104,32 @@ def _in_namespace(cluster: str, namespace: str, group: list[Wish]) -> dict[str, 
     objects = {}
     for record in store.settled_in(cluster, namespace, candidates, histories):
         wish = by_name[name := record.header.name]
-        with wishes.at(wish.field, about(wish)):
+        with blaming(wish):
             verdict = record.header.is_good and _is_as_wished(wish, record, histories[name])
             looks[name] = Look(histories[name], verdict, False, record.chart_label, bool(record.tests))
             if verdict and wish.stack and record.header.declared != wish.fingerprint:
                 looks[name] = _at_adoption(wish, record, looks[name])
             if verdict and wish.stack:
                 objects[name] = record.objects
-    for name, findings in standing.drifted(cluster, objects).items():
-        looks[name] = replace(looks[name], has_drifted=bool(findings))
+    with api_warnings.listening() as heard:
+        for name, findings in standing.drifted(cluster, objects).items():
+            looks[name] = replace(looks[name], has_drifted=bool(findings))
+    for name, note in _deprecations(cluster, objects) if heard else ():
+        looks[name] = replace(looks[name], notes=[*looks[name].notes, note])
     return {wish.key: looks[name] for name, wish in by_name.items()}
+
+
+def _deprecations(cluster: str, objects: Mapping[str, Sequence[Rendered]]) -> Iterator[tuple[str, str]]:
+    """Each once, with the first release that it is about. A warning need not name its kind, so each is read again."""
+    users: dict[tuple[str, str], dict[str, Rendered]] = {}
+    for name, items in objects.items():
+        for item in items:
+            users.setdefault((item.api_version, item.kind), {})[name] = item
+    for first, *others in (sorted(each.items()) for each in users.values()):
+        with api_warnings.listening() as heard:
+            live.read(access.client(cluster), [first[1]])
+        also = f" (also for {listed(name for name, _ in others)})" * bool(others)
+        yield from ((first[0], note + also) for note in heard.notes(keys.new_masker().text))
 
 
 def _at_adoption(wish: Wish, record: Record, look: Look) -> Look:

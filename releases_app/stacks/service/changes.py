@@ -193,8 +193,9 @@ def _without_new_secrets(actor: Actor, wished: list[Wish], members: Iterable[Mem
     found = []
     for wish in wished:
         if new := [each for each in wish.values_from if (wish.key, each.secret, each.key) not in known]:
-            with confinement.acting(actor, wish.cluster, wish.namespace), wishes.at(wish.field, looks.about(wish)):
-                stand_ins = secret_values.as_values(dict.fromkeys(secret_values.read(looks.ref(wish), new), _STAND_IN))
+            with confinement.acting(actor, wish.cluster, wish.namespace), looks.blaming(wish):
+                secret_values.read(looks.ref(wish), wish.values_from)  # all, while each has its place in the request
+            stand_ins = secret_values.as_values({each.keys: _STAND_IN for each in new})
             notes.append(f"{looks.about(wish)}: this preview has a stand-in for {listed(each.path for each in new)}.")
             old = [each for each in wish.values_from if each not in new]
             wish = wish.model_copy(update={"values": merge(wish.values or {}, stand_ins), "values_from": old})

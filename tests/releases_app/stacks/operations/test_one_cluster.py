@@ -84,7 +84,8 @@ def test_a_change_from_outside_is_shown_and_put_back_only_when_asked(stack, clus
 def test_a_value_from_a_secret_is_hidden_wherever_it_appears_and_follows_its_secret(stack, cluster, server):
     web = stack.release(valuesFrom=[{"secret": "source", "key": "word", "path": "greeting"}])
     refusal = stack.request(web, status=422)
-    assert ("There is no Secret" in refusal["detail"], refusal["errors"][0]["field"]) == (True, "releases.0")
+    assert "There is no Secret" in refusal["detail"]
+    assert refusal["errors"][0]["field"] == "releases.0.valuesFrom.0.secret"
     secrets = f"/api/v1/namespaces/{stack.name}/secrets"
     cluster.api.create(secrets, {"metadata": {"name": "source"}, "stringData": {"word": "marmalade"}})
 
