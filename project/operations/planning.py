@@ -96,9 +96,7 @@ class Plan:
     values_diff: str = ""
     dropped_values: list[str] = field(default_factory=list)
     pull_secrets: list[str] = field(default_factory=list)
-    record_repairs: list[str] = field(
-        default_factory=list
-    )  # releases whose record is in the way: cluster/namespace/name
+    record_repairs: list[str] = field(default_factory=list)  # the releases that need one, as cluster/namespace/name
     also_touches: list[str] = field(default_factory=list)  # namespaces that `changes` may not name, as those of hooks
     chart: str | None = None
     from_revision: int | None = None

@@ -164,7 +164,9 @@ class Served:
 
     def after(self, now: int, then: int) -> "Served":
         """What the same cluster serves once it has gone from one minor version to another."""
-        gone, new = ({api for api, minor in table.items() if now < minor <= then} for table in (REMOVED_IN, ADDED_IN))
+        # Also what a vendor or a flag has kept alive so far, since nothing says that this lasts.
+        gone = {api for api, minor in REMOVED_IN.items() if minor <= then and now < then}
+        new = {api for api, minor in ADDED_IN.items() if now < minor <= then}
         return Served(self.apis - gone | new, self.unread)
 
     def lacks(self, api: Api) -> bool:

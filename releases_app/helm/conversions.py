@@ -3,8 +3,9 @@
 Fields move with the version where their shape or meaning changed, since drift checks and rollbacks apply the manifest.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
+from itertools import groupby
 
 from project.common.trees import Tree, at, copied, mapping_at, mappings_at
 from releases_app.helm import manifests
@@ -26,10 +27,20 @@ def corrected(manifest: str, namespace: str, served: Served) -> tuple[str, list[
         outcomes = [_moved(item, served) if is_gone(item, served) else item for item in objects]
         if changed := [Correction(*pair) for pair in zip(objects, outcomes, strict=True) if pair[0] is not pair[1]]:
             made += changed
-            documents += manifests.documents(manifests.render([item for item in outcomes if item]))[1:]
+            documents += manifests.documents(manifests.render([*_listed_again(filter(None, outcomes))]))[1:]
         else:
             documents.append(text)
     return "---".join(documents), made
+
+
+def _listed_again(objects: Iterable[Rendered]) -> Iterator[Rendered]:
+    """An uninstall reads a list's own resource policy, and not those of its items."""
+    for _, group in groupby(objects, lambda item: id(item.listed_in)):
+        items = list(group)
+        if whole := items[0].listed_in:
+            body = {**whole, "apiVersion": "v1", "kind": "List", "items": [item.body for item in items]}
+            items = [replace(items[0], body=body)]
+        yield from items
 
 
 def is_gone(item: Rendered, served: Served) -> bool:

@@ -27,6 +27,14 @@ def headers_in(cluster: str, namespace: str, name: str = "") -> list[Header]:
     return _oldest_first(secrets)
 
 
+def installed_in(cluster: str, namespace: str) -> set[tuple[str, str]]:
+    """The namespace and the name of each release. An empty namespace means all."""
+    selectors = {**records.SELECTORS, "labelSelector": "owner=helm,status!=superseded"}
+    secrets = access.client(cluster).items(resource_path("v1", "secrets", namespace), selectors, METADATA_LIST)
+    statuses = {(each.namespace, each.name): each.status for each in _oldest_first(secrets)}
+    return {place for place, status in statuses.items() if status != "uninstalled"}
+
+
 def histories_in(cluster: str, namespace: str, names: Sequence[str]) -> dict[str, list[Header]]:
     """As `ReleaseRef.history` of each, in one request for many."""
     client, found = access.client(cluster), {name: list[Header]() for name in names}

@@ -84,16 +84,25 @@ class Move:
         ]
 
     @property
+    def today(self) -> "Move":
+        return Move(self.now, self.now)
+
+    @property
     def leaving(self) -> set[Api]:
         return set(self.now.served.apis - self.then.served.apis)
 
-    def in_record(self, objects: Iterable[Rendered], source: str, address: str) -> Iterator[Finding]:
+    def in_record(self, objects: Iterable[Rendered], source: str, address: str, failed: int = 0) -> Iterator[Finding]:
+        """`failed` is the number of their revision, if that is not the one which an upgrade starts from."""
         stored = "The stored manifest has" if source == RECORD else "The stored hooks have"
         effect = "upgrade, roll back or uninstall the release" if source == RECORD else "run such a hook"
+        if failed:
+            stored, effect = f"The failed revision {failed} has", effect.removeprefix("upgrade, ")
         repair = f"`quarterdeck ctl repair-record {address}`"
         for api, names in self._lacking(objects).items():
             successor, is_gone = self.then.served.successor(api), self.now.served.lacks(api)
-            if is_gone:
+            if is_gone and not successor and api not in api_lifecycle.REMOVED_IN:
+                fix = f"Install what serves this kind again, or repair the record: {repair}."
+            elif is_gone:
                 fix = f"Repair the record: {repair}."
             elif successor and self.now.served.lacks((successor, api[1])):
                 fix = f"The cluster does not serve `{successor}` yet, so repair the record once it does: {repair}."

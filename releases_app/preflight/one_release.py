@@ -21,11 +21,12 @@ from releases_app.helm.store import ReleaseRef
 from releases_app.plans import outdated_records
 from releases_app.preflight import findings, simulation
 from releases_app.preflight.findings import HOOK, KUBE_VERSION, RECORD, RENDERING, Finding, Move
-from releases_app.releases.observed import revisions
 from releases_app.releases.plan import chart_choice
 
 SEARCH_SECONDS = 20  # after which no further version of a chart is tried
 MAX_MESSAGE = 600
+
+_RUN_FROM_THE_RECORD = {"pre-rollback", "post-rollback", "pre-delete", "post-delete", "test"}
 
 # The chart and the values of a module's next run. It teaches the masker their secrets.
 ModuleChart = Callable[[list[Header], Masker], tuple[Chart, Tree]]
@@ -87,6 +88,13 @@ def _masked(finding: Finding, masker: Masker) -> Finding:
 
 
 @dataclass(frozen=True)
+class _Outcome:
+    objects: list[manifests.Rendered]
+    findings: list[Finding]
+    doubts: list[str]
+
+
+@dataclass(frozen=True)
 class _Check:
     actor: Actor
     move: Move
@@ -109,42 +117,58 @@ class _Check:
         assert base
         row.findings += self.move.in_constraint(str(base.chart_metadata.get("kubeVersion") or ""))
         try:
-            self._check_rendering(self._installed_chart(base), base.values)
+            self._check_rendering(chart := self._installed_chart(base), base.values)
+            is_due = any(not each.is_broken_now for each in row.findings) and not _is_the_charts_fault(row.findings)
+            is_in_the_way = is_due and bool(self._obstacle_today(chart, base.values))
+            if is_due and not (is_in_the_way or row.unchecked):
+                row.notes.append(
+                    "An upgrade with the installed chart and values is enough: they no longer render that."
+                )
         except Unreachable:
             raise
         except Problem as problem:
             row.unchecked.append(f"The chart was not rendered. {problem}")
-        if not row.module and (_is_the_charts_fault(row.findings) or (row.findings and row.unchecked)):
+            is_in_the_way = bool(row.findings)
+        if not row.module and (is_in_the_way or _is_the_charts_fault(row.findings)):
             row.newer_chart = self._newer_chart(base)
 
     def _check_record(self, base: Record) -> None:
-        row, address, hooks = self.row, outdated_records.address(self.release), revisions.hook_objects(base)
+        row, newest = self.row, self.history[-1]
         row.chart, row.revision = base.chart_label, base.header.revision
-        archives.side_of(base).teach(self.masker)
-        row.findings += [
-            *self.move.in_record(base.objects, RECORD, address),
-            *self.move.in_record(hooks, HOOK, address),
-        ]
-        row.unchecked += self.move.doubts([*base.objects, *hooks])
-        if (newest := self.history[-1]).is_locked:
+        self._check_stored(base)
+        if newest.is_locked:
             row.unchecked.append(f"Revision {newest.revision} is {newest.status}, and may replace the one checked.")
+        elif newest.revision != base.header.revision:  # a rollback and an uninstall start from that one
+            self._check_stored(self.release.read(newest.revision), newest.revision)
+
+    def _check_stored(self, record: Record, failed: int = 0) -> None:
+        """An upgrade renders its hooks anew, so a stored one counts only if something else runs it."""
+        row, address = self.row, outdated_records.address(self.release)
+        archives.side_of(record).teach(self.masker)
+        due = (hook for hook in record.hooks if not _RUN_FROM_THE_RECORD.isdisjoint(hook.get("events") or ()))
+        hooks = [item for hook in due for item in manifests.parse(str(hook.get("manifest") or ""), row.namespace)]
+        known = {(each.api_version, each.kind) for each in row.findings}
+        for source, objects in ((RECORD, record.objects), (HOOK, hooks)):
+            found = self.move.in_record(objects, source, address, failed)
+            row.findings += [each for each in found if (each.api_version, each.kind) not in known]
+            row.unchecked += self.move.doubts(objects)
 
     def _check_rendering(self, chart: Chart, values: Tree) -> None:
-        found, doubts = self._of_rendering(chart, values)
-        self.row.findings += found
-        self.row.unchecked += doubts
+        outcome = self._of_rendering(chart, values)
+        self.row.findings += outcome.findings
+        self.row.unchecked += outcome.doubts
 
-    def _of_rendering(self, chart: Chart, values: Tree) -> tuple[list[Finding], list[str]]:
-        """What breaks, and what is in doubt."""
+    def _of_rendering(self, chart: Chart, values: Tree) -> _Outcome:
         self.masker.learn_values(values, *chart.defaults)
         then = self.move.then
         try:
             objects = self._rendered(chart, values, then)
         except HelmFailed as failure:
             if failure.transient or not self._renders_today(chart, values):
-                return [], [f"The chart cannot be rendered apart from the cluster, even for today's version. {failure}"]
+                why = "" if failure.transient else " apart from the cluster, even for today's version"
+                return _Outcome([], [], [f"The chart cannot be rendered{why}. {failure}"])
             message = f"The chart renders today, but not for {then.version.short}. {failure}"
-            return [Finding(RENDERING, message, "Change the chart or its values.", is_broken_now=False)], []
+            return _Outcome([], [Finding(RENDERING, message, "Change the chart or its values.", False)], [])
         self.masker.learn_objects(item.body for item in objects)
         found, doubts = list(self.move.in_rendering(objects)), list(self.move.doubts(objects))
         at_risk = {version for version, _ in self.move.leaving} - {each.api_version for each in found}
@@ -154,7 +178,7 @@ class _Check:
             )
         if simulation.asks_otherwise(chart):
             doubts.append("The chart reads `APIVersions` other than by `Has` in a template, which cannot be simulated.")
-        return found, doubts
+        return _Outcome(objects, found, doubts)
 
     def _rendered(self, chart: Chart, values: Tree, platform: findings.Platform) -> list[manifests.Rendered]:
         try:
@@ -200,22 +224,33 @@ class _Check:
         return archives.find(sources.fetch(self.actor, chart, version).digest)
 
     def _newer_chart(self, base: Record) -> NewerChart | None:
-        """Only one that passes the same checks, with the release's values."""
-        give_up_at, tried = time.monotonic() + SEARCH_SECONDS, []
-        for offer in self._offers(base):
+        """Only one that passes the same checks, with the release's values. At best one that settles it today."""
+        give_up_at, tried, notes = time.monotonic() + SEARCH_SECONDS, [], self.row.notes
+        best: tuple[NewerChart, list[str]] | None = None
+        for offer in (offers := list(self._offers(base))):
             if time.monotonic() > give_up_at:
-                self.row.notes.append(f"The search for a newer chart ran out of time before {offer.version}.")
+                notes.append(f"The search for a newer chart ran out of time before {offer.version}.")
                 break
             try:
-                if (chart := self._fetched(offer.chart, offer.version)) and self._passes(chart, base.values):
-                    return offer
-                tried.append(offer.version)
+                if not (chart := self._fetched(offer.chart, offer.version)) or not (made := self._passed(chart, base)):
+                    tried.append(offer.version)
+                elif not (obstacle := self._obstacle_today(chart, base.values)):
+                    best = offer, self._left_out(offer, base, made)
+                    break
+                elif _is_the_charts_fault(self.row.findings):
+                    best = best or (offer, [f"{offer.version} {obstacle}", *self._left_out(offer, base, made)])
+                else:
+                    tried.append(offer.version)
             except Problem as problem:
-                self.row.notes.append(f"{offer.chart} {offer.version} could not be tried. {problem}")
+                notes.append(f"{offer.chart} {offer.version} could not be tried. {problem}")
                 break
-        if tried:
-            self.row.notes.append(f"These newer versions do not pass with the release's values: {listed(tried)}.")
-        return None
+        if best:
+            notes += best[1]
+        elif tried:
+            notes.append(f"These newer versions do not pass this check with the release's values: {listed(tried)}.")
+        elif not offers:
+            notes.append("No registered repository is known to have a newer version of this chart.")
+        return best[0] if best else None
 
     def _offers(self, base: Record) -> Iterator[NewerChart]:
         name, installed = (str(base.chart_metadata.get(key)) for key in ("name", "version"))
@@ -223,11 +258,36 @@ class _Check:
             for version in ordering.stepping_stones(sources.versions(repository, name), installed):
                 yield NewerChart(f"{repository}/{name}", version)
 
-    def _passes(self, chart: Chart, values: Tree) -> bool:
+    def _passed(self, chart: Chart, base: Record) -> _Outcome | None:
         chart.require_installable()
         if any(self.move.in_constraint(chart.fact("kubeVersion"))):
-            return False
-        return not any(self._of_rendering(chart, values))
+            return None
+        outcome = self._of_rendering(chart, base.values)
+        return None if outcome.findings or outcome.doubts else outcome
+
+    def _obstacle_today(self, chart: Chart, values: Tree) -> str:
+        """Why an upgrade to a chart that suits the later version would not settle the matter beforehand."""
+        today, later = self.move.today, "can be installed only after the cluster's upgrade."
+        if today == self.move:
+            return ""
+        try:
+            objects = self._rendered(chart, values, today.now)
+        except HelmFailed as failure:
+            if failure.transient:
+                raise
+            return later
+        if any(today.in_constraint(chart.fact("kubeVersion"))) or any(today.in_rendering(objects)):
+            return later
+        if old := [f"`{each.api_version}` {each.kind}" for each in self.move.in_rendering(objects)]:
+            return f"renders {listed(old)} until the cluster's upgrade, so the record needs a repair afterwards."
+        return ""
+
+    def _left_out(self, offer: NewerChart, base: Record, made: _Outcome) -> list[str]:
+        """A chart also passes if it has renamed a value, and so renders nothing in the place of the old object."""
+        rendered, served = {(item.kind, item.name) for item in made.objects}, self.move.then.served
+        lasting = (item for item in base.objects if served.successor((item.api_version, item.kind)))
+        left = [f"{item.kind} {item.name}" for item in lasting if (item.kind, item.name) not in rendered]
+        return [f"With these values, {offer.version} no longer has {listed(left)}."] if left else []
 
 
 def _is_the_charts_fault(found: list[Finding]) -> bool:

@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -12,7 +12,9 @@ from project.clusters import access
 from project.common import names
 from project.common.errors import Invalid, Unavailable
 from project.kube import discovery
+from project.kube.errors import ignoring
 from project.operations.planning import listed
+from releases_app.helm import store
 from releases_app.helm.api_lifecycle import Served
 from releases_app.preflight import findings, one_release
 from releases_app.preflight.findings import KubeVersion, Move, Platform
@@ -81,7 +83,7 @@ def check(actor: Actor, cluster: str, version: str, namespace: str, after: str, 
         len(owners),
         len(rows),
         [row for row in rows if row and row.verdict != findings.READY],
-        [*move.gaps, *_gaps(cluster, asked)],
+        [*move.gaps, *_gaps(cluster, asked), *(() if last else _missed(cluster, asked, owners))],
         last,
         is_whole=not (after or last),
     )
@@ -109,7 +111,17 @@ def _gaps(name: str, asked: list[str]) -> Iterator[str]:
         yield f"Only these namespaces are watched, so others were not checked: {listed(cluster.watched_namespaces)}."
     if unwatched := [each for each in asked if not cluster.covers(each)]:
         yield f"These namespaces are not watched: {listed(unwatched)}."
-    if hidden := config_map_releases.found_in(name, asked or cluster.watched_namespaces):
+
+
+def _missed(name: str, asked: list[str], known: Collection[tuple[str, str]]) -> Iterator[str]:
+    """The mirror lags, or stands still without a controller. These lists are costly, so only the last batch asks."""
+    namespaces, found = asked or access.get(name).watched_namespaces, set[tuple[str, str]]()
+    for namespace in namespaces or [""]:
+        with ignoring(403):  # of which `_gaps` tells
+            found |= store.installed_in(name, namespace)
+    if unlisted := ["/".join(place) for place in sorted(found - set(known))]:
+        yield f"Quarterdeck's list lacks {listed(unlisted)}. Check again, and see whether the controller runs."
+    if hidden := config_map_releases.found_in(name, namespaces):
         yield f"Helm keeps these releases in ConfigMaps, which Quarterdeck does not read: {listed(hidden)}."
 
 

@@ -22,7 +22,7 @@ from releases_app.plans.memo import HelmMemo
 from releases_app.releases.models import Revision
 
 KIND = "release"
-UNINSTALL = "uninstall"
+UNINSTALL, REPAIR = "uninstall", "repair"
 JUST_NOW = timedelta(minutes=1)
 
 
@@ -35,6 +35,7 @@ class Sighting:
     is_install: bool = False
     program: str = ""
     uninstalled_at: datetime | None = None
+    is_repair: bool = False
 
     @classmethod
     def of(cls, record: Record, secret: Tree) -> "Sighting":
@@ -42,7 +43,8 @@ class Sighting:
         writes = (each for each in mappings_at(secret, "metadata", "managedFields") if each.get("time"))
         first = min(writes, key=lambda each: each["time"], default={})
         program = str(first.get("manager", ""))
-        return cls(record.deployed_at, record.replayed_revision, is_install, program, record.uninstalled_at)
+        made_at, replayed = record.deployed_at, record.replayed_revision
+        return cls(made_at, replayed, is_install, program, record.uninstalled_at, record.is_repair)
 
 
 @dataclass
@@ -62,7 +64,7 @@ class _Found:
             at=self.seen.made_at,
             by=self.seen.program,
             number=row.revision,
-            detail={UNINSTALL: True} if self.is_uninstall else None,
+            detail={UNINSTALL: True} if self.is_uninstall else {REPAIR: True} if self.seen.is_repair else None,
         )
 
     @property
@@ -71,6 +73,8 @@ class _Found:
         name, chart = f"{row.namespace}/{row.name}", f", with {row.chart} {row.chart_version}" * bool(row.chart)
         if self.is_uninstall:
             return f"Uninstall {name}"
+        if self.seen.is_repair:
+            return f"Repair the record of {name}, as revision {row.revision}"
         if self.seen.replayed:
             return f"Roll back {name} to revision {self.seen.replayed}, as revision {row.revision}"
         if self.seen.is_install or row.revision == 1:

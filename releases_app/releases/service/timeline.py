@@ -14,7 +14,7 @@ from project.timeline.models import Entry
 from releases_app.helm import archives, manifests, sides
 from releases_app.helm.records import Header, Record
 from releases_app.helm.store import ReleaseRef
-from releases_app.releases.controller.timeline import KIND, UNINSTALL, identity
+from releases_app.releases.controller.timeline import KIND, REPAIR, UNINSTALL, identity
 from releases_app.releases.desired import Asked
 from releases_app.releases.models import Revision
 from releases_app.releases.observed import known_drift, secrecy
@@ -38,6 +38,8 @@ def way_back(entry: Entry, history: Sequence[Kept]) -> WayBack:
     is_gone = history[-1].status == "uninstalled"
     if entry.detail.get(UNINSTALL):
         return WayBack(own.revision) if is_gone else WayBack(obstacle="The release has been installed again.")
+    if entry.detail.get(REPAIR):
+        return WayBack(obstacle="It only corrected Helm's record. The one before names an API that is gone.")
     earlier = [each for each in history if each.revision < own.revision]
     before = next((each for each in reversed(earlier) if each.is_good or each.status == "uninstalled"), None)
     if before and before.is_good:

@@ -65,6 +65,13 @@ def test_only_the_documents_that_name_a_missing_api_change(line_end):
     assert conversions.corrected(text, "shop", SERVED) == (text, [])
 
 
+def test_a_list_that_outlives_an_uninstall_still_does():
+    kept = {"annotations": {"helm.sh/resource-policy": "keep"}}
+    old = yaml.dump({"apiVersion": "v1", "kind": "List", "metadata": kept, "items": [budget("policy/v1beta1")]})
+    [moved] = manifests.parse(conversions.corrected(old, "shop", SERVED)[0], "shop")
+    assert (moved.api_version, moved.outlives_uninstall) == ("policy/v1", True)
+
+
 def test_the_api_server_accepts_what_was_converted(cluster, namespace):
     text, made = conversions.corrected(OLD, namespace, Served.of(discovery.api_versions(cluster.api)))
     trial = rehearsal.Rehearsal(cluster.api, {}, server_side=True)

@@ -1,18 +1,22 @@
 """With real Helm and the real API server, through ctl, the API and the pages."""
 
+import base64
 import json
 
 import pytest
 from playwright.sync_api import expect
 
+from project.accounts.roles import COMMAND_LINE
+from project.clusters import access
 from project.ctl import main
 from project.kube import discovery
 from releases_app.helm.api_lifecycle import Served
 from releases_app.helm.charts import Chart
 from releases_app.helm.store import ReleaseRef
-from releases_app.preflight import service, simulation
+from releases_app.preflight import one_release, service, simulation
 from releases_app.preflight.findings import KubeVersion, Platform
 from tests.modules_app import support as modules
+from tests.releases_app.preflight.test_findings import move
 from tests.releases_app.releases.support import BOTH_HELMS, POLICY, Release, archive_of
 from tests.support.cluster import helm_binary
 from tests.support.files import write_files
@@ -120,6 +124,63 @@ def test_ctl_lists_what_breaks_and_what_is_not_known_and_exits_accordingly(insta
     assert "dropped from the manifest" in ctl("repair-record", f"{namespace}/fine", "--dry-run", exits=0)
     ctl("repair-record", f"{namespace}/fine", exits=0)
     assert "1 ready, 3 would break" in ctl(*asked, exits=8)
+
+
+def test_a_newer_chart_has_to_help_before_the_clusters_upgrade_or_says_that_it_does_not(install, server, namespace):
+    def found():
+        [item] = server.api.get(PREFLIGHT, kube_version="1.36", namespace=namespace)["items"]
+        return item["newer_chart"] and item["newer_chart"]["version"], " ".join(item["notes"])
+
+    extra = "---\n{apiVersion: v1, kind: ConfigMap, metadata: {name: extra}}\n"
+    upload(server, early := chart("early", extra, kubeVersion="<1.36.0-0"))
+    hook = {"events": ["pre-install"], "manifest": POLICY}  # which Helm never runs from the record
+    install("early", early).outdate(1, "", hook)
+    assert found() == (None, "No registered repository is known to have a newer version of this chart.")
+
+    upload(server, chart("early", extra, "1.1.0", kubeVersion=">=1.36.0-0"))
+    assert found() == ("1.1.0", "1.1.0 can be installed only after the cluster's upgrade.")
+
+    upload(server, chart("early", "", "2.0.0"))
+    assert found() == ("2.0.0", "With these values, 2.0.0 no longer has ConfigMap extra.")
+    [item] = server.api.get(PREFLIGHT, kube_version="1.36", namespace=namespace)["items"]
+    assert [each["source"] for each in item["findings"]] == ["kubeVersion"]
+
+
+@pytest.mark.parametrize(
+    ("picks_new", "note"),
+    [
+        ('.Capabilities.APIVersions.Has "policy/v1"', "An upgrade with the installed chart and values is enough"),
+        ('semverCompare ">=1.25-0" .Capabilities.KubeVersion.Version', "No registered repository"),
+    ],
+)
+def test_an_upgrade_is_said_to_be_enough_only_if_the_chart_renders_the_new_api_today(
+    cluster, namespace, tmp_path, monkeypatch, db, picks_new, note
+):
+    monkeypatch.setattr(access, "client", lambda name: cluster.api)
+    budget = "{apiVersion: policy/%s, kind: PodDisruptionBudget, metadata: {name: web}}"
+    template = budget % f"{{{{ if {picks_new} }}}}v1{{{{ else }}}}v1beta1{{{{ end }}}}"
+    templates = [{"name": "templates/a.yaml", "data": base64.b64encode(template.encode()).decode()}]
+    stored = {"metadata": json.loads(chart("web")["Chart.yaml"]), "templates": templates}
+    payload = {"chart": stored, "manifest": budget % "v1beta1", "info": {}}
+    Release(cluster, None, namespace, tmp_path, "web").write_record(1, "deployed", payload)
+
+    row = one_release.check(
+        COMMAND_LINE, move("v1.24.0", "1.25"), one_release.Checked("default", namespace, "web"), None
+    )
+
+    assert ([each.source for each in row.findings], row.unchecked) == (["record"], [])
+    assert [each[: len(note)] for each in row.notes] == [note]
+
+
+def test_a_release_that_the_mirror_lacks_is_not_taken_for_ready(cluster, namespace, tmp_path, monkeypatch):
+    monkeypatch.setattr(access, "client", lambda name: cluster.api)
+    for name, statuses in {"listed": ["deployed"], "new": ["deployed"], "gone": ["failed", "uninstalled"]}.items():
+        for revision, status in enumerate(statuses, 1):
+            Release(cluster, None, namespace, tmp_path, name).write_record(revision, status)
+
+    [gap] = service._missed("default", [namespace], {(namespace, "listed")})
+
+    assert gap.startswith(f"Quarterdeck's list lacks {namespace}/new. ")
 
 
 def test_many_releases_come_in_batches_of_which_none_says_ready(cluster, server, namespace, tmp_path, ctl):

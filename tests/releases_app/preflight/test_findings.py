@@ -46,6 +46,11 @@ def test_capabilities_gain_and_lose_what_the_version_does():
     assert not any("policy/v1beta1" in each for each in move("v1.20.0", "1.25").then.served.capabilities)
 
 
+def test_an_api_that_has_outlived_its_removal_is_not_counted_on():
+    kept_alive, api = Served.of(OF_1_20), ("policy/v1beta1", POLICY)
+    assert [kept_alive.after(25, then).lacks(api) for then in (25, 26)] == [False, True]
+
+
 @pytest.mark.parametrize(
     ("now", "kind", "said", "fix", "is_broken_now"),
     [

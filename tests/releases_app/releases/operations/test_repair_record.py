@@ -46,6 +46,8 @@ def test_a_plan_warns_then_offers_the_repair_and_afterwards_upgrades_work(shop, 
     warning = f"The cluster warns: {group}/v1beta1 Gadget is deprecated; use {group}/v1 Gadget"
     assert warning in shop.preview()["notes"]
     assert shop.preview("repair-record")["changes"] == []
+    declared = {"name": "shop", "namespace": shop.namespace, "values": [{"api": "v1beta1"}]}
+    assert warning in " ".join(shop.api.preview("/stacks", {"name": "same", "releases": [declared]})["notes"])
 
     drop_beta()
     shop.outdate(1, POLICY, OLD_HOOK)
@@ -97,3 +99,38 @@ def test_a_repair_keeps_a_failed_status_and_says_which_fields_do_not_fit(shop):
 
     assert shop.statuses() == ["failed", "failed"]
     shop.apply()
+
+
+def test_a_failed_revision_is_repaired_for_an_uninstall_and_its_owner_stays(shop):
+    shop.install()
+    payload, extra = shop.payload(1), "---\n{apiVersion: v1, kind: ConfigMap, metadata: {name: late}}\n"
+    shop.write_record(2, "failed", {**payload, "manifest": payload["manifest"] + POLICY + extra})
+    labels = {"quarterdeck.io/stack": "shops", "team": "web"}
+    shop.cluster.api.patch(f"{shop.secrets}/sh.helm.release.v1.shop.v2", {"metadata": {"labels": labels}})
+    [found] = shop.api.get("/clusters/default/preflight", kube_version="1.36", namespace=shop.namespace)["items"]
+    assert "The failed revision 2 has" in found["findings"][0]["message"]
+    assert shop.preview("uninstall")["record_repairs"]
+
+    shop.apply("repair-record")
+
+    assert (shop.statuses(), shop.preview("uninstall")["refusals"]) == (["deployed", "failed", "failed"], [])
+    shop.outdate(1, POLICY)
+    assert "only that revision lists: ConfigMap late" in " ".join(shop.preview("repair-record")["notes"])
+    shop.apply("repair-record")
+    assert (
+        labels.items()
+        <= shop.cluster.api.get(f"{shop.secrets}/sh.helm.release.v1.shop.v4")["metadata"]["labels"].items()
+    )
+    newest = shop.api.get("/changes", namespace=shop.namespace)["items"][0]
+    assert (newest["title"].startswith("Repair the record"), newest["can_revert"]) == (True, False)
+
+
+def test_a_kind_whose_crd_only_serves_nothing_for_now_is_not_dropped(shop, drop_beta):
+    shop.install({"api": "v1"}, FILES)
+    crd = f"{CRDS}/gadgets.{(group := f'{shop.namespace}.example.com')}"
+    versions = [{**each, "served": False} for each in shop.cluster.api.get(crd)["spec"]["versions"]]
+    shop.cluster.api.patch(crd, {"spec": {"versions": versions}})
+    eventually(lambda: not any(group in each for each in discovery.api_versions(shop.cluster.api)))
+
+    assert "still exists, so its objects may too" in shop.preview("repair-record", 409)["detail"]
+    drop_beta()  # a CRD that serves nothing takes long to delete
