@@ -31,11 +31,27 @@ install_invoicing() {
     simulated*) newer=$bare ;;
     *) newer=charts/invoicing ;;
   esac
-  helm package "$bare" --version 1.0.0 --destination "$CATALOG_DIR"
   helm package "$newer" --destination "$CATALOG_DIR"
+  echo 'kubeVersion: "<1.36.0-0"' >>"$bare/Chart.yaml" # for a preflight check to find
+  helm package "$bare" --version 1.0.0 --destination "$CATALOG_DIR"
   helm upgrade --install invoicing-db charts/invoicing-db --namespace accounting --create-namespace
   helm upgrade --install invoicing "$CATALOG_DIR/invoicing-1.0.0.tgz" --namespace accounting --set crash=false
 }
 
+# A Git repository with a tag for each folder in source/. Your own Git settings, such as signing, are left out.
+publish_source() (
+  export GIT_DIR="$CATALOG_DIR/source.git" GIT_CONFIG_GLOBAL=/dev/null GIT_CONFIG_NOSYSTEM=1
+  git init --quiet --bare --initial-branch main
+  for version in $(ls source); do
+    git -C "source/$version" --work-tree . add --all
+    git -C "source/$version" --work-tree . -c user.name=Harbour -c user.email=team@harbour.test commit -m "$version"
+    git tag "$version"
+  done
+  mv "$GIT_DIR" "$SOURCE_DIR"
+)
+
 once examples-loaded install_shop
 once examples-invoicing-loaded install_invoicing
+if [ ! -d "$SOURCE_DIR" ] && command -v git; then
+  publish_source
+fi

@@ -11,6 +11,7 @@ from pathlib import Path
 from django.conf import settings
 from django.db import connection
 
+from modules_app.sources import setting as module_sources
 from project.accounts import tokens
 from project.accounts.roles import COMMAND_LINE, Role
 from project.administration import api_tokens
@@ -27,6 +28,7 @@ log = logging.getLogger(__name__)
 
 NAMESPACE = "quarterdeck"
 INSTALLATIONS = "installations"
+SOURCE = "harbour"
 SETUP_SCRIPT = "setup.sh"
 SETUP_TIMEOUT = 120
 
@@ -40,11 +42,15 @@ def load(folder: Path) -> None:
     os.environ["PATH"] = os.pathsep.join([*_tool_folders(), os.environ.get("PATH", os.defpath)])
     if not (folder / SETUP_SCRIPT).is_file():
         return
+    source = settings.DATA_DIR / f"{SOURCE}.git"
     with scratch.folder() as offered:
-        _set_up(folder, CATALOG_DIR=str(offered))  # the catalog offers the chart archives that it leaves there
+        # It may leave chart archives for the catalog in the one, and a Git repository of modules in the other.
+        _set_up(folder, CATALOG_DIR=str(offered), SOURCE_DIR=str(source))
         for archive in sorted(offered.glob("*.tgz")):
             with suppress(Conflict):  # from an earlier start
                 uploads.add(COMMAND_LINE, archive.read_bytes())
+    if source.is_dir() and SOURCE not in module_sources.every():
+        settings.MODULE_SOURCES = [*settings.MODULE_SOURCES, f"{SOURCE}={source}"]
 
 
 def has_installations(folder: Path) -> bool:

@@ -218,6 +218,19 @@ def test_the_theme_is_remembered_and_the_api_docs_load(demo, visit):
     expect(page.get_by_text("Upgrade Release")).to_be_visible()
 
 
+def test_a_preflight_finds_the_old_invoicing_chart(demo):
+    (found,) = demo.api.get("/clusters/default/preflight", kube_version="1.36", namespace="accounting")["items"]
+
+    assert (found["name"], [each["source"] for each in found["findings"]]) == ("invoicing", ["kubeVersion"])
+    assert "1.1.0" in str(found["newer_chart"])
+
+
+def test_the_module_source_has_two_versions(demo):
+    for version, keys in (("v1", {"harbour", "high"}), ("v2", {"harbour", "high", "low"})):
+        demo.api.succeeded(demo.api.post("/module-sources/harbour/upgrade", {"version": version}))
+        assert set(demo.cluster.config_map("quarterdeck", "tides")) == keys
+
+
 def test_the_shell_file_points_ctl_at_the_demo(demo):
     script = ["bash", "-c", 'source "$0" && quarterdeck ctl releases', demo.folder / "data" / "sandbox.env"]
     ran = subprocess.run(script, env={**os.environ, "QUARTERDECK_TOKEN": "for-another"}, capture_output=True, text=True)

@@ -1,0 +1,2 @@
+tides:
+  harbour: Falmouth

@@ -1,0 +1,8 @@
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: tides
+data:
+  harbour: {{ .Values.tides.harbour | quote }}
+  high: "10:05"
+  low: "16:20"

@@ -1,0 +1,1 @@
+tidesEnabled: true
