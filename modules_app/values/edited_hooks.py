@@ -2,7 +2,7 @@
 
 At the edit its patches are marked. Each goes when the binding that wrote it has run again without writing it. A hook
 that generates a value only where there is none yet does not write it again either. So a value stays that the hook's
-file still names, unless it hides a setting or a default.
+file still names, unless it hides a setting or a default, or the schema no longer has it.
 """
 
 import re
@@ -11,16 +11,16 @@ from dataclasses import replace
 
 from jsonpointer import JsonPointer
 
-from modules_app.values.layers import Layers
+from modules_app.values import keywords
+from modules_app.values.layers import BEFORE_AN_EDIT, Layers
 from project.common.trees import ABSENT, Tree, lookup
-
-_MARK = "is_from_before_an_edit"
 
 
 def marked(layers: Layers, hook: str, bindings: list[str], source: bytes) -> Layers:
     """`bindings` are those that the hook has now. No run will come for the patches of any other."""
     patches = [
-        {**each, "by": {**each["by"], _MARK: True}} if each["by"]["hook"] == hook else each for each in layers.patches
+        {**each, "by": {**each["by"], BEFORE_AN_EDIT: True}} if each["by"]["hook"] == hook else each
+        for each in layers.patches
     ]
     return _sifted(
         replace(layers, patches=patches), hook, source, [], lambda wrote: wrote not in (*bindings, None) or not bindings
@@ -44,12 +44,12 @@ def _sifted(
         if not _is_marked(entry, hook) or not is_due(entry["by"].get("binding")):
             kept.append(entry)
         elif _is_repeated(entry, operations) or _may_be_generated(entry, layers, source):
-            kept.append({**entry, "by": {key: value for key, value in entry["by"].items() if key != _MARK}})
+            kept.append({**entry, "by": {key: value for key, value in entry["by"].items() if key != BEFORE_AN_EDIT}})
     return replace(layers, patches=kept)
 
 
 def _is_marked(entry: Tree, hook: str) -> bool:
-    return entry["by"]["hook"] == hook and _MARK in entry["by"]
+    return entry["by"]["hook"] == hook and BEFORE_AN_EDIT in entry["by"]
 
 
 def _is_repeated(entry: Tree, operations: list[Tree]) -> bool:
@@ -64,7 +64,13 @@ def _may_be_generated(entry: Tree, layers: Layers, source: bytes) -> bool:
     beneath = lookup({layers.key: layers.unpatched}, entry["path"])
     hides = beneath not in (ABSENT, None, "", {}, [])
     is_flag = len(entry["path"]) == 1
-    return "set" in entry and not hides and not is_flag and _names(source, entry["path"][-1].encode())
+    is_named = "set" in entry and not hides and not is_flag and _names(source, entry["path"][-1].encode())
+    return is_named and _is_in_the_schema(entry["path"][1:], layers)
+
+
+def _is_in_the_schema(path: list[str], layers: Layers) -> bool:
+    found = keywords.check(layers.schemas.values, layers.values) if layers.schemas.values else ()
+    return not any(list(place) == path[: len(place)] and why.startswith(keywords.UNKNOWN_KEY) for place, why in found)
 
 
 def _names(source: bytes, key: bytes) -> bool:

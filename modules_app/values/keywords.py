@@ -14,6 +14,7 @@ from modules_app.values.violations import Found, dotted
 from project.common.trees import Tree
 
 MAX_FOUND = 100
+UNKNOWN_KEY = "is not in the schema"
 TYPES = {
     "array": "a list",
     "boolean": "true or false",
@@ -140,7 +141,7 @@ def _additional_properties(validator: Any, allowed: Tree | bool, value: Any, sch
         if isinstance(allowed, dict):
             yield from validator.descend(value[name], allowed, path=name)
         else:
-            yield ValidationError(f"is not in the schema{suggestion(name, list(known))}", path=[name])
+            yield ValidationError(f"{UNKNOWN_KEY}{suggestion(name, list(known))}", path=[name])
 
 
 def _multiple_of(validator: Any, step: float, value: Any, schema: Tree) -> _Errors:

@@ -7,8 +7,11 @@ from functools import cached_property
 from modules_app.values import patches
 from modules_app.values.names import parse_flag
 from modules_app.values.schemas import Schemas
+from modules_app.values.violations import Location, Violations
 from project.common.errors import Invalid
 from project.common.trees import ABSENT, Path, Tree, digest, lookup, merge
+
+BEFORE_AN_EDIT = "is_from_before_an_edit"  # marks a patch; see `edited_hooks`
 
 
 @dataclass(frozen=True)
@@ -62,7 +65,11 @@ class Layers:
         if flags := [key for key, value in after.document.items() if key != self.key and parse_flag(value) is None]:
             raise Invalid(f"{source} must set /{flags[0]} to true or false.")
         if digest(section) != digest(self.values):
-            self.schemas.check_values(section, self.key, source)
+            try:
+                self.schemas.check_values(section, self.key, source)
+            except Violations as violations:
+                if not all(after._is_left_over(place) for place, _ in violations.found):
+                    raise
         return after
 
     def origin(self, path: Path) -> Origin:
@@ -91,6 +98,12 @@ class Layers:
         full = [self.key, *path]
         covering = (entry for entry in reversed(self.patches) if entry["path"] == full[: len(entry["path"])])
         return next((entry["by"]["hook"] for entry in covering if "by" in entry), "")
+
+    def _is_left_over(self, place: Location) -> bool:
+        """A schema may change with its hooks. What they wrote before goes only once they have run, so they must."""
+        full = [self.key, *map(str, place)]
+        old = (entry["path"] for entry in self.patches if BEFORE_AN_EDIT in entry["by"])
+        return bool(place) and any(path[: len(full)] == full[: len(path)] for path in old)
 
     def _section(self, document: Tree, source: str) -> Tree:
         if not isinstance(section := document.get(self.key), dict):
