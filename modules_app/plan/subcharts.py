@@ -20,6 +20,7 @@ from releases_app.helm.records import Record
 from releases_app.stacks.plan.chart_choice import Charts, is_exact
 
 CHOICES_FILE = ".quarterdeck.lock"
+KEPT_CHOICES = 20  # for each dependency; as many as a source keeps versions
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,7 @@ def complete(folder: Path, name: str, installed: Sequence[Record]) -> Complete:
     for each in wanted:
         fitting = sorted(filter(each.admits, earlier), key=lambda entry: entry.get("place") != each.place)
         try:
-            archive, found = _settle(source, digest(name, asdict(each)), each, fitting)
+            archive, found = _settle(source, name, each, fitting)
         except Problem as problem:
             failure = Problem(f"{folder.name} needs the chart {each}. {problem}")
             failure.transient = problem.transient
@@ -64,21 +65,25 @@ def _choices_in(record: Record) -> list[Tree]:
     return mappings_at(record.chart, "lock", "dependencies")
 
 
-def _settle(source: Charts, key: str, wanted: Remote, fitting: Sequence[Tree]) -> tuple[str, Chart]:
+def _settle(source: Charts, module: str, wanted: Remote, fitting: Sequence[Tree]) -> tuple[str, Chart]:
     """What this very declaration has in the release, or got before; else what the release has; else the newest."""
+    key, dependency = digest(module, asdict(wanted)), digest(module, wanted.place)
+    choices = DependencyChoice.objects.filter(dependency=dependency).order_by("-taken_at")
     running = next((entry for entry in fitting if _declaration(wanted).items() <= entry.items()), None)
-    noted = DependencyChoice.objects.filter(key=key).first()
-    first = {"repository": wanted.repository, "version": noted.version, "archive": noted.archive} if noted else None
+    known = list(choices.all())
+    noted = next((each for each in known if each.key == key), None)
+    first = {"repository": wanted.repository, "version": noted.version, "archive": noted.archive_id} if noted else None
     archive, found = _fetch(source, wanted, running or first or next(iter(fitting), {}))
-    if not noted or noted.archive != archive:
-        archives.pin(archive)
-    if not noted:
-        with writing():
-            choice = {"version": found.version, "archive": archive}
-            noted, _ = DependencyChoice.objects.get_or_create(key=key, defaults=choice)
-        if noted.archive != archive:  # another worker was quicker
-            return _settle(source, key, wanted, fitting)
-    return archive, found
+    if noted and noted is known[0] and noted.archive_id == archive:
+        return archive, found
+    with writing() as now:
+        is_too_late = not running and choices.filter(key=key).exclude(archive=archive).exists()  # after another worker
+        if not is_too_late and archives.renew(archive):
+            choice = {"dependency": dependency, "version": found.version, "archive_id": archive, "taken_at": now}
+            DependencyChoice.objects.update_or_create(key=key, defaults=choice)
+            choices.filter(key__in=list(choices.values_list("key", flat=True)[KEPT_CHOICES:])).delete()
+            return archive, found
+    return _settle(source, module, wanted, fitting)
 
 
 def _fetch(source: Charts, wanted: Remote, before: Tree) -> tuple[str, Chart]:

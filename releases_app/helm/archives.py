@@ -3,11 +3,13 @@
 import base64
 import hashlib
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from datetime import timedelta
 from functools import lru_cache
 from types import MappingProxyType
+
+from django.db.models import ProtectedError
 
 from project.common.trees import Tree
 from project.storage.transactions import writing
@@ -64,7 +66,7 @@ def pin(*digests: str) -> None:
 
 def prune() -> None:
     for digest in list(ChartArchive.objects.filter(expires_at__isnull=False).values_list("digest", flat=True)):
-        with writing() as now:
+        with writing() as now, suppress(ProtectedError):  # a module's dependency
             ChartArchive.objects.filter(digest=digest, expires_at__lt=now).only("digest").delete()
 
 

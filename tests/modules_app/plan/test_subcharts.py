@@ -1,10 +1,13 @@
 import json
 
 import pytest
+from django.utils import timezone
 
 from modules_app.plan import subcharts
 from project.common.errors import Problem
 from releases_app.charts.models import Repository
+from releases_app.helm import archives
+from releases_app.helm.models import ChartArchive
 from tests.modules_app.support import enabled
 from tests.support.chart_servers import ChartRepository, OciRegistry, helm
 from tests.support.files import write_files
@@ -61,6 +64,8 @@ def test_dependencies_are_fetched_once_and_change_only_with_the_files(platform, 
         assert (versions(), platform.revisions("ranged")) == (["1.0.0", "1.1.0"], ["deployed"])
 
         site.is_down = True
+        platform.server.stop()
+        platform.server.start()
         run_both()
         platform.write(module("locked", "^1.2", site.url), module("ranged", "^1.2", "@main"))
         platform.error_of("locked", "locked/Chart.lock is out of date")
@@ -88,6 +93,20 @@ def test_a_declaration_gets_the_same_archive_again_also_with_no_network(db, tmp_
     assert whole("^1") == previewed
     with pytest.raises(Problem, match=r"web needs the chart cache \^2 from .*127\.0\.0\.1"):
         whole("^2")
+
+
+@pytest.mark.slow
+def test_only_the_latest_choices_and_their_archives_are_kept(db, tmp_path, monkeypatch):
+    monkeypatch.setattr(subcharts, "KEPT_CHOICES", 2)
+    with ChartRepository(tmp_path / "site") as site:
+        site.publish(CACHE, "1.0.0", "2.0.0", "3.0.0")
+        Repository.objects.create(name="main", **site.settings)
+        for version in ("^1", "^2", "^1", "^3"):
+            write_files(tmp_path, module("web", version, "@main"))
+            subcharts.complete(tmp_path / "modules/web", "web", ())
+    ChartArchive.objects.update(expires_at=timezone.now())
+    archives.prune()
+    assert sorted(archives.find(each.digest).version for each in ChartArchive.objects.all()) == ["1.0.0", "3.0.0"]
 
 
 def test_aliases_and_conditions_work_as_with_helm(platform, cluster, tmp_path):
