@@ -66,7 +66,10 @@ def local_folder(owner: Path, dependency: Dependency, module: Path) -> Path:
         folder = Path(os.path.realpath(owner / written))
         if any(folder.is_relative_to(each.resolve()) for each in (tree, module)):
             return folder
-    raise Invalid(f"{owner.name}: the dependency {dependency.repository} must be a relative path inside {tree}.")
+    raise Invalid(
+        f"{owner.name}: the dependency {dependency.repository} must be a relative path inside {tree}. "
+        "Keep shared charts in a hidden folder among the modules, such as .lib."
+    )
 
 
 def require_match(owner: Path, dependency: Dependency, found: Chart) -> None:

@@ -101,7 +101,8 @@ def discover(
             module.warnings = list(oversights.idle_hooks(module.path / "hooks", module.path.parent).values())
             module.warnings += filter(None, [oversights.about_module(module.path)])
             _check_name(module, keys)
-            _read_module(module, tree.root_values.get(names[module.path.parent], {}))
+            root = module.path.parent
+            _read_module(module, tree.root_values.get(names[root], {}), root if root in sources else None)
         except Invalid as problem:
             module.problem = str(problem)
         except OSError as error:
@@ -142,7 +143,7 @@ def _check_name(module: Found, keys: dict[str, str]) -> None:
     keys[module.key] = module.path.name
 
 
-def _read_module(module: Found, root_values: Tree) -> None:
+def _read_module(module: Found, root_values: Tree, within: Path | None) -> None:
     folder = module.path.name
     own_values = files.read_mapping(module.path / "values.yaml", f"{folder}/values.yaml")
     for values, source in ((root_values, "values.yaml"), (own_values, f"{folder}/values.yaml")):
@@ -156,7 +157,7 @@ def _read_module(module: Found, root_values: Tree) -> None:
         raise Invalid(fault)
     module.requires, module.repairs_drift = definition.get("requires") or [], parse_flag(definition.get("repairDrift"))
     module.is_guarded = bool(parse_flag(definition.get("guarded")))
-    module.schemas = openapi.load(module.path / "openapi", f"{folder}/openapi")
+    module.schemas = openapi.load(module.path / "openapi", f"{folder}/openapi", within)
     module.fingerprint = chart.fingerprint(module.path)
 
 

@@ -25,9 +25,10 @@ _DROPPED = ("definitions", "$schema", "id")
 _SAY_NOTHING_IF_EMPTY = ("type", "enum", "allOf", "anyOf", "oneOf", "items")
 
 
-def load(openapi_folder: Path, shown_as: str) -> Schemas:
-    config = _Reader(openapi_folder, shown_as).read(CONFIG_FILE)
-    values = _Reader(openapi_folder, shown_as).read(VALUES_FILE)
+def load(openapi_folder: Path, shown_as: str, within: Path | None = None) -> Schemas:
+    """With `within`, no reference may lead out of that folder."""
+    config = _Reader(openapi_folder, shown_as, within).read(CONFIG_FILE)
+    values = _Reader(openapi_folder, shown_as, within).read(VALUES_FILE)
     if config is None and values is None:
         return Schemas()
     if values is not None and config is not None and _extends(values):
@@ -53,7 +54,8 @@ class _Place:
 
 
 class _Reader:
-    def __init__(self, folder: Path, shown_as: str) -> None:
+    def __init__(self, folder: Path, shown_as: str, within: Path | None) -> None:
+        self._within = within and within.resolve()
         self._folder = folder.resolve()
         self._shown_as = shown_as
         self._documents: dict[Path, Tree] = {}
@@ -140,8 +142,10 @@ class _Reader:
         raise self._fault(place, f"points to {reference}, which does not exist")
 
     def _file(self, name: str, place: _Place) -> Path:
+        if self._within and not Path(os.path.normpath(place.file.parent / name)).is_relative_to(self._within):
+            raise self._fault(place, f"points to {name}, which is outside its tree")
         # addon-operator starts from its working directory.
-        for base in (place.file.parent, Path.cwd()):
+        for base in (place.file.parent, self._within or Path.cwd()):
             if os.path.isfile(file := base / name):  # noqa: PTH113 (Path's own raises on a name that is too long)
                 return file.parent.resolve() / file.name
         raise self._fault(place, f"points to {name}, which is not a file")

@@ -7,7 +7,8 @@ import base64
 import shutil
 import tempfile
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from django.conf import settings
@@ -19,6 +20,7 @@ from project.common.errors import Unavailable
 from project.storage.fields import EncryptedField
 
 PREFIX = "source:"
+KEPT_INSTALLED = 10
 _UNUSED_SECONDS = 24 * 3600
 
 
@@ -62,10 +64,8 @@ def unpacked(source: str, digest: str) -> Path:
     folder = place_of(source, digest)
     if not folder.is_dir() and (tree := SourceTree.objects.filter(source=source, digest=digest).first()):
         try:
-            folder.parent.mkdir(parents=True, exist_ok=True)
-            with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".", ignore_cleanup_errors=True) as draft:
-                packed.write(tree.entries, Path(draft), source, is_durable=True)
-                Path(draft).rename(folder)
+            with _drafted(tree) as draft:
+                draft.rename(folder)
         except OSError as error:
             if not folder.is_dir():  # or another process was quicker
                 raise Unavailable(f"{source} cannot be unpacked into {folder.parent}: {error.strerror}.") from None
@@ -73,8 +73,37 @@ def unpacked(source: str, digest: str) -> Path:
     return folder
 
 
+def restored(source: str, digest: str) -> Path:
+    """As `unpacked`, and puts back each file that is gone or edited. Others stay, as a running hook may need them."""
+    folder = unpacked(source, digest)
+    try:
+        if packed.digest(found := packed.read(folder)) == digest:
+            return folder
+        tree = SourceTree.objects.get(source=source, digest=digest)
+        if damaged := [path for path, entry in tree.entries.items() if found.get(path) != entry]:
+            with _drafted(tree) as draft:
+                for path in damaged:
+                    (folder / path).parent.mkdir(parents=True, exist_ok=True)
+                    (draft / path).replace(folder / path)
+    except OSError as error:
+        raise Unavailable(f"The copy of {source} in {folder} is damaged ({error.strerror}). Remove it.") from None
+    return folder
+
+
+@contextmanager
+def _drafted(tree: SourceTree) -> Iterator[Path]:
+    (parent := _home() / tree.source).mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=parent, prefix=".", ignore_cleanup_errors=True) as draft:
+        packed.write(tree.entries, Path(draft), tree.source, is_durable=True)
+        yield Path(draft)
+
+
 def _remove_unused(source: str, parent: Path) -> None:
-    kept = {place_of(source, it) for it in SourceTree.objects.filter(source=source).values_list("digest", flat=True)}
+    """After a lost database, the earlier versions are only here."""
+    records = InstalledVersion.objects.filter(source=source).values_list("record", flat=True)
+    installed = list(dict.fromkeys(pin["digest"] for record in records for pin in record))[:KEPT_INSTALLED]
+    in_database = SourceTree.objects.filter(source=source).values_list("digest", flat=True)
+    kept = {place_of(source, digest) for digest in (*installed, *in_database)}
     with suppress(OSError):
         for folder in set(parent.iterdir()) - kept:
             if folder.stat().st_mtime < time.time() - _UNUSED_SECONDS:

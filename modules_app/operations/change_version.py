@@ -3,11 +3,13 @@
 from dataclasses import replace
 
 from django.conf import settings
+from django.db.models import Q
 from django.urls import reverse
 from django.utils import timezone
 
 from modules_app.config import config_map, inputs
 from modules_app.models import Global, Module, Phase
+from modules_app.models.sources import version_of
 from modules_app.operations import converge, follow_step, steps
 from modules_app.operations.requests import VersionMemo, VersionRequest, VersionRun
 from modules_app.plan import source_version
@@ -16,7 +18,7 @@ from modules_app.sources import pins, setting, trees
 from project.common.errors import Problem, StalePlan
 from project.common.targets import Target
 from project.common.trees import digest
-from project.operations import kinds, previews
+from project.operations import congestion, kinds, previews, steering
 from project.operations.kinds import Done, Outcome, Wait
 from project.operations.models import Operation, State
 from project.operations.planning import NAMED, listed
@@ -96,6 +98,8 @@ def _follow(run: VersionRun) -> Outcome:
     if any(each.operation == str(run.operation.uid) for each in history[1:]):
         raise NotInForce(f"{history[0].label} was installed before {run.request.pin.label} was in force.")
 
+    if run.operation.kind == steps.ROLL_BACK_SOURCE:
+        _end_hanging_hooks(run)
     is_converging = bool(last and not last.is_finished)
     taken_up = (each for each in modules if not is_converging or (each.operation_id or 0) > run.memo.converge)
     if asking := next((module for module in taken_up if module.status == "needs approval"), None):
@@ -109,6 +113,17 @@ def _follow(run: VersionRun) -> Outcome:
     _record(run, converges, run_for_it)
     _require_in_force(run, last, modules, history)
     return Done(f"{run.request.pin.label} is in force.")
+
+
+def _end_hanging_hooks(run: VersionRun) -> None:
+    """Those of the version that is left, behind which its modules would wait. Helm is left to finish."""
+    digest_now, own = run.request.pin.digest, _own(run.request)
+    behind = [each.target for each in own if any(version_of(hook.path)[1] != digest_now for hook in each.hooks.all())]
+    slow = congestion.in_slow_steps(Operation.objects.filter(target__in=behind, cancelled_by=""), timezone.now())
+    is_ours = Q(kind=steps.RUN, id__gt=run.memo.converge)
+    if hanging := list(filter(steps.is_in_hooks, slow.exclude(is_ours))):
+        with run.writing():
+            steering.withdraw(f"the controller, to make way for operation {run.operation.id}", *hanging)
 
 
 def _has_failed(run: VersionRun, module: Module) -> bool:
@@ -183,6 +198,7 @@ def _kind(name: str) -> kinds.Kind[VersionRequest, VersionMemo]:
         memo=VersionMemo,
         plan=VersionPlan,
         page=lambda operation: reverse("module-sources"),
+        takes_an_admin=True,
         is_remedy=name == steps.ROLL_BACK_SOURCE,
         on_settled=_on_settled,
     )

@@ -74,6 +74,8 @@ def _are_files_as_stored(shared: Global, modules: list[Module]) -> bool:
 def _load_all(run: Run, before: Global) -> Outcome:
     sources = loading.read(run)
     tree = discovery.discover(places.roots(), settings.UNNUMBERED_MODULES_ORDER, before.root_values, sources.roots)
+    for root in sources.roots.keys() & tree.unlisted_roots:  # which does not mean that it has dropped its modules
+        sources.missing[sources.roots[root]] = f"The files of {sources.roots[root]} in {root} cannot be read."
     tree.root_values |= {name: values for name, values in before.root_values.items() if name in sources.missing}
     schemas = _global_schemas(tree)
     with run.writing():  # first, so that modules are listed even while there is no cluster

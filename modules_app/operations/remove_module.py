@@ -6,7 +6,7 @@ from modules_app.models import Global, Module, Phase
 from modules_app.operations import consent, failed_upgrades, helm_steps, steps
 from modules_app.operations.requests import ModuleRequest, RemoveMemo, RemoveRun
 from modules_app.plan import one_module
-from modules_app.runner import activation, module_resource, queues, registry, scripts
+from modules_app.runner import activation, module_resource, registry, scripts
 from modules_app.runner.execution import run_binding
 from project.clusters import observing
 from project.controls import reach
@@ -141,9 +141,8 @@ def _hooks(binding: str) -> steps.ModuleStep[ModuleRequest, RemoveMemo]:
 
 def _displaces(removal: Operation, other: Operation) -> bool:
     """Disabling is how people end a module's hooks that hang. Helm and upgrade scripts are left to finish."""
-    is_in_hooks = other.kind == queues.KIND or (other.kind == steps.RUN and other.runs_in == kinds.HOOKS_POOL)
     asked = Module.objects.filter(operation=removal, removal_is_asked=True)
-    return is_in_hooks and other.target == removal.target and asked.exists() and not observing.is_on()
+    return steps.is_in_hooks(other) and other.target == removal.target and asked.exists() and not observing.is_on()
 
 
 KIND = kinds.register(

@@ -61,6 +61,7 @@ class ConvergeMemo(LoopMemo, HelmMemo):
 
 
 class RunMemo(LoopMemo, GuardMemo):
+    source_digest: str = ""  # of the version whose hooks it has loaded
     afresh: bool = False  # whether it has forgotten the patches, as its request asks
     assessed: str | None = None  # the fingerprint of the inputs that the premises were checked for
 

@@ -85,6 +85,7 @@ def _prepare(run: ModuleRun, module: Module) -> Outcome:
     steps.show(run, module, not_applied=not_applied.left_without_a_chart(module))
     module.layers.with_config(module.config_values, "The ConfigMap")  # it went unchecked while the module was off
     registry.load_all(run, module)
+    run.memo.source_digest = module.source_digest
     if count := len(_hooks_of(module.id)):
         check_settings(run, module)
     if run.request.afresh and not run.memo.afresh:
@@ -184,7 +185,12 @@ def _step(name: str, title: str, step: _Work) -> kinds.StepKind:
 
 
 def _helm_step(name: str, title: str, step: _Work) -> kinds.StepKind:
-    return replace(_step(name, title, step), pool=kinds.HELM_POOL, timeout=APPLY_TIMEOUT)
+    def with_its_own_hooks(run: ModuleRun, module: Module) -> Outcome:
+        if run.memo.source_digest != module.source_digest:  # or one version's chart would get another's values
+            return Repeat("prepare", "Another version was installed meanwhile.")
+        return step(run, module)
+
+    return replace(_step(name, title, with_its_own_hooks), pool=kinds.HELM_POOL, timeout=APPLY_TIMEOUT)
 
 
 def _announced(step: kinds.StepKind) -> kinds.StepKind:

@@ -91,6 +91,10 @@ def while_wanted(
     return guarded
 
 
+def is_in_hooks(operation: Operation) -> bool:
+    return operation.kind == queues.KIND or (operation.kind == RUN and operation.runs_in == kinds.HOOKS_POOL)
+
+
 def remaining(run: Run) -> tuple[str, ...]:
     return tuple(step.name for step in kinds.of(run.operation).steps)
 

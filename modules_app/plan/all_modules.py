@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from modules_app.config import inputs, places, sections
 from modules_app.models import Global, Module
@@ -27,15 +28,19 @@ class ConvergePlan:
     plan: Plan
     removals: list[str] = field(default_factory=list)
     certain_refusals: list[Refusal] = field(default_factory=list)  # those that no hook can have a say in
+    brought: one_module.Brought = field(default_factory=one_module.Brought)
 
 
-def of_run(shared: Global, module: Module, masker: Masker, *, force: bool) -> Plan:
+def of_run(
+    shared: Global, module: Module, masker: Masker, *, force: bool, brought: one_module.Brought | None = None
+) -> Plan:
     if missing := sorted(set(module.requires) - set(shared.enabled_modules)):
         waits = f"{module.name} will wait, and apply nothing, until {listed(missing)}, which it requires, is enabled."
         return Plan(notes=[waits])
     release = places.release_of(module.name)
     helm = Helm(release.cluster, release.namespace, release.name)
-    return limited(lambda: masked(masker, lambda: one_module.of_run(shared, module, helm, masker, force=force)))
+    drawing = partial(one_module.of_run, shared, module, helm, masker, force=force, brought=brought)
+    return limited(lambda: masked(masker, drawing))
 
 
 def of(config: ConfigData, name: str, masker: Masker) -> ConvergePlan:
@@ -120,7 +125,7 @@ def of_module(
     """With `is_new` its files are not those that run, so a fault that no value can mend is held against them."""
     has_hooks = bool(scripts.on_disk(module) or (not is_named and scripts.on_disk(shared)))
     try:
-        plan = of_run(shared, module, masker, force=False)
+        plan = of_run(shared, module, masker, force=False, brought=found.brought)
     except Problem as problem:
         if problem.transient or (is_named and not (has_hooks and isinstance(problem, HelmFailed))):
             raise
@@ -129,7 +134,9 @@ def of_module(
             in_use = one_module.namespaces_in_use(module.name, places.release_of(module.name).history())
             return Plan(unknowns=[f"{cause} {problem}"], also_touches=in_use)
         plan = Plan(refusals=[Refusal("", "Module", places.namespace(), module.name, rehearsal.HELM, str(problem))])
-    if not is_named and not plan.changes and plan.chart:  # of many modules, most are up to date
+    if (
+        not is_named and not plan.changes and plan.chart and not (is_new and module.is_guarded)
+    ):  # of many modules, most are up to date
         plan.notes = []
     if not (is_named or is_new) and module.error:  # what fails already must not stand in the way of everything else
         plan.notes += [f"{module.name} keeps failing. {each.label}: {each.message}" for each in plan.refusals]

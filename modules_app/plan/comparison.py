@@ -30,7 +30,9 @@ class Comparison:
     chart: charts.Chart
     values: Tree
     installed: Installed | None
-    coming_crds: Sequence[Tree] = ()  # for a preview: those of its crds/ folder, which a run writes first
+    # For a preview: what its crds/ folder and other modules will have made by the time that it runs.
+    coming_crds: Sequence[Tree] = ()
+    coming_names: Sequence[str] = ()
     render: Callable[[Deploy, Helm, Masker], rendering.Output] = rendering.output
     new_choices: Sequence[str] = ()  # as `subcharts.Complete` has them
     _rendered: rendering.Output | None = field(default=None, init=False)
@@ -91,6 +93,7 @@ class Comparison:
             object_labels=settings.MODULE_LABELS,
             is_module=True,
             coming_crds=self.coming_crds,
+            coming_names=self.coming_names,
             siblings=neighbours.siblings,
         )
 

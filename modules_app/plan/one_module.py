@@ -1,7 +1,7 @@
 """What running or removing a module would do to its release."""
 
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
 from modules_app.config import inputs, places
 from modules_app.folders.chart import has_chart
@@ -12,15 +12,30 @@ from modules_app.plan.comparison import Comparison
 from modules_app.runner import scripts
 from project.clusters import observing
 from project.common.masking import Masker
-from project.common.trees import merge
+from project.common.trees import Tree, merge
 from project.kube import api_warnings
-from project.operations.planning import Plan, listed
+from project.operations.planning import CREATE, Plan, listed
 from releases_app.guards import checklist
-from releases_app.helm import records
+from releases_app.helm import crd_specs, records
 from releases_app.helm.commands import Helm
 from releases_app.plans import planner
 from releases_app.plans.planner import Draft
 from releases_app.releases.plan import assessment, remedies
+
+
+@dataclass
+class Brought:
+    """What the modules of one plan make for those that run after them."""
+
+    crds: dict[str, Tree] = field(default_factory=dict)  # by name
+    names: set[str] = field(default_factory=set)
+
+    def add(self, draft: Draft) -> None:
+        assert draft.output
+        written = {each.name for each in draft.plan.writes if each.kind == crd_specs.KIND}
+        definitions = (item for item in (*draft.crd_draft.due, *draft.output.objects) if item.kind == crd_specs.KIND)
+        self.crds |= {item.name: item.body for item in definitions if item.name in written}
+        self.names |= {each.name for each in draft.plan.changes if each.action == CREATE}
 
 
 def assessed(draft: Draft, compared: Comparison, overrides: Mapping[str, str]) -> assessment.Assessment:
@@ -35,18 +50,22 @@ def assessed(draft: Draft, compared: Comparison, overrides: Mapping[str, str]) -
     return replace(guard, checklist=replace(guard.checklist, premises=relaxed.premises))
 
 
-def of_run(shared: Global, module: Module, helm: Helm, masker: Masker, *, force: bool) -> Plan:
-    """`shared` and `module` may hold settings that are not saved yet."""
+def of_run(
+    shared: Global, module: Module, helm: Helm, masker: Masker, *, force: bool, brought: Brought | None = None
+) -> Plan:
+    """`shared` and `module` may hold settings that are not saved yet. What this module makes is added to `brought`."""
+    brought = brought or Brought()
     crds = crd_folder.draft(module, masker) if crd_folder.are_due(module) else None
+    brought.crds |= {item.name: item.body for item in (crds.due if crds else ())}
     if not has_chart(module.folder):
         plan = Plan(notes=[f"{module.name} has no chart to apply."])
     elif module.in_maintenance:
         plan = Plan(notes=[f"{module.name} is in maintenance, so nothing is applied to its release until that ends."])
     else:
         compared = Comparison.of(shared, module, places.release_of(module.name).history())
-        compared = replace(compared, coming_crds=[item.body for item in crds.due] if crds else [])
+        compared = replace(compared, coming_crds=[*brought.crds.values()], coming_names=[*brought.names])
         masker.learn_values(compared.values).learn_secrets(inputs.secrets(shared, module))
-        plan = _of_chart(module, compared, helm, masker, force)
+        plan = _of_chart(module, compared, helm, masker, force, brought)
         if scripts.on_disk(module) or scripts.on_disk(shared):  # so any object may change
             plan.also_touches = sorted({*plan.also_touches, *namespaces_in_use(module.name, compared.history)})
     if scripts.on_disk(module) and not observing.is_on():
@@ -57,7 +76,7 @@ def of_run(shared: Global, module: Module, helm: Helm, masker: Masker, *, force:
     return replace(whole, chart=plan.chart, from_revision=plan.from_revision, checklist=plan.checklist)
 
 
-def _of_chart(module: Module, compared: Comparison, helm: Helm, masker: Masker, force: bool) -> Plan:
+def _of_chart(module: Module, compared: Comparison, helm: Helm, masker: Masker, force: bool, brought: Brought) -> Plan:
     compared, unknowns = _with_unknown_values(compared, module)
     is_deployed = (not force or module.is_guarded) and compared.is_deployed(module, helm, masker)
     is_committed = is_deployed and not (module.is_guarded and compared.history[-1].is_at_gate)
@@ -77,6 +96,7 @@ def _of_chart(module: Module, compared: Comparison, helm: Helm, masker: Masker, 
             from_revision=latest.header.revision,
         )
     plan = (draft := compared.draft(helm, masker, repairs=force)).plan
+    brought.add(draft)
     plan.unknowns += unknowns
     if compared.installed and not is_a_modules(compared.history[-1]):
         plan.notes.append("No module made this release, so replacing it waits for approval.")
@@ -86,7 +106,7 @@ def _of_chart(module: Module, compared: Comparison, helm: Helm, masker: Masker, 
             if not force:
                 checklist.require_met(guard)
         except checklist.Blocked as blocked:  # settings can be saved all the same, and only a run takes overrides
-            plan.notes.append(f"The module will not be upgraded yet. {blocked}")
+            plan.notes.append(f"The module {module.name} will not be upgraded yet. {blocked}")
         else:
             plan.checklist = guard
     return plan

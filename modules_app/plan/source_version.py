@@ -7,10 +7,10 @@ from pathlib import Path
 from django.conf import settings
 
 from modules_app.config import config_map, inputs, places, sections
-from modules_app.folders import discovery, files
+from modules_app.folders import chart, discovery, files
 from modules_app.models import Global, Module, Phase
 from modules_app.models.sources import place_of
-from modules_app.plan import all_modules, one_module
+from modules_app.plan import all_modules, crd_folder, one_module
 from modules_app.plan.enabled import VETO, decide, flag_of
 from modules_app.runner import scripts
 from modules_app.sources import differences, pins, setting, trees
@@ -18,9 +18,10 @@ from modules_app.sources.differences import FileChange
 from modules_app.sources.pins import History, Pin
 from modules_app.sources.setting import Source
 from modules_app.values.config import ConfigData
+from modules_app.values.violations import Violations
 from project.common.errors import Conflict, Invalid, Problem
 from project.common.masking import Masker
-from project.common.trees import digest
+from project.common.trees import ABSENT, digest, lookup
 from project.operations.planning import Plan, Refusal, listed
 from project.processes import children
 
@@ -61,7 +62,8 @@ def histories(records: pins.Records) -> dict[str, History]:
 def plan_inputs(source: str, installed: dict[str, History], config: ConfigData) -> dict[str, str]:
     shared, modules = Global.get(), list(Module.objects.present())
     own = [each for each in modules if each.source == source]
-    revisions = [[header.uid for header in places.release_of(each.name).history()[-1:]] for each in own]
+    # Not the failed ones: a module that keeps trying would make the plan of its own rollback stale.
+    revisions = [[it.uid for it in places.release_of(each.name).history() if it.status == "deployed"] for each in own]
     return {
         VERSIONS: digest({name: [pin.digest for pin in history[:1]] for name, history in installed.items()}),
         "the modules' folders": digest([(each.name, each.files) for each in modules if not each.source]),
@@ -107,13 +109,19 @@ def of(source: Source, pin: Pin, installed: dict[str, History], masker: Masker) 
     for module in reversed(going):
         reason, module.enabled = reasons.get(module.name, f"It is not in {pin.version} of {source.name}."), True
         parts.append(all_modules.of_removal(module, reason, False, modules, found, masker))
-    for module in (each for each in modules if each.name in shared.enabled_modules):
-        if module.name in own and module.config_error:
-            parts.append(_of_unfit_settings(module))
+    running = [each for each in modules if each.name in shared.enabled_modules]
+    errors = {name: masker.text(_settings_error(each, name in shared.enabled_modules)) for name, each in own.items()}
+    for module in (each for each in running if each.name in own and crd_folder.are_due(each)):
+        with suppress(Problem):  # which its own part reports. These are installed before any module runs
+            found.brought.crds |= {item.name: item.body for item in crd_folder.draft(module, masker).due}
+    for module in running:
+        if error := errors.get(module.name):
+            parts.append(_of_unfit_settings(module, error))
         elif not module.is_held and (reloads or module.name in own):
             parts.append(part := all_modules.of_module(shared, module, False, found, masker, is_new=module.name in own))
             part.notes[:0] = [f"This enables the module {module.name}."] * (module.name not in was_enabled)
             part.notes += module.warnings * (module.name in own)
+            _tell_of_its_guard(module, part)
 
     old = trees.entries_of(source.name, current.digest) if current else {}
     if old is None:
@@ -130,7 +138,7 @@ def of(source: Source, pin: Pin, installed: dict[str, History], masker: Masker) 
         revision=pin.revision,
         digest=pin.digest,
         modules=[
-            *(_change(each, before, changed, shared, undecided, masker) for each in own.values()),
+            *(_change(each, before, changed, shared, undecided, errors[each.name]) for each in own.values()),
             *(ModuleChange(each.name, REMOVED, each.name in shared.enabled_modules) for each in dropped),
         ],
         files=changed,
@@ -208,9 +216,36 @@ def _settle(
     return reasons, undecided
 
 
-def _of_unfit_settings(module: Module) -> Plan:
+def _tell_of_its_guard(module: Module, part: Plan) -> None:
+    """A plan of several modules has no checklist."""
+    warned = (each for each in part.checklist.premises if each.name in part.checklist.warnings)
+    part.notes += [f"The premise {each.name} of {module.name} gives a warning: {each.detail}" for each in warned]
+    if (guard := part.checklist.guard) and (paths := listed(each.path for each in guard.scripts)):
+        part.unknowns.append(f"What the upgrade scripts of {module.name} do when they run is not shown: {paths}.")
+
+
+def _settings_error(module: Module, will_run: bool) -> str:
+    """Under both schemas. Hooks may yet complete or replace values, so with those only the settings count."""
+    if module.config_error:
+        return str(module.config_error)
+    try:  # those of a disabled module too, which stand in nobody's way yet
+        module.layers.with_config(module.config_values, "The ConfigMap")
+    except Invalid as problem:
+        return str(problem)
+    try:
+        if will_run and chart.has_chart(module.folder):
+            module.layers.schemas.check_for_helm(module.values, module.key, "The values for Helm")
+    except Violations as violations:
+        paths = ([str(part) for part in place] for place, _ in violations.found if place)
+        are_set = (lookup(module.config_values, it) is not ABSENT and not module.layers.overrider(it) for it in paths)
+        if not scripts.on_disk(module) or any(are_set):
+            return str(violations)
+    return ""
+
+
+def _of_unfit_settings(module: Module, error: str) -> Plan:
     return Plan(
-        refusals=[Refusal("", "Settings", places.namespace(), module.name, "schema", module.config_error)],
+        refusals=[Refusal("", "Settings", places.namespace(), module.name, "schema", error)],
         unknowns=[f"What {module.name} would do cannot be told. It does not run until its settings fit."],
         also_touches=one_module.namespaces_in_use(module.name, places.release_of(module.name).history()),
     )
@@ -222,15 +257,10 @@ def _change(
     changed: list[FileChange],
     shared: Global,
     undecided: set[str],
-    masker: Masker,
+    error: str,
 ) -> ModuleChange:
     is_changed = any(each.path.startswith(f"{module.folder.name}/") for each in changed)
     earlier = before.get(module.name)
     action = ADDED if not earlier else CHANGED if is_changed or earlier.file_values != module.file_values else UNCHANGED
-    error = module.config_error
-    try:  # those of a disabled module too, which stand in nobody's way yet
-        module.layers.with_config(module.config_values, "The ConfigMap")
-    except Invalid as problem:
-        error = error or str(problem)
     is_enabled = None if module.name in undecided else module.name in shared.enabled_modules
-    return ModuleChange(module.name, action, is_enabled, masker.text(error))
+    return ModuleChange(module.name, action, is_enabled, error)

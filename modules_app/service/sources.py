@@ -75,11 +75,16 @@ def with_available(overviews: Sequence[Overview]) -> list[Overview]:
 
 
 def _asked(overview: Overview) -> Overview:
+    source, current, offers = overview.source, overview.installed, []
     try:
-        versions = trees.available(overview.source)[:MAX_LISTED]
+        versions = trees.available(source)[:MAX_LISTED]
+        # A registry lists only names, and the installed one may stand for something else by now.
+        versions = [
+            trees.resolve(source, each.name) if current and each.name == current.version and not each.revision else each
+            for each in versions
+        ]
     except Problem as problem:
         return replace(overview, error=str(problem))
-    current, offers = overview.installed, []
     for each in versions:
         earlier = next((pin for pin in overview.history if (pin.version, pin.kind) == (each.name, each.kind)), None)
         is_same = bool(earlier) and each.revision in ("", earlier and earlier.revision)

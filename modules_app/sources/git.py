@@ -34,6 +34,10 @@ class GitFailed(Problem):
     title = "The source cannot be read"
 
 
+class _Stopped(GitFailed):
+    """Asking in another way would fare no better."""
+
+
 def versions(source: Source) -> list[Version]:
     with scratch.folder() as folder:
         listing = _Git(source, folder).run("ls-remote", "--heads", "--tags", "--", source.url, seconds=LISTING_SECONDS)
@@ -49,9 +53,10 @@ def versions(source: Source) -> list[Version]:
 
 
 def resolve(source: Source, name: str) -> Version:
-    """As in Git, a tag goes before a branch of the same name. A commit's id is not looked up yet."""
+    """As in Git, a whole commit id goes first, then a tag, then a branch. A commit's id is not looked up yet."""
     listed = versions(source)
-    if found := next((each for each in listed if name in (each.name, _PREFIXES[each.kind] + each.name)), None):
+    found = next((each for each in listed if name in (each.name, _PREFIXES[each.kind] + each.name)), None)
+    if found and not (_COMMIT.fullmatch(name.lower()) and len(name) in (40, 64)):
         return found
     if not _COMMIT.fullmatch(name.lower()):
         raise remote.unknown(source, name, listed)
@@ -86,6 +91,8 @@ class _Git(children.Unconditional):
         ref = _PREFIXES[version.kind] + version.name if version.kind in _PREFIXES else version.revision
         try:
             self.run("fetch", "--quiet", "--no-tags", "--depth=1", "--", source.url, ref)
+        except _Stopped:
+            raise
         except GitFailed:  # a short id, or a server that gives neither single commits nor part of a history
             self.run("fetch", "--quiet", "--", source.url, *(f"+{each}*:{each}*" for each in _PREFIXES.values()))
         try:
@@ -123,7 +130,7 @@ class _Git(children.Unconditional):
                 max_output=tarballs.MAX_UNPACKED_BYTES + (4 << 20),
             )
         except (children.Unstartable, children.OverLimit) as problem:
-            raise GitFailed(f"The source {source.name} cannot be read at {source.url}: {problem}") from None
+            raise _Stopped(f"The source {source.name} cannot be read at {source.url}: {problem}") from None
         if ended.exit_code:
             said = " ".join(ended.stderr.decode(errors="replace").partition("\n\n")[0].replace("fatal: ", "").split())
             cause = http_refusals.without(said, [source.login[1] or source.login[0]] if source.login else [])

@@ -10,6 +10,7 @@ from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 
 from modules_app.config import places
 from modules_app.models import InstalledVersion
+from modules_app.sources.remote import REVISION
 from project.clusters import access
 from project.common.errors import Conflict
 from project.common.trees import Tree
@@ -40,8 +41,7 @@ class Pin(BaseModel):
 
     @property
     def label(self) -> str:
-        is_revision = self.revision.startswith(self.version.lower()) or self.version == self.digest
-        return self.short_revision if is_revision else f"{self.version} ({self.short_revision})"
+        return self.short_revision if self.kind == REVISION else f"{self.version} ({self.short_revision})"
 
     def is_same(self, other: "Pin") -> bool:
         return (self.version, self.revision, self.digest) == (other.version, other.revision, other.digest)

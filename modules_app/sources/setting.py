@@ -124,5 +124,7 @@ def _address(name: str, address: str) -> tuple[str, str, str]:
         if parts.password is not None:
             raise Invalid(f"{wrong} must not hold a password. For SSH, set {variable(name, 'SSH_KEY_FILE')}.")
         return f"{parts.scheme}://{parts.netloc}{parts.path}", "", ""
+    if "@" in parts.path:  # the rest of a password, which would be shown as a part of the address
+        raise Invalid(f"{wrong} has an `@` after a `/`. Put a password into {variable(name, 'PASSWORD')}.")
     url = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path.rstrip('/')}"
     return url, unquote(parts.username or ""), unquote(parts.password or "")

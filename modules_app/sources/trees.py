@@ -7,7 +7,7 @@ from pathlib import Path
 
 from modules_app.folders import packed
 from modules_app.models import Module, SourceTree
-from modules_app.models.sources import place_of, unpacked
+from modules_app.models.sources import KEPT_INSTALLED, place_of, restored
 from modules_app.sources import git, pins, registry, remote, setting
 from modules_app.sources.pins import History, Pin
 from modules_app.sources.remote import REVISION, TAG, Version
@@ -16,7 +16,6 @@ from project.common import scratch
 from project.common.errors import Conflict, Problem, TooLarge
 from project.storage.transactions import writing
 
-KEPT_INSTALLED = 10
 KEPT_PREVIEWED = 10
 
 _GLOBAL_HOOKS = "This version's global-hooks folder is not used. Global hooks come only from GLOBAL_HOOKS_DIR."
@@ -68,7 +67,7 @@ def ensure(source: Source, pin: Pin) -> Path:
             advice = f"Check its address and {setting.variable(source.name, 'PATH')}."
             raise Conflict(f"The source {source.name} gives other files for {pin.label} than it did before. {advice}")
         _keep(source, pin, entries)
-    return unpacked(source.name, pin.digest)
+    return restored(source.name, pin.digest)
 
 
 def roots(histories: Mapping[str, History]) -> tuple[dict[Path, str], dict[str, str]]:

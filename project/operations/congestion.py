@@ -21,7 +21,7 @@ def make_way(now: datetime) -> None:
         claims = Claim.objects.filter(lane__in=lanes, place__lt=waiter.id)
         ahead = Operation.objects.filter(id__in=claims.values("operation"), cancelled_by="")
         doomed = Operation.objects.filter(id__in=[each.id for each in ahead if displaces and displaces(waiter, each)])
-        if _slow(doomed, now).exists():
+        if in_slow_steps(doomed, now).exists():
             while operation := doomed.unfinished().filter(cancelled_by="", ends_as="").first():
                 transitions.cancel(operation, f"the controller, to make way for operation {waiter.id}", now)
 
@@ -31,7 +31,7 @@ def report(now: datetime) -> None:
     waiting = Operation.objects.filter(pool__in=settings.WORKER_POOLS, offered_at__lt=now - SLOW_AFTER).order_by()
     holders: dict[str, dict[int, str]] = {}
     wanted = list(waiting.values_list("pool", "tier", "share").distinct())
-    slow = {each.id: each for each in _slow(Operation.objects.brief(), now)} if wanted else {}
+    slow = {each.id: each for each in in_slow_steps(Operation.objects.brief(), now)} if wanted else {}
     for pool, tier, share in wanted:
         seats = {each.id: each.seat for each in slow.values() if each.runs_in == pool}
         for holder in fairness.in_the_way(Seat(tier, share), seats, settings.WORKER_POOLS[pool]):
@@ -45,6 +45,6 @@ def _condition(pool: str, titles: dict[int, str]) -> notices.Condition:
     return notices.Condition(f"The {pool} pool is full", detail, "warning")
 
 
-def _slow(operations: OperationQuerySet, now: datetime) -> OperationQuerySet:
+def in_slow_steps(operations: OperationQuerySet, now: datetime) -> OperationQuerySet:
     running = operations.filter(state=State.RUNNING)
     return running.filter(steps__state=StepState.RUNNING, steps__started_at__lt=now - SLOW_AFTER)

@@ -108,6 +108,7 @@ class Kind(Generic[R, M]):
     children: StepKind[R, M] | None = None  # `family.JOIN`, if it starts any
     stops_at_first_failure: bool = False  # of a child: those that have not begun by then are called off at once
     is_outdated_by_newer: bool = False  # of its kind and target; then neither it nor its children can be retried
+    takes_an_admin: bool = False  # to request it, and so to take it up again once it has ended
     writes_to_cluster: bool = True
     works_while_observing: bool = False  # whatever it writes, Quarterdeck does not write for it
     removes_its_page: bool = False

@@ -70,10 +70,11 @@ def offered(operation: Operation, actor: Actor) -> set[str]:
     if not actor.is_operator:
         return set()
     question, can_stop = operation.asked, operation.can_be_stopped
+    lacks_role = kinds.of(operation).takes_an_admin and not actor.is_admin
     possible = {
         "approve": question and registry.approvals.may_approve(actor, operation),
         "skip": question and question.skip,
-        "retry": operation.can_retry and not (operation.is_finished and why_outdated(operation)),
+        "retry": operation.can_retry and not (operation.is_finished and (lacks_role or why_outdated(operation))),
         "resume": can_stop and operation.paused_by,
         "pause": can_stop and not operation.paused_by,
         "cancel": can_stop,

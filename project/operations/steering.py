@@ -65,6 +65,8 @@ def retry(actor: Actor, operation_id: int) -> Operation:
     """Ends a back-off now, or takes a failed or cancelled operation up again where it stopped."""
     with writing() as now:
         operation = _steered(actor, "retry", operation_id)
+        if operation.is_finished and kinds.of(operation).takes_an_admin:
+            actor.require(Role.ADMIN, f"retry operation {operation.id}")
         if operation.is_finished and (why := operation.notes.is_spent or rights.why_outdated(operation)):
             raise Conflict(f"Operation {operation.id} cannot be retried. {why}")
         _require(operation.can_retry, operation, "retried")

@@ -23,9 +23,9 @@ class VersionOut(Schema):
 class AvailableOut(Schema):
     version: str
     kind: str = Field(description="tag or branch. An OCI source's `latest` counts as a branch.")
-    revision: str = Field(description="Only Git lists it.")
+    revision: str = Field(description="For an OCI source, only that of the installed tag.")
     installed: bool
-    moved: bool = Field(description="A Git tag that names another commit than when it was installed.")
+    moved: bool = Field(description="A tag with another revision than when it was installed.")
 
 
 class SourceOut(Schema):

@@ -122,6 +122,7 @@ def test_bad_versions_leave_the_running_one_and_a_failing_one_does_not_succeed(p
         ("clash", good | chart("local"), 409, "a module named local and so does the folder"),
         ("template", good | {"modules/010-web/templates/a.yaml": "{{ if }}"}, 409, "parse error"),
         ("schema", good | {"modules/010-web/openapi/config-values.yaml": schema}, 409, "Settings/web"),
+        ("for-helm", good | {"modules/010-web/openapi/values.yaml": schema}, 409, "web.size must be at most 2"),
         ("v1", web("moved"), 409, "has moved"),
     ):
         git.publish(tag, files)
@@ -143,9 +144,54 @@ def test_bad_versions_leave_the_running_one_and_a_failing_one_does_not_succeed(p
     held = api.post(ROLLBACK)
     assert held["needs_approval"] and api.get(f"/operations/{held['id']}")["plan"]["to_version"] == "v2"
     api.post(f"/operations/{held['id']}/cancel")
+    refusal = platform.server.api_as("operator").post(f"/operations/{held['id']}/retry", None, 403)
+    assert "admin" in refusal["detail"]
     api.post("/freezes", scope | {"reason": "Sales week"}, 201)
     assert "Sales week" in api.post(ROLLBACK, None, 409)["detail"]
     assert api.get(SOURCE)["installed"]["version"] == "v1"
+
+
+def test_a_plan_counts_on_the_kinds_and_namespaces_that_other_modules_bring(platform, git):
+    def definition(kind):
+        version = "{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object}}}"
+        names = f"group: {group}, scope: Namespaced, names: {{kind: {kind}, plural: {kind.lower()}s}}"
+        head = "---\napiVersion: apiextensions.k8s.io/v1\nkind: CustomResourceDefinition\n"
+        return f"{head}metadata: {{name: {kind.lower()}s.{group}}}\nspec: {{{names}, versions: [{version}]}}\n"
+
+    group, room = f"{platform.namespace}.example.com", f"{platform.namespace}-room"
+    base = definition("Door") + f"---\n{{apiVersion: v1, kind: Namespace, metadata: {{name: {room}}}}}\n"
+    uses = "".join(
+        f"---\n{{apiVersion: {group}/v1, kind: {kind}, metadata: {{name: a}}}}\n" for kind in ("Door", "Key")
+    )
+    uses += f"---\n{{apiVersion: v1, kind: ConfigMap, metadata: {{name: a, namespace: {room}}}}}\n"
+    late = {"modules/030-late/crds/key.yaml": definition("Key")}
+    git.publish("v1", chart("010-base", base) | chart("020-app", uses) | late | enabled("base", "app", "late"))
+    plan = start(platform, git).preview(UPGRADE, {"version": "v1"})
+    assert plan["refusals"] == []
+    assert {"Door", "Key"} <= {each["kind"] for each in plan["changes"]}
+
+
+def test_a_run_never_mixes_two_versions_and_a_hung_hook_holds_up_no_rollback(platform, git):
+    def hang_in_v2():
+        (hold := platform.folder / "hold").touch()
+        before = len(platform.runs("mark"))
+        api.post("/modules/web/run")
+        eventually(lambda: len(platform.runs("mark")) > before)
+        return hold
+
+    git.publish("v1", web("v1") | enabled("web"))
+    git.publish("v2", web("v2", 'while [ -e "$TREE/hold" ]; do sleep 0.1; done\n') | enabled("web"))
+    change(api := start(platform, git), version="v2")
+    hold, upgrade = hang_in_v2(), api.post(UPGRADE, {"version": "v1"})
+    eventually(lambda: api.get(SOURCE)["installed"]["version"] == "v1")
+    hold.unlink()
+    api.succeeded(upgrade)
+    assert len(platform.revisions("web")) == 2  # none with the chart of v1 and the hook's value of v2
+
+    change(api, version="v2")
+    hang_in_v2()
+    change(api, ROLLBACK)
+    assert editions(platform) == {"edition": "v1", "hooked": "v1"}
 
 
 def test_a_rollback_gets_the_dependency_that_it_had_without_the_repository(platform, git, tmp_path):

@@ -6,14 +6,16 @@ from pathlib import Path
 
 import pytest
 
-from modules_app.folders import packed
+from modules_app.folders import discovery, packed
 from modules_app.models import SourceTree
+from modules_app.service import sources
 from modules_app.sources import differences, trees
 from modules_app.sources.setting import Source
 from project.common import tarballs
 from project.common.errors import Problem
 from project.common.masking import Masker
 from tests.support.chart_servers import LOGIN, PASSWORD, ChartRepository, OciRegistry
+from tests.support.files import write_files
 from tests.support.module_sources import GitSource, OciSource, archive
 
 pytestmark = pytest.mark.django_db(transaction=True)
@@ -61,6 +63,8 @@ def test_a_version_is_pinned_by_its_content_whatever_names_it(published):
 def test_a_moved_tag_is_refused_and_its_old_content_can_be_had_again(published, settings):
     published.publish("v1", TREE)
     pin, moved = choose(published, "v1"), published.publish("v1", TREE | {"new": "x"})
+    offers = sources.with_available([sources.Overview(source_of(published), [pin])])[0].available
+    assert (offers[0].version, offers[0].installed, offers[0].moved) == ("v1", False, True)
     with pytest.raises(trees.Moved, match=f"name the version {moved}"):
         choose(published, "v1", pin)
     assert choose(published, moved, pin).digest != pin.digest
@@ -89,6 +93,35 @@ def test_branches_move_and_short_commits_count(tmp_path):
     assert (choose(git, "main", old).revision, choose(git, first[:8]).revision) == (second, first)
     with pytest.raises(Problem, match="has no commit 0123456"):
         choose(git, "0123456")
+
+
+def test_no_branch_can_pass_for_a_commit(tmp_path):
+    git = GitSource(tmp_path / "repository")
+    reviewed, other = git.publish("v1", TREE), git.publish("v2", TREE | {"new": "x"})
+    git.git("update-ref", f"refs/heads/{reviewed}", other)
+    assert choose(git, reviewed).revision == reviewed
+    git.git("tag", other[0])
+    assert choose(git, other[0]).label == f"{other[0]} ({other[:12]})"
+
+
+def test_a_damaged_copy_is_put_right(tmp_path):
+    git = GitSource(tmp_path / "repository")
+    git.publish("v1", TREE)
+    folder = trees.ensure(source_of(git), pin := choose(git, "v1"))
+    git.go_away()
+    shutil.rmtree(folder / "010-web")
+    (folder / "values.yaml").unlink()
+    (folder / "values.yaml").write_text("webEnabled: false")
+    assert packed.digest(packed.read(trees.ensure(source_of(git), pin))) == pin.digest
+
+
+@pytest.mark.parametrize(("reference", "is_inside"), [("../../shared.yaml", True), ("../../../shared.yaml", False)])
+def test_a_schema_of_a_source_refers_to_nothing_outside_it(tmp_path, reference, is_inside):
+    schemas = {"tree/010-web/openapi/values.yaml": f"$ref: {reference}"}
+    write_files(tmp_path, schemas | dict.fromkeys(("shared.yaml", "tree/shared.yaml"), "type: object"))
+    (found,) = discovery.discover([], 1, sources={tmp_path / "tree": "platform"}).modules
+    assert not found.problem if is_inside else "outside its tree" in found.problem
+    assert not discovery.discover([tmp_path / "tree"], 1).modules[0].problem
 
 
 def test_a_lost_database_is_filled_from_the_unpacked_files_unless_they_were_edited(tmp_path):

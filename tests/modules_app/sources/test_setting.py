@@ -34,6 +34,7 @@ def test_addresses(address, url, login):
         (["a=ssh://-option/x"], {}, "must start with"),
         (["a=ssh://me:hunter2@example.com/x"], {}, "must not hold a password"),
         (["a=https://example.com/x?token=hunter2"], {}, "must not have a `?`"),
+        (["a=https://me:1/hunter2@example.com/x"], {}, "has an `@` after a `/`"),
         (["a=oci://example.com/x:v1"], {}, "without a tag"),
         (["our-own=/x"], {f"{OPTION}PATH": "../up"}, "inside the source"),
         (["our-own=/x"], {f"{OPTION}PASWORD": "hunter2"}, "is not a setting"),
