@@ -122,6 +122,9 @@ def of(source: Source, pin: Pin, installed: dict[str, History], masker: Masker) 
             part.notes[:0] = [f"This enables the module {module.name}."] * (module.name not in was_enabled)
             part.notes += module.warnings * (module.name in own)
             _tell_of_its_guard(module, part)
+            if module.name in own and (unfit := _unfit_for_helm(module)):
+                lack = f"The objects of {module.name} are shown with values that its new hooks have yet to put right."
+                part.unknowns.append(masker.text(f"{lack} {unfit}"))
 
     old = trees.entries_of(source.name, current.digest) if current else {}
     if old is None:
@@ -232,15 +235,20 @@ def _settings_error(module: Module, will_run: bool) -> str:
         module.layers.with_config(module.config_values, "The ConfigMap")
     except Invalid as problem:
         return str(problem)
+    if not will_run or not (violations := _unfit_for_helm(module)):
+        return ""
+    paths = ([str(part) for part in place] for place, _ in violations.found if place)
+    are_set = (lookup(module.config_values, it) is not ABSENT and not module.layers.overrider(it) for it in paths)
+    return str(violations) if not scripts.on_disk(module) or any(are_set) else ""
+
+
+def _unfit_for_helm(module: Module) -> Violations | None:
     try:
-        if will_run and chart.has_chart(module.folder):
+        if chart.has_chart(module.folder):
             module.layers.schemas.check_for_helm(module.values, module.key, "The values for Helm")
     except Violations as violations:
-        paths = ([str(part) for part in place] for place, _ in violations.found if place)
-        are_set = (lookup(module.config_values, it) is not ABSENT and not module.layers.overrider(it) for it in paths)
-        if not scripts.on_disk(module) or any(are_set):
-            return str(violations)
-    return ""
+        return violations
+    return None
 
 
 def _of_unfit_settings(module: Module, error: str) -> Plan:

@@ -21,6 +21,7 @@ FETCHING_SECONDS = 90
 MAX_DOWNLOAD_BYTES = 200 << 20
 
 _COMMIT = re.compile(r"[0-9a-f]{7,64}")
+_GENERAL_ADVICE = re.compile(r"(?<!:)\n\n")  # it follows an empty line. After a colon, the remedy does
 _PREFIXES = {TAG: "refs/tags/", BRANCH: "refs/heads/"}
 _KINDS = {b"100755": packed.PROGRAM, b"120000": packed.LINK}
 _LFS_POINTER = b"version https://git-lfs.github.com/spec/"
@@ -132,7 +133,8 @@ class _Git(children.Unconditional):
         except (children.Unstartable, children.OverLimit) as problem:
             raise _Stopped(f"The source {source.name} cannot be read at {source.url}: {problem}") from None
         if ended.exit_code:
-            said = " ".join(ended.stderr.decode(errors="replace").partition("\n\n")[0].replace("fatal: ", "").split())
+            first = _GENERAL_ADVICE.split(ended.stderr.decode(errors="replace"))[0]
+            said = " ".join(first.replace("fatal: ", "").split())
             cause = http_refusals.without(said, [source.login[1] or source.login[0]] if source.login else [])
             raise GitFailed(f"The source {source.name} cannot be read at {source.url}: {cause[:500] or ended.ending}")
         return ended.stdout

@@ -128,8 +128,10 @@ def test_bad_versions_leave_the_running_one_and_a_failing_one_does_not_succeed(p
         git.publish(tag, files)
         assert cause in api.post(UPGRADE, {"version": tag}, status)["detail"]
     assert "size" in api.preview(UPGRADE, {"version": "schema"})["modules"][0]["settings_error"]
-    git.publish("v2", web("v2") | enabled("web"))
+    awaited = {"modules/010-web/openapi/values.yaml": "{additionalProperties: true, x-required-for-helm: [total]}"}
+    git.publish("v2", web("v2") | enabled("web") | awaited)
     plan = api.preview(UPGRADE, {"version": "v2"})
+    assert not plan["refusals"] and any("web.total is required" in each for each in plan["unknowns"])
     git.publish("v2", web("v2", "exit 1\n") | enabled("web"))
     assert "has moved since the preview" in api.post(UPGRADE, {"plan": plan["id"]}, 409)["detail"]
     assert len(api.get(SOURCE)["history"]) == 1
