@@ -180,7 +180,8 @@ def changing(
         raise StalePlan(f"Someone else changed the settings of {name} after you read them. Nothing was saved.")
     if isinstance(scope, Module) and not scope.path:
         raise Conflict(f"The module {name} has no folder, so its settings would have no effect.")
-    if isinstance(scope, Module) and scope.dropped_by and enabled:
+    enables = enabled or parse_flag((texts or {}).get(scope.key + ENABLED_SUFFIX))
+    if isinstance(scope, Module) and scope.dropped_by and enables:
         raise Conflict(f"The module {name} is not in {scope.dropped_by}. To keep it, roll the source back.")
     if isinstance(scope, Global) and (enabled, maintenance) != (None, None):
         raise Invalid("The global settings have no `enabled` and no `maintenance`.")

@@ -11,6 +11,7 @@ from modules_app.values.names import GLOBAL
 from project.accounts.roles import Actor
 from project.common.errors import Invalid, NotFound
 from project.controls.changes import Change
+from project.operations.planning import listed
 from project.storage import keys
 from project.timeline import kinds
 from project.timeline.models import Entry
@@ -31,12 +32,18 @@ def _diff(entry: Entry) -> str:
 
 def _obstacles(entries: Sequence[Entry]) -> dict[int, str]:
     named = Module.objects.filter(name__in={each.subject.short_name for each in entries}).exclude(path="")
-    present = {GLOBAL, *named.values_list("name", flat=True)}
+    read = {GLOBAL: [GLOBAL]} | {each.name: journal.keys_of(each) for each in named.only("name")}
+    now = journal.last_seen()
 
     def obstacle(entry: Entry) -> str:
-        if entry.subject.short_name not in present:
-            return f"There is no module {entry.subject.short_name} that these settings would reach."
-        return "The settings before it could not be read." * (UNREADABLE in entry.detail["before"].values())
+        name, texts = entry.subject.short_name, entry.detail["texts"]
+        if name not in read:
+            return f"There is no module {name} that these settings would reach."
+        if not (own := texts.keys() & read[name]):
+            return f"No module reads {listed(texts)}. The keys of {name} are {listed(read[name])}."
+        if UNREADABLE in entry.detail["before"].values():
+            return "The settings before it could not be read."
+        return "It has the earlier settings again." * all(now.get(key) == texts[key] for key in own)
 
     return {each.id: obstacle(each) for each in entries}
 

@@ -1,5 +1,6 @@
 """Noting when a target turns unwell, and well again, beside its latest change."""
 
+from collections import defaultdict
 from collections.abc import Collection, Mapping
 from datetime import datetime, timedelta
 
@@ -21,7 +22,7 @@ _ENDINGS = (HEALTHY, HealthTurn.GONE)
 
 
 @prepared.prepared
-def _latest_turns(targets: set[str]) -> QuerySet[HealthTurn, tuple[str, int, str, datetime]]:
+def _turns_of(targets: set[str]) -> QuerySet[HealthTurn, tuple[str, int, str, datetime]]:
     """Oldest first."""
     found = HealthTurn.objects.filter(after__target__in=one_of(targets)).exclude(health=HealthTurn.FAILED)
     return found.values_list("after__target", "id", "health", "at")
@@ -32,25 +33,28 @@ def note(healths: Mapping[str, Health]) -> None:
     if not healths:
         return
     with writing() as now:
-        latest = {turn[0]: turn[1:] for turn in _latest_turns(set(healths))}
+        turns = defaultdict(list)
+        for target, turn_id, state, at in _turns_of(set(healths)):
+            turns[target].append((turn_id, state, at))
         news, blips = {}, {}
         for target, health in healths.items():
-            turn_id, was, since = latest.get(target, (0, HEALTHY, now))
-            if was in UNWELL and health.state not in UNWELL and now - since < BLIP:
-                blips[target] = turn_id
-            elif health.state != was and (health.state in UNWELL or (was in UNWELL and health.state in _ENDINGS)):
+            own = [(0, HEALTHY, now), *turns[target]]
+            while health.state not in UNWELL and own[-1][1] in UNWELL and now - own[-1][2] < BLIP:
+                blips[own.pop()[0]] = target
+            was = own[-1][1]
+            if health.state != was and (health.state in UNWELL or (was in UNWELL and health.state in _ENDINGS)):
                 news[target] = health
         if blips:
-            HealthTurn.objects.filter(id__in=blips.values()).delete()
-            feed.publish(TOPIC, *blips)
+            HealthTurn.objects.filter(id__in=blips).delete()
+            feed.publish(TOPIC, *blips.values())
         for entry in _latest_entries(news):
             add(entry, news[entry.target])
 
 
-def add(entry: Entry, health: Health) -> None:
+def add(entry: Entry, health: Health, at: datetime | None = None) -> None:
     """Of a target that keeps turning, the first turns and the latest are kept."""
     with writing() as now:
-        HealthTurn.objects.create(after=entry, at=now, health=health.state, reason=storable(health.reason, 500))
+        HealthTurn.objects.create(after=entry, at=at or now, health=health.state, reason=storable(health.reason, 500))
         if len(turns := list(entry.turns.values_list("id", flat=True))) > TURNS_PER_ENTRY:
             middle = TURNS_PER_ENTRY // 2
             HealthTurn.objects.filter(id__in=turns[middle : middle + 2]).delete()

@@ -43,6 +43,8 @@ class Kind:
     overlaps: Callable[[Entry, Entry], bool] = field(default=lambda entry, later: True)
     # Where those are, for a change that reaches beyond its own target.
     reaches: Callable[[Entry], Q] = field(default=lambda entry: Q(target=entry.target))
+    # Entries that are later whatever their time says.
+    also_later: Callable[[Entry], Q] = field(default=lambda entry: Q(pk__in=[]))
     is_found_late: bool = False  # by a check, which the turn of health that it caused may have set off
     # Whom pages offer the revert. `revert` checks for itself.
     is_offered_to: Callable[[Actor], bool] = field(default=lambda actor: actor.is_operator)

@@ -1,6 +1,5 @@
 """Finding entries, and what a page of them shows. Nothing here takes a query for each entry but the diffs."""
 
-import re
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -21,8 +20,6 @@ from project.web.authorship import CONTROLLER, HOOK, OUTSIDE
 
 DIFF_SECONDS = 10  # for a whole page, since a diff may read the cluster
 MAX_DIFF = 200_000
-
-_KEY = re.compile(r"[-+ ] *(?:- +)*(?:[\w./-]{1,200}:(?= |$))?")
 
 
 @dataclass(frozen=True)
@@ -105,15 +102,4 @@ def add_diffs(actor: Actor, entries: Sequence[Entry]) -> None:
         if len(diff) > MAX_DIFF:
             kept = diff[:MAX_DIFF].rpartition("\n")[0]
             diff = f"{kept}\n@@ {len(diff) - len(kept):,} more characters are left out @@"
-        entry.diff = diff if actor.is_operator else without_values(diff)
-
-
-def without_values(diff: str) -> str:
-    """Which keys changed, but not from what or to what."""
-
-    def line(text: str) -> str:
-        if not (key := _KEY.match(text)):
-            return text if text.startswith("@@") else ""
-        return text if key[0] == text else f"{key[0]}{' ' * key[0].endswith(':')}…"
-
-    return "\n".join(map(line, diff.split("\n")))
+        entry.diff = diff

@@ -17,6 +17,12 @@ def horizon() -> datetime:
     return timezone.now() - timedelta(days=min(settings.KEEP_CHANGES_DAYS, FOREVER_DAYS))
 
 
+def kept_since(kind: str) -> datetime:
+    """As `horizon`, but also by the count. It is slow among many entries."""
+    times, most = Entry.objects.filter(kind=kind).values_list("at", flat=True), settings.KEEP_CHANGES
+    return max([horizon(), *times[most - 1 : most]])
+
+
 def prune() -> None:
     """Each kind is counted apart, or a hook that keeps changing settings would push last night's upgrade out."""
     ids = Entry.objects.values_list("id", flat=True)

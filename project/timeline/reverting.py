@@ -26,15 +26,16 @@ def reverting(actor: Actor, entry_id: int, asked: Asked) -> Change:
         more = f"; and {len(later) - NAMED} more" * (len(later) > NAMED)
         count = f"{'at least ' * (len(later) == MOST_LATER)}{len(later)} later change{'s' * (len(later) > 1)}"
         change.purpose += f" This also undoes {count}: {named}{more}."
-        change.warnings = [*change.warnings, f"Reverting change {entry.id} also undoes {count}: {named}{more}."]
+        change.warnings = [f"Reverting change {entry.id} also undoes {count}: {named}{more}.", *change.warnings]
     return change
 
 
 def also_undone(actor: Actor, entry: Entry) -> list[Entry]:
     """Oldest first."""
     kind = kinds.named(entry.kind)
-    later = queries.within_reach(actor).filter(Q(at__gt=entry.at) | Q(at=entry.at, id__gt=entry.id))
-    found = later.filter(kind.reaches(entry), kind__in=kind.undoes).order_by("at", "id")[:MOST_LATER]
+    is_later = Q(at__gt=entry.at) | Q(at=entry.at, id__gt=entry.id) | kind.also_later(entry)
+    later = queries.within_reach(actor).filter(is_later, kind.reaches(entry), kind__in=kind.undoes)
+    found = later.order_by("at", "id")[:MOST_LATER]
     overlapping = [each for each in found if kind.overlaps(entry, each)]
     queries.completed([each for each in overlapping if each.kind != entry.kind])
     return [each for each in overlapping if each.can_revert]  # not drift that has been repaired, for instance

@@ -42,6 +42,8 @@ UPGRADE_ANNOTATION = "quarterdeck.io/upgrade"  # of a chart
 # Flux puts these on every object of a release.
 FLUX_LABELS = ("helm.toolkit.fluxcd.io/namespace", "helm.toolkit.fluxcd.io/name")
 REPAIR_OF = "Removed APIs corrected in a copy of revision "  # how such a revision's description begins
+# Descriptions of a revision that was uninstalled. It is `superseded` once the release is installed again.
+UNINSTALLED = ("Uninstallation complete", "superseded by new release")
 
 _ROLLBACK = re.compile(r"Rollback to ([0-9]{1,9})(?: by .+)?")
 _FAILURE = re.compile(r'(Upgrade|Rollback|Release) "[^"]+" failed: |Interrupted: |Stopped before it finished')
@@ -125,6 +127,15 @@ class Header:
 
 def secret_name(release: str, revision: int) -> str:
     return f"sh.helm.release.v1.{release}.v{revision}"
+
+
+def rollback_target(description: str) -> int | None:
+    return int(found[1]) if (found := _ROLLBACK.fullmatch(description)) else None
+
+
+def tells_of_failure(description: str) -> bool:
+    """A rollback that fails marks the revision before it as superseded, even one that had failed."""
+    return bool(_FAILURE.match(description))
 
 
 def hidden_label(path: Path) -> str:
@@ -245,7 +256,8 @@ class Record:
 
     @property
     def uninstalled_at(self) -> datetime | None:
-        return self._time("deleted") if self.header.status == "uninstalled" else None
+        was_uninstalled = self.header.status == "uninstalled" or self.info("description") in UNINSTALLED
+        return self._time("deleted") if was_uninstalled else None
 
     def _time(self, field: str) -> datetime:
         with suppress(ValueError, OverflowError):
@@ -255,8 +267,8 @@ class Record:
     @property
     def replayed_revision(self) -> int | None:
         """The target of the rollback that made this revision."""
-        found = _ROLLBACK.fullmatch(self.info("description"))
-        return int(found[1]) if found and int(found[1]) < self.header.revision and not self.header.writer else None
+        target = rollback_target(self.info("description"))
+        return target if target and target < self.header.revision and not self.header.writer else None
 
     @property
     def is_repair(self) -> bool:
@@ -272,8 +284,7 @@ class Record:
         if (gate := header.labels.get(GATE_LABEL) if header.gate or inherits else "") in (AT_GATE, FAILED_GATE):
             verdict = "failed its health gate" if gate == FAILED_GATE else "never passed its health gate"
             return verdict if header.gate else f"repeats revision {self.replayed_revision}, which {verdict}"
-        # A rollback that fails marks the revision before it as superseded, even one that had failed.
-        return "was never deployed: it failed" if _FAILURE.match(self.info("description")) else ""
+        return "was never deployed: it failed" if tells_of_failure(self.info("description")) else ""
 
     @property
     def kept_chart(self) -> str:

@@ -168,6 +168,7 @@ class DriftedObject(models.Model):
     label = models.TextField()
     state = models.CharField(max_length=10)  # edited or missing
     seen = EncryptedField(default=dict)  # the fields that the manifest sets, to the letter; empty if it is missing
+    paths = EncryptedField(default=list)  # those of them that are edited
     edited_at = models.DateTimeField(null=True)  # as its field manager has it
     manner = models.CharField(max_length=40)  # a digest of who made its latest edit, and to which fields
     repeats = models.PositiveIntegerField(default=0)  # of that manner, in a row

@@ -8,6 +8,7 @@ from datetime import datetime
 
 from django.db import Error
 from django.db.models import QuerySet
+from django.utils import timezone
 
 from project.clusters.terms import Term
 from project.common.errors import Conflict
@@ -174,16 +175,18 @@ class History:
 
     def _entry(self, target: Target, step: Step, generation: int | None, title: str, writer: Writer) -> Entry:
         operation = None if step.has_gap else self._requested(target, step, generation, writer)
+        # Then it may have been Quarterdeck as well, in an operation that cannot be told or is no longer kept.
+        is_unknown = writer.manager == OUR_MANAGER or (step.has_gap and not writer.manager)
         # A clock that differs must not put it before the change that it followed.
         latest = self._entries(target.namespace, target.name).values_list("at", flat=True)[:1]
         return recording.entry(
             self.kind,
             target,
-            # A restored cluster can come to the same generation with another spec.
-            [step.uid, generation, step.after and step.after["spec"]],
+            # `LastSeen` tells whether it was seen before. A restored cluster can come to the same generation again.
+            [step.uid, generation, timezone.now().isoformat()],
             title,
             at=max([writer.moment, *latest]),
-            source=authorship.PERSON if operation else authorship.OUTSIDE,
+            source=authorship.PERSON if operation else authorship.UNKNOWN if is_unknown else authorship.OUTSIDE,
             by=operation.requested_by if operation else "" if writer.manager == OUR_MANAGER else writer.manager,
             operation_id=operation.id if operation else None,
             number=generation,

@@ -33,12 +33,12 @@ class EntryOut(Schema):
     cluster: str = Field(description="Like `namespace`, empty for a module or a stack.")
     namespace: str
     title: str
-    source: str = Field(description="person, hook, controller, outside, or unknown if its operation is no longer kept.")
+    source: str = Field(description="person, hook, controller, outside, or unknown if that cannot be told.")
     by: str = Field(description="The person, token or hook; for `outside` the program, where Kubernetes names it.")
     operation_id: int | None
     can_revert: bool = Field(description="For someone whose role allows it.")
     obstacle: str = Field(description="Why it cannot be reverted.")
-    diff: str = Field(description="A unified diff with secrets masked. Only operators see values in it.")
+    diff: str = Field(description="A unified diff with secrets masked.")
     diff_error: str = Field(description="Why there is no diff.")
     turns: list[HealthTurnOut] = Field(description="How its target's health turned, until its next change.")
 

@@ -1,7 +1,9 @@
 """Keeps the release tables equal to Helm's Secrets. Only the controller writes them."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
+from datetime import datetime
 from functools import partial
 from operator import attrgetter
 
@@ -80,7 +82,7 @@ def _forget_unwanted(term: Term) -> None:
     cluster = term.cluster
     with term.writing():
         if not cluster.listed_at:
-            tables = (Release, Revision, Workload, WorkloadListing)
+            tables = (Release, Revision, Workload, WorkloadListing, DriftedObject)
             deleted = [table.objects.filter(cluster=cluster).delete()[0] for table in tables]
         elif cluster.namespaces:
             rows = (Release.objects.filter(cluster=cluster), Revision.objects.filter(cluster=cluster))
@@ -110,13 +112,14 @@ class Mirror:
     def __init__(self, cluster: str, namespace: str, coverage: Coverage) -> None:
         self._cluster, self._namespace, self._coverage = cluster, namespace, coverage
         self._revisions = Revision.objects.filter(cluster=cluster, **({"namespace": namespace} if namespace else {}))
+        self._lacking: datetime | None = None  # it outlasts a listing that breaks off
 
     def listed(self, pages: Iterator[list[Tree]]) -> None:
         with terms.briefly_connected():
             rows = self._revisions.values_list("namespace", "name", "revision", "uid", "resource_version", "gate")
             unseen = {row[:3]: row[3:] for row in rows}
-            lacking = timeline.lacks_since(self._cluster, self._namespace)
-        is_first = bool(lacking) or not unseen
+            self._lacking = lacking = self._lacking or timeline.lacks_since(self._cluster, self._namespace)
+        is_first = not unseen
         for page in listings.in_turn(pages):
             news = [
                 (header, secret)
@@ -129,7 +132,8 @@ class Mirror:
             ]
             if news:
                 with listings.storing:
-                    self._store({_key(header): self._row(header, secret) for header, secret in news}, quietly=is_first)
+                    self._store({_key(each): self._row(each, secret) for each, secret in news}, is_first_look=is_first)
+        self._lacking = None
         gone = sorted(unseen)  # so that a release's highest revision is the last to go
         for start in range(0, len(gone), PAGE_SIZE):
             self._store(dict.fromkeys(gone[start : start + PAGE_SIZE]))
@@ -181,42 +185,44 @@ class Mirror:
             row.updated_at = record.deployed_at
         return row, Sighting.of(record, secret)
 
-    def _store(self, rows: dict[RevisionKey, Seen | None], *, quietly: bool = False) -> None:
+    def _store(self, rows: dict[RevisionKey, Seen | None], *, is_first_look: bool = False) -> None:
         """None deletes."""
         if not rows:
             return
         with self._coverage.term.writing():
-            deleted: dict[tuple[str, str], Revision] = {}  # the highest of each release
-            for namespace, name, revision in sorted(key for key, seen in rows.items() if seen is None):
-                for row in (found := self._revisions.filter(namespace=namespace, name=name, revision=revision)):
-                    deleted[namespace, name] = row
-                found.delete()
+            before = self._histories(releases := {key[:2] for key in rows})
+            for namespace, name, revision in (key for key, seen in rows.items() if seen is None):
+                self._revisions.filter(namespace=namespace, name=name, revision=revision).delete()
             stored = [seen for seen in rows.values() if seen]
             prepared.insert((row for row, _ in stored), [*_IDENTITY, "revision"], [*_SUMMARY, *_OF_REVISION])
-            releases = {key[:2] for key in rows}
-            gone = self._summarise(releases)
-            timeline.note(stored, [deleted[key] for key in gone & deleted.keys()], quietly=quietly)
+            untouched = (row for key, old in before.items() for row in old if (*key, row.revision) not in rows)
+            gone = releases - self._summarise([*untouched, *(row for row, _ in stored)])
+            erased = timeline.ended(before, stored, gone)
+            for namespace, name in gone | erased.keys():
+                for table in (Release, GuardSettings, DriftedObject) if (namespace, name) in gone else (DriftedObject,):
+                    table.objects.filter(cluster=self._cluster, namespace=namespace, name=name).delete()
+            timeline.note(before, stored, erased, is_first_look=is_first_look, lacking=self._lacking)
             rating.update(self._cluster, releases)
             targets = [Target.release(self._cluster, namespace, name).key for namespace, name in releases]
             feed.publish(rating.TOPIC, *targets)
             waking.wake(*targets)
 
-    def _summarise(self, releases: set[tuple[str, str]]) -> set[tuple[str, str]]:
-        """Returns those that have no revision left."""
+    def _histories(self, releases: set[tuple[str, str]]) -> timeline.Histories:
         namespaces, names = zip(*releases, strict=True)
-        newest: dict[tuple[str, str], Revision] = {}
+        found = defaultdict(list)
         for row in _revisions_among(self._cluster, set(namespaces), set(names)):
-            newest.setdefault((row.namespace, row.name), row)
-        for namespace, name in releases - newest.keys():
-            for table in (Release, GuardSettings, DriftedObject):
-                table.objects.filter(cluster=self._cluster, namespace=namespace, name=name).delete()
+            found[row.namespace, row.name].append(row)
+        return {key: rows for key, rows in found.items() if key in releases}
+
+    def _summarise(self, revisions: list[Revision]) -> set[tuple[str, str]]:
+        """Returns the releases that they belong to."""
+        newest = {(row.namespace, row.name): row for row in sorted(revisions, key=attrgetter("revision"))}
         summaries = (
             Release(**{field.attname: getattr(row, field.attname) for field in Summary._meta.fields})
-            for key, row in newest.items()
-            if key in releases
+            for row in newest.values()
         )
         prepared.insert(summaries, _IDENTITY, _SUMMARY)
-        return releases - newest.keys()
+        return set(newest)
 
 
 def _key(header: records.Header) -> RevisionKey:

@@ -22,6 +22,7 @@ class Migration(migrations.Migration):
                 ("label", models.TextField()),
                 ("state", models.CharField(max_length=10)),
                 ("seen", project.storage.fields.EncryptedField(default=dict)),
+                ("paths", project.storage.fields.EncryptedField(default=list)),
                 ("edited_at", models.DateTimeField(null=True)),
                 ("manner", models.CharField(max_length=40)),
                 ("repeats", models.PositiveIntegerField(default=0)),

@@ -135,7 +135,7 @@ class _Look:
                 row.recorded_at = now
         row.key, row.label = _key(self.finding), storable(masker.text(f"{item.kind} {item.name}"), 400)
         row.revision, row.state, row.seen = self.revision, self.finding.state, self.seen
-        row.edited_at = self._writer(self.paths).at
+        row.paths, row.edited_at = self.paths, self._writer(self.paths).at
         row.save()
         if entry:
             entry.number = row.id

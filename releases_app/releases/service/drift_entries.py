@@ -8,6 +8,7 @@ from django.db.models import OuterRef, Subquery
 from project.accounts import confinement
 from project.accounts.roles import Actor
 from project.common.errors import Conflict, Forbidden
+from project.common.targets import Target
 from project.common.trees import pointer
 from project.controls.changes import Change
 from project.operations.planning import Plan, listed
@@ -24,6 +25,7 @@ from releases_app.releases.requests import RepairRequest
 from releases_app.releases.service import changes
 
 IS_AS_RELEASED = "The object was put back as the release has it."
+ONLY_OTHERS = "This edit was undone, and the object has other edits by now. Repair the release to undo those."
 GONE = "This edit is no longer there: it was undone, or the release has changed since."
 
 
@@ -47,8 +49,7 @@ class _Revert(Change[RepairRequest]):
         edited = known_drift.edited_paths(finding)
         others = [path for path in edited if not known_drift.overlaps(path, self.paths)]
         if finding.live and others == edited:
-            why = "The object has other edits by now. Repair the release to undo those." if edited else IS_AS_RELEASED
-            raise Conflict(f"This change cannot be reverted. {why}")
+            raise Conflict(f"This change cannot be reverted. {ONLY_OTHERS if edited else IS_AS_RELEASED}")
         plan = replace(survey.draft(masker).plan, inputs=survey.inputs)
         if others:
             plan.notes.insert(0, masker.text(f"This also undoes other edits, at {listed(map(pointer, others))}."))
@@ -76,13 +77,19 @@ def _revert(actor: Actor, entry: Entry, asked: kinds.Asked) -> Change:
 def _obstacles(entries: Sequence[Entry]) -> Mapping[int, str]:
     same = {field: OuterRef(field) for field in ("cluster", "namespace", "name", "revision")}
     status = Subquery(Release.objects.filter(**same).values("status"))
-    rows = DriftedObject.objects.filter(id__in=[each.number for each in entries]).annotate(status=status)
-    statuses = dict(rows.values_list("id", "status"))
-    return {
-        each.id: "The release has changed since." if each.number in statuses else GONE
-        for each in entries
-        if statuses.get(each.number or 0) != "deployed"
-    }
+    rows = DriftedObject.objects.filter(id__in=[each.number for each in entries]).annotate(status=status).defer("seen")
+    # With its release, since a restored database can use an id again.
+    known = {(row.id, Target.release(row.cluster_id, row.namespace, row.name).key): row for row in rows}
+
+    def obstacle(entry: Entry) -> str:
+        if not (row := known.get((entry.number or 0, entry.target))):
+            return GONE
+        if row.status != "deployed":
+            return "The release has changed since."
+        is_there = row.state == "missing" or any(known_drift.overlaps(it, row.paths) for it in entry.detail["paths"])
+        return "" if is_there else ONLY_OTHERS
+
+    return {each.id: obstacle(each) for each in entries}
 
 
 kinds.register(

@@ -41,6 +41,16 @@ def test_a_revert_undoes_only_the_later_edits_of_its_own_keys():
     assert reverting.also_undone(COMMAND_LINE, first) == [third]
 
 
+def test_a_revert_that_would_change_nothing_is_not_offered():
+    entries = see({}, {"webShop": "size: 1"}, {}, {"web-shop": "size: 1"})
+
+    assert [each.obstacle[:34] for each in entries] == [
+        "It has the earlier settings again.",
+        "",
+        "No module reads web-shop. The keys",
+    ]
+
+
 def test_replaced_secrets_and_unreadable_text_stay_hidden():
     see({"webShop": "{phrase: open-sesame, password: first-password}"})
     see({"webShop": "{phrase: open-sesame, password: second-password, size: 1}"})

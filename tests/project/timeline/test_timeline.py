@@ -112,23 +112,6 @@ def test_an_entry_of_an_unknown_kind_is_listed_and_refused(day):
     assert client.post(f"/api/v1{path}/revert", {}, "application/json").status_code == 409
 
 
-@pytest.mark.parametrize(
-    ("line", "shown"),
-    [
-        ("+  replicas: 3", "+  replicas: …"),
-        ("-  - name: web", "-  - name: …"),
-        ("+  - first", "+  - …"),
-        ("   spec:", "   spec:"),
-        ("+    see https://example.org", "+    …"),
-        ("+    https://example.org", "+    …"),
-        ("@@ -1 +1 @@ Values", "@@ -1 +1 @@ Values"),
-        ("not a line of a diff", ""),
-    ],
-)
-def test_a_viewers_diff_has_no_values(line, shown):
-    assert queries.without_values(line) == shown
-
-
 def multiply(count):
     """Copies of one entry, a second apart, over 1,000 releases."""
     with connection.cursor() as cursor:
@@ -223,6 +206,14 @@ def test_only_trouble_and_its_end_are_turns():
 
     turn(*["unhealthy", "healthy"] * 30, "degraded")
     assert (len(turns(second)), turns(second)[-1]) == (health.TURNS_PER_ENTRY, "degraded")
+
+
+def test_trouble_that_ends_in_a_blip_of_worse_trouble_has_ended():
+    entry = record("first", minutes_ago=10)
+    turn("degraded", "unhealthy")
+    health.note({WEB.key: Health("healthy")})
+
+    assert turns(entry) == ["degraded", "healthy"]
 
 
 def test_a_change_that_is_found_late_takes_the_turns_that_followed_it():

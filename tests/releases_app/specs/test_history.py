@@ -13,6 +13,7 @@ from project.timeline.kinds import Asked
 from project.timeline.models import Entry
 from releases_app.dogus.observed.specs import SPECS as DOGUS
 from releases_app.installations.observed.specs import SPECS as INSTALLATIONS
+from releases_app.specs.history import OUR_MANAGER
 
 pytestmark = pytest.mark.usefixtures("db")
 TERM = SimpleNamespace(writing=writing)
@@ -41,6 +42,19 @@ def test_a_listing_adds_only_what_happened_while_nothing_watched():
         ("Changed size (in several edits)", "It has the earlier spec again."),
         ("Changed size", ""),
     ]
+
+
+def test_a_restored_cluster_may_come_to_the_same_spec_again():
+    for each in (resource(1, size=1), resource(2, size=2), resource(1, size=1), resource(2, size=2)):
+        DOGUS.listed(TERM, "", [each])
+    assert [title for title, _ in shown()] == ["Created", *["Changed size"] * 3]
+
+
+@pytest.mark.parametrize(("manager", "source"), [("kubectl", "outside"), (OUR_MANAGER, "unknown")])
+def test_what_may_have_been_written_by_quarterdeck_is_not_put_down_to_someone_outside(manager, source):
+    (first := resource(1, size=1))["metadata"]["managedFields"] = [{"manager": manager, "fieldsV1": {"f:spec": {}}}]
+    DOGUS.listed(TERM, "", [first])
+    assert Entry.objects.get().source == source
 
 
 def test_a_resource_of_the_same_name_is_another_one():

@@ -35,7 +35,7 @@ def test_revisions_from_outside_are_listed_and_reverted_with_those_after_them(sh
     assert "-greeting: one\n+greeting: two\n+password: <secret:" in second["diff"]
     assert PASSWORD not in json.dumps([second, third])
     seen = server.api_as("viewer").get(f"/changes/{second['id']}")
-    assert ("+greeting: …" in seen["diff"], "two" in seen["diff"], seen["also_undoes"]) == (True, False, [third["id"]])
+    assert (seen["diff"], seen["also_undoes"]) == (second["diff"], [third["id"]])
     planner = server.api_as("planner")
     assert planner.preview(f"/changes/{second['id']}/revert")["id"] == ""
     planner.post(f"/changes/{second['id']}/revert", status=403)
@@ -49,6 +49,13 @@ def test_revisions_from_outside_are_listed_and_reverted_with_those_after_them(sh
     assert (rollback["source"], rollback["operation_id"]) == ("person", operation["id"])
     assert rollback["by"] == operation["requested_by"]
     shop.api.post(f"/changes/{third['id']}/revert", {"plan": plan["id"]}, 409)
+    assert [each["can_revert"] for each in entries(shop, 4)] == [True, False, True, True]
+
+    shop.helm("uninstall", "--keep-history")
+    shop.helm("upgrade", shop.chart, "--install")  # which leaves the uninstalled revision `superseded`
+    *_, uninstall, install = entries(shop, 6)
+    assert (uninstall["title"].split()[0], "+  greeting: hello" in install["diff"]) == ("Uninstall", True)
+    assert shop.api.preview(f"/changes/{install['id']}/revert")["kind"] == "release.uninstall"
 
 
 def test_a_revert_obeys_freezes_and_approval_rules(shop, server):

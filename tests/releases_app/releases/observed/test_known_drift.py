@@ -71,7 +71,10 @@ def test_a_revert_says_what_else_it_undoes_and_leaves_other_objects(shop):
     assert drifted(shop) == {"Deployment/web": "edited", "Secret/login": "edited"}
     shop.cluster.kubectl("scale", "deployment/web", "--replicas=1", "-n", shop.namespace)
     assert "other edits by now" in shop.api.post(revert(scaled), {}, 409)["detail"]
-    assert len(checked(shop)) == 4
+    assert {each["id"]: each["can_revert"] for each in checked(shop)} == {
+        scaled["id"]: False,
+        **{each["id"]: kind != "ConfigMap" for kind, each in found.items()},
+    }
 
 
 def test_autoscalers_changes_under_way_and_restless_controllers_do_not_flood_it(shop):
