@@ -171,10 +171,16 @@ def _diff(entry: Entry) -> str:
         raise NotFound("Helm no longer keeps the revision before it, so there is nothing to compare with.")
     before, after = (archives.side_of(each) if each else sides.Side() for each in pair)
     plan = sides.compare(before, after, masker := secrecy.masker_for(release, history))
-    old, new = (revisions.hook_objects(each) if each else [] for each in pair)
+    old, new = (_hooks(each) if each else [] for each in pair)
     plan.changes += [ObjectChange(**each) for each in manifests.changes(old, new, masker)]
     chart = manifests.diff(*(each and {"chart": each.chart_label} for each in pair))
     return "\n".join(sections(plan, chart=chart))
+
+
+def _hooks(record: Record) -> list[manifests.Rendered]:
+    """Without tests, which no change runs and which often have random names."""
+    hooks = [hook for hook in record.hooks if hook not in record.tests]
+    return revisions.hook_objects(Record(record.header, {"hooks": hooks}))
 
 
 def _numbered_later(entry: Entry) -> Q:

@@ -7,7 +7,7 @@ import pytest
 from django.utils import timezone
 
 from project.accounts.roles import COMMAND_LINE
-from project.clusters import terms
+from project.clusters import access, terms
 from project.clusters.models import Cluster
 from project.kube.watch import Event
 from project.notifications import endpoints
@@ -17,6 +17,7 @@ from project.storage.transactions import writing
 from project.timeline import queries, retention, reverting
 from project.timeline.models import Entry
 from releases_app.helm import records
+from releases_app.helm.store import ReleaseRef
 from releases_app.releases.controller.mirror import Mirror
 from releases_app.releases.models import Release, Revision
 from releases_app.releases.service.timeline import Past, way_back
@@ -159,6 +160,22 @@ def test_a_revision_from_a_slow_clock_is_still_a_later_one(mirror):
     mirror.changed([Event("ADDED", record(3, "deployed", ago=10))])
 
     assert [each.number for each in reverting.also_undone(COMMAND_LINE, Entry.objects.get(number=2))] == [3]
+
+
+def test_a_diff_has_the_hooks_that_a_change_runs(mirror, monkeypatch):
+    listed(mirror, secret := record(1, "deployed"))
+    made = records.decode(secret)
+    made.payload["hooks"] = [
+        {"events": [event], "manifest": f"{{apiVersion: v1, kind: Pod, metadata: {{name: at-{event}}}}}"}
+        for event in ("pre-install", "test")
+    ]
+    monkeypatch.setattr(ReleaseRef, "history", lambda release: [made.header])
+    monkeypatch.setattr(ReleaseRef, "read", lambda release, revision: made)
+    monkeypatch.setattr(access, "require_reachable", lambda cluster: None)
+
+    queries.add_diffs(COMMAND_LINE, [entry := entries()[0]])
+
+    assert ("+  name: at-pre-install" in entry.diff, "at-test" in entry.diff) == (True, False)
 
 
 def test_a_namespace_that_is_no_longer_watched_is_not_read(mirror):
