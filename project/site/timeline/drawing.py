@@ -78,11 +78,20 @@ def of(entries: Sequence[Entry], *, reaches_now: bool) -> Picture | None:
     for turn in found.select_related("after").defer("after__detail").order_by("at", "id"):
         turns[turn.after.target].append(turn)
     lanes = [
-        Lane(Target.parse(key), [(axis.place(each.at), each) for each in reversed(alike)], [*spells(turns[key], axis)])
+        Lane(
+            Target.parse(key),
+            [(axis.place(_latest(each)), each) for each in reversed(alike)],
+            [*spells(turns[key], axis)],
+        )
         for key, alike in by_target.items()
     ]
     shown = {lane.target for lane in sorted(lanes, key=lambda lane: not lane.spells)[:MOST_LANES]}
     return Picture(axis, [lane for lane in lanes if lane.target in shown], len(lanes) - len(shown))
+
+
+def _latest(entry: Entry) -> datetime:
+    """A deletion has the time at which it was found, but was made before the trouble that it caused."""
+    return min([entry.at, *(turn.at for turn in entry.turns.all())])
 
 
 def spells(turns: Iterable[HealthTurn], axis: Axis) -> Iterator[Spell]:

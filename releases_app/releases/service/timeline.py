@@ -96,7 +96,7 @@ def way_back(entry: Entry, past: Past) -> WayBack:
     if entry.detail.get(UNINSTALL):
         return WayBack(own.revision) if is_gone else WayBack(obstacle="The release has been installed again.")
     if (past.describe(own.revision) or "").startswith(records.REPAIR_OF):
-        return WayBack(obstacle="It only corrected Helm's record, and changed no object.")
+        return WayBack(obstacle="It only corrected Helm's record. The one before names an API that is gone.")
     earlier = sorted((number for number in past.kept if number < own.revision), reverse=True)
     before = next((number for number in earlier if past.was_uninstalled(number) or past.is_sound(number)), None)
     if not before and own.revision > 1:

@@ -223,8 +223,11 @@ def test_a_change_that_is_found_late_takes_the_turns_that_followed_it():
 
     assert [turns(each) for each in (earlier, upgrade, edit)] == [[], [], ["unhealthy"]]
 
+    HealthTurn.objects.update(at=timezone.now() - timedelta(seconds=10))
     remedy, deletion = record("remedy"), record("deletion", kind="drift")
     assert [turns(each) for each in (edit, remedy, deletion)] == [[], [], ["unhealthy"]]
+    (lane,) = drawing.of(queries.completed([deletion, upgrade]), reaches_now=True).lanes
+    assert lane.marks[-1][0] == lane.spells[0].x
 
 
 def test_a_spell_is_drawn_from_its_turn_to_the_next_even_if_that_follows_a_change_on_another_page():
