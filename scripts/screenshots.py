@@ -26,7 +26,7 @@ SETTINGS = {
 def logged_in(server: Server) -> Iterator[Page]:
     with sync_playwright() as playwright:
         browser = chromium.launch(playwright)
-        page = browser.new_page(base_url=server.url, viewport={"width": 1280, "height": 860}, reduced_motion="reduce")
+        page = browser.new_page(base_url=server.url, viewport={"width": 1280, "height": 920}, reduced_motion="reduce")
         page.goto("/")
         page.get_by_label("Name").fill("admin")
         page.get_by_label("Password").fill(server.password)
@@ -87,6 +87,21 @@ def overview(page: Page, cluster: Cluster) -> None:
     save(page, "overview")
 
 
+def break_invoicing(cluster: Cluster) -> None:
+    """With the Helm CLI. The short deadline makes the release unhealthy in seconds, not in ten minutes."""
+    deadline = json.dumps({"spec": {"progressDeadlineSeconds": 2}})
+    cluster.kubectl("-n", "accounting", "patch", "deployment", "invoicing", "-p", deadline)
+    chart = REPOSITORY / "examples" / "charts" / "invoicing"
+    cluster.helm("upgrade", "invoicing", chart, "-n", "accounting", "--set", "crash=true")
+
+
+def timeline(page: Page) -> None:
+    page.goto("/changes")
+    expect(page.locator("#entries")).to_contain_text("help-desk was edited")
+    expect(page.locator("#entries")).to_contain_text("passed its deadline")
+    save(page, "timeline")
+
+
 def main() -> None:
     expect.set_options(timeout=120_000)
     arguments = ["--sandbox", "--examples", REPOSITORY / "examples"]
@@ -99,7 +114,9 @@ def main() -> None:
             plan(page)
             grid(page, site.Site(server, cluster, "analytics"))
             overview(page, cluster)
+            break_invoicing(cluster)
             stack(page, cluster)
+            timeline(page)
 
 
 if __name__ == "__main__":
