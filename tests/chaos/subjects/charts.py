@@ -47,9 +47,9 @@ spec:
 WITH_SCRIPTS = {f"{phase}Upgrade": {"script": f"{phase}.sh"} for phase in PHASES}
 
 
-def described(version, *, is_broken=False, on_failure="rollback"):
+def described(version, *, is_broken=False):
     """The pod of a broken one never gets ready."""
-    impatient = {"gate": {"timeout": "2s", "onFailure": on_failure}}
+    impatient = {"gate": {"timeout": "2s", "onFailure": "rollback"}}
     annotations = {UPGRADE_ANNOTATION: json.dumps(impatient if is_broken else WITH_SCRIPTS)}
     annotations |= {"broken": "yes"} if is_broken else {}
     metadata = {"apiVersion": "v2", "name": "shop", "version": f"{version}.0.0", "annotations": annotations}

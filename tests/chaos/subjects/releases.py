@@ -8,8 +8,6 @@ from tests.releases_app.releases import support
 
 
 class Release(Subject):
-    on_failure = "rollback"  # as a broken chart declares it
-
     def __init__(self, world):
         super().__init__(world)
         self.targets = {f"release:default/{world.namespace}/{self.name}"}
@@ -97,7 +95,7 @@ class Release(Subject):
         return {"edition": self.edition}
 
     def _chart(self, *, is_broken=False):
-        files = charts.described(self._newest, is_broken=is_broken, on_failure=self.on_failure)
+        files = charts.described(self._newest, is_broken=is_broken)
         files |= charts.settings(".Values")
         files |= {"templates/test.yaml": charts.TEST, **charts.workload(self.world.traces)}
         (self.world.charts.folder / (name := f"{self.name}-{self._newest}.tgz")).write_bytes(support.archive_of(files))

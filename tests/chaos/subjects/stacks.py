@@ -7,8 +7,6 @@ STAGE = {"name": "all", "clusters": {"name": "default"}, "approval": True, "test
 class Stack(Release):
     """One release in one stage that has every step. `tests.chaos.stages` has several clusters."""
 
-    on_failure = "hold"  # so that it is the rollout that undoes a broken version
-
     def __init__(self, world):
         super().__init__(world)
         self.targets.add(f"stack:{self.name}")
