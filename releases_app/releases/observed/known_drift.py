@@ -135,7 +135,8 @@ class _Look:
                 row.recorded_at = now
         row.key, row.label = _key(self.finding), storable(masker.text(f"{item.kind} {item.name}"), 400)
         row.revision, row.state, row.seen = self.revision, self.finding.state, self.seen
-        row.paths, row.edited_at = self.paths, self._writer(self.paths).at
+        kept = row.paths if self.finding.is_guess else []  # a guess misses a field that was removed
+        row.paths, row.edited_at = sorted({*map(tuple, kept), *self.paths}), self._writer(self.paths).at
         row.save()
         if entry:
             entry.number = row.id
