@@ -219,6 +219,7 @@ def test_the_theme_is_remembered_and_the_api_docs_load(demo, visit):
 
 
 def test_a_preflight_finds_the_old_invoicing_chart(demo):
+    eventually(lambda: demo.api.get("/releases", namespace="accounting")["count"] == 2)
     (found,) = demo.api.get("/clusters/default/preflight", kube_version="1.36", namespace="accounting")["items"]
 
     assert (found["name"], [each["source"] for each in found["findings"]]) == ("invoicing", ["kubeVersion"])
