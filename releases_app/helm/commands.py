@@ -15,7 +15,7 @@ from project.common.trees import Tree
 from project.kube.client import KubeClient
 from project.processes import children
 from releases_app.helm import binary, manifests, offline, openapi_check, records
-from releases_app.helm.postrender import edits, relay
+from releases_app.helm.postrender import edits, last_newlines, relay
 from releases_app.helm.process import PREVIEW_TIMEOUT, Command, finish
 
 LONGEST_PHASE = max(settings.HELM_TIMEOUT, 3600)  # that a request may ask for
@@ -103,7 +103,8 @@ class Helm:
             self._deploy(deployment, _limit(deployment.flags), extra)
             return
         with self._paused(deployment, extra) as paused:
-            paused.go_on(edits.apply(paused.manifest, self._namespace, rules).text)
+            texts = [planned.manifest, *(str(hook.get("manifest")) for hook in planned.hooks)]
+            paused.go_on(edits.apply(last_newlines.restored(paused.manifest, texts), self._namespace, rules).text)
 
     def start(self, deployment: Deployment, signature: Signature) -> AbstractContextManager[relay.Paused]:
         """Deploys as far as the rendering, without the OpenAPI check. See `skips_openapi_check`."""

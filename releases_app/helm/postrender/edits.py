@@ -29,7 +29,7 @@ _POD_SPEC_PATHS = {
 }
 # A custom kind may share a name with one of these, but not its schema.
 _BUILT_IN_GROUPS = ("", "apps", "batch", "extensions")
-_DOCUMENT_START = re.compile(r"^(?=---(?:\s|\Z))", re.MULTILINE)
+DOCUMENT_START = re.compile(r"^(?=---(?:\s|\Z))", re.MULTILINE)
 _HEADER = re.compile(r"(?:---(?:[ \t]+#.*|[ \t\r]*)\n)?(?:[ \t\r]*(?:#.*)?\n)*")
 
 
@@ -60,10 +60,10 @@ class Result:
 def apply(manifest: str, namespace: str, rules: Rules) -> Result:
     """Documents that need no change pass byte for byte. So do those that cannot be read, for Helm to judge."""
     editor = _Editor(namespace, rules)
-    texts = _DOCUMENT_START.split(manifest)
+    texts = DOCUMENT_START.split(manifest)
     documents = [editor.read(text) for text in texts]
     written = "".join(
-        _rewritten(text, document) if editor.edit(document) else text
+        rewritten(text, document) if editor.edit(document) else text
         for text, document in zip(texts, documents, strict=True)
     )
     notes = list(dict.fromkeys(editor.notes))
@@ -208,7 +208,7 @@ class _QuotingDumper(pyyaml.SafeDumper):
 _QuotingDumper.add_representer(str, _QuotingDumper.represent_text)
 
 
-def _rewritten(text: str, document: Any) -> str:
+def rewritten(text: str, document: Any) -> str:
     header = found[0] if (found := _HEADER.match(text)) else ""
     if text.startswith("---") and not header:  # the content began on the separator's line
         header = "---\n"
