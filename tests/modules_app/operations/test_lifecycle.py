@@ -226,3 +226,15 @@ def test_a_run_by_hand_is_previewed_and_restores_a_deleted_object_and_a_reload_r
     assert (runs_of_a_reload(), bool(platform.rendered("a"))) == (1, True)
     platform.cluster.helm("upgrade", "a", platform.folder / "modules/a", "--namespace", platform.namespace, "--set=x=1")
     assert (runs_of_a_reload(), "x" in platform.rendered("a")) == (1, False)
+
+
+def test_a_text_that_ends_a_template_is_applied_as_a_preview_shows_it(platform):
+    """The repeated `env` name makes the chart go through the post-renderer."""
+    pod = {"containers": [{"name": "a", "image": "a", "env": [{"name": "A", "value": each} for each in "12"]}]}
+    template = {"apiVersion": "v1", "kind": "PodTemplate", "metadata": {"name": "a"}, "template": {"spec": pod}}
+    text = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: text}\ndata:\n  k: |\n    {{ quote 1 }}\n{{- /**/ -}}\n"
+    files = {"modules/a/templates/text.yaml": text, "modules/a/templates/pod.yaml": yaml.dump(template)}
+    platform.start(chart("a"), enabled("a"), files)
+    platform.module("a")
+    assert platform.cluster.config_map(platform.namespace, "text") == {"k": '"1"\n'}
+    assert platform.api.preview("/modules/a/run")["changes"] == []
