@@ -136,12 +136,15 @@ class Play:
         self.strikes, self._struck_at = self.strikes + 1, time.monotonic()
 
     def _attend(self, trials):
-        """Approves stages and wanted losses, and retries what was cancelled. True while operations go on."""
+        """Approves, recovers and retries as a person would. True while operations go on."""
         api, unfinished = self.world.api, self.world.unfinished_operations()
         for operation in (each for each in unfinished if each["needs_approval"]):
             asked = (each for each in self.world.subjects if operation["target"] in each.targets)
             if any(each.approves(operation["question"]) for each in asked):
                 api.post(f"/operations/{operation['id']}/approve", wait=operation["wait_id"])
+        locked_out = {each["target"] for each in unfinished if "when someone recovers" in each["reason"]}
+        for trial in (each for each in trials if each.is_forgotten and locked_out & each.subject.targets):
+            trial.subject.recover_from_wipe()
         for trial in (each for each in trials if each.cancelled):
             if (operation := api.get(f"/operations/{trial.cancelled['id']}"))["finished_at"]:
                 trial.cancelled = None

@@ -1,4 +1,5 @@
 from project.common.trees import at
+from tests.releases_app.releases.support import RELEASES
 
 APPS = "apis/apps/v1"
 # The pause gives faults time to strike while it runs.
@@ -49,7 +50,9 @@ class Subject:
         return sighting.operation
 
     def recover_from_wipe(self):
-        """What a person does before asking again."""
+        """A new database cannot tell its own pending revision from that of a Helm which is still at work."""
+        if any(status.startswith("pending") for status in self.records().values()):
+            self.world.api.finished(self.world.api.post(f"{RELEASES}/{self.world.namespace}/{self.name}/recover"))
 
     def tidy(self):
         """Removes what a round has left that would get in the way of the next."""

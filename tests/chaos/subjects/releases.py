@@ -61,11 +61,6 @@ class Release(Subject):
         self.give_up()
         return self.post(f"{self.path}/uninstall")
 
-    def recover_from_wipe(self):
-        """A new database cannot tell its own pending revision from that of a Helm which is still at work."""
-        if any(status.startswith("pending") for status in self.records().values()):
-            self.world.api.finished(self.world.api.post(f"{self.path}/recover"))
-
     def tidy(self):
         self._outdated = None
         if revision := self._strangers:
