@@ -158,15 +158,15 @@ def test_a_moved_mask_and_a_partial_guess_tell_nothing(shop, planned):
     assert [guess in shown for guess in guesses] == [True] * 3
 
 
-@pytest.mark.parametrize("role", ["planner", "operator"])
-def test_a_local_chart_gets_only_the_mask_of_a_value_from_a_secret(cluster, server, namespace, role):
+@pytest.mark.parametrize(("role", "stand_in"), [("planner", "VALUE-FROM-A-SECRET"), ("operator", "<SECRET:")])
+def test_a_local_chart_gets_only_a_stand_in_for_a_value_from_a_secret(cluster, server, namespace, role, stand_in):
     cluster.kubectl("create", "secret", "generic", "db", f"--from-literal=word={THEIRS}", "-n", namespace)
     web = {"name": "web", "namespace": namespace, "chart": "./app"}
     web["values"] = [{"password": PASSWORD, **printing(loud=".Values.greeting | upper")}]
     web["valuesFrom"] = [{"secret": "db", "key": "word", "path": "greeting"}]
 
     plan = server.api_as(role).preview("/stacks", {"name": namespace, "releases": [web], "charts": local(CHART)})
-    assert plan["id"] == "" and "<SECRET:" in diff_of(plan["releases"][0]["plan"], "printed")
+    assert plan["id"] == "" and stand_in in diff_of(plan["releases"][0]["plan"], "printed")
     assert [secret for secret in (THEIRS, PASSWORD) if secret in json.dumps(plan).lower()] == []
 
 
