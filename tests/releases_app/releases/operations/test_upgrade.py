@@ -171,6 +171,7 @@ def test_a_plan_names_an_api_that_the_cluster_no_longer_serves(shop):
     shop.write_record(37, "failed", old)
     shop.write_record(40, "pending-rollback", old)
 
-    (refusal,) = shop.preview("rollback", revision=37)["refusals"]
+    of_the_record, of_the_target = refusals = shop.preview("rollback", revision=37)["refusals"]
 
-    assert refusal["reason"] == "helm" and "policy/v1beta1" in refusal["message"]
+    assert all(each["reason"] == "helm" and "policy/v1beta1" in each["message"] for each in refusals)
+    assert "repair-record" in of_the_record["message"] and "repair-record" not in of_the_target["message"]
