@@ -12,7 +12,7 @@ from project.web.api import ApiRequest, Paging, Strict
 router = Router(tags=["module sources"])
 
 
-class VersionOut(Schema):
+class SourceVersionOut(Schema):
     version: str = Field(description="As it was named.")
     revision: str = Field(description="The commit, or the digest of the OCI manifest.")
     digest: str = Field(description="Of its files.")
@@ -32,9 +32,9 @@ class SourceOut(Schema):
     name: str = Field(validation_alias="source.name")
     url: str = Field(validation_alias="source.url", description="Without credentials.")
     kind: str = Field(validation_alias="source.kind", description="git or oci.")
-    installed: VersionOut | None
-    previous: VersionOut | None = Field(description="Where a rollback goes.")
-    history: list[VersionOut] = Field(description="Newest first.")
+    installed: SourceVersionOut | None
+    previous: SourceVersionOut | None = Field(description="Where a rollback goes.")
+    history: list[SourceVersionOut] = Field(description="Newest first.")
     modules: list[str]
     available: list[AvailableOut] = Field(description="As the source lists them now, the highest tag first.")
     error: str = Field(description="Why the source's versions cannot be listed.")

@@ -25,7 +25,7 @@ class HealthTurnOut(Schema):
     reason: str
 
 
-class EntryOut(Schema):
+class TimelineEntryOut(Schema):
     id: int
     at: datetime
     kind: str
@@ -43,7 +43,7 @@ class EntryOut(Schema):
     turns: list[HealthTurnOut] = Field(description="How its target's health turned, until its next change.")
 
 
-class EntryDetailOut(EntryOut):
+class EntryDetailOut(TimelineEntryOut):
     also_undoes: list[int] = Field(description="The later changes that a revert would undo with it.")
 
 
@@ -66,7 +66,7 @@ class _Completed(Paging):
         return {**page, "items": entries}
 
 
-@router.get("", response=list[EntryOut])
+@router.get("", response=list[TimelineEntryOut])
 @paginate(_Completed)
 @scopes.aware
 def list_changes(
@@ -89,7 +89,7 @@ def list_changes(
 def get_change(request: ApiRequest, id: int) -> dict[str, Any]:
     queries.add_diffs(request.auth, [entry := queries.get_for(request.auth, id)])
     later = [] if entry.obstacle else reverting.also_undone(request.auth, entry)
-    return {**EntryOut.from_orm(entry).model_dump(), "also_undoes": [each.id for each in later]}
+    return {**TimelineEntryOut.from_orm(entry).model_dump(), "also_undoes": [each.id for each in later]}
 
 
 @router.post("/{int:id}/revert", response=CHANGE_RESPONSES)
