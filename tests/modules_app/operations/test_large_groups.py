@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from modules_app.models import Global, Module, Phase
-from modules_app.operations import converge, steps
+from modules_app.operations import converge, not_applied, steps
 from modules_app.operations.requests import ConvergeMemo
 from project.common.targets import Target
 from project.operations import service, upkeep, worker
@@ -21,6 +21,7 @@ def test_they_are_started_in_batches_and_the_converge_sleeps_until_few_are_left(
     settings.MODULES_NAMESPACE = "modules"
     monkeypatch.setattr(converge, "REQUESTS_PER_TRANSACTION", COUNT - 1)
     monkeypatch.setattr(worker, "membership", Membership())
+    monkeypatch.setattr(not_applied, "left_without_a_chart", lambda module: "")  # it would ask a cluster
     Global.objects.create(id=1, is_settled=True)
     for number in range(COUNT):
         Module.objects.create(name=f"m{number}", order=10, path=str(tmp_path), enabled=True, config_is_known=True)
