@@ -99,7 +99,7 @@ def test_bad_requests_name_their_cause(site):
         (ADMIN, "main/shop", "^1.0", Invalid, "one exact version"),
         (ADMIN, site.url.replace("//", "//me:pw@"), "", Invalid, "must not hold a user name"),
         (OPERATOR, site.url, "", Forbidden, "admin role"),
-        (VIEWER, "main/shop", "", Forbidden, "operator role"),
+        (VIEWER, "main/shop", "", Forbidden, "planner role"),
     ]
     for actor, name, version, kind, cause in refusals:
         with pytest.raises(kind, match=cause):
