@@ -154,10 +154,10 @@ class Play:
 
     def _is_through(self, trials):
         behind = [each for each in self.world.subjects if invariants.shortfall_of(each)]
-        for trial in (each for each in trials if each.is_forgotten and each.ask and each.subject in behind):
+        for trial in (each for each in trials if each.is_forgotten and each.subject in behind):
             with suppress(*_AWAY):  # refused while the mirror is still empty, or since it is under way by itself
                 trial.subject.recover_from_wipe()
-                trial.accepted, trial.is_forgotten = trial.ask(), False
+                trial.accepted, trial.is_forgotten = trial.ask and trial.ask(), False
         # The controller needs a few seconds to notice an edited file.
         is_early = time.monotonic() < self._began_at + 8 and any(each.trap and not each.was_struck for each in trials)
         return not (behind or is_early or self.world.unfinished_operations())

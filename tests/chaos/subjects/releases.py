@@ -16,8 +16,11 @@ class Release(Subject):
         self._before = self._strangers = self._outdated = None
 
     def create(self):
+        """An install that a wipe cut short leaves a failed release, which a person has to upgrade."""
         body = {"namespace": self.world.namespace, "name": self.name, "chart": self._chart()}
-        return self.post(support.RELEASES, body)
+        anyway = {"chart": body["chart"], "overrides": {"healthy": "Its install was cut short."}}
+        install, upgrade = self.post(support.RELEASES, body), self.post(f"{self.path}/upgrade", anyway)
+        return lambda: upgrade() if list(self.records().values()) == ["failed"] else install()
 
     def upgrade(self):
         self.version = self._newest = self._newest + 1
