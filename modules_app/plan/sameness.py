@@ -27,7 +27,7 @@ def holds(record: Record, manifest: str, hooks: Sequence[Tree], common_labels: C
     """Apart from the labels that every object gets. A revision just for those could restart pods and run hooks."""
 
     def bodies(manifest: str, hooks: Sequence[Tree]) -> list[str]:
-        text = "\n---\n".join([manifest, *(str(hook.get("manifest")) for hook in hooks)])
+        text = "\n---\n".join(manifests.with_hooks(manifest, hooks))
         objects = manifests.parse(text, record.header.namespace)
         return sorted(digest(_without(common_labels, item.body)) for item in objects)
 

@@ -103,7 +103,7 @@ class Helm:
             self._deploy(deployment, _limit(deployment.flags), extra)
             return
         with self._paused(deployment, extra) as paused:
-            texts = [planned.manifest, *(str(hook.get("manifest")) for hook in planned.hooks)]
+            texts = manifests.with_hooks(planned.manifest, planned.hooks)
             paused.go_on(edits.apply(last_newlines.restored(paused.manifest, texts), self._namespace, rules).text)
 
     def start(self, deployment: Deployment, signature: Signature) -> AbstractContextManager[relay.Paused]:

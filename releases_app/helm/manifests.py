@@ -2,7 +2,7 @@
 
 import difflib
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -100,6 +100,16 @@ def take_source(document: Any) -> str:
     if source and not annotations:
         del document["metadata"]["annotations"]
     return str(source)
+
+
+def put_source(document: Any, source: str) -> None:
+    """Undoes `take_source`."""
+    if source:
+        document["metadata"].setdefault("annotations", {})[SOURCE_ANNOTATION] = source
+
+
+def with_hooks(manifest: str, hooks: Iterable[Tree]) -> list[str]:
+    return [manifest, *(str(hook.get("manifest")) for hook in hooks)]
 
 
 def objects_in(document: Any, namespace: str, source: str) -> list[Rendered]:

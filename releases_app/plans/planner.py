@@ -83,7 +83,7 @@ def registry_inputs(cluster: str) -> dict[str, str]:
 def pull_secrets_named_in(release: ReleaseRef, record: Record) -> list[str]:
     """A stored manifest is not post-rendered again, but the Secrets that it names may be gone."""
     rules = edits.Rules(pull_secrets.rules(release.cluster))
-    texts = [record.manifest, *(str(hook.get("manifest")) for hook in record.hooks)] if rules.pull_secrets else []
+    texts = manifests.with_hooks(record.manifest, record.hooks) if rules.pull_secrets else []
     needed = ((text, pair) for text in texts for pair in edits.apply(text, release.namespace, rules).secrets)
     return sorted({"/".join(pair) for text, pair in needed if pair[1] in text})
 

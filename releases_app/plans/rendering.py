@@ -109,7 +109,7 @@ def rules_for(intent: Deploy, helm: Helm, raw: Rendering) -> tuple[edits.Rules, 
     deployed = [item.body for item in intent.base.objects] if intent.base and is_patched else []
     as_written = edits.with_repeated_env(deployed, intent.release.namespace)
     rules = edits.Rules(pull_secrets.rules(intent.release.cluster), intent.object_labels, as_written)
-    texts = [raw.manifest, *(str(hook.get("manifest")) for hook in raw.hooks)] if rules.pull_secrets else []
+    texts = manifests.with_hooks(raw.manifest, raw.hooks) if rules.pull_secrets else []
     named = {each for text in texts for each in edits.apply(text, intent.release.namespace, rules).accounts}
     accounts, notes = pull_secrets.of_accounts(intent.release.cluster, sorted(named))
     return replace(rules, accounts=accounts), notes

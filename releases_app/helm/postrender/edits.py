@@ -106,8 +106,7 @@ class _Editor:
             return None
         # Aliases share one value. A label added to it would also appear in the selector that is its alias.
         source, document = manifests.take_source(found[0]), json.loads(json.dumps(found[0]))
-        if source:
-            document["metadata"].setdefault("annotations", {})[manifests.SOURCE_ANNOTATION] = source
+        manifests.put_source(document, source)
         for body in _objects(document):
             if _built_in_kind(body) == "ServiceAccount":
                 self._accounts[self._namespace_of(body), _name(body)] = mappings_at(body, "imagePullSecrets")

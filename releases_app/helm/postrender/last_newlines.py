@@ -40,8 +40,7 @@ def _with_newline(text: str, wanted: set[tuple[Any, ...]]) -> str:
         place, holder, value = _ending(body)
         if place in wanted and value and not value.endswith("\n"):
             holder[place[-1]] += "\n"
-            if source:
-                body["metadata"].setdefault("annotations", {})[manifests.SOURCE_ANNOTATION] = source
+            manifests.put_source(body, source)
             return edits.rewritten(text, body)
     return text
 
