@@ -50,18 +50,18 @@ def removal_is_asked(*, was_enabled: bool | None, earlier_source: str, flag: Fla
 
 def values_for(chart: Chart, values: Tree, installed: Tree | None) -> Tree:
     """Recent addon-operators leave `enabledModules` out, and adding it would change a checksum of the values."""
-    if (
-        installed is None
-        or ENABLED_MODULES in (installed.get(GLOBAL) or {})
-        or chart.mentions(ENABLED_MODULES.encode())
-    ):
+    if installed is None or ENABLED_MODULES in (installed.get(GLOBAL) or {}) or _reads_enabled_modules(chart, values):
         return values
     return {**values, GLOBAL: {key: value for key, value in values[GLOBAL].items() if key != ENABLED_MODULES}}
 
 
+def _reads_enabled_modules(chart: Chart, values: Tree) -> bool:
+    return chart.given(values).mentions(ENABLED_MODULES.encode())
+
+
 def fingerprint(chart: Chart, values: Tree, capabilities: Tree | None) -> str:
     """Of all that a rendering depends on, short of `lookup`."""
-    if not chart.mentions(ENABLED_MODULES.encode()):  # or enabling a module would touch every other
+    if not _reads_enabled_modules(chart, values):  # or enabling a module would touch every other
         values = {**values, GLOBAL: {**values[GLOBAL], ENABLED_MODULES: None}}
     contents = {name: hashlib.sha256(content).hexdigest() for name, content in chart.files.items()}
     return digest(contents, values, capabilities)

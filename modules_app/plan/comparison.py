@@ -49,7 +49,7 @@ class Comparison:
 
     @cached_property
     def fingerprint(self) -> str:
-        capabilities = observed.capabilities() if self.chart.mentions(b"Capabilities") else None
+        capabilities = observed.capabilities() if self._templates.mentions(b"Capabilities") else None
         return desired.fingerprint(self.chart, self.values, capabilities)
 
     def draft(self, helm: Helm, masker: Masker, *, repairs: bool) -> planner.Draft:
@@ -97,6 +97,10 @@ class Comparison:
             siblings=neighbours.siblings,
         )
 
+    @cached_property
+    def _templates(self) -> charts.Chart:
+        return self.chart.given(self.values)
+
     def _output(self, helm: Helm, masker: Masker) -> rendering.Output:
         """Only the first call runs Helm."""
         self._rendered = self._rendered or self.render(self._intent, helm, masker)
@@ -106,9 +110,11 @@ class Comparison:
     def is_adopted_as_it_is(self) -> bool:
         """addon-operator installed these very templates and values. With random parts, rendering cannot tell."""
         installed = self.installed
-        if not installed or records.MODULE_LABEL in installed.latest.header.labels or not self.chart.is_unrepeatable:
+        if not installed or records.MODULE_LABEL in installed.latest.header.labels:
             return False
-        return sameness.is_made_from(installed.latest, installed.values, self.chart, self.values)
+        return self._templates.is_unrepeatable and sameness.is_made_from(
+            installed.latest, installed.values, self.chart, self.values
+        )
 
     def match(self, record: Record) -> str:
         """What `Module.renders_as` holds, once a rendering has shown that the record is what is desired."""
@@ -118,4 +124,4 @@ class Comparison:
         """Without rendering."""
         was_made_from = record.header.writer and record.header.labels.get(records.INPUTS_LABEL) == self.fingerprint
         is_known = was_made_from or module.renders_as == self.match(record) or self.is_adopted_as_it_is
-        return bool(is_known) and not self.chart.uses_lookup
+        return bool(is_known) and not self._templates.uses_lookup

@@ -105,7 +105,8 @@ class Run(Generic[Request_co, Memo_co]):
         self._update(other_namespaces=sorted({*self.operation.other_namespaces, *namespaces}))
 
     def record_plan(self, plan: Plan) -> None:
-        self._update(plan=plan.shown())
+        if (shown := plan.shown()) != self.operation.plan:
+            self._update(plan=shown)
 
     def answer_to(self, question: str) -> Answer | None:
         """What a person said to the wait of this name. It is used up once the step asks under another name."""

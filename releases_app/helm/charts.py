@@ -15,7 +15,7 @@ from typing import Any
 
 from project.common import tarballs, yaml
 from project.common.errors import Conflict, Invalid, TooLarge
-from project.common.trees import Tree, mappings_at, require_portable
+from project.common.trees import Tree, mappings_at, require_portable, texts
 from releases_app.helm import manifests
 from releases_app.helm.records import Damaged, Record
 
@@ -192,14 +192,20 @@ class Chart:
         """By their paths in `unfolded`. Those of subcharts that are switched off are among them."""
         return {name: content for name, content in self.unfolded.files.items() if _CRD_FILE.fullmatch(name)}
 
+    def given(self, values: Tree) -> "Chart":
+        """Only to be asked what it mentions or uses. Values that it may run as templates count as its own."""
+        if not (templates := [text for text in texts(values) if "{{" in text]) or not self.mentions(b"tpl"):
+            return self
+        return Chart({**self.unfolded.files, "given/values.yaml": "\n".join(templates).encode(errors="replace")})
+
     def mentions(self, word: bytes) -> bool:
         return any(word in text for text in self._templates().values())
 
     def may_read(self, key: str) -> bool:
         """False only if no template can depend on this top-level value."""
-        texts = [text for name, text in self.files.items() if name != "Chart.yaml"]
+        contents = [text for name, text in self.files.items() if name != "Chart.yaml"]
         named = re.compile(rb'[."`]' + re.escape(key.encode()) + rb"(?!\w)")
-        return any(named.search(text) or _ALL_VALUES.search(text) for text in texts)
+        return any(named.search(text) or _ALL_VALUES.search(text) for text in contents)
 
     def largest_files(self) -> str:
         """Of those that go into Helm's record."""
@@ -213,9 +219,12 @@ class Chart:
                 yield _text(yaml.load_mapping(described, name).get("name"))
 
     def _templates(self) -> dict[str, bytes]:
-        """With the values, which may go through `tpl`."""
+        """With the values and the other files, which may go through `tpl`."""
         files = self.unfolded.files.items()
-        return {name: text for name, text in files if "templates" in name.split("/") or name.endswith("values.yaml")}
+        found = {name: text for name, text in files if "templates" in name.split("/") or name.endswith("values.yaml")}
+        if all(any(word in text for text in found.values()) for word in (b"tpl", b".Files")):
+            found |= {name: text for name, text in files if b"{{" in text and not name.endswith("README.md")}
+        return found
 
     def _packed(self, name: str) -> "Chart":
         if name not in self._unpacked:

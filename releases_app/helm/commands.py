@@ -77,6 +77,10 @@ def _limit(flags: Flags) -> float:
     return 3 * flags.phase_seconds + 60
 
 
+def _rendering_of(release: Tree) -> Rendering:
+    return Rendering(release.get("manifest", ""), release.get("hooks") or (), records.stored_size(release))
+
+
 class Helm:
     """Runs Helm on one release."""
 
@@ -124,6 +128,11 @@ class Helm:
                 return replace(rendering, needs_openapi_check=False)
         return self._dry_run(deployment)
 
+    def render_new(self, deployment: Deployment) -> Rendering:
+        """An install, by Helm 4 and without the cluster. Unlike `helm template`, it gives the manifest to the byte."""
+        release = self._deploy(deployment, PREVIEW_TIMEOUT, ["--dry-run=client"], offline.NO_CLUSTER)
+        return replace(_rendering_of(release), needs_openapi_check=False)
+
     def render_apart(self, deployment: Deployment) -> Rendering:
         """Without reading the release's records, as revision 1. Helm refuses any other dry run while one is pending."""
         return self._template(deployment, "--dry-run=server", "--take-ownership", *["--validate"] * (self.major == 3))
@@ -152,8 +161,7 @@ class Helm:
         finish(command.run(["test", self._name, "--namespace", self._namespace, "--timeout", command.timeout]))
 
     def _dry_run(self, deployment: Deployment, *extra: str) -> Rendering:
-        release = self._deploy(deployment, PREVIEW_TIMEOUT, ["--dry-run=server", *extra])
-        return Rendering(release.get("manifest", ""), release.get("hooks") or (), records.stored_size(release))
+        return _rendering_of(self._deploy(deployment, PREVIEW_TIMEOUT, ["--dry-run=server", *extra]))
 
     def _capabilities(self, api_versions: Collection[str]) -> list[str]:
         version = self._client.get("/version")["gitVersion"]

@@ -71,8 +71,9 @@ def begin(run: HelmRun, plan: Plan, *, with_helm: bool = False) -> None:
 def settle(run: HelmRun, real: Plan) -> None:
     """Replaces what was begun last with what came of it."""
     run.memo.begun = run.memo.begun_before
-    record(run, real)
-    begin(run, real)
+    with run.writing():
+        record(run, real)
+        begin(run, real)
 
 
 def require_accepted(refusals: Iterable[Refusal], accepted: Iterable[str], ending: str) -> None:

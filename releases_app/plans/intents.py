@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from project.common.trees import Tree
 from releases_app.helm.charts import Chart
@@ -53,6 +54,11 @@ class Deploy(_Intent):
     @property
     def event(self) -> str:
         return "upgrade" if self.base else "install"
+
+    @cached_property
+    def templates(self) -> Chart:
+        """Those of the chart and of the values."""
+        return self.chart.given(self.values)
 
 
 @dataclass(frozen=True)

@@ -69,13 +69,18 @@ def is_abandoned(locked: Header) -> bool:
 
 
 def clear(
-    run: HelmRun, release: ReleaseRef, *, sole_writer: bool = False, finishes_uninstall: bool = False
+    run: HelmRun,
+    release: ReleaseRef,
+    just_read: list[Header] | None = None,
+    *,
+    sole_writer: bool = False,
+    finishes_uninstall: bool = False,
 ) -> list[Header] | Wait:
     """The release's history once it is not locked, or what to wait for. The caller holds the release's lane.
 
     `sole_writer` says that no other Quarterdeck writes this release, so a stamp is ours even if the database forgot it.
     """
-    history = release.history()
+    history = release.history() if just_read is None else just_read
     if not history or not history[-1].is_locked:
         return history
     if not (locked := history[-1]).is_pending and (sole_writer or finishes_uninstall):

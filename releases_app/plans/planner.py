@@ -123,7 +123,7 @@ def _of_deploy(intent: Deploy, helm: Helm, masker: Masker, output: rendering.Out
     if intent.secrets:
         plan.inputs["the values from Secrets"] = digest(masker.secret(list(intent.secrets)))
     is_locked = intent.history and intent.history[-1].is_locked
-    if chart.uses_lookup and not output.varies and not is_locked:
+    if intent.templates.uses_lookup and not output.varies and not is_locked:
         plan.inputs[LOOKED_UP] = digest(output.raw.manifest)
     return made
 

@@ -69,7 +69,7 @@ def output(intent: Deploy, helm: Helm, masker: Masker, raw: Rendering | None = N
     hooks, in_hooks = _post_render_hooks(namespace, raw, rules, helm, notes)
     results = [rendered, *in_hooks]
     objects = manifests.parse(rendered.text, namespace)
-    if varies := chart_tests.varies_outside(intent.chart, objects, hooks):
+    if varies := chart_tests.varies_outside(intent.templates, objects, hooks):
         unknowns.append("The chart can generate random or time-dependent fields. Any such value will differ.")
     return Output(
         raw,
@@ -94,7 +94,7 @@ def to_keep(intent: Deploy, raw: Rendering) -> KeptRendering | None:
 
 def _basis(intent: Deploy) -> str:
     """Empty if only Helm can tell whether it would render the same, or if the rendering holds values from Secrets."""
-    chart, client = intent.chart, access.client(intent.release.cluster)
+    chart, client = intent.templates, access.client(intent.release.cluster)
     if chart.uses_lookup or chart.crd_files or intent.coming_crds or intent.secrets:
         return ""
     served = discovery.fingerprint(client) if chart.mentions(b"Capabilities") else "anything"
@@ -172,12 +172,16 @@ def _render(intent: Deploy, helm: Helm, masker: Masker, definitions: Sequence[Tr
     if blindness.is_on():
         with deployment(intent, masker, _asking_only_for(intent.chart, served | coming)) as given:
             return helm.render_blind(given, served | coming), []
-    is_asked_for = intent.chart.mentions(b"Capabilities") and any(
-        intent.chart.mentions(each.partition("/")[0].encode()) for each in coming
+    is_asked_for = intent.templates.mentions(b"Capabilities") and any(
+        intent.templates.mentions(each.partition("/")[0].encode()) for each in coming
     )
     if not is_asked_for:
         try:
             with deployment(intent, masker) as given:
+                if _needs_no_cluster(intent, helm) and _passes_helms_checks(
+                    intent, helm, raw := helm.render_new(given)
+                ):
+                    return raw, []
                 is_locked = intent.history and intent.history[-1].is_locked
                 return (helm.render_apart(given) if is_locked else helm.render(given)), []
         except HelmFailed as failure:
@@ -187,8 +191,23 @@ def _render(intent: Deploy, helm: Helm, masker: Masker, definitions: Sequence[Tr
                 return _past_the_record(intent, helm, masker, failure), []
     with deployment(intent, masker, _asking_only_for(intent.chart, served | coming)) as given:
         rendering = helm.render_for(given, served | coming)
-    is_blind = intent.chart.uses_lookup and helm.major >= 4
+    is_blind = intent.templates.uses_lookup and helm.major >= 4
     return rendering, ["The chart's `lookup` finds nothing until its CRDs exist, so objects may differ."] * is_blind
+
+
+def _needs_no_cluster(intent: Deploy, helm: Helm) -> bool:
+    """To be rendered exactly as its install will, which saves Helm nearly half of its time."""
+    templates = intent.templates
+    asks = templates.uses_lookup or templates.mentions(b"Capabilities") or intent.chart.fact("kubeVersion")
+    return helm.major >= 4 and not (intent.history or asks or intent.coming_crds) and helm.skips_openapi_check()
+
+
+def _passes_helms_checks(intent: Deploy, helm: Helm, raw: Rendering) -> bool:
+    """Those that it makes with a cluster. Otherwise that run has to name the cause."""
+    if not helm.skips_openapi_check(raw.manifest):
+        return False
+    objects = manifests.parse(raw.manifest, intent.release.namespace)
+    return all(item.name for item in objects) and not outdated_records.unserved(intent.release, objects)
 
 
 def _past_the_record(intent: Deploy, helm: Helm, masker: Masker, failure: HelmFailed) -> Rendering:

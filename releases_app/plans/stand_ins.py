@@ -55,7 +55,7 @@ def render(intent: Deploy, helm: Helm, trusted: Masker) -> tuple[Deploy, Masker,
         raise
     Side(output.objects, hooks=output.hooks, release=intent.release.name).teach(masker.own)
     unknowns = [BLIND, *output.unknowns]
-    if intent.base and intent.chart.mentions(b".Release.Revision"):
+    if intent.base and intent.templates.mentions(b".Release.Revision"):
         unknowns.append("In this preview `.Release.Revision` is 1.")
     if not masks.real:
         return intent, masker, replace(output, unknowns=unknowns)

@@ -172,11 +172,12 @@ class _Check:
         self.masker.learn_objects(item.body for item in objects)
         found, doubts = list(self.move.in_rendering(objects)), list(self.move.doubts(objects))
         at_risk = {version for version, _ in self.move.leaving} - {each.api_version for each in found}
-        if chart.uses_lookup and (named := sorted(each for each in at_risk if chart.mentions(each.encode()))):
+        templates = chart.given(values)
+        if templates.uses_lookup and (named := sorted(each for each in at_risk if templates.mentions(each.encode()))):
             doubts.append(
                 f"The chart names {listed(named)}, and its `lookup`, which finds nothing here, may pick that."
             )
-        if simulation.asks_otherwise(chart):
+        if simulation.asks_otherwise(templates):
             doubts.append("The chart reads `APIVersions` other than by `Has` in a template, which cannot be simulated.")
         return _Outcome(objects, found, doubts)
 
@@ -184,7 +185,7 @@ class _Check:
         try:
             return simulation.render(self.release, chart, values, platform, is_upgrade=bool(self.base))
         except HelmFailed as failure:
-            if failure.transient or not (self.base and chart.uses_lookup):
+            if failure.transient or not (self.base and chart.given(values).uses_lookup):
                 raise
         # Many charts refuse an upgrade unless `lookup` finds the password that they made.
         return simulation.render(self.release, chart, values, platform, is_upgrade=False)

@@ -141,10 +141,12 @@ def planned(
     return Done(plan.headline + warned, made.guard.needless if made.guard else ())
 
 
-def as_planned(run: ReleaseRun[ReleaseRequest], *, finishes_uninstall: bool = False) -> list[Header] | Wait | Repeat:
+def as_planned(
+    run: ReleaseRun[ReleaseRequest], just_read: list[Header] | None = None, *, finishes_uninstall: bool = False
+) -> list[Header] | Wait | Repeat:
     """The history, if the release is unlocked and still as the plan found it."""
     release = run.request.release
-    if isinstance(history := locks.clear(run, release, finishes_uninstall=finishes_uninstall), Wait):
+    if isinstance(history := locks.clear(run, release, just_read, finishes_uninstall=finishes_uninstall), Wait):
         return history
     if _inputs_apart_from_own(run, history) != run.memo.inputs:
         return Repeat("plan", "The release changed after the plan was made.")
@@ -172,8 +174,8 @@ def applied(
     """The second step. `made` finds the revision that an earlier attempt completed, and `change` applies a draft."""
     release = run.request.release
     access.require_reachable(release.cluster)
-    if not (revision := made(release.history())):
-        if not isinstance(history := as_planned(run), list):
+    if not (revision := made(found := release.history())):
+        if not isinstance(history := as_planned(run, found), list):
             return history
         if question := change(history):
             return question

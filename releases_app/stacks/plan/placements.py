@@ -125,7 +125,7 @@ def _of_deploy(wish: Wish, look: Look, before: Brought, masker: Masker) -> Drawn
     may_be_same = look.is_as_wished is None and not (plan.writes or plan.refusals)
     if may_be_same and intent.base and (blindness.is_on() or _renders_the_same(intent.base, draft.output)):
         return _unchanged(wish, look, unknowns=plan.unknowns * blindness.is_on())
-    if before.apps and intent.chart.uses_lookup:
+    if before.apps and intent.templates.uses_lookup:
         plan.inputs.pop(planner.LOOKED_UP, None)
         plan.unknowns.append("Its `lookup` may find more once the releases that it needs have changed.")
     if not wish.stack:

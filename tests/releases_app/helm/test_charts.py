@@ -71,3 +71,19 @@ def test_a_rebuilt_chart_may_not_delete_an_object_of_unknown_origin():
 
     with pytest.raises(charts.SourceNeeded, match="Service cache"):
         charts.require_own(record, record.objects)
+
+
+@pytest.mark.parametrize(
+    ("template", "file", "value", "looks_up"),
+    [
+        ("{{ tpl .Values.a . }}", "", "{{ lookup }}", True),
+        ("{{ tpl .Values.a . }}", "{{ lookup }}", "a lookup table", False),
+        ("{{ .Values.a }}", "", "{{ lookup }}", False),
+        ('{{ tpl (.Files.Get "a") . }}', "{{ lookup }}", "", True),
+        ('{{ .Files.Get "a" }}', "{{ lookup }}", "", False),
+    ],
+)
+def test_values_and_files_count_as_templates_where_the_chart_may_run_them(template, file, value, looks_up):
+    chart = charts.unpack(archive_of({**CHART, "templates/a.yaml": template, "a": file}), "It")
+
+    assert chart.given({"a": [value]}).uses_lookup is looks_up
