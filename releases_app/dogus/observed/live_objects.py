@@ -3,7 +3,7 @@
 from project.common.errors import Conflict
 from project.common.trees import Tree, at, mapping_at, mappings_at, merge
 from project.kube import discovery
-from project.kube.client import APPLY_PATCH, KubeClient, resource_path
+from project.kube.client import APPLY_PATCH, JSON, KubeClient, resource_path
 from releases_app.dogus.desired import objects, routes, support
 from releases_app.dogus.desired.spec import Spec
 
@@ -52,6 +52,10 @@ def put(client: KubeClient, spec: Spec, wanted: Tree) -> None:
         client.create(path(kind, spec.namespace), _without_removed(wanted))
     elif kind != CLAIM:
         client.replace(path(kind, spec.namespace, spec.name), replacement(live, wanted))
+
+
+def rehearse_creation(client: KubeClient, spec: Spec, wanted: Tree) -> None:
+    client.send("POST", path(wanted["kind"], spec.namespace), _without_removed(wanted), JSON, {"dryRun": "All"})
 
 
 def replacement(live: Tree, wanted: Tree) -> Tree:

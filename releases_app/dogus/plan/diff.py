@@ -1,11 +1,13 @@
 """A dogu's objects before and after a change. An upgrade is tried on the live Deployment: edits show as undone."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 
 from project.common.errors import Problem
 from project.common.trees import Tree, merge
 from project.kube.client import JSON, KubeClient
+from project.kube.errors import ApiError
 from releases_app.dogus import image
 from releases_app.dogus.desired import ecosystem, network, objects
 from releases_app.dogus.desired.descriptor import Descriptor
@@ -44,6 +46,9 @@ def of_change(client: KubeClient, spec: Spec, seen: Namespace, target: Descripto
             if problem.transient:
                 raise
             notes.append(f"The diff is between the descriptors, as the dry run of the Deployment failed. {problem}")
+    elif not live:
+        with suppress(ApiError):  # only for its warnings: the install first makes what the Deployment needs
+            live_objects.rehearse_creation(client, spec, _deployment(after))
     return before, after, notes
 
 
@@ -82,11 +87,14 @@ def _sides(spec: Spec, seen: Namespace, wanted: list[Tree]) -> tuple[Side, Side]
 def _with_live_deployment(
     client: KubeClient, spec: Spec, target: Descriptor, live: Tree, sides: tuple[Side, Side]
 ) -> list[Side]:
-    wanted = next(item.body for item in sides[1].objects if item.kind == live_objects.DEPLOYMENT)
-    wanted = objects.marked(wanted, target.version, "(a new mark)")
+    wanted = objects.marked(_deployment(sides[1]), target.version, "(a new mark)")
     address = live_objects.path(live_objects.DEPLOYMENT, spec.namespace, spec.name)
     outcome = client.send("PUT", address, live_objects.replacement(live, wanted), JSON, {"dryRun": "All"})
     return [_with(side, body, spec) for side, body in zip(sides, (live, outcome), strict=True)]
+
+
+def _deployment(side: Side) -> Tree:
+    return next(item.body for item in side.objects if item.kind == live_objects.DEPLOYMENT)
 
 
 def _with(side: Side, deployment: Tree, spec: Spec) -> Side:

@@ -94,6 +94,15 @@ def test_an_install_needs_only_its_plan(api, publish):
     assert "`name` are needed" in api.post("/dogus", {"namespace": NAMESPACE}, 422)["detail"]
 
 
+def test_the_plan_of_an_install_has_the_warnings_of_the_cluster(api, publish, real_cluster):
+    publish("wiki", "1.0-1")
+    path, label = f"/api/v1/namespaces/{NAMESPACE}", "pod-security.kubernetes.io/warn"
+    real_cluster.api.patch(path, {"metadata": {"labels": {label: "restricted"}}})
+    request, warning = {"namespace": NAMESPACE, "name": "official/wiki"}, "The cluster warns: would violate PodSecurity"
+    eventually(lambda: warning in " ".join(api.preview("/dogus", request)["notes"]))
+    real_cluster.api.patch(path, {"metadata": {"labels": {label: None}}})
+
+
 def test_a_plan_supplies_what_is_left_out_and_refuses_what_differs(api):
     plan = api.preview(f"{HERE}/db/upgrade", {"version": " 2.0-1 "})
     assert api.preview(f"{HERE}/db/upgrade", {"plan": plan["id"]})["chart"] == "official/db 2.0-1"
