@@ -74,6 +74,11 @@ def _settle(source: Charts, module: str, wanted: Remote, fitting: Sequence[Tree]
     noted = next((each for each in known if each.key == key), None)
     first = {"repository": wanted.repository, "version": noted.version, "archive": noted.archive_id} if noted else None
     archive, found = _fetch(source, wanted, running or first or next(iter(fitting), {}))
+    if running and running.get("archive", archive) != archive:
+        raise Problem(
+            f"Version {found.version} was published again since the release got it, and the first archive is no longer "
+            "kept. Name another version, or put the archive that you want into the module's charts/ folder."
+        )
     if noted and noted is known[0] and noted.archive_id == archive:
         return archive, found
     with writing() as now:

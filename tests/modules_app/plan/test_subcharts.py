@@ -95,6 +95,24 @@ def test_a_declaration_gets_the_same_archive_again_also_with_no_network(db, tmp_
         whole("^2")
 
 
+def test_a_version_that_was_published_again_does_not_reach_a_release_after_a_lost_database(platform, cluster, tmp_path):
+    def start():
+        platform.start()
+        platform.api.post("/repositories", {"name": "main", **site.settings}, 201)
+
+    with ChartRepository(tmp_path / "site") as site:
+        site.publish(CACHE, "1.0.0")
+        platform.write(enabled("web"), module("web", "1.0.0", "@main"))
+        start()
+        eventually(lambda: platform.revisions("web") == ["deployed"])
+        platform.server.stop()
+        site.publish({**CACHE, "templates/map.yaml": CACHE["templates/map.yaml"].replace("version:", "new:")}, "1.0.0")
+        start()
+
+        platform.error_of("web", "Version 1.0.0 was published again")
+        assert cluster.config_map(platform.namespace, "web") == {"version": "1.0.0"}
+
+
 @pytest.mark.slow
 def test_only_the_latest_choices_and_their_archives_are_kept(db, tmp_path, monkeypatch):
     monkeypatch.setattr(subcharts, "KEPT_CHOICES", 2)
