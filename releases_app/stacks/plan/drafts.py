@@ -17,7 +17,7 @@ from releases_app.plans import blindness, clearance
 from releases_app.stacks.desired.wishes import Wish
 from releases_app.stacks.models import Placement, Rollout
 from releases_app.stacks.observed import standing
-from releases_app.stacks.plan import looks, placements
+from releases_app.stacks.plan import aliases, looks, placements
 from releases_app.stacks.plan.looks import Look
 from releases_app.stacks.plan.placements import Brought, Drawn
 
@@ -27,6 +27,7 @@ _ACTIONS = {Action.INSTALL: CREATE, Action.UNINSTALL: DELETE}
 
 def draw(actor: Actor, wished: Sequence[Wish], *, is_cleared: bool = False) -> list[Drawn]:
     """In the order of the wishes. `is_cleared` says that someone has applied them who may."""
+    aliases.refuse(wished)
     seen, by_key = looks.at_all(actor, wished), {wish.key: wish for wish in wished}
     drawn, brought = dict[str, Drawn](), dict[str, Brought]()
 

@@ -9,6 +9,7 @@ from releases_app.helm.records import MODULE_LABEL, STACK_LABEL
 from tests.releases_app.stacks.support import APP, BROKEN, Stack, actions, holding, local
 from tests.support.custom_kinds import CRDS
 from tests.support.files import write_files
+from tests.support.proxy import write_kubeconfig
 from tests.support.server import Api
 from tests.support.stateful import Widgets, claim, claims, config_map
 from tests.support.waiting import eventually
@@ -344,3 +345,17 @@ def test_a_rollout_is_on_the_timeline_and_its_revert_is_its_undo(stack):
 
     assert stack.settings() == ["one"]
     assert [each["can_revert"] for each in entries("stack")] == [False, False, True]
+
+
+def test_a_release_does_not_go_to_one_cluster_under_two_names(stack, cluster, tmp_path):
+    kubeconfig = write_kubeconfig(tmp_path / "alias.json", cluster).read_text()
+    stack.api.post("/clusters", {"name": "alias", "kubeconfig": kubeconfig}, 201)
+    stack.api.wait_for("/clusters/alias", status="connected")
+    stages = [{"clusters": {"name": name}} for name in ("default", "alias")]
+
+    refused = stack.request(stack.release(), stages=stages, status=422)
+    apart = stack.preview(*(stack.release(name, stages=[name]) for name in ("default", "alias")), stages=stages)
+    assert stack.api.http.delete("/clusters/alias").is_success
+
+    assert "default and alias are two names for one cluster" in refused["detail"]
+    assert actions(apart) == [("default", "default", "install"), ("alias", "alias", "install")]
