@@ -88,7 +88,7 @@ def clear(
     forgotten = sole_writer and locked.writer and idle_seconds(locked) > settings.LEASE_SECONDS
     # Its Helm is dead: that ran only while its operation held the lane, which the caller holds now.
     if (writer := writer_of(release, locked)) or forgotten:
-        unlock(run, release, history, "Interrupted: the Quarterdeck worker that ran Helm was stopped.", writer)
+        unlock(run, release, history, "Interrupted: Quarterdeck's run of Helm was cut short.", writer)
     elif is_abandoned(locked) and not has_running_hook(release, locked):
         why = f"Unlocked by Quarterdeck after {idle_seconds(locked) / 60:.0f} minutes without a writer."
         unlock(run, release, history, why)

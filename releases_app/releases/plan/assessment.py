@@ -24,7 +24,7 @@ from releases_app.guards.semver_ranges import SEMVER
 from releases_app.helm import archives, store
 from releases_app.helm.charts import Chart
 from releases_app.helm.manifests import WORKLOADS, Rendered
-from releases_app.helm.records import Header, Record
+from releases_app.helm.records import Damaged, Header, Record
 from releases_app.helm.store import ReleaseRef
 from releases_app.live_objects import checkup
 from releases_app.plans import losses
@@ -125,7 +125,7 @@ def of_upgrade(draft: Draft, overrides: Mapping[str, str], gate: Gate = _USUAL_G
 
     good = committed(intent.history)
     installed = str((base if good == base.header else release.read(good.revision)).chart_metadata.get("version"))
-    touched = {change.identity for change in draft.plan.changes}
+    touched = _touched(draft, objects)
     gated = _gated(objects, base, checked, touched)
     is_watched = declaration.is_strict or any(item.identity in touched for item in gated)
     guard = _gate(declaration, gate, gated, is_watched=is_watched)
@@ -148,7 +148,7 @@ def of_rollback(draft: Draft, gate: Gate) -> Assessment:
     assert isinstance(intent, Rollback) and intent.base
     release, base, target = intent.release, intent.base, intent.target
     checked = checkup.health_of(access.client(release.cluster), neighbours.rolling(base.objects))
-    gated = _gated(target.objects, base, checked, {change.identity for change in draft.plan.changes})
+    gated = _gated(target.objects, base, checked, _touched(draft, target.objects))
     declaration = declarations.read("", "", release.namespace)
     with suppress(Invalid):
         annotation = declarations.annotation_of(target.chart_metadata)
@@ -173,6 +173,18 @@ def _gate(declaration: Declaration, gate: Gate, workloads: Sequence[Rendered], *
         timeout=gate.timeout or declaration.timeout or settings.GATE_TIMEOUT,
         stable_for=settings.GATE_STABLE_FOR * is_watched if declaration.stable_for is None else declaration.stable_for,
     )
+
+
+def _touched(draft: Draft, objects: Sequence[Rendered]) -> set[tuple[str, ...]]:
+    """A run of Helm that failed may have written a workload already, which then is not among the plan's changes."""
+    intent, base = draft.intent, draft.intent.base
+    touched: set[tuple[str, ...]] = {change.identity for change in draft.plan.changes}
+    for header in intent.history[intent.history.index(store.last_deployed(intent.history)) :]:
+        with suppress(Damaged):
+            record = base if base and base.header == header else intent.release.read(header.revision)
+            was = {item.identity: item.body for item in record.objects}
+            touched |= {item.identity for item in objects if item.body != was.get(item.identity)}
+    return touched
 
 
 def _gated(

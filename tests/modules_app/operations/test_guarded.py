@@ -26,6 +26,9 @@ spec:
         - name: main
           image: %s
           command: [sh, -c, {{ (get .Values .Release.Name).command | toJson }}]
+          {{- with (get .Values .Release.Name).probe }}
+          readinessProbe: {exec: {command: [{{ quote . }}]}}
+          {{- end }}
           env: [{name: VERSION, value: {{ .Chart.Version }} }]
           volumeMounts: [{name: shared, mountPath: /shared}]
 """
@@ -169,6 +172,26 @@ def test_a_forgotten_rollback_does_not_undo_a_persons_failed_upgrade(platform, t
     platform.api.finished({"id": platform.module("web", "held")["operation_id"]})
     assert platform.revisions("web") == revisions
     platform.configure(web="command: sleep 3603")
+    platform.module("web")
+
+
+def test_an_upgrade_that_helm_left_half_way_still_has_to_pass_its_gate(platform, tmp_path):
+    platform.server.stop()
+    cut_short = (
+        f'touch {tmp_path}/cut; {helm_binary()} "$@" --wait --timeout 1s 2>&1; echo connection reset >&2; exit 1'
+    )
+    once = f'case "$*" in *--dry-run*) ;; upgrade*) [ -e {tmp_path}/cut ] || {{ {cut_short}; }};; esac'
+    (helm := tmp_path / "helm").write_text(f'#!/bin/sh\n{once}\nexec {helm_binary()} "$@"\n')
+    helm.chmod(0o755)
+    platform.start(QUARTERDECK_HELM=helm)
+    platform.settle()
+    good = platform.cluster.history(platform.namespace, "web")[-1][0]
+
+    platform.configure(web="{command: sleep 3604, probe: 'false'}")
+
+    assert f"goes back to revision {good}" in platform.module("web", "rolled back")["error"]
+    assert platform.cluster.history(platform.namespace, "web")[-1] == (good + 3, "deployed")
+    platform.configure(web="command: sleep 3605")
     platform.module("web")
 
 

@@ -1,5 +1,7 @@
 """The health gate of installs, revisions that failed theirs, and what retries leave of the history."""
 
+import json
+
 import pytest
 
 from project.common.trees import mapping_at
@@ -17,6 +19,20 @@ def gates(shop):
 def installed(shop):
     shop.install(SOUND, RAW)
     shop.api.wait_for(shop.path, health="healthy")
+
+
+@pytest.mark.parametrize(("verb", "good"), [("upgrade", SOUND), ("rollback", AILING)])
+def test_a_workload_that_a_failed_run_of_helm_has_changed_already_is_still_gated(shop, verb, good):
+    shop.install(good, RAW)
+    if verb == "rollback":
+        shop.upgrade_with_cli(**SOUND)
+    shop.api.wait_for(shop.path, health="healthy")
+    again = ["1"] if verb == "rollback" else [shop.chart, "--values=-"]
+    with pytest.raises(AssertionError, match=r"deadline|not ready"):
+        shop.helm(verb, *again, "--wait", "--timeout=1s", input=json.dumps(AILING))
+
+    asked = {"revision": 1} if verb == "rollback" else {"values": AILING}
+    assert "Not healthy within" in shop.fail(verb, timeout=1, **asked)["error"]
 
 
 def test_a_revision_that_failed_its_gate_is_marked_and_is_no_default_to_go_back_to(shop):
