@@ -44,7 +44,8 @@ def follow(client: Client, operation_id: int, timeout: float, *, through_approva
             return operation, Exit.TIMED_OUT
         pause = UNCHANGED_POLL_SECONDS if operation["progress"] == seen else SHORTEST_POLL_SECONDS
         pause = min(pause, (time.monotonic() - began) / 2)  # a short operation is not kept waiting
-        pause = min(max(pause / 2, (asked_at - began) / 40), rollout_progress.SECONDS) if is_busy else pause
+        if is_busy:
+            pause = min(max(pause / 2, (asked_at - began) / 40, releases.seconds_left), rollout_progress.SECONDS)
         time.sleep(max(min(asked_at + pause, until) - time.monotonic(), 0))
         seen = operation["progress"]
 

@@ -7,6 +7,7 @@ from project.common.trees import Tree
 from project.ctl.client import Client
 
 SECONDS = 2
+_SECONDS_PER_RELEASE = 0.05  # what Helm takes just to start
 _KIND = "stack.rollout"
 _WITH_CHILDREN = ("deploy", "test", "finish", "undo", "children")
 _SHARE_OF_TIME = 0.03  # the answer is long for a large stack
@@ -38,6 +39,12 @@ class Releases:
         self._states: dict[int, str] = {}  # by the id of its operation
         self._asked: set[tuple[int, str]] = set()
         self._question, self._next_at = "", 0.0
+        self._earliest_end = 0.0
+
+    @property
+    def seconds_left(self) -> float:
+        """A low guess, during which there is no need to ask whether the rollout has ended."""
+        return self._earliest_end - time.monotonic()
 
     def news(self, operation: Tree) -> Iterator[str]:
         if not operation["settled"] and time.monotonic() < self._next_at:
@@ -45,6 +52,8 @@ class Releases:
         asked_at = time.monotonic()
         releases = self._client.get(f"/rollouts/{operation['id']}", plans=False)["releases"]
         self._next_at = asked_at + (time.monotonic() - asked_at) / _SHARE_OF_TIME
+        ahead = sum(each["state"] in ("pending", "queued") for each in releases)
+        self._earliest_end = asked_at + ahead * _SECONDS_PER_RELEASE
         asks_anew, self._question = operation["wait_id"] != self._question, operation["wait_id"]
         for release in (each for each in releases if each["operation_id"]):
             number, state = release["operation_id"], "running" if release["state"] in _UNDER_WAY else release["state"]

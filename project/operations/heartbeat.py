@@ -14,12 +14,15 @@ from project.operations.interruptions import Cancelled, LeaseLost
 from project.operations.models import Operation
 from project.operations.run import STOPPING_SECONDS, Run
 from project.processes import deadman, pulse
+from project.storage.prepared import prepared
 from project.storage.transactions import limit_waiting
 
 log = logging.getLogger(__name__)
 
 BEAT_SECONDS = 0.4
 RENEWALS_PER_LEASE = 7
+
+_if_cancelled = prepared(lambda id: Operation.objects.filter(id=id, ends_as="").exclude(cancelled_by="").values("id"))
 
 
 @contextmanager
@@ -47,7 +50,7 @@ def _beat(run: Run, stopped: threading.Event) -> None:
             try:
                 if time.monotonic() - run.renewed_at > settings.LEASE_SECONDS / RENEWALS_PER_LEASE:
                     run.renew()
-                if Operation.objects.filter(id=run.operation.id, ends_as="").exclude(cancelled_by="").exists():
+                if _if_cancelled(run.operation.id):
                     run.interruption = Cancelled
                 if run.has_news:
                     limit_waiting(BEAT_SECONDS)

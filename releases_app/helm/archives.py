@@ -43,19 +43,27 @@ def lending(by_digest: Mapping[str, charts.Chart]) -> Iterator[None]:
 def keep(archive: bytes, source: str = "The download") -> str:
     """Returns its digest. What is not a chart is refused. It expires unless it is pinned."""
     charts.unpack(archive, source)
-    digest, content = digest_of(archive), base64.b64encode(archive).decode()
-    with writing() as now:
-        if not renew(digest):
-            ChartArchive.objects.create(digest=digest, content=content, expires_at=now + UNUSED_KEPT_FOR)
+    keep_all({(digest := digest_of(archive)): archive})
     return digest
 
 
-def renew(digest: str) -> bool:
-    """Puts off its expiry, and says whether it is still there."""
-    kept = ChartArchive.objects.filter(digest=digest)
+def keep_all(by_digest: Mapping[str, bytes]) -> None:
+    """For archives that are known to be charts."""
+    with writing() as now:
+        ChartArchive.objects.bulk_create(
+            ChartArchive(
+                digest=new, content=base64.b64encode(by_digest[new]).decode(), expires_at=now + UNUSED_KEPT_FOR
+            )
+            for new in by_digest.keys() - renew(*by_digest)
+        )
+
+
+def renew(*digests: str) -> set[str]:
+    """Puts off their expiry. Returns those that are still there."""
+    kept = ChartArchive.objects.filter(digest__in=digests)
     with writing() as now:
         kept.filter(expires_at__lt=now + UNUSED_KEPT_FOR - _RENEWED_AFTER).update(expires_at=now + UNUSED_KEPT_FOR)
-        return kept.exists()
+        return set(kept.values_list("digest", flat=True))
 
 
 def pin(*digests: str) -> None:

@@ -37,9 +37,7 @@ class Charts:
         return self._chosen[chart, version, url]
 
     def keep(self) -> None:
-        for digest, archive in self._archives.items():
-            if not archives.renew(digest):
-                archives.keep(archive)
+        archives.keep_all(self._archives)
 
     def _choose(self, chart: str, version: str, url: str) -> Tree:
         if not chart:
