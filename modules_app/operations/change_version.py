@@ -57,7 +57,7 @@ def _switch(run: VersionRun) -> Outcome:
 
     if not run.memo.gave_others:  # first, since any converge may load the version once it is recorded
         run.memo.troubled = [module.name for module in Module.objects.listed() if module.needs_attention]
-        run.memo.gave_others = _gives_others(request)
+        run.memo.gave_others, run.memo.reached = _gives_others(request), _left_open(operation)
         run.remember()
     pins.update(request.source, change)
     with run.writing():
@@ -68,6 +68,15 @@ def _switch(run: VersionRun) -> Outcome:
         run.memo.converge = converge.request(cause, parent=operation).id
         run.remember()
     return Done(f"{request.source} is at {request.pin.label}.")
+
+
+def _left_open(operation: Operation) -> list[str]:
+    """What the change before this one broke is no trouble that was there anyway."""
+    before = Operation.objects.filter(target=operation.target, id__lt=operation.id).order_by("-id")
+    for each in before.only("memo", "state"):
+        if (memo := VersionMemo.read(each.memo)).gave_others:
+            return [] if each.state == State.SUCCEEDED else memo.reached
+    return []
 
 
 def _require_no_clash(request: VersionRequest) -> None:
@@ -92,7 +101,10 @@ def _follow(run: VersionRun) -> Outcome:
     started = Operation.objects.filter(parent__in=converges, kind__in=(steps.RUN, steps.REMOVE))
     run_for_it = {Target.parse(target).name for target in started.values_list("target", flat=True)}
     reached = run_for_it - set(run.memo.troubled) if _gives_others(run.request) != run.memo.gave_others else set()
-    others = Module.objects.present().with_state().filter(name__in=reached)
+    if not reached <= set(run.memo.reached):
+        run.memo.reached = sorted({*reached, *run.memo.reached})
+        run.remember()
+    others = Module.objects.present().with_state().filter(name__in=run.memo.reached)
     modules = list({each.name: each for each in (*others, *_own(run.request))}.values())
     history = pins.loaded(run.request.source)
     if any(each.operation == str(run.operation.uid) for each in history[1:]):

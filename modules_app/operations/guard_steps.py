@@ -46,11 +46,10 @@ def check_premises(run: ModuleRun, module: Module) -> Outcome:
     _require_not_failed(run, module, compared)
     if is_deployed and locks.is_own(run, history[-1]) and run.memo.assessed == compared.fingerprint:
         return Done(f"Goes on with revision {history[-1].revision}.", skip=(PRE, *steps.guard_of(run).needless))
-    if _was_cut_short(run, compared):  # its own half-made change must not count as how things were before
-        note = f"Tries again after revision {history[-1].revision}."
-        return Done(note, skip=(PRE, *steps.guard_of(run).needless))
     draft = compared.draft(applier.helm_for(run, compared.release), run.masker, repairs=run.request.force)
-    guard = one_module.assessed(draft, compared, run.request.overrides).add_to(draft.plan)
+    was_cut_short = any(each.status == "failed" and each.writer == run.operation.uid.hex for each in history[-1:])
+    earlier = run.memo.guard if was_cut_short else None
+    guard = one_module.assessed(draft, compared, run.request.overrides, earlier).add_to(draft.plan)
     clearance.record(run, draft.plan)
     checklist.require_met(draft.plan.checklist)
     if question := clearance.clear(run, draft.plan, consent.given()):
@@ -104,13 +103,6 @@ def clean_up(run: ModuleRun) -> Outcome:
     if run.memo.undone_as and (failed := failed_upgrades.read(name)):
         failed_upgrades.record(run, name, replace(failed, state=ROLLED_BACK))
     return outcome
-
-
-def _was_cut_short(run: ModuleRun, compared: Comparison) -> bool:
-    """After a person's retry the premises are checked anew, since any time may have passed."""
-    is_upgrade = run.memo.guard and run.memo.guard.good_revision
-    is_own = any(each.status == "failed" and each.writer == run.operation.uid.hex for each in compared.history[-1:])
-    return bool(is_upgrade and is_own and run.memo.assessed == compared.fingerprint and not run.operation.retries)
 
 
 def _note_assessed(run: ModuleRun, compared: Comparison, guard: GuardPlan | None) -> None:

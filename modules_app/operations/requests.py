@@ -78,6 +78,7 @@ class FollowMemo(Memo):
 class VersionMemo(FollowMemo):
     troubled: list[str] = []  # the modules that needed attention before
     gave_others: str = ""  # a fingerprint of what other modules got from the source before
+    reached: list[str] = []  # other modules that it has to be in force in, also those of a failed change before it
 
 
 class SaveMemo(FollowMemo):

@@ -21,6 +21,7 @@ from releases_app.helm.commands import Helm
 from releases_app.plans import planner
 from releases_app.plans.planner import Draft
 from releases_app.releases.plan import assessment, remedies
+from releases_app.releases.plan.guard import GuardPlan
 
 
 @dataclass
@@ -38,11 +39,13 @@ class Brought:
         self.names |= {each.name for each in draft.plan.changes if each.action == CREATE}
 
 
-def assessed(draft: Draft, compared: Comparison, overrides: Mapping[str, str]) -> assessment.Assessment:
+def assessed(
+    draft: Draft, compared: Comparison, overrides: Mapping[str, str], earlier: GuardPlan | None = None
+) -> assessment.Assessment:
     """For a guarded module."""
     if not compared.installed or all(header.status not in records.GOOD for header in compared.history):
         return assessment.of_install(draft, overrides)
-    guard = assessment.of_upgrade(draft, overrides)
+    guard = assessment.of_upgrade(draft, overrides, earlier=earlier)
     if not compared.installed.base.header.is_at_gate:
         return guard
     # Changing its inputs is how a held module is mended or taken back.

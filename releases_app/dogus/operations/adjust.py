@@ -35,7 +35,8 @@ def _resolve(attempt: Attempt) -> Outcome:
         if plan.notes[0].startswith(actions.NOT_APPLIED):
             raise Conflict(plan.notes[0])
         return Done(" ".join(plan.all_notes), ("mode", "volume"))
-    attempt.run.memo.size = (actions.larger_volume_if_valid if spec.support_mode else actions.larger_volume)(spec, seen)
+    size = (actions.larger_volume_if_valid if spec.support_mode else actions.larger_volume)(spec, seen)
+    attempt.run.memo.size = size or attempt.run.memo.size  # an earlier attempt may have asked for it in vain
     return Done(" ".join(plan.all_notes))
 
 

@@ -81,10 +81,13 @@ def needed_lanes(release: ReleaseRef, chart: Chart) -> dict[str, bool]:
     }
 
 
-def committed(history: list[Header]) -> Header:
+def _committed(release: ReleaseRef, history: list[Header]) -> Header:
     """The revision whose version counts as installed: the newest that deployed and is not waiting at its gate."""
-    passed = (each for each in reversed(history) if each.is_good)
-    return next(passed, store.last_deployed(history))
+    for each in reversed(history):
+        with suppress(Damaged):  # Helm also supersedes a revision that failed
+            if each.is_good and (each.status == "deployed" or not release.read(each.revision).flaw):
+                return each
+    return store.last_deployed(history)
 
 
 def of_install(draft: Draft, overrides: Mapping[str, str], gate: Gate = _USUAL_GATE) -> Assessment:
@@ -108,8 +111,17 @@ def of_uninstall(release: ReleaseRef, overrides: Mapping[str, str]) -> Checklist
     return replace(found, beyond=_beyond(release, others))
 
 
-def of_upgrade(draft: Draft, overrides: Mapping[str, str], gate: Gate = _USUAL_GATE, source: str = "") -> Assessment:
-    """`source` is the chart's repository, if that is known."""
+def of_upgrade(
+    draft: Draft,
+    overrides: Mapping[str, str],
+    gate: Gate = _USUAL_GATE,
+    source: str = "",
+    earlier: GuardPlan | None = None,
+) -> Assessment:
+    """`source` is the chart's repository, if that is known.
+
+    `earlier` is that of an attempt which Helm left half done. What that did to the pods is not how they were before.
+    """
     intent = draft.intent
     assert isinstance(intent, Deploy) and intent.base and draft.output
     release, base, chart, objects = intent.release, intent.base, intent.chart, draft.output.objects
@@ -119,13 +131,15 @@ def of_upgrade(draft: Draft, overrides: Mapping[str, str], gate: Gate = _USUAL_G
     deployed = replace(
         deployed, health_reason=archives.side_of(base).teach(keys.new_masker()).text(deployed.health_reason)
     )
+    if earlier and earlier.was_healthy:
+        deployed = replace(deployed, healthy=True, health_reason="")
     target = App(str(release), chart.name, source, chart.version, declaration.needs)
     warnings = () if declaration.is_strict or deployed.needs else GENERIC
     shown = _checklist(release, deployed, target, neighbours.around(release, target.needs), overrides, warnings)
 
-    good = committed(intent.history)
+    good = _committed(release, intent.history)
     installed = str((base if good == base.header else release.read(good.revision)).chart_metadata.get("version"))
-    touched = _touched(draft, objects)
+    touched = _touched(draft, objects) | {each.identity for each in (earlier.workloads if earlier else ())}
     gated = _gated(objects, base, checked, touched)
     is_watched = declaration.is_strict or any(item.identity in touched for item in gated)
     guard = _gate(declaration, gate, gated, is_watched=is_watched)
@@ -154,7 +168,7 @@ def of_rollback(draft: Draft, gate: Gate) -> Assessment:
         annotation = declarations.annotation_of(target.chart_metadata)
         declaration = declarations.read(annotation, neighbours.settings_of(release), release.namespace)
     patient = replace(declaration, timeout=max(declaration.timeout or 0, settings.GATE_TIMEOUT), stable_for=None)
-    guard, good = _gate(patient, gate, gated, is_watched=bool(target.flaw)), committed(intent.history)
+    guard, good = _gate(patient, gate, gated, is_watched=bool(target.flaw)), _committed(release, intent.history)
     guard.versions = str(base.chart_metadata.get("version")), str(target.chart_metadata.get("version"))
     guard.is_rollback = guard.frees_pods = True
     guard.good_revision = good.revision if good.is_good else None
@@ -178,8 +192,10 @@ def _gate(declaration: Declaration, gate: Gate, workloads: Sequence[Rendered], *
 def _touched(draft: Draft, objects: Sequence[Rendered]) -> set[tuple[str, ...]]:
     """A run of Helm that failed may have written a workload already, which then is not among the plan's changes."""
     intent, base = draft.intent, draft.intent.base
+    if (start := store.last_deployed(intent.history)).status != "deployed":  # as after a failed rollback
+        return {item.identity for item in objects}
     touched: set[tuple[str, ...]] = {change.identity for change in draft.plan.changes}
-    for header in intent.history[intent.history.index(store.last_deployed(intent.history)) :]:
+    for header in intent.history[intent.history.index(start) :]:
         with suppress(Damaged):
             record = base if base and base.header == header else intent.release.read(header.revision)
             was = {item.identity: item.body for item in record.objects}

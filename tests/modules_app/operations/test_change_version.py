@@ -153,6 +153,21 @@ def test_bad_versions_leave_the_running_one_and_a_failing_one_does_not_succeed(p
     assert api.get(SOURCE)["installed"]["version"] == "v1"
 
 
+def test_asking_again_for_a_version_that_broke_another_module_does_not_succeed(platform, git):
+    for tag, is_bad in (("v1", "false"), ("v2", "true")):
+        values = f"{{webEnabled: true, global: {{isBad: {is_bad}}}}}"
+        git.publish(tag, web("v1") | {"modules/values.yaml": values})
+    fussy = hook('! grep -q \'"isBad": *true\' "$VALUES_PATH"\n', beforeHelm=1)
+    api = start(platform, git, chart("local"), enabled("local"), {"modules/local/hooks/fussy": fussy})
+    change(api, version="v1")
+
+    for _ in range(2):
+        assert "not in force in local" in api.finished(api.post(UPGRADE, {"version": "v2"}))["error"]
+
+    change(api, version="v1")
+    assert api.get("/modules/local")["status"] == "ready"
+
+
 def test_a_plan_counts_on_the_kinds_and_namespaces_that_other_modules_bring(platform, git):
     def definition(kind):
         version = "{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object}}}"

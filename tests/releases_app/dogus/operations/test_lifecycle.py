@@ -158,6 +158,10 @@ def test_the_volume_grows_but_never_shrinks(estate):
 
     estate.reaches("blog", "resizing PVC")
     eventually(lambda: kube.get(claim)["spec"]["resources"]["requests"] == {"storage": "20Gi"})
+    cancelled = estate.operations("blog")[0]
+    estate.api.finished(estate.api.post(f"/operations/{cancelled['id']}/cancel"))
+    estate.api.post(f"/operations/{cancelled['id']}/retry")
+    eventually(lambda: "storage to grow" in estate.api.get(f"/operations/{cancelled['id']}")["reason"])
     kube.patch(f"{claim}/status", {"status": {"capacity": {"storage": "20Gi"}}})  # as a storage driver would
     estate.installed("blog")
 

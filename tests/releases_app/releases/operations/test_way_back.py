@@ -6,7 +6,7 @@ import pytest
 
 from project.common.trees import mapping_at
 from tests.releases_app.releases.support import RAW, RELEASES, SHOP
-from tests.support.stateful import workload
+from tests.support.stateful import config_map, workload
 from tests.support.waiting import eventually
 
 SOUND, AILING = ({"raw": [workload(replicas=1, is_ready=is_ready)]} for is_ready in (True, False))
@@ -33,6 +33,20 @@ def test_a_workload_that_a_failed_run_of_helm_has_changed_already_is_still_gated
 
     asked = {"revision": 1} if verb == "rollback" else {"values": AILING}
     assert "Not healthy within" in shop.fail(verb, timeout=1, **asked)["error"]
+
+
+def test_failed_rollbacks_that_leave_no_revision_deployed_spare_no_workload_and_count_as_no_version(shop):
+    widget = config_map("widget")
+    shop.install({"raw": [*AILING["raw"], {**widget, "data": {"a": "old"}}]}, RAW)
+    shop.upgrade_with_cli(raw=[*SOUND["raw"], {**widget, "immutable": True, "data": {"a": "new"}}])
+    for _ in range(2):
+        with pytest.raises(AssertionError, match="immutable"):
+            shop.helm("rollback", "1")
+    assert shop.statuses() == ["superseded", "superseded", "superseded", "failed"]
+    shop.cluster.kubectl("delete", "configmap/widget", "--namespace", shop.namespace)
+
+    assert shop.preview("upgrade")["guard"]["good_revision"] == 2
+    assert "Not healthy within" in shop.fail("rollback", revision=1, timeout=1)["error"]
 
 
 def test_a_revision_that_failed_its_gate_is_marked_and_is_no_default_to_go_back_to(shop):
