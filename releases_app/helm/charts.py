@@ -25,6 +25,7 @@ _UNREPEATABLE = re.compile(rb"\{\{[^}]*\b(rand[A-Z]\w+|uuidv4|now|gen[A-Z]\w+|ht
 _ALL_VALUES = re.compile(rb"\.Values(?![.\w])(?!\s+\")")
 DEFAULTS = re.compile(r"(charts/[^/]+/)*values\.yaml")
 _CRD_FILE = re.compile(r"(charts/[^/_.][^/]*/)*crds/.+\.(?i:ya?ml|json)")
+_CAPABILITIES = re.compile(rb"Capabilities|\bto[A-Z]\w+ \$[\s|)}]|\$ ?\| ?to[A-Z]")  # printing `$` prints them too
 _LOOKUP = re.compile(rb"\blookup\b")
 # Helm passes over what starts with `_` or `.` in charts/.
 _PACKED_SUBCHART = re.compile(r"(charts/[^/_.][^/]*/)*charts/[^/_.][^/]*\.tgz")
@@ -175,6 +176,12 @@ class Chart:
     @property
     def uses_lookup(self) -> bool:
         return any(_LOOKUP.search(text) for text in self._templates().values())
+
+    @property
+    def depends_on_cluster(self) -> bool:
+        """Whether Helm may render or judge it differently without one. It reads Chart.yaml in any letter case."""
+        has_limit = any(str(key).lower() == "kubeversion" for key in self.metadata)
+        return has_limit or self.uses_lookup or any(_CAPABILITIES.search(text) for text in self._templates().values())
 
     @cached_property
     def unfolded(self) -> "Chart":

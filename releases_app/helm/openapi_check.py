@@ -39,11 +39,17 @@ def aggregated_groups(client: KubeClient) -> set[str]:
     return {at(service, "spec", "group") for service in client.items(_API_SERVICES, _AGGREGATED)}
 
 
+def _has_empty_object(manifest: str) -> bool:
+    """Parsing leaves it out, but Helm fails on it."""
+    return any("".join(re.sub("#.*", "", text).split()) == "{}" for text in manifests.documents(manifest))
+
+
 def is_needless(manifest: str, aggregated: Callable[[], set[str]]) -> bool:
     """On a server that validates fields."""
     with suppress(Problem):
         objects = manifests.parse(manifest, "")
-        if not _LIST.search(manifest) and all(item.kind and item.api_version for item in objects):
+        is_odd = _LIST.search(manifest) or _has_empty_object(manifest)
+        if not is_odd and all(item.kind and item.api_version for item in objects):
             groups = {item.group for item in objects} - patches.BUILT_IN_GROUPS
             return not groups or groups.isdisjoint(aggregated())
     return False

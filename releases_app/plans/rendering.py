@@ -178,9 +178,7 @@ def _render(intent: Deploy, helm: Helm, masker: Masker, definitions: Sequence[Tr
     if not is_asked_for:
         try:
             with deployment(intent, masker) as given:
-                if _needs_no_cluster(intent, helm) and _passes_helms_checks(
-                    intent, helm, raw := helm.render_new(given)
-                ):
+                if raw := _rendered_without_cluster(intent, helm, given):
                     return raw, []
                 is_locked = intent.history and intent.history[-1].is_locked
                 return (helm.render_apart(given) if is_locked else helm.render(given)), []
@@ -195,19 +193,22 @@ def _render(intent: Deploy, helm: Helm, masker: Masker, definitions: Sequence[Tr
     return rendering, ["The chart's `lookup` finds nothing until its CRDs exist, so objects may differ."] * is_blind
 
 
-def _needs_no_cluster(intent: Deploy, helm: Helm) -> bool:
-    """To be rendered exactly as its install will, which saves Helm nearly half of its time."""
-    templates = intent.templates
-    asks = templates.uses_lookup or templates.mentions(b"Capabilities") or intent.chart.fact("kubeVersion")
-    return helm.major >= 4 and not (intent.history or asks or intent.coming_crds) and helm.skips_openapi_check()
+def _rendered_without_cluster(intent: Deploy, helm: Helm, given: Deployment) -> Rendering | None:
+    """Only where the install will render the very same. It saves Helm nearly half of its time."""
+    if helm.major < 4 or intent.history or intent.coming_crds or intent.templates.depends_on_cluster:
+        return None
+    raw = helm.render_new(given) if helm.skips_openapi_check() else None
+    return raw if raw and passes_helms_checks(intent, helm, raw.manifest) else None
 
 
-def _passes_helms_checks(intent: Deploy, helm: Helm, raw: Rendering) -> bool:
-    """Those that it makes with a cluster. Otherwise that run has to name the cause."""
-    if not helm.skips_openapi_check(raw.manifest):
+def passes_helms_checks(intent: Deploy, helm: Helm, manifest: str) -> bool:
+    """Those that it makes against the cluster after rendering. If not, a dry run has to name the cause."""
+    if not helm.skips_openapi_check(manifest):
         return False
-    objects = manifests.parse(raw.manifest, intent.release.namespace)
-    return all(item.name for item in objects) and not outdated_records.unserved(intent.release, objects)
+    objects = manifests.parse(manifest, intent.release.namespace)
+    if not all(item.name and not at(item.body, "metadata", "generateName") for item in objects):
+        return False
+    return not outdated_records.unserved(intent.release, [*objects, *(intent.base.objects if intent.base else ())])
 
 
 def _past_the_record(intent: Deploy, helm: Helm, masker: Masker, failure: HelmFailed) -> Rendering:

@@ -16,7 +16,7 @@ from releases_app.helm.commands import Helm, Rendering, Signature
 from releases_app.helm.failures import HelmFailed
 from releases_app.helm.postrender import last_newlines
 from releases_app.helm.postrender.relay import Paused
-from releases_app.plans import locks, outdated_records, rendering
+from releases_app.plans import locks, rendering
 from releases_app.plans.intents import Deploy
 from releases_app.plans.memo import HelmRun
 
@@ -63,11 +63,11 @@ def _is_worth_starting(intent: Deploy, helm: Helm) -> bool:
 def _tells_all(intent: Deploy, helm: Helm, manifest: str) -> bool:
     """Whether the checks pass that Helm makes between the post-renderer and its first write."""
     objects = manifests.parse(manifest, intent.release.namespace)
-    if not objects or any(item.is_hook for item in objects) or not helm.skips_openapi_check(manifest):
+    if not objects or any(item.is_hook for item in objects):
         return False
     if last_newlines.may_be_lost(manifest, (item.listed_in or item.body for item in objects)):
         return False
     files = [base64.b64encode(content).decode() for content in intent.chart.files.values()]
     if records.stored_size({"manifest": manifest, "config": intent.values, "files": files}) > _ROOM_IN_A_RECORD:
         return False
-    return not outdated_records.unserved(intent.release, [*objects, *(intent.base.objects if intent.base else ())])
+    return rendering.passes_helms_checks(intent, helm, manifest)

@@ -87,3 +87,16 @@ def test_values_and_files_count_as_templates_where_the_chart_may_run_them(templa
     chart = charts.unpack(archive_of({**CHART, "templates/a.yaml": template, "a": file}), "It")
 
     assert chart.given({"a": [value]}).uses_lookup is looks_up
+
+
+@pytest.mark.parametrize(
+    ("template", "depends"),
+    [
+        ("{{ toYaml $ | sha256sum }}", True),
+        ("{{ $ | toJson }}", True),
+        ("{{ .Capabilities.KubeVersion }}", True),
+        ("{{ toYaml $.Values.a }} {{ toYaml $a }} {{ with .Values.a }}{{ toYaml . }}{{ end }}", False),
+    ],
+)
+def test_what_depends_on_the_cluster(template, depends):
+    assert charts.unpack(archive_of({**CHART, "templates/a.yaml": template}), "It").depends_on_cluster is depends

@@ -55,9 +55,22 @@ def test_a_plan_is_stale_once_a_value_looks_up_something_else(shop):
     assert ("what the chart looks up" in ended["error"], shop.config_map()) == (True, None)
 
 
-def test_a_kube_version_is_checked_against_the_cluster(shop):
+@pytest.mark.parametrize(
+    ("template", "cause"),
+    [
+        ("{apiVersion: v1, kind: ConfigMap, metadata: {name: a, generateName: a-}}", "generateName"),
+        (SETTINGS % "hello" + "---\n{}", "'Kind' is missing"),
+        ("{apiVersion: example.com/v1, kind: Absent, metadata: {name: a}}", "Absent"),
+    ],
+)
+def test_what_helm_refuses_only_with_a_cluster_is_refused_in_the_preview(shop, template, cause):
+    assert cause in shop.api.preview(RELEASES, request_for(shop, template), 422)["detail"]
+
+
+@pytest.mark.parametrize("key", ["kubeVersion", "kubeversion"])
+def test_a_kube_version_is_checked_against_the_cluster(shop, key):
     version = shop.cluster.api.version().partition("+")[0]
-    chart = f"{{apiVersion: v2, name: shop, version: 1.0.0, kubeVersion: '={version}'}}"
+    chart = f"{{apiVersion: v2, name: shop, version: 1.0.0, {key}: '={version}'}}"
 
     plan = shop.api.preview(RELEASES, request_for(shop, SETTINGS % "hello", **{"Chart.yaml": chart}))
 
