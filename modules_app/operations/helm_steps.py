@@ -166,7 +166,7 @@ def _upgrade(run: ModuleRun, compared: Comparison, signature: Callable[[], Signa
     draft = applier.handed_on(run, history) or compared.draft(helm, run.masker, repairs=run.request.force)
     if question := applier.apply(run, draft, signature(), consent.given()):
         return question
-    made = locks.own_revision(run, [header for header in release.history() if header.revision == revision])
+    made = locks.own_revision(run, release.only(revision))
     return applier.confirm(run, release, made)
 
 

@@ -141,6 +141,11 @@ class ReleaseRef:
         """Empty only if the cluster says that there is no such release."""
         return headers_in(self.cluster, self.namespace, self.name)
 
+    def only(self, revision: int) -> list[Header]:
+        """That part of its history. For the whole, the API server goes through all Secrets of the namespace."""
+        secret = access.client(self.cluster).find(self._path(revision))
+        return _oldest_first([secret] if secret else [])
+
     def existing_history(self) -> list[Header]:
         if not (history := self.history()):
             raise NotFound(f"There is no release {self} in the cluster {self.cluster}.")

@@ -7,7 +7,7 @@ from dataclasses import replace
 from django.conf import settings
 
 from project.clusters import access
-from project.common.errors import Conflict, Problem, StalePlan, Unavailable
+from project.common.errors import Conflict, NotFound, Problem, StalePlan, Unavailable
 from project.common.trees import Tree
 from project.kube import discovery, writes
 from project.kube.client import resource_path
@@ -97,7 +97,7 @@ def undo(run: HelmRun, intent: Rollback) -> None:
         raise Conflict(f"Going back would destroy data of {listed(each.label for each in lost)}. {held}")
     run.log(f"Going back to revision {intent.target.header.revision}. {draft.plan.headline}")
     _run_helm(run, draft, Signature(f"Quarterdeck, to undo its operation {run.operation.id}"))
-    _prune(run, intent, intent.release.history())
+    _prune(run, intent)
 
 
 def write_crds(run: HelmRun, cluster: str, draft: crds.Draft) -> None:
@@ -167,16 +167,18 @@ def _sign(run: HelmRun, intent: Rollback, by: str) -> None:
 
 def _conclude(run: HelmRun, draft: Draft, *, is_whole: bool) -> None:
     intent, made = draft.intent, None
-    if isinstance(intent, Deploy | Rollback) and (history := intent.release.history()):
-        if history[-1].revision == locks.next_revision(intent.history):
+    if isinstance(intent, Deploy | Rollback):
+        with suppress(NotFound):
             # An error may quote a rendered Secret, and only Helm's new record says what those hold.
-            archives.side_of(made := intent.release.read(history[-1].revision)).teach(run.masker)
-        _prune(run, intent, history)
+            archives.side_of(made := intent.release.read(locks.next_revision(intent.history))).teach(run.masker)
+        _prune(run, intent)
     real = outcomes.observed(draft, made, run.masker, is_whole=is_whole)
     clearance.settle(run, real)
 
 
-def _prune(run: HelmRun, intent: Deploy | Rollback, history: list[records.Header]) -> None:
+def _prune(run: HelmRun, intent: Deploy | Rollback) -> None:
+    if not (0 < settings.HELM_HISTORY_MAX <= len(intent.history) and (history := intent.release.history())):
+        return
     # A further attempt starts from the same revisions.
     spared = [header.revision for header in history if not locks.is_own(run, header)][-1:]
     spared += [intent.target.header.revision] if isinstance(intent, Rollback) else []

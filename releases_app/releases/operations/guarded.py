@@ -92,8 +92,8 @@ def health_gate(run: GuardRun, release: ReleaseRef) -> Outcome:
 
 
 def commit(run: GuardRun, release: ReleaseRef) -> Outcome:
-    for header in release.history():
-        if header.revision == run.memo.revision and header.is_at_gate and locks.is_own(run, header):
+    for header in release.only(run.memo.revision):
+        if header.is_at_gate and locks.is_own(run, header):
             run.check()
             release.set_gate(header.revision, _passed(run.memo.guard))
     return Done(f"Version {guard_of(run).versions[1]} is installed.")

@@ -179,7 +179,7 @@ def applied(
             return history
         if question := change(history):
             return question
-        revision = made(release.history())
+        revision = made(release.only(locks.next_revision(history)))
     return applier.confirm(run, release, revision)
 
 
