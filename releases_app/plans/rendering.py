@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
+from project.accounts import confinement
 from project.clusters import access
 from project.common import scratch, yaml
 from project.common.errors import TooLarge
@@ -197,7 +198,8 @@ def _rendered_without_cluster(intent: Deploy, helm: Helm, given: Deployment) -> 
     """Only where the install will render the very same. It saves Helm nearly half of its time."""
     if helm.major < 4 or intent.history or intent.coming_crds or intent.templates.depends_on_cluster:
         return None
-    raw = helm.render_new(given) if helm.skips_openapi_check() else None
+    # Helm also reads each object, which a limited person's account may be refused.
+    raw = helm.render_new(given) if helm.skips_openapi_check() and not confinement.current() else None
     return raw if raw and passes_helms_checks(intent, helm, raw.manifest) else None
 
 

@@ -95,10 +95,13 @@ def test_an_install_needs_only_its_plan(api, publish):
 
 
 def test_the_plan_of_an_install_has_the_warnings_of_the_cluster(api, publish, real_cluster):
-    publish("wiki", "1.0-1")
+    publish("board", "1.0-1")
     path, label = f"/api/v1/namespaces/{NAMESPACE}", "pod-security.kubernetes.io/warn"
     real_cluster.api.patch(path, {"metadata": {"labels": {label: "restricted"}}})
-    request, warning = {"namespace": NAMESPACE, "name": "official/wiki"}, "The cluster warns: would violate PodSecurity"
+    request, warning = (
+        {"namespace": NAMESPACE, "name": "official/board"},
+        "The cluster warns: would violate PodSecurity",
+    )
     eventually(lambda: warning in " ".join(api.preview("/dogus", request)["notes"]))
     real_cluster.api.patch(path, {"metadata": {"labels": {label: None}}})
 
