@@ -16,7 +16,7 @@ def helm(monkeypatch):
     monkeypatch.setattr(steps, "access", Mock())
     for name in ("ensure_pull_secrets", "helm_for"):
         monkeypatch.setattr(applier, name, Mock())
-    monkeypatch.setattr(steps, "as_planned", lambda run: [])
+    monkeypatch.setattr(steps, "as_planned", lambda *_: [])
     return applier.helm_for()
 
 
