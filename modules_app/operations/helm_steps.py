@@ -124,7 +124,7 @@ def _writable_history(run: HelmRun, module: Module) -> list[Header] | Wait:
         text = f"The release {release} exists, and no module made it. Replace it with this module's chart?"
         return ask(Question(Type.RISK, "replace", text, Choice("Replace the release")))
     if history and history[-1].is_pending:
-        return locks.clear(run, release, sole_writer=True)
+        return locks.clear(run, release, history, sole_writer=True)
     if history and history[-1].status == "uninstalling":
         run.log("An uninstall was interrupted, and is finished first.")
         draft = applier.redraft(run, remedies.intend_uninstall(release, history))
@@ -176,7 +176,7 @@ def uninstall(run: HelmRun, name: str) -> Outcome:
         return Skipped("There is no release.")
     if not is_a_modules(history[-1]):
         return Skipped(f"No module made the release {release}, so it is left alone.")
-    if isinstance(cleared := locks.clear(run, release, sole_writer=True), Wait):
+    if isinstance(cleared := locks.clear(run, release, history, sole_writer=True), Wait):
         return cleared
     if question := applier.apply(
         run, applier.redraft(run, remedies.intend_uninstall(release, cleared)), consent=consent.given()

@@ -196,11 +196,14 @@ def _render(intent: Deploy, helm: Helm, masker: Masker, definitions: Sequence[Tr
 
 def _rendered_without_cluster(intent: Deploy, helm: Helm, given: Deployment) -> Rendering | None:
     """Only where the install will render the very same. It saves Helm nearly half of its time."""
+    if confinement.current():  # Helm also reads each object, which a limited person's account may be refused
+        return None
     if helm.major < 4 or intent.history or intent.coming_crds or intent.templates.depends_on_cluster:
         return None
-    # Helm also reads each object, which a limited person's account may be refused.
-    raw = helm.render_new(given) if helm.skips_openapi_check() and not confinement.current() else None
-    return raw if raw and passes_helms_checks(intent, helm, raw.manifest) else None
+    if not helm.skips_openapi_check():
+        return None
+    raw = helm.render_new(given)
+    return raw if passes_helms_checks(intent, helm, raw.manifest) else None
 
 
 def passes_helms_checks(intent: Deploy, helm: Helm, manifest: str) -> bool:
