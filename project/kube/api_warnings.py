@@ -22,7 +22,7 @@ _heard: ContextVar[Heard | None] = ContextVar("warnings", default=None)
 
 
 @contextmanager
-def listening() -> Iterator[Heard]:
+def listening(passed_on_as: Callable[[str], str] = str) -> Iterator[Heard]:
     """To every request inside the block. Reads count too: an object that would not change may get no dry run."""
     outer, token = _heard.get(), _heard.set(heard := Heard())
     try:
@@ -30,7 +30,7 @@ def listening() -> Iterator[Heard]:
     finally:
         _heard.reset(token)
         if outer is not None:
-            outer |= heard
+            outer.update([passed_on_as(text) for text in heard])
 
 
 def note(headers: Iterable[str]) -> None:

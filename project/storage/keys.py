@@ -69,5 +69,10 @@ def promote_next() -> None:
     files.publish(next_file(), current)
 
 
-def new_masker() -> Masker:
-    return boundary.consult(Masker(derive("masking")))
+def new_masker(purpose: str = "masking") -> Masker:
+    return boundary.consult(Masker(derive(purpose)))
+
+
+def readers_masker() -> Masker:
+    """For what a reader wrote who may be guessing. None of its masks equals that of a real secret."""
+    return Masker(derive("masking.reader"))

@@ -26,7 +26,7 @@ def hide_secrets(get_response: Callable[[HttpRequest], HttpResponse]) -> Callabl
         with boundary.guarded(keys.new_masker(), lambda: _sent(request)) as guard:
             response = get_response(request)
         if not (guard.is_open or response.streaming) and (hide := _hider(response.get("Content-Type", ""))):
-            guard.catch_up()
+            (guard := guard.for_the_answer).catch_up()
             text = response.content.decode(errors="surrogateescape")
             if text and (hidden := hide(guard, text)) != text:
                 response.content = hidden.encode(errors="surrogateescape")
@@ -84,5 +84,5 @@ def _sent(request: HttpRequest) -> str:
     texts = [request.path]
     with suppress(SuspiciousOperation, MultiPartParserError, RawPostDataException):
         texts += [value for fields in (request.GET, request.POST) for _, values in fields.lists() for value in values]
-        texts.append(request.body.decode(errors="replace"))
+        texts += [request.body.decode(errors="replace"), *trees.texts(trees.mapping_in(request.body))]
     return "\n".join(texts)

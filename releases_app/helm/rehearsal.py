@@ -32,6 +32,7 @@ _STAND_IN_NAMESPACE = "default"
 class Finding:
     reason: str
     message: str
+    is_quoted: bool = False  # from the server, which may quote any field of the object
 
 
 @dataclass
@@ -114,8 +115,8 @@ class Rehearsal:
         text = words(problem)
         needs_newcomer = any((found[1] or found[2]) in self.newcomers for found in _NOT_FOUND.finditer(text))
         if needs_newcomer or "does not support dry run" in text or (problem.transient and not _is_malformed(problem)):
-            return Finding(UNKNOWN, text)
-        return Finding(FORBIDDEN if problem.http_status == 403 else INVALID, text)
+            return Finding(UNKNOWN, text, is_quoted=True)
+        return Finding(FORBIDDEN if problem.http_status == 403 else INVALID, text, is_quoted=True)
 
     def _is_changing(self, item: Rendered) -> bool:
         return (item.group, item.kind) in self.coming_crds
@@ -205,7 +206,7 @@ class Rehearsal:
             if self._is_changing(forecast.item):
                 raise
             if any(f'"{name}":' not in json.dumps(old) for name in unknown):
-                forecast.findings.append(Finding(IGNORED, words(error)))
+                forecast.findings.append(Finding(IGNORED, words(error), is_quoted=True))
         return self._send(method, path, body, content_type, fieldValidation="Ignore")
 
     def _send(self, method: str, path: str, body: Tree, content_type: str, **query: str) -> Tree:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from project.common.masking import Masker
-from project.common.trees import Tree
+from project.common.trees import Path, Tree
 from project.operations.planning import ObjectChange, Plan
 from releases_app.helm import manifests
 
@@ -19,7 +19,7 @@ class Side:
     defaults: Sequence[Tree] = ()  # the chart's, which may hold a password too
     release: str = ""
     names: Sequence[str] = ()  # that are public, beside those of the objects
-    supplied: Mapping[str, str] = field(default_factory=dict)  # see `Masker.supplied`
+    supplied: Mapping[Path, str] = field(default_factory=dict)  # see `Masker.supplied`
     secrets: Sequence[str] = ()  # values that came from Secrets
 
     def teach(self, masker: Masker) -> Masker:

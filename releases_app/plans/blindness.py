@@ -1,16 +1,18 @@
 """Plans for someone who may bring templates, but may not learn more from the cluster than a viewer sees.
 
-It is ambient, so that no call deep inside a plan can forget it. Threads do not inherit it. The masker of such a plan
-must not have learnt from the caller's values or chart beforehand: see `project.common.masking.layered`.
+It is ambient, so that no call deep inside a plan can forget it. Threads do not inherit it. A masker that knows real
+secrets must never read the caller's values or chart: see `project.common.masking.layered`.
 """
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
-from project.common.masking import shapes
+from project.accounts.roles import Actor
+from project.common.masking import Masker, boundary, shapes
 from project.common.masking.masker import PLACEHOLDER
 from project.common.trees import Tree, mapping_at, texts
+from project.storage import keys
 from releases_app.helm.manifests import RELEASE_ANNOTATIONS
 
 UNSEEN = "It exists outside this release, so this preview may not read it."
@@ -32,11 +34,22 @@ def blindfolded() -> Iterator[None]:
         _is_on.reset(token)
 
 
+def expect_guesses(actor: Actor) -> None:
+    """Before anything reads the values or the charts of a request."""
+    if not actor.is_operator:
+        boundary.expect_guesses(keys.readers_masker())
+
+
+def for_errors(masker: Masker) -> Masker:
+    """Those of a deployment's plan. If it is blindfolded they can quote its caller, but no real secret."""
+    return keys.readers_masker() if is_on() else masker
+
+
 def outline(live: Tree) -> Tree:
     """Only which object it is, and whose."""
     metadata = {key: live["metadata"][key] for key in ("name", "namespace", "uid") if key in live["metadata"]}
-    for field, keys in _MARKS.items():
-        metadata[field] = {key: value for key, value in mapping_at(live, "metadata", field).items() if key in keys}
+    for field, marks in _MARKS.items():
+        metadata[field] = {key: value for key, value in mapping_at(live, "metadata", field).items() if key in marks}
     return {"apiVersion": live.get("apiVersion"), "kind": live.get("kind"), "metadata": metadata}
 
 

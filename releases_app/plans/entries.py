@@ -4,12 +4,12 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from project.common.masking import Masker
+from project.common.masking.layered import Layered
 from project.common.trees import Tree, at, digest, merge
 from project.operations.planning import CREATE, DELETE, PART, UPDATE, Loss, ObjectChange, Plan
 from releases_app.helm import comparison, differences, manifests
 from releases_app.helm.manifests import Rendered
 from releases_app.helm.rehearsal import Forecast
-from releases_app.plans import blindness
 
 MAX_MESSAGE = 1000
 LIVE_OBJECTS = "the objects in the cluster"
@@ -33,16 +33,16 @@ def masked(losses: Iterable[Loss], masker: Masker) -> list[Loss]:
 def add(plan: Plan, forecast: Forecast, old: Rendered | None, masker: Masker) -> None:
     """For an object that is to be there afterwards. `old` is its counterpart in the record."""
     item = forecast.item
-    if not forecast.live:
-        record(plan, change(item, CREATE, None, item.body, masker))
-        return
-    before, after = _sides(forecast, forecast.live, old)
-    if blindness.holds_masks(item.body):  # each of which equals the secret that it stands for
-        before, after = masker.object(before), masker.object(after)
-    if before == after:
+    before, after = _sides(forecast, forecast.live, old) if forecast.live else (None, item.body)
+    if isinstance(masker, Layered):  # from here on a mask equals the secret that it stands for
+        recorded = [old.body, comparison.claimed(old.body)] if old else []
+        before, after = masker.sides(before, after, comparison.claimed(item.body), recorded)
+    if before is None:
+        record(plan, change(item, CREATE, None, after, masker.own))
+    elif before == after:
         plan.unchanged += 1
     else:
-        record(plan, change(item, UPDATE, before, after, masker), differences.overwritten(before, after))
+        record(plan, change(item, UPDATE, before, after, masker.own), differences.overwritten(before, after))
 
 
 def record(plan: Plan, entry: ObjectChange, fingerprint: str = "") -> None:

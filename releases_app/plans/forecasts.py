@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from project.common.errors import Problem
 from project.common.masking import Masker
@@ -14,7 +15,7 @@ from releases_app.helm import crd_specs, drift, live, manifests, patches, rehear
 from releases_app.helm.live import Observed
 from releases_app.helm.manifests import Rendered
 from releases_app.helm.rehearsal import Finding, Forecast, Rehearsal
-from releases_app.plans import blindness
+from releases_app.plans import blindness, discretion
 from releases_app.plans.crds import kind_defined_by
 from releases_app.plans.intents import Deploy, Intent, Repair, Rollback, Uninstall
 
@@ -76,7 +77,8 @@ def of_helm(
         newcomers={*new_names, *(each.item.name for each in (*staying, *hooked) if not each.live)},
         coming_crds={kind_defined_by(crd): crd for crd in (*coming_crds, *(each.item.body for each in templated))},
     )
-    found.written = live.in_parallel(lambda each: _written(trial, intent, method, each, found), staying)
+    write = partial(discretion.tried, masker, lambda each: _written(trial, intent, method, each, found))
+    found.written = live.in_parallel(write, staying)
     found.hooks = live.in_parallel(lambda each: _hook(trial, each, intent.event), hooked)
     for forecast in (*found.written, *found.hooks):
         if blindness.holds_masks(forecast.item.body):
@@ -87,7 +89,8 @@ def of_helm(
         elif each.live:
             stays = each.item.outlives_uninstall if intent.event == "delete" else manifests.outlives_upgrade(each.live)
             (found.kept if stays else found.deleted).append(Forecast(each.item, each.live))
-    found.deleted = live.in_parallel(lambda each: trial.of_deletion(each.item, each.live or {}), found.deleted)
+    delete = partial(discretion.tried, masker, lambda each: trial.of_deletion(each.item, each.live or {}))
+    found.deleted = live.in_parallel(delete, [Observed(each.item, each.live) for each in found.deleted])
     if is_install and not method.server_side and not any(each.live for each in staying):
         _refuse_twins(client, objects, found)
     if isinstance(intent, Deploy) and intent.is_module and intent.base:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from project.common.trees import Tree
+from project.common.trees import Path, Tree
 from releases_app.helm.charts import Chart
 from releases_app.helm.commands import Flags
 from releases_app.helm.crd_specs import UPDATE_CRDS
@@ -47,7 +47,7 @@ class Deploy(_Intent):
     coming_crds: Sequence[Tree] = ()  # definitions that something else will have written by then
     coming_names: Sequence[str] = ()  # of other objects that it will have made
     rendered: KeptRendering | None = None
-    secrets: Sequence[str] = ()  # those of the values that were read from Secrets
+    secrets: Mapping[Path, str] = field(default_factory=dict)  # those of the values that were read from Secrets
     # For an upgrade: the other releases of a chart, with their revisions. One of them may have brought a CRD.
     siblings: Callable[[ReleaseRef, str], Iterable[tuple[ReleaseRef, int]]] = lambda release, chart: ()
 

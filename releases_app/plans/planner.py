@@ -62,7 +62,7 @@ def _drafted(
     match intent:
         case Deploy():
             assert helm
-            masker.learn_declared(intent.secrets)
+            masker.learn_declared([*intent.secrets.values()])
             if blindness.is_on():
                 intent, masker, output = stand_ins.render(intent, helm, masker)
             made = _of_deploy(intent, helm, masker, output or rendering.output(intent, helm, masker))
@@ -121,7 +121,7 @@ def _of_deploy(intent: Deploy, helm: Helm, masker: Masker, output: rendering.Out
         plan.refusals.append(Refusal(*where, rehearsal.INVALID, rendering.too_large(chart)))
     plan.inputs |= registry_inputs(release.cluster)
     if intent.secrets:
-        plan.inputs["the values from Secrets"] = digest(masker.secret(list(intent.secrets)))
+        plan.inputs["the values from Secrets"] = digest(masker.secret([*intent.secrets.values()]))
     is_locked = intent.history and intent.history[-1].is_locked
     if intent.templates.uses_lookup and not output.varies and not is_locked:
         plan.inputs[LOOKED_UP] = digest(output.raw.manifest)
@@ -178,7 +178,7 @@ def _of_helm(
     plan = Plan(
         hooks=manifests.hooks_fired(fired, event),
         also_touches=sorted({hook.namespace for hook in hooks}),
-        values_diff=manifests.diff(masker.values(before.values if is_there else {}), masker.values(after.values)),
+        values_diff=manifests.diff(masker.values(before.values if is_there else {}), masker.own.values(after.values)),
         from_revision=intent.base.header.revision if intent.base else None,
     )
     _refuse_outdated(plan, intent, found, coming_crds)

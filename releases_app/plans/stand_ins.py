@@ -6,19 +6,21 @@ into the very entry of a Secret where the release's record has it already.
 
 import base64
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
+from itertools import count
 from typing import Any
 
 from project.clusters import access
 from project.common import yaml
 from project.common.errors import Invalid, Problem
 from project.common.masking import Masker, shapes
+from project.common.masking.counterparts import masked_alike
 from project.common.masking.layered import Layered
 from project.common.masking.masker import PLACEHOLDER
-from project.common.trees import ABSENT, Path, Tree, digest, scalars
+from project.common.trees import Path, Tree, digest, scalars, side_by_side
 from project.operations.planning import listed
 from project.storage import keys
 from releases_app.helm import archives, charts, live, schema_refs
@@ -45,8 +47,8 @@ def render(intent: Deploy, helm: Helm, trusted: Masker) -> tuple[Deploy, Masker,
     """With the intent and the masker that the rest of the plan has to use."""
     recorded = intent.base.objects if intent.base else []
     trusted.learn_objects(each.live for each in live.read(access.client(intent.release.cluster), recorded) if each.live)
-    masker, masks = Layered(trusted), _Masks(trusted)
-    intent = masks.put_into(intent, masker)
+    masker, masks = Layered(trusted, keys.readers_masker()), _Masks(trusted)
+    intent = masks.put_into(intent, trusted.supplied | trusted.secret(dict(intent.secrets)))
     masker.own.learn_values(intent.values, *intent.chart.defaults)
     try:
         output = _checked_output(intent, helm, masker, masks.names)
@@ -65,8 +67,12 @@ def render(intent: Deploy, helm: Helm, trusted: Masker) -> tuple[Deploy, Masker,
         twins = _by_identity(rendering.output(masks.swapped(intent), helm, masker).objects)
     was = _by_identity(recorded)
     as_installed = cache(partial(_as_installed, intent, helm, masker, masks))
+    last = _by_identity(output.objects)  # or each copy of an object could hold another guess
     settled = [
-        masks.settled(item, twins.get(item.identity), was.get(item.identity), as_installed) for item in output.objects
+        masks.settled(item, twins.get(item.identity), was.get(item.identity), as_installed)
+        if last[item.identity] is item
+        else (item, True)
+        for item in output.objects
     ]
     if unsure := [f"{item.kind} {item.name}" for item, is_sure in settled if not is_sure]:
         unknowns.append(f"These are made from secrets, and may not turn out as shown: {listed(unsure)}.")
@@ -77,22 +83,35 @@ def render(intent: Deploy, helm: Helm, trusted: Masker) -> tuple[Deploy, Masker,
 class _Masks:
     trusted: Masker
     real: dict[str, str] = field(default_factory=dict)  # by the digits of a mask, and by those of its twin
+    untwinned: dict[str, str] = field(default_factory=dict)  # the mask itself, by the same digits
     names: set[str] = field(default_factory=set)  # of the values that hold one
 
-    def put_into(self, intent: Deploy, masker: Layered) -> Deploy:
-        """A value that the release has already becomes what a viewer sees there."""
-        shown: dict[tuple[Path, str], Any] = {}
-        for tree in (intent.base.defaults, intent.base.values) if intent.base else ():
-            shown |= _masked_leaves(tree, self.trusted)
+    def put_into(self, intent: Deploy, unsent: Mapping[Path, Any]) -> Deploy:
+        """A value that the release has in the same place becomes what a viewer sees there. `unsent` are other masks."""
+        base, trusted = intent.base, self.trusted
+        sides = [(tree, trusted.values(tree)) for tree in ((base.defaults, base.values) if base else ())]
+        shown = {(path, str(value)): mask for tree, masked in sides for path, value, mask in _paired(tree, masked)}
+
+        def alike(tree: Tree) -> Any:
+            for old, masked in sides:
+                tree = masked_alike(tree, old, masked, trusted.original)
+            return tree
 
         def given(path: Path, value: Any) -> Any:
-            seen = shown.get((path, str(value)), ABSENT)
-            return self._noted(path, value, masker.withheld(value) if seen is ABSENT else seen, self.trusted)
+            return self._noted(path, value, shown.get((path, str(value)), unsent.get(path, moved[path])))
 
-        def defaults(tree: Tree) -> Any:
-            hidden = _masked_leaves(tree, apart := keys.new_masker()) | shown
-            return _rewritten(tree, lambda path, value: self._noted(path, value, hidden[path, str(value)], apart))
+        def defaults(name: str, tree: Tree) -> Any:
+            is_top, apart = name == "values.yaml", keys.new_masker("masking.defaults")
+            hidden = dict(scalars(apart.values(alike(tree) if is_top else tree)))
 
+            def default(path: Path, value: Any) -> Any:
+                if is_top and (path, str(value)) in shown:
+                    return self._noted(path, value, shown[path, str(value)])
+                return self._bound(path, value, hidden[path], apart, f"{intent.release} {name}")
+
+            return _rewritten(tree, default)
+
+        moved = dict(scalars(alike(intent.values)))
         return replace(intent, values=_rewritten(intent.values, given), chart=_with_defaults(intent.chart, defaults))
 
     def swapped(self, intent: Deploy) -> Deploy:
@@ -102,7 +121,8 @@ class _Masks:
         def swap(tree: Tree) -> Any:
             return _rewritten(tree, lambda _, value: _MASK.sub(twin, value) if isinstance(value, str) else value)
 
-        return replace(intent, values=swap(intent.values), chart=_without(_with_defaults(intent.chart, swap), _schemas))
+        chart = _with_defaults(intent.chart, lambda _, tree: swap(tree))
+        return replace(intent, values=swap(intent.values), chart=_without(chart, _schemas))
 
     def settled(
         self, item: Rendered, twin: Rendered | None, recorded: Rendered | None, as_installed: Callable[[], Objects]
@@ -117,11 +137,11 @@ class _Masks:
             """None if nobody can tell."""
             if path not in was:
                 return False
-            if (real := self._put_back(value)) == str(was[path]):
+            if (real := _with_masks_as(value, self.real)) == str(was[path]):
                 return True
             if path in earlier():
                 return bool(earlier()[path] == value)
-            is_computed = real != self._put_back(others[path])
+            is_computed = _with_masks_as(value, self.untwinned) != _with_masks_as(others[path], self.untwinned)
             return None if is_computed or _words(real) == _words(str(was[path])) else False
 
         def settle(path: Path, value: Any) -> Any:
@@ -137,19 +157,29 @@ class _Masks:
 
         return replace(item, body=_rewritten(item.body, settle)), is_sure
 
-    def _noted(self, path: Path, value: Any, shown: Any, hider: Masker) -> Any:
+    def _noted(self, path: Path, value: Any, shown: Any) -> Any:
         for found in _MASK.finditer(str(shown)) if shown != value else ():
-            self.names.update(path[-1:])
-            real = value if shown == found[0] else hider.original(found[0])
-            self.real[found[1]] = self.real[_twin(found[1])] = str(real)
+            self._note(path, found[1], value if shown == found[0] else self.trusted.original(found[0]))
         return shown
 
-    def _put_back(self, value: Any) -> str:
-        def put_back(text: str) -> str:
-            return _MASK.sub(lambda found: self.real.get(found[1], found[0]), text)
+    def _bound(self, path: Path, value: Any, shown: Any, hider: Masker, file: str) -> Any:
+        """The masks of a chart's defaults count only in their own place. A local chart could hold any guess."""
+        numbers = count()
 
-        decoded = shapes.decoded(text := str(value))
-        return _encoded(put_back(decoded)) if _MASK.search(decoded) else put_back(text)
+        def bound(found: re.Match[str]) -> str:
+            if (real := hider.original(found[0])) == found[0]:  # the release has it in the same place
+                digits, real = found[1], self.trusted.original(found[0])
+            else:
+                digits = keys.derive(f"masking.place {digest(file, path, next(numbers), found[1])}").hex()[:10]
+            self._note(path, digits, real)
+            return f"<secret:{digits}>"
+
+        return value if shown == value else _MASK.sub(bound, shown)
+
+    def _note(self, path: Path, digits: str, real: Any) -> None:
+        self.names.update(path[-1:])
+        for each in (digits, _twin(digits)):
+            self.real[each], self.untwinned[each] = str(real), f"<secret:{digits}>"
 
 
 def _checked_output(intent: Deploy, helm: Helm, masker: Masker, masked: set[str]) -> rendering.Output:
@@ -173,7 +203,7 @@ def _as_installed(intent: Deploy, helm: Helm, masker: Layered, masks: _Masks) ->
     if base := intent.base:
         with suppress(charts.SourceNeeded, Damaged, HelmFailed):
             chart = _without((archives.find(base.kept_chart) or charts.rebuild(base)).unfolded, _schemas)
-            installed = masks.put_into(replace(intent, chart=chart, values=base.values, crds=SKIP_CRDS), masker)
+            installed = masks.put_into(replace(intent, chart=chart, values=base.values, crds=SKIP_CRDS), {})
             return _by_identity(rendering.output(installed, helm, masker).objects)
     return {}
 
@@ -190,19 +220,26 @@ def _without(chart: Chart, is_dropped: Callable[[str, bytes], bool]) -> Chart:
     return Chart({name: content for name, content in chart.files.items() if not is_dropped(name, content)})
 
 
-def _with_defaults(chart: Chart, edit: Callable[[Tree], Tree]) -> Chart:
+def _with_defaults(chart: Chart, edit: Callable[[str, Tree], Tree]) -> Chart:
     """Unfolded. A values.yaml that cannot be read is for Helm to report."""
     files = dict(chart.unfolded.files)
     for name in filter(DEFAULTS.fullmatch, chart.unfolded.files):
         with suppress(Invalid):
-            if (edited := edit(defaults := yaml.load_mapping(files[name], name))) != defaults:
+            if (edited := edit(name, defaults := yaml.load_mapping(files[name], name))) != defaults:
                 files[name] = yaml.dump(edited).encode()
     return Chart(files)
 
 
-def _masked_leaves(tree: Tree, masker: Masker) -> dict[tuple[Path, str], Any]:
-    masked = dict(scalars(masker.values(tree)))
-    return {(path, str(value)): masked[path] for path, value in scalars(tree)}
+def _paired(tree: Tree, masked: Tree) -> Iterator[tuple[Path, Any, Any]]:
+    return side_by_side(tree, masked, lambda value, _: isinstance(value, dict | list))
+
+
+def _with_masks_as(value: Any, by_digits: Mapping[str, str]) -> str:
+    def replaced(text: str) -> str:
+        return _MASK.sub(lambda found: by_digits.get(found[1], found[0]), text)
+
+    decoded = shapes.decoded(text := str(value))
+    return _encoded(replaced(decoded)) if _MASK.search(decoded) else replaced(text)
 
 
 def _rewritten(tree: Any, rewrite: Callable[[Path, Any], Any], path: Path = ()) -> Any:

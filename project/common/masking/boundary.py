@@ -49,6 +49,7 @@ _handed_over: set[str] = set()
 class Guard:
     def __init__(self, masker: Masker, sent: Callable[[], str]) -> None:
         self.is_open = False
+        self.for_the_answer: Guard = self
         self.maskers = [masker]
         self.lessons: dict[Hashable, Lesson] = {}
         self._sent = cache(sent)
@@ -108,6 +109,15 @@ def open_up() -> None:
     """For a response whose reader may see secrets, and has asked to."""
     if guard := _guard.get():
         guard.is_open = True
+
+
+def expect_guesses(own: Masker) -> None:
+    """For a reader who can make the answer hold any text, and must not learn which of it is a secret.
+
+    The answer then loses only what is shaped like one, to masks from `own`. The log still loses all.
+    """
+    if guard := _guard.get():
+        guard.for_the_answer = Guard(own, guard._sent)
 
 
 def hand_over(secrets: Iterable[str]) -> None:

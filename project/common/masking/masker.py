@@ -16,7 +16,7 @@ from project.common.masking.knowledge import Knowledge
 from project.common.masking.names import Path, Role
 from project.common.masking.places import Leaf, leaves, rewritten
 from project.common.masking.search import Span
-from project.common.trees import Tree
+from project.common.trees import Tree, pointer
 
 PLACEHOLDER = re.compile(r"<secret:[0-9a-f]{10}>")
 
@@ -29,8 +29,13 @@ class Masker:
     def __init__(self, key: bytes) -> None:
         self._key = key
         self.known = Knowledge()
-        self.supplied: dict[str, str] = {}  # the masks of what was put back or read from a Secret, by its text
+        self.supplied: dict[Path, str] = {}  # the masked texts that `restore` was given
         self._originals: dict[str, Any] = {}
+
+    @property
+    def own(self) -> "Masker":
+        """The one for what the reader wrote. It is another only for a reader who may be guessing: see `layered`."""
+        return self
 
     def learn_values(self, *trees: Any) -> "Masker":
         for tree in trees:
@@ -51,7 +56,7 @@ class Masker:
     def learn_secrets(self, texts: Iterable[str]) -> "Masker":
         for text in texts:
             self.known.learn_secret(text, is_value=True)
-            self.supplied[text] = self._placeholder(text)
+            self._placeholder(text)
         return self
 
     def learn_declared(self, texts: Sequence[str]) -> "Masker":
@@ -116,28 +121,29 @@ class Masker:
             position = end
         return "".join([*parts, text[position:]])
 
-    def restore(self, tree: Any, path: str = "") -> Any:
+    def restore(self, tree: Any, path: Path = ()) -> Any:
         """Undoes `values` for the secrets that this masker has hidden or knows."""
         if isinstance(tree, dict):
-            return {key: self.restore(value, f"{path}/{key}") for key, value in tree.items()}
+            return {key: self.restore(value, (*path, str(key))) for key, value in tree.items()}
         if isinstance(tree, list):
-            return [self.restore(value, f"{path}/{index}") for index, value in enumerate(tree)]
+            return [self.restore(value, (*path, str(index))) for index, value in enumerate(tree)]
         if not isinstance(tree, str):
             return tree
         if _DAMAGED.search(blanked(tree)):
             raise Invalid(
-                f"{path} holds a part of a masked secret. Leave the mask whole, or type the real value there."
+                f"{pointer(path)} holds a part of a masked secret. Leave the mask whole, or type the real value there."
             )
         if any(placeholder not in self._originals for placeholder in PLACEHOLDER.findall(tree)):
             for secret in self.known.spellings():  # a page may know more than the values themselves tell
                 self._placeholder(secret)
         if any(placeholder not in self._originals for placeholder in PLACEHOLDER.findall(tree)):
             raise Invalid(
-                f"{path} holds a masked secret that is not among the current values. Type the real value there."
+                f"{pointer(path)} holds a masked secret that is not among the current values. "
+                "Type the real value there."
             )
         real = self._originals.get(tree, PLACEHOLDER.sub(lambda match: str(self._originals[match[0]]), tree))
         if real != tree:
-            self.supplied[str(real)] = tree
+            self.supplied[path] = tree
         return real
 
     def remember(self, tree: Any) -> None:

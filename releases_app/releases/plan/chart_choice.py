@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from project.accounts.roles import COMMAND_LINE, Actor
 from project.common.errors import Invalid, NotFound, Problem, StalePlan
+from project.common.masking import Masker
 from project.common.trees import Tree, scalars
 from project.storage import keys
 from releases_app.charts import ordering, sources
@@ -134,7 +136,7 @@ def with_found_chart(request: UpgradeRequest, history: list[Header], helm: Helm,
             if chart := archives.find(archive):
                 labels = owners.of(release, history).labels
                 intent = Deploy(release, history, base, chart, base.values, Flags(), object_labels=labels)
-                if _renders(intent, base, helm):
+                if common.masked(masker := keys.new_masker(), partial(_renders, intent, base, helm, masker)):
                     return request.but(found=FoundChart(archive, repository, base.header.uid))
         except Problem as problem:
             trouble = problem if problem.transient else trouble
@@ -150,9 +152,9 @@ def is_same(recorded: Leaves, one: Leaves, other: Leaves) -> bool:
     )
 
 
-def _renders(intent: Deploy, base: Record, helm: Helm) -> bool:
+def _renders(intent: Deploy, base: Record, helm: Helm, masker: Masker) -> bool:
     namespace = intent.release.namespace
-    with rendering.deployment(intent, keys.new_masker()) as deployment:
+    with rendering.deployment(intent, masker) as deployment:
         renderings = [helm.render_apart(replace(deployment, is_install=True))]
         with suppress(Problem):  # a chart may refuse to be upgraded with the values that installed it
             is_locked = intent.history[-1].is_locked

@@ -35,7 +35,7 @@ _NOTHING = Coming()
 def _completed(intent: Deploy, request: DeployRequest, coming: Coming) -> Deploy:
     read = secret_values.read(request.release, request.values_from)
     values = merge(intent.values, secret_values.as_values(read)) if read else intent.values
-    intent = replace(intent, values=values, secrets=[*read.values()], rendered=request.rendered)
+    intent = replace(intent, values=values, secrets=read, rendered=request.rendered)
     return replace(intent, coming_crds=coming.crds, coming_names=coming.names)
 
 
@@ -83,9 +83,9 @@ def of_upgrade(
 def _of_upgrade(helm: Helm, request: UpgradeRequest, history: list[Header], masker: Masker, coming: Coming) -> Planned:
     intent, source = intend_upgrade(request, history, coming)
     draft, base, newest = planner.draft(intent, helm, masker), intent.base, history[-1]
-    assert base and draft.output
+    assert base and draft.output and isinstance(draft.intent, Deploy)
     objects = draft.output.objects
-    notes = common.notes_on(history) + cautions.printed_as_floats(base, intent.values, draft.output.manifest)
+    notes = common.notes_on(history) + cautions.printed_as_floats(base, draft.intent.values, draft.output.manifest)
     if intent.is_rebuilt:
         charts.require_own(base, manifests.only_in(base.objects, objects))
         creates = bool(manifests.only_in(objects, base.objects))

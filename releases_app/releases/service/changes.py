@@ -56,8 +56,9 @@ class ReleaseChange(Change[Requested]):
     def draw_up(self) -> tuple[Plan, Requested]:
         masker = secrecy.masker_for(self.request.release, self.history)
         with nullcontext() if self.actor.is_operator else blindness.blindfolded():
+            hider = blindness.for_errors(masker) if isinstance(self.request, DeployRequest) else masker
             planned = common.limited(
-                lambda: common.masked(masker, partial(self.compute, self.request, self.history, masker))
+                lambda: common.masked(hider, partial(self.compute, self.request, self.history, masker))
             )
         plan = replace(planned.plan, inputs={**common.inputs(self.history), **planned.plan.inputs})
         if self.kind.name not in _HARMLESS_TO_OWNERS:
@@ -95,6 +96,7 @@ def addressed(cluster: str, namespace: str | None, name: str | None, plan: uuid.
 
 def installing(actor: Actor, release: ReleaseRef, asked: Asked) -> Change:
     require_previewer(actor, "install a release", asked.plan)
+    blindness.expect_guesses(actor)
     scopes_gate.require(actor, release.cluster, release.namespace)
     access.require_namespace(release.cluster, release.namespace)
     access.require_reachable(release.cluster)
@@ -114,6 +116,7 @@ def installing(actor: Actor, release: ReleaseRef, asked: Asked) -> Change:
 
 def upgrading(actor: Actor, release: ReleaseRef, asked: Asked) -> Change:
     require_previewer(actor, "upgrade a release", asked.plan)
+    blindness.expect_guesses(actor)
     parsed = None if asked.values is None else desired.parse_values(asked.values, replaces=not asked.reuse_values)
     fields, history = asked.options(LONGEST_PHASE), _changeable_history(release)
     choice = chart_choice.named(actor, asked.chart, asked.version)

@@ -80,7 +80,7 @@ def real_values(wish: Wish, history: list[Header]) -> tuple[Tree | None, list[Si
     """With the secrets that an export has masked, and the revisions that those were found in."""
     if "secret:" not in json.dumps(wish.values):
         return wish.values, []
-    chart = archives.find(wish.archive)
+    chart = None if wish.is_local else archives.find(wish.archive)  # or its defaults could be guesses at a mask
     return secrecy.unmask(wish.values, ref(wish), history, chart.defaults if chart else [])
 
 

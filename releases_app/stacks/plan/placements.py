@@ -77,8 +77,9 @@ def draw(wish: Wish, look: Look, before: Brought) -> Drawn:
         return _unchanged(wish, look)
     masker = secrecy.masker_for(looks.ref(wish), look.history)
     draw_up = {Goal.DEPLOY: _of_deploy, Goal.UNDO: _of_undo}.get(wish.goal, _of_removal)
+    hider = blindness.for_errors(masker) if wish.goal == Goal.DEPLOY else masker
     with neighbours.foreseeing(before.apps):
-        return common.limited(lambda: common.masked(masker, lambda: draw_up(wish, look, before, masker)))
+        return common.limited(lambda: common.masked(hider, lambda: draw_up(wish, look, before, masker)))
 
 
 def _placement(wish: Wish, look: Look, action: Action, **fields: object) -> Placement:
@@ -159,7 +160,8 @@ def _of_deploy(wish: Wish, look: Look, before: Brought, masker: Masker) -> Drawn
 def _lacks_crds(wish: Wish, look: Look, masker: Masker) -> bool:
     request = UpgradeRequest.about(looks.ref(wish), **wish.options, archive=wish.archive)
     intent, _ = deployments.intend_upgrade(request, look.history)
-    return bool(crds.of_chart(intent, rendering.crds_of(intent), masker).plan.changes)
+    definitions = common.masked(masker, lambda: rendering.crds_of(intent))  # Helm gets the real values
+    return bool(crds.of_chart(intent, definitions, masker).plan.changes)
 
 
 def _renders_the_same(base: Record, output: rendering.Output) -> bool:

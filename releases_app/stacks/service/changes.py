@@ -20,6 +20,7 @@ from project.storage.transactions import writing
 from releases_app.guards import checklist
 from releases_app.helm import archives
 from releases_app.helm.commands import LONGEST_PHASE
+from releases_app.plans import blindness
 from releases_app.releases.observed import secret_values
 from releases_app.releases.plan import assessment
 from releases_app.stacks.desired import order, wishes
@@ -101,6 +102,7 @@ class RolloutChange(PlannedChange[RolloutRequest]):
 
 def applying(actor: Actor, asked: StackIn) -> RolloutChange:
     require_previewer(actor, "apply a stack", asked.plan)
+    blindness.expect_guesses(actor)
     if asked.plan:
         return _named(actor, asked.plan, asked, "stack")
     if not asked.name or asked.releases is None:
@@ -188,7 +190,7 @@ def _completed(wish: Wish, release: StackReleaseIn, charts: Charts) -> Wish:
 
 
 def _without_new_secrets(actor: Actor, wished: list[Wish], members: Iterable[Member], notes: list[str]) -> list[Wish]:
-    """Or a planner could try guesses at any Secret of a namespace, and see which of them gets masked."""
+    """Or a planner could compare any Secret of a namespace with those of the release."""
     known = {(member.ref.key, each["secret"], each["key"]) for member in members for each in member.values_from}
     found = []
     for wish in wished:
