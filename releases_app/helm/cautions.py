@@ -10,9 +10,9 @@ from releases_app.helm.records import Record
 _GO_FLOAT = re.compile(r"\b\d(?:\.\d+)?e\+\d\d\b")
 
 
-def printed_as_floats(base: Record, values: Tree, manifest: str) -> list[str]:
+def printed_as_floats(before: str, values: Tree, manifest: str) -> list[str]:
     """`--set` gives Helm an integer, but a values file or its own record gives it a float."""
-    printed = {float(text) for text in set(_GO_FLOAT.findall(manifest)) - set(_GO_FLOAT.findall(base.manifest))}
+    printed = {float(text) for text in set(_GO_FLOAT.findall(manifest)) - set(_GO_FLOAT.findall(before))}
     return [
         f"The chart will print {pointer(path)} as a float, like 1.5e+06. Quote the number to keep its digits."
         for path, value in scalars(values)

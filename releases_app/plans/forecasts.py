@@ -1,10 +1,9 @@
 """What Helm will do to each object, by the rules that it follows and the answers of a dry run."""
 
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import partial
 
 from project.common.errors import Problem
 from project.common.masking import Masker
@@ -77,8 +76,13 @@ def of_helm(
         newcomers={*new_names, *(each.item.name for each in (*staying, *hooked) if not each.live)},
         coming_crds={kind_defined_by(crd): crd for crd in (*coming_crds, *(each.item.body for each in templated))},
     )
-    write = partial(discretion.tried, masker, lambda each: _written(trial, intent, method, each, found))
-    found.written = live.in_parallel(write, staying)
+
+    def tried(attempt: Callable[[Observed], Forecast], items: Sequence[Observed]) -> list[Forecast]:
+        return live.in_parallel(
+            lambda each: discretion.tried(masker, found.old.get(each.item.identity), attempt, each), items
+        )
+
+    found.written = tried(lambda each: _written(trial, intent, method, each, found), staying)
     found.hooks = live.in_parallel(lambda each: _hook(trial, each, intent.event), hooked)
     for forecast in (*found.written, *found.hooks):
         if blindness.holds_masks(forecast.item.body):
@@ -89,8 +93,8 @@ def of_helm(
         elif each.live:
             stays = each.item.outlives_uninstall if intent.event == "delete" else manifests.outlives_upgrade(each.live)
             (found.kept if stays else found.deleted).append(Forecast(each.item, each.live))
-    delete = partial(discretion.tried, masker, lambda each: trial.of_deletion(each.item, each.live or {}))
-    found.deleted = live.in_parallel(delete, [Observed(each.item, each.live) for each in found.deleted])
+    doomed = [Observed(each.item, each.live) for each in found.deleted]
+    found.deleted = tried(lambda each: trial.of_deletion(each.item, each.live or {}), doomed)
     if is_install and not method.server_side and not any(each.live for each in staying):
         _refuse_twins(client, objects, found)
     if isinstance(intent, Deploy) and intent.is_module and intent.base:

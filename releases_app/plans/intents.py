@@ -47,6 +47,7 @@ class Deploy(_Intent):
     coming_crds: Sequence[Tree] = ()  # definitions that something else will have written by then
     coming_names: Sequence[str] = ()  # of other objects that it will have made
     rendered: KeptRendering | None = None
+    sent: Tree = field(default_factory=dict)  # those of the values that the request holds
     secrets: Mapping[Path, str] = field(default_factory=dict)  # those of the values that were read from Secrets
     # For an upgrade: the other releases of a chart, with their revisions. One of them may have brought a CRD.
     siblings: Callable[[ReleaseRef, str], Iterable[tuple[ReleaseRef, int]]] = lambda release, chart: ()

@@ -6,6 +6,7 @@ into the very entry of a Secret where the release's record has it already.
 
 import base64
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -38,6 +39,7 @@ BLIND = "In this preview `lookup` finds nothing, and templates get masks in plac
 
 _SCHEMA = "values.schema.json"
 _MASK = re.compile(r"(?:<|\\u003c)secret:([0-9a-f]{10})(?:>|\\u003e)")  # also after `toJson`
+_PACKED_VERSION = re.compile(r"-v?[0-9]+\.[^/]{0,100}\.tgz\.d/")
 _SECRET_DATA = (("data",), ("stringData",))
 
 Objects = dict[tuple[str, ...], Rendered]  # by identity
@@ -49,7 +51,7 @@ def render(intent: Deploy, helm: Helm, trusted: Masker) -> tuple[Deploy, Masker,
     trusted.learn_objects(each.live for each in live.read(access.client(intent.release.cluster), recorded) if each.live)
     masker, masks = Layered(trusted, keys.readers_masker()), _Masks(trusted)
     intent = masks.put_into(intent, trusted.supplied | trusted.secret(dict(intent.secrets)))
-    masker.own.learn_values(intent.values, *intent.chart.defaults)
+    _teach_what_was_sent(masker, intent)
     try:
         output = _checked_output(intent, helm, masker, masks.names)
     except Problem as problem:
@@ -79,6 +81,16 @@ def render(intent: Deploy, helm: Helm, trusted: Masker) -> tuple[Deploy, Masker,
     return intent, masker, replace(output, objects=[item for item, _ in settled], unknowns=unknowns)
 
 
+def _teach_what_was_sent(masker: Layered, intent: Deploy) -> None:
+    """A secret that the caller sent for its own place is a mask by now. They know it, and may use it elsewhere too."""
+    trusted, masked = masker.trusted, dict(scalars(intent.values))
+    masker.own.learn_values(_rewritten(intent.sent, trusted.supplied.get), intent.values, *intent.chart.defaults)
+    for path, _ in scalars(intent.sent):
+        if path not in trusted.supplied and path not in intent.secrets:
+            masks = PLACEHOLDER.findall(str(masked.get(path)))
+            masker.own.learn_secrets(str(trusted.original(each)) for each in masks)
+
+
 @dataclass
 class _Masks:
     trusted: Masker
@@ -102,16 +114,17 @@ class _Masks:
 
         def defaults(name: str, tree: Tree) -> Any:
             is_top, apart = name == "values.yaml", keys.new_masker("masking.defaults")
-            hidden = dict(scalars(apart.values(alike(tree) if is_top else tree)))
+            hidden = dict(scalars(apart.learn_values(tree).values(alike(tree) if is_top else tree)))
+            place = f"{intent.release} {places[name]}"
 
             def default(path: Path, value: Any) -> Any:
                 if is_top and (path, str(value)) in shown:
                     return self._noted(path, value, shown[path, str(value)])
-                return self._bound(path, value, hidden[path], apart, f"{intent.release} {name}")
+                return self._bound(path, value, hidden[path], apart, place)
 
             return _rewritten(tree, default)
 
-        moved = dict(scalars(alike(intent.values)))
+        moved, places = dict(scalars(alike(intent.values))), _places_of_defaults(intent.chart)
         return replace(intent, values=_rewritten(intent.values, given), chart=_with_defaults(intent.chart, defaults))
 
     def swapped(self, intent: Deploy) -> Deploy:
@@ -228,6 +241,15 @@ def _with_defaults(chart: Chart, edit: Callable[[str, Tree], Tree]) -> Chart:
             if (edited := edit(name, defaults := yaml.load_mapping(files[name], name))) != defaults:
                 files[name] = yaml.dump(edited).encode()
     return Chart(files)
+
+
+def _places_of_defaults(chart: Chart) -> dict[str, str]:
+    """By file. A subchart keeps its place when its version changes, and no two share one."""
+    places, counts = {}, Counter[str]()
+    for name in sorted(filter(DEFAULTS.fullmatch, chart.unfolded.files)):
+        counts[bare := _PACKED_VERSION.sub("/", name)] += 1
+        places[name] = f"{bare} {counts[bare]}"
+    return places
 
 
 def _paired(tree: Tree, masked: Tree) -> Iterator[tuple[Path, Any, Any]]:

@@ -1,14 +1,14 @@
 """Finds the secrets of one tree in another by their places. Each is compared with a text or two, never searched for."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterator
 from typing import Any
 
 from project.common.masking.masker import PLACEHOLDER
 
-_LEAD = re.compile(r"\w*\W*\Z")
-_LONGEST_LEAD = 40
+# A word that touches a mask is another word where the secret stands.
+_WORD_OR_MASK = re.compile(rf"(?P<mask>{PLACEHOLDER.pattern})|(?<![\w>])\w++(?!<secret:)")
 _SETTING = re.compile(r"[\w.-]+[=:]")
 
 
@@ -52,14 +52,29 @@ def _by_name(items: list[Any]) -> dict[tuple[str, int], int]:
 
 
 def _in_text(new: str, shown: str, original: Callable[[str], Any]) -> str:
-    """The place of a secret in a text is after, say, the second `password: `."""
-    for mask in PLACEHOLDER.finditer(shown):
-        found = _LEAD.search(shown, max(0, mask.start() - _LONGEST_LEAD), mask.start())
-        lead, secret = found[0] if found else "", str(original(mask[0]))
-        leads = shown.count(lead, 0, mask.start()) if lead else 0
-        parts = new.split(lead, leads) if lead else [new]
-        end = (start := len(new) - len(parts[-1])) + len(secret)
-        ends_alike = new[end : end + 1].strip() == shown[mask.end() : mask.end() + 1].strip()
-        if len(parts) > leads and new[start:end] == secret and ends_alike:
-            new = new[:start] + mask[0] + new[end:]
-    return new
+    parts, position = [], 0
+    for start, end, mask in sorted(_places(new, shown, original)):
+        if start >= position:
+            parts += [new[position:start], mask]
+            position = end
+    return "".join([*parts, new[position:]])
+
+
+def _places(new: str, shown: str, original: Callable[[str], Any]) -> Iterator[tuple[int, int, str]]:
+    """The place of a secret in a text is after, say, the second `password`."""
+    ends = defaultdict[str, deque[int]](deque)
+    for word in _WORD_OR_MASK.finditer(new):
+        ends[word[0]].append(word.end())
+    at: int | None = 0  # in `new`, of what `since` is in `shown`
+    since = 0
+    for found in _WORD_OR_MASK.finditer(shown):
+        if not found["mask"]:
+            at = ends[found[0]].popleft() if ends[found[0]] else None
+        elif at is not None:
+            gap, secret = shown[since : found.start()], str(original(found[0]))
+            end = at + len(gap) + len(secret)
+            ends_alike = new[end : end + 1].strip() == shown[found.end() : found.end() + 1].strip()
+            at = end if ends_alike and new.startswith(gap + secret, at) else None
+            if at is not None:
+                yield end - len(secret), end, found[0]
+        since = found.end()

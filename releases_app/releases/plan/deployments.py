@@ -11,7 +11,7 @@ from releases_app.helm import cautions, charts, manifests
 from releases_app.helm.commands import Helm
 from releases_app.helm.records import Header, Record
 from releases_app.helm.store import ReleaseRef
-from releases_app.plans import planner
+from releases_app.plans import blindness, planner
 from releases_app.plans.intents import Deploy
 from releases_app.releases.observed import owners, secret_values
 from releases_app.releases.observed.neighbours import siblings
@@ -35,7 +35,7 @@ _NOTHING = Coming()
 def _completed(intent: Deploy, request: DeployRequest, coming: Coming) -> Deploy:
     read = secret_values.read(request.release, request.values_from)
     values = merge(intent.values, secret_values.as_values(read)) if read else intent.values
-    intent = replace(intent, values=values, secrets=read, rendered=request.rendered)
+    intent = replace(intent, values=values, secrets=read, sent=request.values or {}, rendered=request.rendered)
     return replace(intent, coming_crds=coming.crds, coming_names=coming.names)
 
 
@@ -85,7 +85,8 @@ def _of_upgrade(helm: Helm, request: UpgradeRequest, history: list[Header], mask
     draft, base, newest = planner.draft(intent, helm, masker), intent.base, history[-1]
     assert base and draft.output and isinstance(draft.intent, Deploy)
     objects = draft.output.objects
-    notes = common.notes_on(history) + cautions.printed_as_floats(base, draft.intent.values, draft.output.manifest)
+    before = "" if blindness.is_on() else base.manifest  # or a missing note would mark the right guess at a number
+    notes = common.notes_on(history) + cautions.printed_as_floats(before, draft.intent.values, draft.output.manifest)
     if intent.is_rebuilt:
         charts.require_own(base, manifests.only_in(base.objects, objects))
         creates = bool(manifests.only_in(objects, base.objects))

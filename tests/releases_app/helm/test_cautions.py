@@ -20,7 +20,7 @@ def record(manifest="", defaults=None):
     [("1500000", 1500000, True), ("1500000", -1500000, True), ("1.5e+06", 1500000, False), ("", "1500000", False)],
 )
 def test_a_whole_number_that_turns_into_a_float_is_named(before, value, is_noted):
-    notes = cautions.printed_as_floats(record(f"size: {before}"), {"size": value}, "size: 1.5e+06")
+    notes = cautions.printed_as_floats(f"size: {before}", {"size": value}, "size: 1.5e+06")
     assert ["/size" in note for note in notes] == [True] * is_noted
 
 

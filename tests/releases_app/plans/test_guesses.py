@@ -2,12 +2,13 @@
 
 import json
 import re
+from contextlib import ExitStack
 
 import pytest
 
 from releases_app.plans.discretion import WITHHELD
 from tests.releases_app.plans.test_blindness import CHART, PASSWORD, diff_of
-from tests.releases_app.releases.support import Release
+from tests.releases_app.releases.support import Release, archive_of
 from tests.releases_app.stacks.support import local
 from tests.support.waiting import eventually
 
@@ -68,6 +69,7 @@ WITH_GUESSES = {
     "templates/a.yaml": "{apiVersion: v1, kind: ConfigMap, metadata: {name: a}, data: {text: '{{ toJson .Values }}'}}",
 }
 COPIES = each(document("Secret", "login", f"stringData: {{address: 'postgres://app:{IN_TURN}@db/shop'}}"))
+PIN = document("Secret", "pin", "stringData: {pin: {{ quote .Values.pin }} }")
 WAYS = {
     "plain values": (200, upgrade(words=GUESSES, sentence=" ".join(GUESSES))),
     "secret values": (200, upgrade(**SECTIONS)),
@@ -81,6 +83,7 @@ WAYS = {
     "a failure": (422, upgrade(more="{{ $all := `` }}" + each("{{ $all = cat $all $guess }}") + "{{ fail $all }}")),
     "a refusal": (200, upgrade(more=document(labels=f"a: '{ALL}'"))),
     "floats": (200, upgrade(more="# " + " ".join(f"{pin / 1e7:.7f}".rstrip("0") + "e+07" for pin in PINS))),
+    "numbers": (200, upgrade(numbers=PINS, more="# {{ .Values.numbers }}")),
     "an escaped key": (422, escaped),
     "another release": (200, stack(name="other", values=lambda mask: {"password": "x", **SECTIONS})),
     "a chart's defaults": (200, stack(WITH_GUESSES)),
@@ -110,7 +113,7 @@ def numbered(text, seen):
 def test_no_answer_tells_whether_a_guess_is_right(shop, planned):
     def answers(password, pin):
         values = {"password": password, "pin": pin, "env": [{"name": "A"}, {"name": "PASSWORD", "value": password}]}
-        shop.install({**values, "config": f"password: {password}\n"}, CHART)
+        shop.install({**values, "config": f"password: {password}\n"}, CHART | {"templates/pin.yaml": PIN})
         mask = planned.api.get(f"{shop.path}/values")["values"]["password"]
         seen = json.dumps([planned.api.get(f"{shop.path}/{part}") for part in ("values", "manifest")])
         found = {}
@@ -160,3 +163,48 @@ def test_a_refusal_of_an_object_with_a_secret_names_only_the_field(shop, planned
     (refusal,) = planned.api.preview(path, body)["releases"][0]["plan"]["refusals"]
 
     assert refusal["message"] == f"spec.selector: Invalid value, field is immutable. {WITHHELD}"
+
+
+@pytest.mark.parametrize("name", ["password", "word"])
+def test_a_secret_that_a_planner_sends_twice_is_hidden_twice(shop, planned, name):
+    files = {path: text.replace(".Values.password", f".Values.{name}") for path, text in CHART.items()}
+    shop.install({name: PASSWORD}, files)
+
+    plan = planned.preview(values={name: PASSWORD, "greeting": f"log in with {PASSWORD} now"})
+    failure = planned.preview(status=422, values={name: PASSWORD, "refuse": f"not {PASSWORD}"})
+
+    assert "log in with <secret:" in diff_of(plan, "settings") and PASSWORD not in json.dumps([plan, failure])
+
+
+def test_a_policy_cannot_quote_a_secret_of_the_record(cluster, shop, planned):
+    shop.install({"password": PASSWORD}, CHART)
+    cluster.kubectl("delete", "secret", "login", "-n", shop.namespace)
+    rule = {"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["secrets"]}
+    here = {"namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": shop.namespace}}}
+    policy = {"matchConstraints": {"resourceRules": [rule], **here}}
+    policy["validations"] = [{"expression": "false", "messageExpression": "'weak: ' + string(object.data.password)"}]
+    binding = {"policyName": shop.namespace, "validationActions": ["Deny"]}
+
+    with ExitStack() as made:
+        for plural, spec in (("validatingadmissionpolicies", policy), ("validatingadmissionpolicybindings", binding)):
+            path = f"/apis/admissionregistration.k8s.io/v1/{plural}"
+            cluster.api.create(path, {"metadata": {"name": shop.namespace}, "spec": spec})
+            made.callback(cluster.api.delete, f"{path}/{shop.namespace}")
+        eventually(lambda: "weak: " in json.dumps(shop.preview()["refusals"]))
+        (refusal,) = planned.preview()["refusals"]
+
+    assert refusal["message"] == f"ValidatingAdmissionPolicy '{shop.namespace}'. {WITHHELD}"
+
+
+def test_a_new_version_of_a_subchart_keeps_the_masks_of_its_defaults(shop, planned):
+    def request(version):
+        inner = {**CHART, "Chart.yaml": f"{{apiVersion: v2, name: db, version: {version}}}"}
+        inner["values.yaml"] = f"{{password: {PASSWORD}, image: 'web:1'}}"
+        files = {"Chart.yaml": CHART["Chart.yaml"], f"charts/db-{version}.tgz": archive_of(inner, "db/")}
+        release = {"name": "shop", "namespace": shop.namespace, "chart": "./app"}
+        return {"name": shop.namespace, "releases": [release], "charts": local(files)}
+
+    shop.api.succeeded(shop.api.post("/stacks", request("1.0.0"), 202))
+
+    (release,) = planned.api.preview("/stacks", request("1.0.1"))["releases"]
+    assert release["action"] == "adopt"

@@ -21,6 +21,8 @@ ENV = {"name": "PASSWORD", "value": REAL}
         ({"file": f"a: 1\npassword: {REAL}"}, {"file": f"password: {REAL}\nb: {REAL}\n"}, 1, 1),
         ({"file": f"password: {REAL}\n" * 2}, {"file": "a: 1\n" + f"password: {REAL}\n" * 3}, 2, 1),
         ({"file": f"password: {REAL}\n"}, {"file": f"password: other\npassword: {REAL}\n"}, 0, 1),
+        ({"run": f"mysql -p{REAL} shop"}, {"run": f"mysql -p{REAL} other -p{REAL}"}, 1, 1),
+        ({"xml": f"<password>{REAL}</password>"}, {"xml": f"<a>{REAL}</a><b/> <password>{REAL}</password>"}, 1, 1),
         ({"url": f"postgres://app:{REAL}@db"}, {"url": f"postgres://app:{REAL}@other"}, 1, 0),
         ({"password": REAL, "note": f"{REAL},{REAL}."}, {"note": f"{REAL},{REAL}. More"}, 2, 0),
     ],
