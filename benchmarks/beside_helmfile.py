@@ -3,6 +3,9 @@
 import os
 import subprocess
 from collections.abc import Mapping
+from contextlib import suppress
+
+import psutil
 
 from benchmarks.harness import Bench, timed
 from benchmarks.module_tree import ModuleTree
@@ -41,6 +44,9 @@ def cpu_by_party(server: Server) -> dict[str, float]:
     ours = cpu_seconds(server.process.pid) + sum(os.times()[2:4])
     callers = (*server.processes("qcluster"), *server.processes("quarterdeck web"))
     ended = sum(sum(process.cpu_times()[2:4]) for process in callers)
+    for kept in server.processes("watchdog.py"):  # it passes its time on to its caller only when it ends
+        with suppress(psutil.NoSuchProcess):
+            ended += cpu_seconds(kept.pid)
     return {"own": ours - ended, "helm": ended, "cluster": cpu_seconds(os.getpid()) - ours}
 
 

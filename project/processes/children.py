@@ -1,9 +1,8 @@
 """Runs Helm and hooks: no shell, a process group of their own, a deadline, bounded output, and a watchdog."""
 
+import marshal
 import os
 import signal
-import subprocess
-import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, suppress
@@ -12,7 +11,7 @@ from pathlib import Path
 from typing import IO, Protocol
 
 from project.common.errors import Problem, Unavailable
-from project.processes import open_files, watchdog
+from project.processes import watchdog, watchdogs
 
 GRACE_SECONDS = 3.0  # between SIGTERM and SIGKILL; Helm uses it to record that it failed
 MAX_OUTPUT_BYTES = 64 << 20
@@ -107,32 +106,16 @@ def run(
 ) -> Finished:
     """However this ends, the child and its descendants are gone by then. `name` stands for it in messages."""
     permit.check()
-    with ExitStack() as files:
+    with ExitStack() as guard, ExitStack() as files:  # the lifeline closes before anyone waits for the watchdog
         their_lifeline, lifeline = open_pipe(files)
-        report, their_report = open_pipe(files)
-        source = files.enter_context(os.fdopen(os.memfd_create("stdin"), "w+b"))
-        source.write(stdin)
-        source.seek(0)
-        descriptors = (their_lifeline.fileno(), their_report.fileno())
-        process = files.enter_context(
-            subprocess.Popen(
-                [sys.executable, "-I", "-S", watchdog.__file__, *map(str, (*descriptors, GRACE_SECONDS)), *command],
-                stdin=source,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.PIPE,
-                env=env,
-                cwd=cwd,
-                pass_fds=descriptors,
-                start_new_session=True,
-            )
-        )
-        open_files.restore_limit(process.pid)
-        their_lifeline.close()
-        their_report.close()
-        assert process.stdout and process.stderr
-        guarded = Guarded(process.pid, lifeline, report, process.stdout, process.stderr)
+        (report, stdout, stderr), written = zip(*(open_pipe(files) for _ in range(3)), strict=True)
+        request, source = in_memory(files, _request(command, env, cwd)), in_memory(files, stdin)
+        theirs = (request, their_lifeline, written[0], source, *written[1:])
+        pid = guard.enter_context(watchdogs.guarding(GRACE_SECONDS, [file.fileno() for file in theirs]))
+        for file in theirs:
+            file.close()
         return supervise(
-            guarded,
+            Guarded(pid, lifeline, report, stdout, stderr),
             name=name,
             permit=permit,
             timeout=timeout,
@@ -140,6 +123,19 @@ def run(
             on_error_line=on_error_line,
             max_output=max_output,
         )
+
+
+def _request(command: Sequence[str | Path], env: Mapping[str, str], cwd: Path | None) -> bytes:
+    """What the watchdog's child needs to become the program, with each path at which that may be."""
+    arguments = [os.fsencode(each) for each in command]
+    variables = {os.fsencode(name): os.fsencode(value) for name, value in env.items()}
+    if any(b"\0" in each for each in (*arguments, *variables, *variables.values())):
+        raise ValueError("embedded null byte")
+    if any(b"=" in name for name in variables):
+        raise ValueError("illegal environment variable name")
+    folders = [""] if b"/" in arguments[0] else os.get_exec_path(env)
+    paths = [os.path.join(os.fsencode(folder), arguments[0]) for folder in folders]  # noqa: PTH118
+    return marshal.dumps((paths, arguments, variables, os.fsencode(cwd or "")))
 
 
 def supervise(
@@ -187,6 +183,13 @@ def _kill_session(leader: int) -> None:
 def open_pipe(files: ExitStack) -> tuple[IO[bytes], IO[bytes]]:
     reading, writing = os.pipe()
     return files.enter_context(os.fdopen(reading, "rb", 0)), files.enter_context(os.fdopen(writing, "wb", 0))
+
+
+def in_memory(files: ExitStack, content: bytes) -> IO[bytes]:
+    file = files.enter_context(os.fdopen(os.memfd_create("input"), "w+b"))
+    file.write(content)
+    file.seek(0)
+    return file
 
 
 def _finished(name: str, report: bytes, stdout: bytes, stderr: bytes, permit: Permit) -> Finished:

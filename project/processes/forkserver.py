@@ -88,7 +88,7 @@ def _guard(program: ModuleType, owner: socket.socket, taken: socket.socket, has_
         socket.send_fds(gate, [b"!"], [descriptors.request, descriptors.report, descriptors.stdout, descriptors.stderr])
         return pid
 
-    watchdog.guard(descriptors.lifeline, descriptors.report, float(grace), start)
+    watchdog.guard(descriptors.lifeline, descriptors.report, float(grace), watchdog.KillTimer(), start)
 
 
 def _stand_by(program: ModuleType, gate: socket.socket, has_time: bool, not_its_own: Iterable[socket.socket]) -> None:

@@ -18,13 +18,13 @@ from pathlib import Path
 
 from project.processes import children, forkserver, open_files
 from project.processes.watchdog import readable
+from project.processes.watchdogs import NEEDED_TO_START
 
 _BOOTSTRAP = (
     "import sys; sys.path[:] = sys.argv[3:]; "
     "from project.processes import forkserver; forkserver.serve(int(sys.argv[1]), sys.argv[2])"
 )
 _PACKAGES = str(Path(__file__).parents[2])
-_NEEDED_TO_START = ("LD_LIBRARY_PATH",)
 _ATTEMPTS = 2
 
 
@@ -76,7 +76,7 @@ class _Server:
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
                 stderr=self._errors,
-                env={name: os.environ[name] for name in _NEEDED_TO_START if name in os.environ},
+                env={name: os.environ[name] for name in NEEDED_TO_START if name in os.environ},
                 cwd="/",
                 pass_fds=[theirs.fileno()],
                 start_new_session=True,
@@ -89,10 +89,7 @@ class _Server:
         """None if the server is dead. Raises TimeoutError if it hangs."""
         their_lifeline, lifeline = children.open_pipe(files)
         (accepted, report, stdout, stderr), written = zip(*(children.open_pipe(files) for _ in range(4)), strict=True)
-        source = files.enter_context(os.fdopen(os.memfd_create("request"), "w+b"))
-        source.write(request)
-        source.seek(0)
-        theirs = (source, written[0], their_lifeline, *written[1:])
+        theirs = (children.in_memory(files, request), written[0], their_lifeline, *written[1:])
         descriptors = forkserver.Descriptors(*(file.fileno() for file in theirs))
         while not self._offer(descriptors):
             _check(permit, deadline)

@@ -1,20 +1,24 @@
-"""Runs one program and sees to it that neither it nor its descendants outlive their worker's right to act.
+"""Runs one program at a time and sees to it that neither it nor its descendants outlive their worker's right to act.
 
-    python -I -S watchdog.py LIFELINE_FD REPORT_FD GRACE_SECONDS PROGRAM [ARGUMENT...]
+    python -I -S watchdog.py < SOCKET
+
+Each message on the socket brings the descriptors of one run: request, lifeline, report, stdin, stdout and stderr. Only
+the forked child reads the request, so no run's arguments or environment stay in the watchdog's memory.
 
 The worker writes expiry times (CLOCK_MONOTONIC) to the lifeline. When that closes, because the worker died or gave
 up, or the latest time passes, because the worker froze, the program gets SIGTERM and after the grace period SIGKILL.
 If the watchdog is frozen too, the kernel kills it a little later, and the program's process group with it.
 
-It starts once for every Helm or hook run, so it imports only what loads at once and nothing from the project.
+A Helm or hook run may have to wait for its start, so it imports only what loads at once and nothing from the project.
 """
 
 import _signal  # type: ignore[import-not-found]  # `signal` pulls in enum, which doubles the start-up time
+import _socket
 import ctypes
 import fcntl
+import marshal
 import os
 import select
-import sys
 import time
 
 TYPE_CHECKING = False  # `typing` is slow to import too
@@ -26,6 +30,9 @@ PR_SET_CHILD_SUBREAPER = 36
 SIGEV_SIGNAL = 0
 TIMER_ABSTIME = 1
 OVERDUE_SECONDS = 0.8  # past the grace period; a lease leaves one second
+IDLE_SECONDS = 2.0  # then it ends
+FROZEN_SECONDS = 10.0  # past that
+_DESCRIPTORS, _INT_BYTES = 6, ctypes.sizeof(ctypes.c_int)
 _libc = ctypes.CDLL(None, use_errno=True)
 
 
@@ -53,12 +60,13 @@ class KillTimer:
         self.set(0)
 
 
-def _take_along(group: int) -> None:
+def _take_along(group: int) -> tuple[int, int]:
     """However this process ends, the kernel closes one end of this pipe first, and the other then kills the group."""
-    for end in os.pipe():
+    for end in (ends := os.pipe()):
         fcntl.fcntl(end, fcntl.F_SETOWN, -group)
         fcntl.fcntl(end, fcntl.F_SETSIG, _signal.SIGKILL)
         fcntl.fcntl(end, fcntl.F_SETFL, os.O_ASYNC)
+    return ends
 
 
 def fork(become: "Callable[[], object]") -> int:
@@ -136,7 +144,7 @@ def _kill_orphans() -> None:
         return
 
 
-def guard(lifeline: int, report: int, grace: float, start: "Callable[[], int]") -> None:
+def guard(lifeline: int, report: int, grace: float, timer: KillTimer, start: "Callable[[], int]") -> None:
     """`start` lets a child from `fork` run the program, and returns its id."""
     os.set_inheritable(lifeline, False)
     os.set_inheritable(report, False)
@@ -145,14 +153,13 @@ def guard(lifeline: int, report: int, grace: float, start: "Callable[[], int]") 
     _signal.signal(_signal.SIGTERM, lambda *_: None)
     if not (first := os.read(lifeline, 1 << 16)) or (expires_at := float(first.split()[-1])) < time.monotonic():
         return
-    timer = KillTimer()
 
     def postpone_kill(expiry: float) -> None:
         timer.set(expiry + grace + OVERDUE_SECONDS)
 
     postpone_kill(expires_at)
     pid = start()
-    _take_along(pid)
+    tether = _take_along(pid)
     exited = os.pidfd_open(pid)
     if stopped := _outlives_lifeline(exited, lifeline, expires_at, postpone_kill):
         _signal_group(pid, _signal.SIGTERM)
@@ -161,6 +168,7 @@ def guard(lifeline: int, report: int, grace: float, start: "Callable[[], int]") 
     timer.clear()
     _, status, usage = os.wait4(pid, 0)
     _kill_orphans()
+    _close(exited, *tether)
     code = os.waitstatus_to_exitcode(status)
     try:
         os.write(report, b"ended %d %d %f %f %d\n" % (code, stopped, usage.ru_utime, usage.ru_stime, usage.ru_maxrss))
@@ -168,9 +176,46 @@ def guard(lifeline: int, report: int, grace: float, start: "Callable[[], int]") 
         return
 
 
-def _main(lifeline: int, report: int, grace: float, command: list[str]) -> None:
-    guard(lifeline, report, grace, lambda: fork(lambda: try_to(lambda: os.execvp(command[0], command), report)))
+def _close(*descriptors: int) -> None:
+    for descriptor in descriptors:
+        os.close(descriptor)
+
+
+def _execute(request: int, streams: list[int]) -> None:
+    for standard, descriptor in enumerate(streams):
+        os.dup2(descriptor, standard)
+    paths, arguments, environment, folder = marshal.loads(os.read(request, os.fstat(request).st_size))
+    if folder:
+        os.chdir(folder)
+    errors = []
+    for path in paths:
+        try:
+            os.execve(path, arguments, environment)
+        except OSError as error:
+            errors.append(error)
+    raise next((each for each in errors if not isinstance(each, FileNotFoundError | NotADirectoryError)), errors[-1])
+
+
+def _run(grace: float, timer: KillTimer, request: int, lifeline: int, report: int, *streams: int) -> None:
+    def start() -> int:
+        return fork(lambda: try_to(lambda: _execute(request, [*streams]), report))
+
+    guard(lifeline, report, grace, timer, start)
+    _close(request, lifeline, *streams, report)
+
+
+def _main() -> None:
+    worker, timer = _socket.socket(fileno=0), KillTimer()
+    while True:
+        timer.set(time.monotonic() + IDLE_SECONDS + FROZEN_SECONDS)  # or a run that it is handed could wait for ever
+        if not readable([worker.fileno()], IDLE_SECONDS):
+            worker.shutdown(_socket.SHUT_RD)  # a run has either arrived by now, or its sender is told that it failed
+        grace, rights, _, _ = worker.recvmsg(64, _socket.CMSG_LEN(_DESCRIPTORS * _INT_BYTES), _socket.MSG_CMSG_CLOEXEC)
+        timer.clear()
+        if not grace:
+            return
+        _run(float(grace), timer, *memoryview(rights[0][2]).cast("i"))
 
 
 if __name__ == "__main__":
-    _main(int(sys.argv[1]), int(sys.argv[2]), float(sys.argv[3]), sys.argv[4:])
+    _main()

@@ -7,6 +7,7 @@ from django.conf import settings
 
 from project.clusters import access
 from project.common.errors import Invalid, Unavailable
+from project.processes.watchdogs import keep_watchdogs
 from project.storage import lending
 
 _EVERY_ADDRESS = ("0.0.0.0", "::")
@@ -42,6 +43,7 @@ def address(listener: socket.socket) -> str:
 
 def serve(listener: socket.socket) -> None:
     lending.begin()
+    keep_watchdogs()
     threading.Thread(target=access.keep_forgetting, name="forgetting", daemon=True).start()
     config = uvicorn.Config(
         "project.asgi:application",

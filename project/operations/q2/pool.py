@@ -32,6 +32,7 @@ from project.operations.run import STOPPING_SECONDS
 from project.processes import deadman, pulse
 from project.processes.frozen import FrozenChildren
 from project.processes.watchdog import die_with_parent
+from project.processes.watchdogs import keep_watchdogs
 from project.storage.sqlite.base import keep_connections
 
 log = logging.getLogger(__name__)
@@ -220,4 +221,5 @@ def serve(name: str) -> None:
     signal.signal(signal.SIGTERM, begin_stopping)
     os.register_at_fork(before=connections.close_all, after_in_child=lambda: die_with_parent(signal.SIGKILL))
     os.register_at_fork(after_in_child=keep_connections)  # each heartbeat has a thread of its own
+    os.register_at_fork(after_in_child=keep_watchdogs)
     pool.start()

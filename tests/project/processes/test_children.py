@@ -22,9 +22,21 @@ echo $$ >> pids
 """
 WORKER = """
 import os, sys
-from project.processes import children
-children.run(["sh", "-c", sys.argv[1]], name="sh", permit=children.Unconditional(), timeout=600, env=os.environ)
+from project.processes import children, watchdogs
+if sys.argv[2] == "kept":
+    watchdogs.keep_watchdogs()
+for script in ("true", sys.argv[1]):
+    children.run(["sh", "-c", script], name="sh", permit=children.Unconditional(), timeout=600, env=os.environ)
 """
+
+
+@pytest.fixture(autouse=True, params=["new", "kept"])
+def watchdog(request):
+    """Each promise also holds under one that has guarded a run before."""
+    if request.param == "kept":
+        request.getfixturevalue("kept_watchdogs")
+        run("true")
+    return request.param
 
 
 class Revoked(Exception):
@@ -68,6 +80,28 @@ def test_a_program_that_cannot_start_says_why(tmp_path, mode, reason):
         (tmp_path / "hook").chmod(mode)
     with pytest.raises(children.Unstartable, match=f"The hook could not be started: {reason}"):
         run([tmp_path / "hook"])
+
+
+def test_a_program_is_looked_for_on_the_path_that_it_is_given(tmp_path):
+    for folder, mode in (("locked", 0o644), ("open", 0o755)):
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / "tool").write_text(f"#!/bin/sh\necho {folder}")
+        (tmp_path / folder / "tool").chmod(mode)
+
+    def run_on(*folders):
+        path = os.pathsep.join(str(tmp_path / each) for each in folders)
+        return children.run(["tool"], name="It", permit=children.Unconditional(), timeout=60, env={"PATH": path})
+
+    assert run_on("absent", "locked", "open").stdout == b"open\n"
+    with pytest.raises(children.Unstartable, match="Permission"):
+        run_on("absent", "locked", "absent")
+
+
+def test_a_missing_folder_or_a_null_byte_starts_nothing(tmp_path):
+    with pytest.raises(children.Unstartable, match="No such file"):
+        run("true", cwd=tmp_path / "absent")
+    with pytest.raises(ValueError, match="null byte"):
+        run(["echo", "a\0b"])
 
 
 def test_descendants_end_with_the_child(tmp_path):
@@ -128,9 +162,10 @@ def watchdogs():
     return [child for child in living if children.watchdog.__file__ in command_line(child)]
 
 
-def test_the_family_dies_with_its_worker(tmp_path):
+def test_the_family_dies_with_its_worker(tmp_path, watchdog):
     environment = {**os.environ, "PYTHONPATH": str(REPOSITORY)}
-    with subprocess.Popen([sys.executable, "-c", WORKER, f"{FAMILY} wait"], cwd=tmp_path, env=environment) as worker:
+    command = [sys.executable, "-c", WORKER, f"{FAMILY} wait", watchdog]
+    with subprocess.Popen(command, cwd=tmp_path, env=environment) as worker:
         try:
             eventually(lambda: len(pids_in(tmp_path / "pids")) == 3)
         finally:

@@ -16,7 +16,11 @@ class Renewed(children.Unconditional):
 
 
 @pytest.mark.slow
-def test_the_kernel_ends_a_family_whose_watchdog_is_frozen(monkeypatch):
+@pytest.mark.parametrize("is_kept", [False, True])
+def test_the_kernel_ends_a_family_whose_watchdog_is_frozen(monkeypatch, request, is_kept):
+    if is_kept:
+        request.getfixturevalue("kept_watchdogs")
+        children.run(["true"], name="true", permit=Renewed(), timeout=120, env=os.environ)
     monkeypatch.setattr(children, "GRACE_SECONDS", 0)
     family = []
 

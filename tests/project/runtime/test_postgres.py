@@ -125,7 +125,8 @@ def test_frozen_copies_are_dead_before_others_take_over_and_the_lane_keeps_its_o
     behind = fleet.api.post(f"{release}/upgrade", {"values": {"a": "last"}})
     controllers, controller = fleet.holder("controller", fleet.controller_lease)
     workers, worker = fleet.holder("worker", lambda: fleet.worker_lease(operation))
-    writers = [controller, worker, *workers.processes("helm upgrade")]
+    helms = workers.processes("helm upgrade")
+    writers = [controller, worker, *helms, *(helm.parent() for helm in helms)]  # with its watchdog
     with frozen(controllers, workers):
         (leader, led_until), (_, worked_until) = fleet.controller_lease(), fleet.worker_lease(operation)
         (now,) = fleet.row("SELECT clock_timestamp()")
