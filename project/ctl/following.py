@@ -21,6 +21,8 @@ def follow(client: Client, operation_id: int, timeout: float, *, through_approva
         asked_at = time.monotonic()
         # A busy rollout changes with each child, and each change would have the server answer.
         seconds = max(min(until - asked_at, POLL_SECONDS), 0) if seen and not is_busy else 0
+        if is_busy and releases.are_nearly_done:  # the server then answers as soon as it ends, and not before
+            seconds, seen = max(min(until - asked_at, UNCHANGED_POLL_SECONDS), 0), ""
         operation = client.get(f"/operations/{operation_id}/wait", timeout=round(seconds, 2), seen=seen)
         for subject, line in _progress(operation).items():
             if line.startswith("  running") and printed.get(subject, "").startswith("  waiting"):

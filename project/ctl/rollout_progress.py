@@ -8,6 +8,7 @@ from project.ctl.client import Client
 
 SECONDS = 2
 _SECONDS_PER_RELEASE = 0.05  # what Helm takes just to start
+_FEW = 6
 _KIND = "stack.rollout"
 _WITH_CHILDREN = ("deploy", "test", "finish", "undo", "children")
 _SHARE_OF_TIME = 0.03  # the answer is long for a large stack
@@ -40,6 +41,7 @@ class Releases:
         self._asked: set[tuple[int, str]] = set()
         self._question, self._next_at = "", 0.0
         self._earliest_end = 0.0
+        self.are_nearly_done = False
 
     @property
     def seconds_left(self) -> float:
@@ -54,6 +56,7 @@ class Releases:
         self._next_at = asked_at + (time.monotonic() - asked_at) / _SHARE_OF_TIME
         ahead = sum(each["state"] in ("pending", "queued") for each in releases)
         self._earliest_end = asked_at + ahead * _SECONDS_PER_RELEASE
+        self.are_nearly_done = ahead <= _FEW
         asks_anew, self._question = operation["wait_id"] != self._question, operation["wait_id"]
         for release in (each for each in releases if each["operation_id"]):
             number, state = release["operation_id"], "running" if release["state"] in _UNDER_WAY else release["state"]

@@ -33,6 +33,24 @@ def test_a_step_that_keeps_looking_is_printed_when_it_has_news(capsys):
     assert printed == ["running Gate", "waiting Gate: 1 of 2.", "waiting Gate: 2 of 2."]
 
 
+@pytest.mark.parametrize(("queued", "is_held"), [(7, False), (6, True)])
+def test_the_server_is_left_to_report_the_end_of_a_rollout_that_is_nearly_done(queued, is_held):
+    asked = []
+
+    class Rollout(Scripted):
+        def get(self, path, **query):
+            if path.startswith("/rollouts"):
+                return {"releases": [{"state": "queued", "operation_id": None}] * queued}
+            asked.append(query)
+            operation = super().get(path)
+            steps = [{**step, "name": "deploy"} for step in operation["steps"]]
+            return {**operation, "kind": "stack.rollout", "steps": steps, "needs_approval": False, "wait_id": ""}
+
+    with pytest.raises(KeyboardInterrupt):
+        following.follow(Rollout(("waiting", "")), 7, 60, through_approval=False)
+    assert asked[1] == ({"timeout": 1, "seen": ""} if is_held else {"timeout": 0, "seen": "p"})
+
+
 def test_an_interrupt_names_the_operation_that_goes_on():
     with pytest.raises(Stop, match=r"Operation 7 goes on.*ctl wait 7") as raised:
         operations.wait(Scripted(), Namespace(operation=7, wait_for_approval=False, timeout=60))
