@@ -2,6 +2,8 @@
 
 from collections.abc import Collection
 
+from django.db.models import QuerySet
+
 from project.accounts import audit, tokens
 from project.accounts.roles import Actor, Role
 from project.common.errors import Forbidden, Invalid, NotFound
@@ -11,6 +13,7 @@ from project.controls.models import TOPIC, ApprovalRule
 from project.live import feed
 from project.operations import kinds
 from project.operations.models import Operation
+from project.storage.prepared import prepared
 from project.storage.transactions import writing
 
 
@@ -57,8 +60,9 @@ def _guarded(places: Collection[str]) -> list[str]:
     return [place for place in places if any(coverage.covers_place(scope, place) for scope in scopes)]
 
 
-def _scopes() -> list[str]:
-    return list(ApprovalRule.objects.values_list("scope", flat=True))
+@prepared
+def _scopes() -> QuerySet[ApprovalRule, str]:
+    return ApprovalRule.objects.values_list("scope", flat=True)
 
 
 def ask(requester: str, operation: Operation) -> None:

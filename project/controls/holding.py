@@ -112,6 +112,8 @@ def freed_by(emergency: Operation) -> OperationQuerySet:
 
 def passed_down(parent: Operation, child: Operation) -> datetime | None:
     """An emergency is declared for one freeze, so it takes no child past a freeze that the parent never met."""
+    if not parent.emergency_at:
+        return None
     passed = (freeze.scope for freeze in Freeze.objects.in_force() if _was_passed(freeze, parent.emergency_at))
     met = (scope for scope in passed if coverage.covers_operation(scope, child))
     return parent.emergency_at if all(coverage.covers_operation(scope, parent) for scope in met) else None

@@ -22,7 +22,9 @@ log = logging.getLogger(__name__)
 BEAT_SECONDS = 0.4
 RENEWALS_PER_LEASE = 7
 
-_if_cancelled = prepared(lambda id: Operation.objects.filter(id=id, ends_as="").exclude(cancelled_by="").values("id"))
+_if_cancelled = prepared(
+    lambda id: Operation.objects.filter(id=id, ends_as="").exclude(cancelled_by="").values_list("id")
+)
 
 
 @contextmanager

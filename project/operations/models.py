@@ -63,6 +63,9 @@ class OperationQuerySet(models.QuerySet["Operation"]):
     def unfinished(self) -> "OperationQuerySet":
         return self.filter(state__in=UNFINISHED)
 
+    def owned_by(self, parent: int) -> "OperationQuerySet":
+        return self.filter(parent=parent).exclude(child_key="")
+
     def brief(self) -> "OperationQuerySet":
         """Without the columns that can be large."""
         return self.defer("request", "plan", "memo")
@@ -164,7 +167,7 @@ class Operation(Tracked):
 
     @property
     def owned(self) -> OperationQuerySet:
-        return Operation.objects.filter(parent=self).exclude(child_key="")
+        return Operation.objects.owned_by(self.id)
 
     @property
     def owner_topics(self) -> list[str]:

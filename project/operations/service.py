@@ -18,6 +18,11 @@ from project.operations.stored import Request
 from project.storage import prepared
 from project.storage.transactions import storable, writing
 
+# A rollout submits many children in one transaction, during which nobody else can write.
+_parent = prepared.prepared(lambda id: Operation.objects.filter(id=id).defer("plan"))
+_child = prepared.prepared(lambda parent, key: Operation.objects.filter(parent=parent, child_key=key)[:1])
+_further_cluster = prepared.prepared(lambda: Cluster.objects.exclude(name=DEFAULT).values_list("name")[:1])
+
 
 def submit(
     kind: kinds.Kind,
@@ -49,10 +54,10 @@ def submit(
     with refusals.noting(target.key, title), writing() as now:
         if child_key:
             assert parent and kinds.of(parent).children, "only a kind with `children` owns any"
-            parent = Operation.objects.get(id=parent.id)  # it may have been steered since its step began
+            parent = _parent(parent.id)[0]  # it may have been steered since its step began
             child_key = IN_CLEANUP * bool(parent.ends_as) + child_key
-            if started := parent.owned.filter(child_key=child_key).first():
-                return started
+            if started := _child(parent.id, child_key):
+                return started[0]
         if requester := actor or (child_key and parent and parent.requested_by and limits.requester(parent)):
             rights.require_writable(kind)
             for place in others if target.spans_clusters else [f"{cluster}/{namespace}"]:
@@ -137,5 +142,5 @@ def _audit(actor: Actor, operation: Operation, title: str, request: Request, pla
 
 def _with_cluster(title: str, cluster: str) -> str:
     """A site that has only the default cluster is spared its name."""
-    is_one_of_several = cluster and (cluster != DEFAULT or Cluster.objects.exclude(name=DEFAULT).exists())
+    is_one_of_several = cluster and (cluster != DEFAULT or _further_cluster())
     return f"{title} in the cluster {cluster}" if is_one_of_several else title

@@ -1,15 +1,16 @@
 """For statements that every operation or page needs. The ORM takes many times as long to build one as it runs."""
 
-import copy
 import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
+from operator import itemgetter
 from typing import Any, TypeVar
 
 from django.db import DEFAULT_DB_ALIAS, connections, transaction
 from django.db.models import Model, QuerySet
 from django.db.models.expressions import RawSQL
+from django.db.models.query import FlatValuesListIterable, ModelIterable, ValuesListIterable, get_related_populators
 
 Row = TypeVar("Row")
 
@@ -33,22 +34,49 @@ def prepared(build: Callable[..., QuerySet[Any, Row]], change: str = "") -> Call
         found = build(*(RawSQL("%s", [_Argument(position)]) for position in range(0 if change else count)))
         compiler: Any = found.query.get_compiler(DEFAULT_DB_ALIAS)
         sql, parameters = compiler.as_sql()
-        converters = compiler.get_converters([column for column, _, _ in compiler.select])
-        compiler.get_converters = lambda columns: converters
+        columns = [column for column, _, _ in compiler.select]
+        converters = [
+            (at, each, column) for at, (some, column) in compiler.get_converters(columns).items() for each in some
+        ]
         if change:
             sql = f"{change} RETURNING {', '.join(text for _, (text, _), _ in compiler.select)}"
-        return found, compiler, sql, [*map(_Argument, range(count))] if change else parameters
+        return sql, [*map(_Argument, range(count))] if change else parameters, converters, _maker(found, compiler)
 
     def rows(*arguments: object) -> list[Row]:
-        (found, compiler, sql, parameters), database = compiled(len(arguments)), connections[DEFAULT_DB_ALIAS]
+        (sql, parameters, converters, make), database = compiled(len(arguments)), connections[DEFAULT_DB_ALIAS]
         given = [_adapted(each, database) for each in arguments]
-        filled = tuple(given[each.position] if isinstance(each, _Argument) else each for each in parameters)
-        compiler, found = copy.copy(compiler), found.all()
-        compiler.connection, compiler.as_sql = database, lambda: (sql, filled)
-        found.query.get_compiler = lambda *_, **__: compiler
-        return list(found)
+        filled: Any = tuple(given[each.position] if isinstance(each, _Argument) else each for each in parameters)
+        with database.cursor() as cursor:
+            cursor.execute(sql, filled)
+            found = [list(row) for row in cursor.fetchall()]
+        for row in found:
+            for at, convert, column in converters:
+                row[at] = convert(row[at], column, database)
+        return [make(row) for row in found]
 
     return rows
+
+
+def _maker(found: QuerySet[Any, Any], compiler: Any) -> Callable[[list[Any]], Any]:
+    """Turns a row's values into what the query yields. The ORM would work out how for each call."""
+    if (shape := found._iterable_class) is ValuesListIterable:
+        return lambda row: tuple(row[: compiler.col_count])
+    if shape is FlatValuesListIterable:
+        return itemgetter(0)
+    assert shape is ModelIterable, "a prepared query yields instances, or is a `values_list`"
+    own = compiler.klass_info["select_fields"]
+    names = [compiler.select[at][0].target.attname for at in own]
+    related = get_related_populators(compiler.klass_info, compiler.select, DEFAULT_DB_ALIAS)  # type: ignore[call-arg]
+
+    def instance(row: list[Any]) -> Model:
+        made: Model = found.model.from_db(DEFAULT_DB_ALIAS, names, row[own[0] : own[-1] + 1])
+        for each in related:
+            each.populate(row, made)
+        for name, at in compiler.annotation_col_map.items():
+            setattr(made, name, row[at])
+        return made
+
+    return instance
 
 
 def one_of(argument: Any, type: str = "text") -> RawSQL:

@@ -47,7 +47,7 @@ def note(healths: Mapping[str, Health]) -> None:
         if blips:
             HealthTurn.objects.filter(id__in=blips).delete()
             feed.publish(TOPIC, *blips.values())
-        for entry in _latest_entries(news):
+        for entry in _latest_entries(news) if news else ():
             add(entry, news[entry.target])
 
 

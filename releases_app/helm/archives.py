@@ -9,9 +9,10 @@ from datetime import timedelta
 from functools import lru_cache
 from types import MappingProxyType
 
-from django.db.models import ProtectedError
+from django.db.models import ProtectedError, QuerySet
 
 from project.common.trees import Tree
+from project.storage.prepared import prepared
 from project.storage.transactions import writing
 from releases_app.helm import charts
 from releases_app.helm.models import ChartArchive
@@ -81,8 +82,13 @@ def prune() -> None:
 def find(digest: str) -> charts.Chart | None:
     if lent := _lent.get().get(digest):
         return lent
-    kept = ChartArchive.objects.filter(digest=digest).first()
-    return charts.unpack(base64.b64decode(kept.content), "The kept chart") if kept else None
+    kept = _content(digest)
+    return charts.unpack(base64.b64decode(kept[0]), "The kept chart") if kept else None
+
+
+@prepared
+def _content(digest: str) -> QuerySet[ChartArchive, str]:
+    return ChartArchive.objects.filter(digest=digest).values_list("content", flat=True)
 
 
 def side_of(record: Record | None) -> Side:

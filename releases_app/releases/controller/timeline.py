@@ -6,13 +6,14 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from project.common.targets import Target
 from project.common.trees import Tree, mappings_at
 from project.kube.health import Health
 from project.operations.models import Operation, State
+from project.storage.prepared import one_of, prepared
 from project.timeline import health, recording, retention
 from project.timeline.models import Entry, HealthTurn
 from project.web.authorship import CONTROLLER, PERSON, UNKNOWN
@@ -180,8 +181,13 @@ def _writers(news: Sequence[_Found]) -> dict[str, Operation]:
     labels = {}
     for each in news:
         with suppress(ValueError):
-            labels[uuid.UUID(each.row.writer)] = each.row.writer
-    return {labels[each.uid]: each for each in Operation.objects.filter(uid__in=labels).only("uid", "requested_by")}
+            labels[uuid.UUID(each.row.writer).hex] = each.row.writer
+    return {labels[each.uid.hex]: each for each in _operations(set(labels))} if labels else {}
+
+
+@prepared
+def _operations(uids: set[str]) -> QuerySet[Operation]:
+    return Operation.objects.filter(uid__in=one_of(uids, "uuid")).only("uid", "requested_by")
 
 
 def _meanwhile(news: Sequence[_Found]) -> list[Operation]:

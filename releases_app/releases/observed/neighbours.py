@@ -48,8 +48,12 @@ def foreseeing(apps: Mapping[str, App | None]) -> Iterator[None]:
 
 
 def settings_of(release: ReleaseRef) -> str:
-    rows = GuardSettings.objects.filter(cluster=release.cluster, namespace=release.namespace, name=release.name)
-    return rows.values_list("text", flat=True).first() or ""
+    return next(iter(_settings(release.cluster, release.namespace, release.name)), "")
+
+
+@prepared
+def _settings(cluster: str, namespace: str, name: str) -> QuerySet[GuardSettings, str]:
+    return GuardSettings.objects.filter(cluster=cluster, namespace=namespace, name=name).values_list("text", flat=True)
 
 
 def ref(cluster: str, name: str) -> ReleaseRef:
@@ -181,14 +185,16 @@ def _declarations(cluster: str) -> QuerySet[Revision, tuple[str, int, str, str, 
     return rows.values_list("status", "revision", "namespace", "name", "declaration")
 
 
+@prepared
+def _all_settings(cluster: str) -> QuerySet[GuardSettings, tuple[str, str, str]]:
+    return GuardSettings.objects.filter(cluster=cluster).values_list("namespace", "name", "text")
+
+
 def _mirrored_needs(cluster: str) -> dict[str, tuple[Need, ...]]:
     # The deployed revision comes last, and so counts.
     ordered = sorted(_declarations(cluster), key=lambda row: (row[0] == "deployed", row[1]))
     annotations = {row[2:4]: row[4] for row in ordered}
-    settings = {
-        row[:2]: row[2]
-        for row in GuardSettings.objects.filter(cluster=cluster).values_list("namespace", "name", "text")
-    }
+    settings = {row[:2]: row[2] for row in _all_settings(cluster)}
     return {
         "/".join(key): needs
         for key in annotations.keys() | settings.keys()

@@ -18,6 +18,7 @@ from project.operations.kinds import Done, Outcome, Repeat, StepKind, Wait, ask
 from project.operations.models import Operation
 from project.operations.questions import Choice, Question, Type
 from project.operations.run import Run
+from project.storage.prepared import prepared
 from releases_app.charts import sources
 from releases_app.guards import checklist
 from releases_app.helm import archives, commands, records, store
@@ -209,8 +210,15 @@ def once_listed(run: HelmRun, is_listed: bool) -> Outcome:
 
 
 def _confirm(run: ReleaseRun[ReleaseRequest]) -> Outcome:
-    listed = mirrored(run).filter(revision=run.memo.revision, status__in=records.GOOD)
-    return once_listed(run, listed.exclude(gate__in=(records.AT_GATE, records.FAILED_GATE)).exists())
+    request = run.request
+    return once_listed(run, bool(_if_good(request.cluster, request.namespace, request.name, run.memo.revision)))
+
+
+@prepared
+def _if_good(cluster: str, namespace: str, name: str, revision: int) -> QuerySet[Revision, tuple[int]]:
+    rows = Revision.objects.filter(cluster=cluster, namespace=namespace, name=name, revision=revision)
+    good = rows.filter(status__in=records.GOOD).exclude(gate__in=(records.AT_GATE, records.FAILED_GATE))
+    return good.values_list("revision")
 
 
 def confirming(step: Callable[[ReleaseRun[Requested]], Outcome]) -> StepKind[Requested, ReleaseMemo]:

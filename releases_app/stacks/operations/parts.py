@@ -14,6 +14,7 @@ from project.operations.kinds import Wait
 from project.operations.models import Operation, State
 from project.operations.planning import Plan
 from project.operations.rollouts import CHANGING, Action
+from project.storage.prepared import prepared
 from project.storage.transactions import gather
 from project.timeline import recording
 from project.web.authorship import PERSON
@@ -127,26 +128,32 @@ def may_start(run: RolloutRun) -> bool:
     operation = run.operation
     newer = Operation.objects.on(operation.target).filter(id__gt=operation.id, awaits_second_person=False)
     is_replaced = operation.supersede_key and newer.filter(supersede_key=operation.supersede_key).exists()
-    return not (is_replaced or _unsuccessful(operation).exists())
+    return not (is_replaced or _unsuccessful(operation.id))
 
 
 def waiting(run: RolloutRun) -> Wait:
     """A rollout lends its lane while it waits, so that a newer one can replace it. An undo is not replaced."""
-    unfinished = list(run.operation.owned.unfinished().brief().order_by("id"))
+    unfinished = _unfinished(run.operation.id)
     wait = family.waiting(unfinished) or Wait("Looking again.", 1)
     if sum(bool(child.pool) for child in unfinished) >= WINDOW / 2:  # so it need not look after each that ends
         wait = replace(wait, seconds=transitions.LOOKS_SOON.total_seconds())
     return replace(wait, keep_lanes=not run.operation.supersede_key)
 
 
-def _unsuccessful(parent: Operation) -> QuerySet[Operation]:
-    children = parent.owned.brief()
+@prepared
+def _unfinished(parent: int) -> QuerySet[Operation]:
+    return Operation.objects.owned_by(parent).unfinished().brief().order_by("id")
+
+
+@prepared
+def _unsuccessful(parent: int) -> QuerySet[Operation]:
+    children = Operation.objects.owned_by(parent).brief().order_by("id")
     return children.filter(state__in=(State.FAILED, State.CANCELLED)) | children.unfinished().exclude(ends_as="")
 
 
 def _raise_failure(run: RolloutRun) -> None:
     """It names the child that failed, and not one that was called off for that."""
-    found = list(_unsuccessful(run.operation).order_by("id"))
+    found = _unsuccessful(run.operation.id)
     culprits = [child for child in found if State.FAILED in (child.state, child.ends_as)] or found
     if not culprits or not all(child.is_finished for child in culprits):
         return

@@ -2,9 +2,11 @@
 
 import pytest
 from django.db import OperationalError, connection
-from django.db.models import Sum
+from django.db.models import F, Model, Sum
 
 from modules_app.models import Series
+from project.operations.kinds import Done
+from project.operations.models import Step
 from project.storage import prepared
 from project.storage.sqlite import base as sqlite
 from project.storage.transactions import limit_waiting
@@ -42,6 +44,33 @@ def test_one_statement_serves_sets_of_any_size(keys):
     among = prepared.prepared(lambda some: Series.objects.filter(key__in=prepared.one_of(some)))
 
     assert {row.key for row in among(keys)} == keys
+
+
+@pytest.mark.parametrize(
+    "shape",
+    [
+        lambda steps: steps,
+        lambda steps: steps.only("name", "operation"),
+        lambda steps: steps.select_related("operation").annotate(next=F("position") + 1),
+        lambda steps: steps.values_list("operation__uid", "operation__request", "operation__created_at"),
+        lambda steps: steps.values_list("operation__lanes", flat=True),
+        lambda steps: steps.values_list("name").distinct().order_by("position"),
+    ],
+)
+def test_a_prepared_query_yields_what_the_orm_does(engine, shape):
+    operation = engine.submit(engine.kind(Done, Done))
+
+    def steps_of(id):
+        return shape(Step.objects.filter(operation=id))
+
+    def contents(row):
+        if not isinstance(row, Model):
+            return row
+        related = {name: contents(each) for name, each in row._state.fields_cache.items()}
+        return {**vars(row), "_state": (row._state.db, row._state.adding, related)}
+
+    expected = [*map(contents, steps_of(operation.id))]
+    assert [*map(contents, prepared.prepared(steps_of)(operation.id))] == expected and len(expected) == 2
 
 
 def test_a_kept_sqlite_connection_carries_nothing_over(monkeypatch, tmp_path):
