@@ -48,6 +48,7 @@ def main() -> None:
     if arguments in ([], ["help"], ["--help"], ["-h"]):
         print(USAGE)
         return
+    gc.set_threshold(20_000)  # at the default of 700, collecting takes a sixth of the time to start
     if arguments[0] == "ctl":  # a client, which needs no settings and has a --version of its own
         from project.ctl import main as ctl
 
@@ -57,7 +58,6 @@ def main() -> None:
         return
     if arguments[0] in ("serve", "validate"):
         _require_system_calls()
-    gc.set_threshold(20_000)  # at the default of 700, collecting takes a sixth of the time to start
     os.environ["DJANGO_SETTINGS_MODULE"] = "project.settings"
     # Without this, setting a process title overwrites the environment that `ps` and /proc show.
     os.environ["SPT_NOENV"] = "1"

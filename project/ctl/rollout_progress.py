@@ -41,6 +41,7 @@ class Releases:
         self._asked: set[tuple[int, str]] = set()
         self._question, self._next_at = "", 0.0
         self._earliest_end = 0.0
+        self._first_look: tuple[float, int] | None = None  # when, and how many were ahead
         self.are_nearly_done = False
 
     @property
@@ -55,7 +56,9 @@ class Releases:
         releases = self._client.get(f"/rollouts/{operation['id']}", plans=False)["releases"]
         self._next_at = asked_at + (time.monotonic() - asked_at) / _SHARE_OF_TIME
         ahead = sum(each["state"] in ("pending", "queued") for each in releases)
-        self._earliest_end = asked_at + ahead * _SECONDS_PER_RELEASE
+        since, at_first = self._first_look = self._first_look or (asked_at, ahead)
+        pace = (asked_at - since) / (at_first - ahead) if ahead < at_first else 0
+        self._earliest_end = asked_at + ahead * max(pace / 2, _SECONDS_PER_RELEASE)
         self.are_nearly_done = ahead <= _FEW
         asks_anew, self._question = operation["wait_id"] != self._question, operation["wait_id"]
         for release in (each for each in releases if each["operation_id"]):

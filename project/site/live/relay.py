@@ -15,6 +15,7 @@ log = logging.getLogger(__name__)
 GROUP = "browsers"
 RECHECK_SECONDS = 5.0
 GATHER_SECONDS = 0.02  # a burst of changes becomes a few messages
+GATHERINGS_UNHEARD = 10  # while nobody listens, the feed is read less often
 
 _started = threading.Lock()
 
@@ -45,5 +46,8 @@ def _tail(loop: asyncio.AbstractEventLoop) -> None:
 
 
 async def _send(topics: set[str]) -> None:
-    await get_channel_layer().group_send(GROUP, {"type": "changed", "topics": sorted(topics)})
-    await asyncio.sleep(GATHER_SECONDS)
+    await (layer := get_channel_layer()).group_send(GROUP, {"type": "changed", "topics": sorted(topics)})
+    for _ in range(GATHERINGS_UNHEARD):
+        await asyncio.sleep(GATHER_SECONDS)
+        if layer.groups.get(GROUP):
+            return

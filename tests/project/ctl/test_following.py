@@ -1,10 +1,11 @@
 """What `ctl` prints while it follows an operation, from scripted answers."""
 
 from argparse import Namespace
+from unittest.mock import Mock
 
 import pytest
 
-from project.ctl import following, operations
+from project.ctl import following, operations, rollout_progress
 from project.ctl.exits import Exit, Stop
 
 
@@ -49,6 +50,16 @@ def test_the_server_is_left_to_report_the_end_of_a_rollout_that_is_nearly_done(q
     with pytest.raises(KeyboardInterrupt):
         following.follow(Rollout(("waiting", "")), 7, 60, through_approval=False)
     assert asked[1] == ({"timeout": 1, "seen": ""} if is_held else {"timeout": 0, "seen": "p"})
+
+
+def test_the_guess_at_a_rollouts_end_is_half_of_what_its_pace_suggests(monkeypatch):
+    client, operation = Mock(), {"id": 7, "settled": False, "wait_id": ""}
+    releases = rollout_progress.Releases(client)
+    for now, queued in ((100, 50), (110, 40)):
+        monkeypatch.setattr(rollout_progress, "time", Mock(monotonic=Mock(return_value=now)))
+        client.get.return_value = {"releases": [{"state": "queued", "operation_id": None}] * queued}
+        list(releases.news(operation))
+    assert releases.seconds_left == 20
 
 
 def test_an_interrupt_names_the_operation_that_goes_on():
