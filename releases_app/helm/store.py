@@ -35,6 +35,13 @@ def installed_in(cluster: str, namespace: str) -> set[tuple[str, str]]:
     return {place for place, status in statuses.items() if status != "uninstalled"}
 
 
+def any_in_config_maps(cluster: str, namespace: str, name: str = "") -> bool:
+    selector = {"labelSelector": f"owner=helm,{f'name={name},' * bool(name)}status notin (uninstalled,superseded)"}
+    with ignoring(403):
+        return bool(access.client(cluster).items(resource_path("v1", "configmaps", namespace), selector, METADATA_LIST))
+    return False
+
+
 def histories_in(cluster: str, namespace: str, names: Sequence[str]) -> dict[str, list[Header]]:
     """As `ReleaseRef.history` of each, in one request for many."""
     client, found = access.client(cluster), {name: list[Header]() for name in names}
@@ -204,11 +211,7 @@ class ReleaseRef:
 
     def is_kept_in_config_maps(self) -> bool:
         """Whether Helm has a release of this name under `HELM_DRIVER=configmap`. False if that may not be read."""
-        selector = {"labelSelector": f"owner=helm,name={self.name},status notin (uninstalled,superseded)"}
-        with ignoring(403):
-            path = resource_path("v1", "configmaps", self.namespace)
-            return bool(access.client(self.cluster).items(path, selector, METADATA_LIST))
-        return False
+        return any_in_config_maps(self.cluster, self.namespace, self.name)
 
     def _path(self, revision: int) -> str:
         return resource_path("v1", "secrets", self.namespace, records.secret_name(self.name, revision))

@@ -46,6 +46,7 @@ class Deploy(_Intent):
     repairs: bool = False  # and so is one whose edits Helm would leave in place
     coming_crds: Sequence[Tree] = ()  # definitions that something else will have written by then
     coming_names: Sequence[str] = ()  # of other objects that it will have made
+    has_plain_namespace: bool = False  # this very plan has found that it exists, and has no releases in ConfigMaps
     rendered: KeptRendering | None = None
     sent: Tree = field(default_factory=dict)  # those of the values that the request holds
     secrets: Mapping[Path, str] = field(default_factory=dict)  # those of the values that were read from Secrets

@@ -96,7 +96,8 @@ def namespace_exists(release: ReleaseRef) -> bool:
 
 def _of_deploy(intent: Deploy, helm: Helm, masker: Masker, output: rendering.Output) -> Draft:
     release, chart = intent.release, intent.chart
-    if not intent.base and release.is_kept_in_config_maps():
+    is_unknown = not (intent.base or intent.has_plain_namespace)
+    if is_unknown and release.is_kept_in_config_maps():
         raise Conflict(
             f"Helm has a release {release} in ConfigMaps, made with HELM_DRIVER=configmap. Quarterdeck reads only "
             "Secrets, and would overwrite its objects. Move its records to Secrets, or choose another name."
@@ -105,7 +106,7 @@ def _of_deploy(intent: Deploy, helm: Helm, masker: Masker, output: rendering.Out
     # Hooks of every event, since someone with more rights may set them off later.
     stored = (item for hook in output.hooks for item in manifests.parse(str(hook.get("manifest")), release.namespace))
     _require_inside(release, stored, after.teach(masker))
-    is_new = not intent.base and not namespace_exists(release)
+    is_new = is_unknown and not namespace_exists(release)
     crd_draft = crds.of_chart(intent, output.crds, masker)
     coming_crds = [*intent.coming_crds, *(item.body for item in crd_draft.due if item.kind == crd_specs.KIND)]
     server_side = rendering.is_server_side(intent, helm)

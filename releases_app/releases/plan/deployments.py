@@ -27,6 +27,7 @@ class Coming:
 
     crds: Sequence[Tree] = ()
     names: Sequence[str] = ()
+    has_plain_namespace: bool = False  # as for `Deploy`
 
 
 _NOTHING = Coming()
@@ -36,7 +37,9 @@ def _completed(intent: Deploy, request: DeployRequest, coming: Coming) -> Deploy
     read = secret_values.read(request.release, request.values_from)
     values = merge(intent.values, secret_values.as_values(read)) if read else intent.values
     intent = replace(intent, values=values, secrets=read, sent=request.values or {}, rendered=request.rendered)
-    return replace(intent, coming_crds=coming.crds, coming_names=coming.names)
+    return replace(
+        intent, coming_crds=coming.crds, coming_names=coming.names, has_plain_namespace=coming.has_plain_namespace
+    )
 
 
 def require_free(release: ReleaseRef, history: list[Header]) -> None:

@@ -18,6 +18,7 @@ from releases_app.helm.manifests import Rendered
 from releases_app.helm.records import Header, Record
 from releases_app.helm.sides import Side
 from releases_app.helm.store import ReleaseRef
+from releases_app.plans import planner
 from releases_app.releases.observed import owners, secrecy, secret_values
 from releases_app.releases.plan import chart_choice
 from releases_app.stacks.desired import wishes
@@ -41,6 +42,7 @@ class Look:
     has_tests: bool = False
     may_lack_crds: bool = False  # the Helm CLI never updates them
     notes: Sequence[str] = ()
+    has_plain_namespace: bool = False  # as for `Deploy`
 
     @property
     def is_installed(self) -> bool:
@@ -100,6 +102,9 @@ def _in_namespace(cluster: str, namespace: str, group: list[Wish]) -> dict[str, 
         if wish.goal in (Goal.DEPLOY, Goal.REMOVE):
             with wishes.at(wish.field):
                 _require_free(wish, looks[name], declared_by.get(name, ""))
+    new = [name for name, wish in by_name.items() if wish.goal == Goal.DEPLOY and not looks[name].is_installed]
+    if len(new) > 1 and planner.namespace_exists(ref(group[0])) and not store.any_in_config_maps(cluster, namespace):
+        looks |= {name: replace(looks[name], has_plain_namespace=True) for name in new}
     candidates = [name for name, wish in by_name.items() if wish.goal == Goal.DEPLOY and looks[name].is_installed]
     objects = {}
     for record in store.settled_in(cluster, namespace, candidates, histories):

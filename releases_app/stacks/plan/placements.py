@@ -190,7 +190,7 @@ def _rendered(wish: Wish, look: Look, before: Brought, masker: Masker) -> tuple[
     fields |= {"archive": wish.archive, "repository": wish.repository}
     helm, coming = (
         Helm(wish.cluster, wish.namespace, wish.name),
-        deployments.Coming([*before.crds.values()], [*before.names]),
+        deployments.Coming([*before.crds.values()], [*before.names], look.has_plain_namespace),
     )
     if look.is_installed:
         upgrade = UpgradeRequest.about(release, **fields)

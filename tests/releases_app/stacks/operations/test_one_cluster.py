@@ -39,6 +39,24 @@ def test_a_release_is_planned_with_the_crds_and_the_premises_of_those_that_it_ne
     widgets.remove()
 
 
+def test_several_new_releases_are_told_of_a_missing_namespace_and_of_records_in_config_maps(
+    stack, tmp_path, monkeypatch
+):
+    def creating(plan):
+        return [any("is created" in note for note in each["plan"]["notes"]) for each in plan["releases"]]
+
+    releases = [stack.release("web"), stack.release("api")]
+    assert creating(stack.preview(*({**each, "namespace": f"{stack.name}-new"} for each in releases))) == [True, True]
+    stack.helm("install", "other", chart := write_files(tmp_path / "app", APP))
+    assert creating(stack.preview(*releases)) == [False, False]
+
+    monkeypatch.setenv("HELM_DRIVER", "configmap")
+    stack.helm("install", "api", chart)
+
+    assert "HELM_DRIVER=configmap" in json.dumps(stack.api.http.post("/stacks", json=stack.document(*releases)).json())
+    assert stack.settings() == [None]
+
+
 def test_what_helm_installed_is_adopted_without_a_revision(stack, cluster, server, tmp_path):
     files = {**APP, "charts/sub/Chart.yaml": "{apiVersion: v2, name: sub, version: 1.0.0}"}
     stack.helm("install", "web", write_files(tmp_path / "app", files), greeting="moin")
