@@ -71,6 +71,7 @@ class Deployment:
     # A rendering must not stop at an object that is someone else's. The plan says what becomes of those.
     flags: Flags = Flags(take_ownership=True)
     is_small: bool = False
+    is_first: bool = False  # it has no records that an install could replace, so Helm need not list them again
 
 
 def _limit(flags: Flags) -> float:
@@ -189,6 +190,7 @@ class Helm:
     ) -> Tree:
         switches = {
             "--skip-crds": True,
+            "--replace": what.is_install and not what.is_first,
             "--take-ownership": what.flags.take_ownership,
             "--force-conflicts": what.flags.force_conflicts,
             "--no-hooks": what.flags.no_hooks,

@@ -62,7 +62,7 @@ class Command(pyhelm3.Command):  # type: ignore[misc]
 
     async def install(self, name: str, chart: Path, values: Tree, *, namespace: str) -> Any:
         """pyhelm3 has only `upgrade --install`. After an interrupted install, that would skip the install hooks."""
-        command = ["install", name, chart, "--replace", f"--namespace={namespace}", f"--timeout={self.timeout}"]
+        command = ["install", name, chart, f"--namespace={namespace}", f"--timeout={self.timeout}"]
         return json.loads(await self.run([*command, "--output=json", "--values=-"], json.dumps(values).encode()))
 
 

@@ -46,6 +46,11 @@ def handed_on(run: HelmRun, history: list[records.Header]) -> Draft | None:
     return draft if isinstance(draft, Draft) and is_fresh and draft.intent.history == history else None
 
 
+def as_helm_left(run: HelmRun, revision: int) -> list[records.Header]:
+    """That revision, if this worker has made it and read it afterwards."""
+    return [header] if isinstance(header := run.at_hand, records.Header) and header.revision == revision else []
+
+
 def redraft(run: HelmRun, intent: Intent) -> Draft:
     """For a step after the one that made the plan, whose notes still hold."""
     draft = planner.draft(intent, None if isinstance(intent, Repair) else helm_for(run, intent.release), run.masker)
@@ -171,6 +176,7 @@ def _conclude(run: HelmRun, draft: Draft, *, is_whole: bool) -> None:
         with suppress(NotFound):
             # An error may quote a rendered Secret, and only Helm's new record says what those hold.
             archives.side_of(made := intent.release.read(locks.next_revision(intent.history))).teach(run.masker)
+        run.at_hand = made and made.header
         _prune(run, intent)
     real = outcomes.observed(draft, made, run.masker, is_whole=is_whole)
     clearance.settle(run, real)

@@ -35,8 +35,10 @@ def advice(release: ReleaseRef) -> str:
 
 
 def unserved(release: ReleaseRef, objects: Iterable[Rendered]) -> list[Refusal]:
+    if not (kinds := {(item.api_version, item.kind): item for item in objects}):
+        return []
     client, refusals = access.client(release.cluster), []
-    for item in {(item.api_version, item.kind): item for item in objects}.values():
+    for item in kinds.values():
         try:
             discovery.resolve(client, item.kind, item.api_version)
         except discovery.UnknownKind:

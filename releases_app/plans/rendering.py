@@ -123,7 +123,9 @@ def deployment(intent: Deploy, masker: Masker, chart: Chart | None = None) -> It
     with scratch.folder() as folder:
         try:
             path, is_small = (chart or intent.chart).write_to(folder), intent.chart.size < SMALL_CHART_BYTES
-            yield Deployment(path, intent.values, is_install=not intent.base, is_small=is_small)
+            yield Deployment(
+                path, intent.values, is_install=not intent.base, is_small=is_small, is_first=not intent.history
+            )
         except HelmFailed as failure:
             if intent.base and intent.is_rebuilt and (missing := _MISSING_TEMPLATE.search(str(failure))):
                 lack = f"it lacks the template {missing[1] or missing[2]}, which a library chart may define"

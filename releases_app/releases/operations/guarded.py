@@ -92,7 +92,8 @@ def health_gate(run: GuardRun, release: ReleaseRef) -> Outcome:
 
 
 def commit(run: GuardRun, release: ReleaseRef) -> Outcome:
-    for header in release.only(run.memo.revision):
+    ungated = gate_label(run) != records.AT_GATE and applier.as_helm_left(run, run.memo.revision)
+    for header in ungated or release.only(run.memo.revision):
         if header.is_at_gate and locks.is_own(run, header):
             run.check()
             release.set_gate(header.revision, _passed(run.memo.guard))

@@ -9,7 +9,7 @@ from django.urls import reverse
 
 from project.accounts.roles import Actor, Role
 from project.clusters import access
-from project.common.errors import Conflict, Problem, StalePlan
+from project.common.errors import Conflict, StalePlan
 from project.common.masking import Masker
 from project.common.targets import Target
 from project.common.trees import digest
@@ -123,14 +123,12 @@ def planned(
     if is_untouched:  # or it has changed them itself
         previews.require_fresh(run.request.planned_inputs, plan.inputs)
     memo.guard, memo.found = made.guard, made.found
-    run.remember()
-    try:
-        checklist.require_met(plan.checklist)
-        if (seen := run.request.seen_warnings) is not None and (unseen := set(plan.checklist.warnings) - set(seen)):
-            raise StalePlan(f"The plan is stale: the premise {min(unseen)} no longer holds. Preview again.")
-    except Problem:
+    with run.writing():
+        run.remember()
         clearance.record(run, plan)
-        raise
+    checklist.require_met(plan.checklist)
+    if (seen := run.request.seen_warnings) is not None and (unseen := set(plan.checklist.warnings) - set(seen)):
+        raise StalePlan(f"The plan is stale: the premise {min(unseen)} no longer holds. Preview again.")
     held = clearance.clear(run, plan)
     if question := surprises.question(run, plan, common.inputs_with_stack(history)) or held:
         return question
@@ -180,7 +178,8 @@ def applied(
             return history
         if question := change(history):
             return question
-        revision = made(release.only(locks.next_revision(history)))
+        number = locks.next_revision(history)
+        revision = made(applier.as_helm_left(run, number) or release.only(number))
     return applier.confirm(run, release, revision)
 
 

@@ -50,6 +50,19 @@ def test_a_chart_is_installed_and_upgraded_from_its_source_and_new_values_need_n
     assert shop.greeting == "hello"
 
 
+def test_only_an_install_that_has_found_records_may_replace_them(shop):
+    def log_of_an_install():
+        operation = shop.api.succeeded(shop.api.post(RELEASES, shop.offer()))
+        steps = shop.api.get(f"/operations/{operation['id']}/logs")["items"]
+        return "\n".join(line for step in steps for line in step["log"].splitlines() if "$ helm install" in line)
+
+    first = log_of_an_install()
+    shop.apply("uninstall", keep_history=True)
+
+    assert first and "--replace" not in first
+    assert "--replace" in log_of_an_install()
+
+
 def test_an_upgrade_while_the_registry_is_down_keeps_its_first_cause_and_goes_on_at_a_retry(shop, tmp_path):
     shop.install()
     with OciRegistry(tmp_path / "oci") as registry:
