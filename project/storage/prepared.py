@@ -8,7 +8,7 @@ from operator import itemgetter
 from typing import Any, TypeVar
 
 from django.db import DEFAULT_DB_ALIAS, connections, transaction
-from django.db.models import Model, QuerySet
+from django.db.models import Model, QuerySet, prefetch_related_objects
 from django.db.models.expressions import RawSQL
 from django.db.models.query import FlatValuesListIterable, ModelIterable, ValuesListIterable, get_related_populators
 
@@ -31,7 +31,7 @@ def prepared(build: Callable[..., QuerySet[Any, Row]], change: str = "") -> Call
 
     @cache
     def compiled(count: int) -> tuple[Any, ...]:
-        found = build(*(RawSQL("%s", [_Argument(position)]) for position in range(0 if change else count)))
+        found: Any = build(*(RawSQL("%s", [_Argument(position)]) for position in range(0 if change else count)))
         compiler: Any = found.query.get_compiler(DEFAULT_DB_ALIAS)
         sql, parameters = compiler.as_sql()
         columns = [column for column, _, _ in compiler.select]
@@ -40,10 +40,12 @@ def prepared(build: Callable[..., QuerySet[Any, Row]], change: str = "") -> Call
         ]
         if change:
             sql = f"{change} RETURNING {', '.join(text for _, (text, _), _ in compiler.select)}"
-        return sql, [*map(_Argument, range(count))] if change else parameters, converters, _maker(found, compiler)
+            parameters = [*map(_Argument, range(count))]
+        return sql, parameters, converters, _maker(found, compiler), found._prefetch_related_lookups
 
     def rows(*arguments: object) -> list[Row]:
-        (sql, parameters, converters, make), database = compiled(len(arguments)), connections[DEFAULT_DB_ALIAS]
+        sql, parameters, converters, make, prefetched = compiled(len(arguments))
+        database = connections[DEFAULT_DB_ALIAS]
         given = [_adapted(each, database) for each in arguments]
         filled: Any = tuple(given[each.position] if isinstance(each, _Argument) else each for each in parameters)
         with database.cursor() as cursor:
@@ -52,7 +54,8 @@ def prepared(build: Callable[..., QuerySet[Any, Row]], change: str = "") -> Call
         for row in found:
             for at, convert, column in converters:
                 row[at] = convert(row[at], column, database)
-        return [make(row) for row in found]
+        prefetch_related_objects(made := [make(row) for row in found], *prefetched)
+        return made
 
     return rows
 

@@ -51,6 +51,7 @@ def test_one_statement_serves_sets_of_any_size(keys):
     [
         lambda steps: steps,
         lambda steps: steps.only("name", "operation"),
+        lambda steps: steps.prefetch_related("operation"),
         lambda steps: steps.select_related("operation").annotate(next=F("position") + 1),
         lambda steps: steps.values_list("operation__uid", "operation__request", "operation__created_at"),
         lambda steps: steps.values_list("operation__lanes", flat=True),
