@@ -6,7 +6,7 @@ from project.common.errors import Problem
 from project.common.headlines import headline
 from project.operations import limits
 from project.operations.kinds import Done, Outcome, Skipped
-from project.operations.models import State
+from project.operations.models import Operation, State
 from project.operations.planning import listed
 from releases_app.stacks.models import Placement
 from releases_app.stacks.operations import parts
@@ -32,9 +32,19 @@ def clean_up(run: RolloutRun) -> Outcome:
         memo.not_undone += [f"{placement.ref} in the cluster {placement.cluster} ({why})"] * bool(why)
         memo.undone_to = placement.turn
         run.remember()
+    staying = "".join(f" What the replaced operation {each} has changed stays." for each in _replaced(operation.id))
     if memo.not_undone:
-        raise Problem(f"Not undone: {listed(memo.not_undone)}.")
-    return Done("Every install and upgrade of this rollout is undone.")
+        raise Problem(f"Not undone: {listed(memo.not_undone)}.{staying}")
+    return Done(f"Every install and upgrade of this rollout is undone.{staying}")
+
+
+def _replaced(operation: int) -> list[int]:
+    """The unfinished rollouts before it that had begun a change, newest first. Those changes may be what failed."""
+    found, newer = list[int](), [operation]
+    while newer := list(Operation.objects.filter(superseded_by__in=newer).values_list("id", flat=True)):
+        found += newer
+    begun = Placement.objects.filter(rollout__operation__in=found, turn__isnull=False)
+    return sorted(set(begun.values_list("rollout__operation", flat=True)), reverse=True)
 
 
 def _start(run: RolloutRun, placement: Placement) -> str:

@@ -136,6 +136,20 @@ def test_a_newer_rollout_replaces_one_that_waits_and_an_undo_ends_the_next(stage
     assert "has changed since" in staged.api.post(f"/rollouts/{older['id']}/undo", status=409)["detail"]
 
 
+def test_a_rollback_names_the_replaced_rollout_whose_changes_stay(staged):
+    staged.apply(staged.release(), stages=STAGES)
+    web = staged.release("web", {"greeting": "older"})
+    staged.asking(older := staged.request(web, stages=GATED), "stage")
+    staged.asking(staged.request(web, stages=GATED), "stage")  # which changes nothing more
+
+    failed = staged.fail(web, staged.release("db", BROKEN, timeout="1s"), stages=GATED, onFailure="rollback")
+
+    assert failed["steps"][-1]["note"].endswith(f"undone. What the replaced operation {older['id']} has changed stays.")
+    assert (staged.settings(), staged.revisions("db")) == (["older", "hello", "hello"], [0, 0, 0])
+    staged.api.succeeded(staged.api.post(f"/rollouts/{older['id']}/undo"))
+    assert staged.settings() == ["hello"] * 3
+
+
 def test_a_promotion_keeps_each_clusters_values(staged, repository):
     for cluster in ("default", "eu"):
         staged.helm("install", "web", repository.folder / "app-1.0.0.tgz", cluster, greeting=cluster)
