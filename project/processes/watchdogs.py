@@ -23,7 +23,6 @@ class _Watchdog:
                     [sys.executable, "-I", "-S", watchdog.__file__],
                     stdin=theirs.fileno(),
                     stdout=subprocess.DEVNULL,
-                    stderr=subprocess.DEVNULL,
                     env={name: os.environ[name] for name in NEEDED_TO_START if name in os.environ},
                     start_new_session=True,
                 )

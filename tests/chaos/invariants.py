@@ -76,16 +76,21 @@ def no_shard_down(world, trials):
 def no_child_left(world, trials):
     """Nothing has left the tree of `serve`, and with no work to do, that holds no Helm, hook or watchdog."""
     inside = {psutil.Process(world.server.process.pid), *world.server.processes()}
-    idlers = {each for each in inside if any(word.endswith("watchdog.py") for word in command_line(each))}
+    idlers = {each for each in inside if _is_watchdog(each)}
     for process in {*world.children, *_marked(world)} - inside | idlers:
         if not is_gone(process):
             yield f"The process {process.pid} is left: {' '.join(command_line(process))[:300]}"
 
 
+def _is_watchdog(process):
+    return any(word.endswith("watchdog.py") for word in command_line(process))
+
+
 def _marked(world):
     for process in psutil.process_iter():
-        with suppress(psutil.Error):
-            if process.environ().get(MARK) == str(world.socket):
+        with suppress(psutil.Error, FileNotFoundError):
+            is_ours = _is_watchdog(process) and world.server.folder.samefile(process.cwd())
+            if is_ours or process.environ().get(MARK) == str(world.socket):
                 yield process
 
 

@@ -23,7 +23,7 @@ from tests.support.server import Api, Server
 from tests.support.waiting import eventually
 
 LAUNCHER = (sys.executable, Path(__file__).with_name("launcher.py"))
-MARK = "CHAOS_SOCKET"  # in the environment of all that `serve` starts
+MARK = "CHAOS_SOCKET"  # in the environment of all that `serve` starts, apart from watchdogs
 SQLITE, POSTGRESQL = "sqlite", "postgresql"
 WORKERS = 10  # in each pool, since a trap holds one
 

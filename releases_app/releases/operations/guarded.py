@@ -92,6 +92,7 @@ def health_gate(run: GuardRun, release: ReleaseRef) -> Outcome:
 
 
 def commit(run: GuardRun, release: ReleaseRef) -> Outcome:
+    # A rollback gets its gate's label only after Helm, so what Helm left will not do for a gated revision.
     ungated = gate_label(run) != records.AT_GATE and applier.as_helm_left(run, run.memo.revision)
     for header in ungated or release.only(run.memo.revision):
         if header.is_at_gate and locks.is_own(run, header):
