@@ -8,9 +8,10 @@ import logging
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from datetime import datetime
 from functools import partial
+from weakref import WeakSet
 
 from django.db import connection
 
@@ -56,26 +57,41 @@ class _Clients:
         self._name = name
         self._connect: Callable[[], KubeClient] | None = None
         self._latest = threading.local()
+        self._lock = threading.Lock()
+        self._made: WeakSet[KubeClient] | None = WeakSet()  # None once closed
 
     def get(self) -> KubeClient:
         if not self._connect:
             with briefly_connected():
                 self._connect = access.connector(self._name)
         if time.monotonic() >= getattr(self._latest, "until", 0):
-            self._latest.client, self._latest.until = self._connect(), time.monotonic() + REUSE_SECONDS
+            made = self._connect()
+            with self._lock:
+                if self._made is None:
+                    raise Ended
+                self._made.add(made)
+            self._latest.client, self._latest.until = made, time.monotonic() + REUSE_SECONDS
         client: KubeClient = self._latest.client
         return client
+
+    def close(self) -> None:
+        """A traceback may hold a client until the next garbage collection, which can be hours away."""
+        with self._lock:
+            made, self._made = self._made, None
+        for client in made or ():
+            client.close()
 
 
 class Term:
     """Work on one cluster, for as long as its credentials and namespaces stay as they are."""
 
-    def __init__(self, cluster: Cluster) -> None:
+    def __init__(self, cluster: Cluster, clients: _Clients | None = None) -> None:
         self.cluster = cluster
         self.ended = threading.Event()
         self._lock = threading.Lock()
-        self._stops: set[Callable[[], None]] = set()
-        self._clients = _Clients(cluster.name)
+        self._clients = clients or _Clients(cluster.name)
+        # Run last to first, so that no part is left to take a closed client for a lost cluster.
+        self._stops: list[Callable[[], None]] = [] if clients else [self._clients.close]
 
     def connect(self) -> KubeClient:
         if not self.cluster.is_default:
@@ -107,28 +123,27 @@ class Term:
     @contextmanager
     def part(self) -> Iterator["Term"]:
         """A term that ends with the block, or with this one."""
-        part = Term(self.cluster)
-        part._clients = self._clients
+        part = Term(self.cluster, self._clients)
         self._at_end(part.end)
         try:
             yield part
         finally:
             part.end()
-            with self._lock:
-                self._stops.discard(part.end)
+            with self._lock, suppress(ValueError):
+                self._stops.remove(part.end)
 
     def end(self) -> None:
         with self._lock:
             self.ended.set()
-            stops, self._stops = self._stops, set()
-        for stop in stops:
+            stops, self._stops = self._stops, []
+        for stop in reversed(stops):
             stop()
 
     def _at_end(self, stop: Callable[[], None]) -> None:
         with self._lock:
             if self.ended.is_set():
                 raise Ended
-            self._stops.add(stop)
+            self._stops.append(stop)
 
     def _run(self, work: Callable[[], None]) -> None:
         try:

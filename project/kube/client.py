@@ -195,6 +195,9 @@ class KubeClient:
                 attempt, headers=headers, as_user=self._as_user, is_read=False, timeout=min(timeout, READ_TIMEOUT)
             )
 
+    def close(self) -> None:
+        self._connection.close()
+
     def require_writable(self) -> None:
         if self._read_only:
             raise OnlyObserving

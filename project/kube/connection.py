@@ -126,6 +126,10 @@ class Connection:
             answer.discard()
             time.sleep(pause)
 
+    def close(self) -> None:
+        """Idle connections end now, and the others with their answer. Later requests fail."""
+        self._route.pool.connection_from_url(self._context.server).close()
+
     def _over(
         self,
         route: Route,

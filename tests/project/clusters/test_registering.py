@@ -12,7 +12,9 @@ from project.accounts.roles import COMMAND_LINE
 from project.administration import clusters
 from project.clusters import access
 from project.clusters.models import Cluster
+from project.clusters.terms import Term
 from project.common.errors import Conflict
+from project.kube.errors import Unreachable
 from project.operations.models import Operation
 from tests.project.clusters.support import grant, kubeconfig, release_in, token_of_new_account
 from tests.releases_app.releases.support import Release
@@ -38,7 +40,11 @@ def test_an_upgrade_lands_in_the_registered_cluster(
 
 def open_connections(server, proxy):
     (controller,) = server.processes("quarterdeck controller")
-    established = (each for each in controller.net_connections() if each.status == psutil.CONN_ESTABLISHED)
+    return connections_to(proxy, controller)
+
+
+def connections_to(proxy, process):
+    established = (each for each in process.net_connections() if each.status == psutil.CONN_ESTABLISHED)
     return [each for each in established if proxy.url.endswith(f":{each.raddr.port}")]
 
 
@@ -99,6 +105,21 @@ def test_no_connection_is_kept_to_a_removed_cluster_that_refused(server, other, 
         assert server.api.http.delete(edge).status_code == 204
 
         eventually(lambda: not open_connections(server, proxy), 20)
+
+
+def test_the_end_of_a_term_closes_a_client_that_something_still_holds(db, other):
+    with Proxy(other.api.server) as proxy:
+        term = Term(clusters.register(COMMAND_LINE, "edge", kubeconfig(other, proxy.url)))
+        before = len(connections_to(proxy, psutil.Process()))
+        with term.part() as part:
+            held = part.connect()
+        assert held.version() and len(connections_to(proxy, psutil.Process())) == before + 1
+
+        term.end()
+
+        assert len(connections_to(proxy, psutil.Process())) <= before
+        with pytest.raises(Unreachable):
+            held.version()
 
 
 def test_other_roles_let_go_of_a_removed_clusters_client_once_it_is_old(db, other, monkeypatch):
