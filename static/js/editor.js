@@ -9,6 +9,7 @@ const [input, sheet] = [editor.querySelector("textarea"), editor.querySelector("
 const list = document.getElementById("values-problems");
 const element = (tag, properties) => Object.assign(document.createElement(tag), properties);
 let timer;
+let previewed; // the text that a preview has found fault with
 
 function draw() {
   if (input.value.length > MOST_COLOURED) return sheet.replaceChildren();
@@ -51,13 +52,14 @@ async function check() {
   const body = new URLSearchParams({ [input.name]: values, csrfmiddlewaretoken: input.form.csrfmiddlewaretoken.value });
   const response = await fetch(editor.dataset.check, { method: "POST", body, headers: { "HX-Request": "true" } });
   const answer = new DOMParser().parseFromString(await response.text(), "text/html").querySelector(".text")?.textContent;
-  if (values !== input.value) return;
+  if (values !== input.value || values === previewed) return;
   const places = [...(answer ?? "").matchAll(PLACE)];
   show(places.length || !answer ? places : [[answer, undefined, undefined, answer]]);
 }
 
 input.addEventListener("input", () => {
   draw();
+  previewed = undefined;
   clearTimeout(timer);
   timer = setTimeout(() => check().catch(() => {}), CHECK_AFTER_MS); // a preview reports a server that is away
 });
@@ -66,7 +68,7 @@ input.addEventListener("input", () => {
 document.addEventListener("htmx:afterSwap", ({ detail }) => {
   if (detail.target.id !== "plan") return;
   const places = [...(detail.target.querySelector("[role=alert] .text")?.textContent ?? "").matchAll(PLACE)];
-  if (places.length) clearTimeout(timer);
+  if (places.length) previewed = input.value; // a check that answers later knows less
   if (places.length || detail.target.querySelector("[data-plan]")) show(places);
 });
 

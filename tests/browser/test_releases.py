@@ -61,9 +61,16 @@ def test_a_release_is_installed_tested_upgraded_rolled_back_recovered_and_uninst
     expect(page.locator("#values-problems")).to_contain_text("Indent with spaces")
     expect(page.locator(".editor .key").first).to_have_text("greeting")
     expect(page.locator(".editor b")).to_have_count(0)
-    editor.fill("greeting: ahoy\nreplicas: none")
+    slow_checks = []
+    page.route("**/check-values", lambda route: slow_checks.append(route), times=1)
+    with page.expect_request("**/check-values"):
+        editor.fill("greeting: ahoy\nreplicas: none")
     expect(wrong).to_have_count(0)
     button(page, "Preview").click()
+    expect(wrong).to_have_text("replicas: none")
+    with page.expect_request_finished(lambda request: request.url.endswith("/check-values")):
+        slow_checks[0].continue_()
+    page.evaluate("new Promise((drawn) => requestAnimationFrame(() => requestAnimationFrame(drawn)))")
     expect(wrong).to_have_text("replicas: none")
     expect(page.locator("#values-problems")).to_contain_text("Line 2, column 1: got string, want integer")
 
