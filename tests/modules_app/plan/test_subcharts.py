@@ -39,7 +39,10 @@ def test_dependencies_are_fetched_once_and_change_only_with_the_files(platform, 
 
     def run_both():
         for name in ("locked", "ranged"):
-            platform.api.succeeded(platform.api.post(f"/modules/{name}/run"))
+            run = platform.api.post(f"/modules/{name}/run")
+            while newer := platform.api.finished(run)["superseded_by_id"]:  # by that of the restart's converge
+                run = {"id": newer}
+            platform.api.succeeded(run)
 
     with ChartRepository(tmp_path / "site") as site:
         site.publish(CACHE, "1.0.0")
