@@ -89,7 +89,7 @@ def clear(
     # Its Helm is dead: that ran only while its operation held the lane, which the caller holds now.
     if (writer := writer_of(release, locked)) or forgotten:
         unlock(run, release, history, "Interrupted: Quarterdeck's run of Helm was cut short.", writer)
-    elif is_abandoned(locked) and not has_running_hook(release, locked):
+    elif is_abandoned(locked) and not running_hooks(release, locked):
         why = f"Unlocked by Quarterdeck after {idle_seconds(locked) / 60:.0f} minutes without a writer."
         unlock(run, release, history, why)
     else:
@@ -129,15 +129,15 @@ def unlock(run: HelmRun, release: ReleaseRef, history: list[Header], why: str, w
     events.emit(access.client(release.cluster), release.reference(locked), "Unlocked", said, warning=True)
 
 
-def has_running_hook(release: ReleaseRef, locked: Header) -> bool:
-    client = access.client(release.cluster)
-    for hook in release.read(locked.revision).hooks:
+def running_hooks(release: ReleaseRef, header: Header) -> list[str]:
+    client, running = access.client(release.cluster), []
+    for hook in release.read(header.revision).hooks:
         for item in manifests.parse(str(hook.get("manifest")), release.namespace):
             if item.name and (collection := _RUNNING_HOOKS.get(item.kind)):
                 status = mapping_at(client.find(resource_path(*collection, item.namespace, item.name)), "status")
                 if status.get("active") or status.get("phase") in ("Pending", "Running"):
-                    return True
-    return False
+                    running.append(f"{item.kind} {item.namespace}/{item.name}")
+    return running
 
 
 def _made(operation: Operation, memo: HelmMemo, header: Header) -> bool:

@@ -23,7 +23,17 @@ from releases_app.helm.postrender import edits
 from releases_app.helm.records import Record
 from releases_app.helm.sides import Side
 from releases_app.helm.store import ReleaseRef
-from releases_app.plans import blindness, crds, entries, forecasts, losses, outdated_records, rendering, stand_ins
+from releases_app.plans import (
+    blindness,
+    crds,
+    entries,
+    forecasts,
+    losses,
+    outdated_records,
+    rendering,
+    stand_ins,
+    unfinished_hooks,
+)
 from releases_app.plans.forecasts import Forecasts, Method
 from releases_app.plans.intents import Deploy, Intent, Repair, Rollback, Uninstall
 from releases_app.registries import pull_secrets
@@ -116,6 +126,7 @@ def _of_deploy(intent: Deploy, helm: Helm, masker: Masker, output: rendering.Out
     made.output, made.crd_draft, made.creates_namespace, plan = output, crd_draft, is_new, made.plan
     plan.chart, plan.pull_secrets = chart.label, output.pull_secrets
     plan.notes += [*output.notes, *[f"The namespace {release.namespace} is created."] * is_new]
+    plan.notes += unfinished_hooks.notes_on_skipped(intent, output.hooks)
     plan.unknowns += output.unknowns
     if output.raw.record_bytes > records.MAX_SECRET_BYTES:
         where = ("v1", "Secret", release.namespace, "of Helm's record")
@@ -183,6 +194,8 @@ def _of_helm(
         from_revision=intent.base.header.revision if intent.base else None,
     )
     _refuse_outdated(plan, intent, found, coming_crds)
+    if not isinstance(intent, Deploy):
+        plan.notes += unfinished_hooks.notes_on_running(intent)
     if is_there and event != "delete" and not (isinstance(intent, Deploy) and intent.is_module):
         plan.dropped_values = [masker.text(path) for path in dropped_paths(before.values, after.values)]
     if workers := [hook for hook in hooks if hook.kind in ("Job", "Pod")]:

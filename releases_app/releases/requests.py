@@ -87,6 +87,7 @@ class DeployRequest(ApplyRequest):
 
 class InstallRequest(DeployRequest):
     server: str  # the cluster's address when this was requested
+    is_again: bool = False  # its known records are of installs that failed
 
 
 class UpgradeRequest(DeployRequest):

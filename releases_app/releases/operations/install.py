@@ -1,4 +1,4 @@
-"""Installing a chart as a new release, or in the place of one that was uninstalled."""
+"""Installing a chart as a new release, or in the place of one that was uninstalled or never finished its install."""
 
 from functools import partial
 
@@ -29,7 +29,9 @@ def _plan_step(run: ReleaseRun[InstallRequest]) -> Outcome:
     release = _release(run)
 
     def compute(request: InstallRequest, history: list[Header], masker: Masker) -> Planned:
-        deployments.require_free(release, [header for header in history if not locks.is_own(run, header)])
+        others = [header for header in history if not locks.is_own(run, header)]
+        if not (request.is_again and all(header.uid in request.known_records for header in others)):
+            deployments.require_free(release, others)
         return deployments.of_install(applier.helm_for(run, release), request, history, masker)
 
     return steps.planned(run, compute, steps.with_chart(run))

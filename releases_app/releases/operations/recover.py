@@ -46,7 +46,7 @@ def _unlock_step(run: ReleaseRun[RecoveryRequest]) -> Outcome:
     if holder := holders.filter(state__in=(State.QUEUED, State.RUNNING)).first():
         return Wait(f"Operation {holder.id} is looking at the release.", seconds=1, keep_lanes=True)
     writer = locks.writer_of(release, locked)
-    if not writer and not run.approver_of("unlock") and locks.has_running_hook(release, locked):
+    if not writer and not run.approver_of("unlock") and locks.running_hooks(release, locked):
         text = f"A hook of revision {locked.revision} is still running, so its writer may be alive."
         return kinds.ask(Question(Type.RISK, "unlock", text, Choice("Unlock all the same")), locks.RECHECK_SECONDS)
     why = f"Unlocked by {run.operation.requested_by} in Quarterdeck."

@@ -95,7 +95,7 @@ def of_uninstall(request: UninstallRequest, history: list[Header], masker: Maske
 def _may_have_a_writer(release: ReleaseRef, newest: Header) -> bool:
     if newest.status != "uninstalling" or locks.writer_of(release, newest):
         return False
-    return not locks.is_abandoned(newest) or locks.has_running_hook(release, newest)
+    return not locks.is_abandoned(newest) or bool(locks.running_hooks(release, newest))
 
 
 def locked_revision(release: ReleaseRef, history: list[Header]) -> Header:
@@ -132,7 +132,7 @@ def _evidence(release: ReleaseRef, locked: Header) -> str:
     if writer := locks.writer_of(release, locked):
         return f"Its writer was operation {writer.id}, which has ended."
     idle = f"It was last written {locks.idle_seconds(locked) / 60:.0f} minutes ago"
-    if locks.has_running_hook(release, locked):
+    if locks.running_hooks(release, locked):
         return f"{idle}, and one of its hooks is still running. Its writer may be alive, so this waits for approval."
     if locks.is_abandoned(locked):
         return f"{idle}, and none of its hooks is running."

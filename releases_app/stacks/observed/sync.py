@@ -50,7 +50,7 @@ def _difference(member: Member, release: Release | None) -> str:
     if release.declared != member.fingerprint or release.stack != member.stack_id:
         if release.declared:
             return f"Revision {release.revision} is from an earlier state of the stack."
-        return f"Revision {release.revision} was not made by the stack."
+        return f"Revision {release.revision} is not from the stack's file."
     edits = [each["what"] for each in member.drift if not each.get("is_unread")]
     return f"{listed(edits)}." if edits else ""
 

@@ -17,6 +17,7 @@ class RolloutMemo(Memo):
     stopped_at: str = ""  # the `request_id` of the attempt that ended because someone cancelled a child
     undone_to: int | None = None  # the `turn` of the last placement that the clean-up has dealt with
     not_undone: list[str] = []
+    left_running: list[str] = []  # sentences on hooks
 
 
 RolloutRun = Run[RolloutRequest, RolloutMemo]

@@ -8,6 +8,7 @@ from project.operations import limits
 from project.operations.kinds import Done, Outcome, Skipped
 from project.operations.models import Operation, State
 from project.operations.planning import listed
+from releases_app.plans.unfinished_hooks import STILL_RUNNING
 from releases_app.stacks.models import Placement
 from releases_app.stacks.operations import parts
 from releases_app.stacks.operations.requests import RolloutRun
@@ -29,10 +30,13 @@ def clean_up(run: RolloutRun) -> Outcome:
             if not undo.is_finished:
                 return replace(parts.waiting(run), keep_lanes=True)
             why = headline(undo.error) or undo.reason
-        memo.not_undone += [f"{placement.ref} in the cluster {placement.cluster} ({why})"] * bool(why)
+            running = (note for note in undo.planned.notes if note.startswith(STILL_RUNNING))
+            memo.left_running += [f"In the cluster {placement.cluster}: {note}" for note in running]
+        memo.not_undone += [f"{placement.ref} in the cluster {placement.cluster} ({why.rstrip('.')})"] * bool(why)
         memo.undone_to = placement.turn
         run.remember()
-    staying = "".join(f" What the replaced operation {each} has changed stays." for each in _replaced(operation.id))
+    replaced = (f"What the replaced operation {each} has changed stays." for each in _replaced(operation.id))
+    staying = "".join(f" {each}" for each in (*memo.left_running, *replaced))
     if memo.not_undone:
         raise Problem(f"Not undone: {listed(memo.not_undone)}.{staying}")
     return Done(f"Every install and upgrade of this rollout is undone.{staying}")

@@ -16,7 +16,7 @@ from releases_app.helm import crd_specs, records
 from releases_app.helm.commands import Helm
 from releases_app.helm.manifests import Rendered
 from releases_app.helm.records import Header, Record
-from releases_app.plans import blindness, crds, forecasts, planner, rendering
+from releases_app.plans import blindness, crds, forecasts, planner, rendering, unfinished_hooks
 from releases_app.plans.intents import Deploy, Rollback
 from releases_app.releases.observed import neighbours, owners, secrecy
 from releases_app.releases.plan import assessment, common, deployments, remedies
@@ -194,11 +194,22 @@ def _rendered(wish: Wish, look: Look, before: Brought, masker: Masker) -> tuple[
     )
     if look.is_installed:
         upgrade = UpgradeRequest.about(release, **fields)
-        return upgrade, deployments.of_upgrade(helm, upgrade, history, masker, coming)
+        made = deployments.of_upgrade(helm, upgrade, history, masker, coming)
+        if not _needs_another_install(wish, made):
+            return upgrade, made
     if not (wish.archive and wish.stack):
         raise Invalid("It is not installed, so it needs a `chart`." if wish.stack else "It is no longer installed.")
-    install = InstallRequest.about(release, **fields, server=access.client(wish.cluster).server)
+    server = access.client(wish.cluster).server
+    install = InstallRequest.about(release, **fields, server=server, is_again=look.is_installed)
     return install, deployments.of_install(helm, install, history, masker, coming)
+
+
+def _needs_another_install(wish: Wish, upgrade: Planned) -> bool:
+    """Only after the stack's own. Someone else's failed release may have been serving for months."""
+    assert upgrade.draft and upgrade.draft.output and isinstance(upgrade.draft.intent, Deploy)
+    newest = (intent := upgrade.draft.intent).history[-1]
+    is_own = wish.archive and wish.stack and (newest.stack, newest.status) == (wish.stack, "failed")
+    return bool(is_own and unfinished_hooks.skipped(intent, upgrade.draft.output.hooks))
 
 
 def _of_drift(wish: Wish, look: Look, masker: Masker) -> Drawn:

@@ -60,7 +60,8 @@ class RolloutChange(PlannedChange[RolloutRequest]):
         if self.draft.rollout.admin_only:
             self.actor.require(Role.ADMIN, self.draft.rollout.admin_only)
         if self.obstacles:
-            raise Conflict(f"{' '.join(self.obstacles)} Preview it, and name that plan to go on all the same.")
+            advice = "To go on all the same, preview it and name that plan: `--dry-run`, then `--plan ID`."
+            raise Conflict(" ".join([*self.obstacles, advice]))
         self._keep_charts()
 
     def require_possible(self, plan: Plan) -> None:
