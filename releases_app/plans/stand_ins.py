@@ -33,6 +33,9 @@ from releases_app.plans.masks import Masks, encoded, rewritten, teach_what_was_s
 
 BLIND = "In this preview `lookup` finds nothing, and templates get masks in place of secrets, so objects may differ."
 
+UNKNOWN_CHECKSUM = "not-known-in-this-preview"  # also valid in a name or a label
+
+_CHECKSUM = re.compile(r"(?<!secret:)\b[0-9a-f]{7,}\b")
 _SCHEMA = "values.schema.json"
 _SECRET_DATA = (("data",), ("stringData",))
 
@@ -105,9 +108,19 @@ def _settled(
         is_sure = is_sure and bool(verdict)
         if verdict is not False:
             return was[path] if is_data else shown[path]
-        return encoded(value) if is_data and path[0] == "data" and PLACEHOLDER.search(str(value)) else value
+        if not is_data:
+            return _without_checksums(value, others[path])
+        return encoded(value) if path[0] == "data" and PLACEHOLDER.search(str(value)) else value
 
     return replace(item, body=rewritten(item.body, settle)), is_sure
+
+
+def _without_checksums(value: Any, twin: Any) -> Any:
+    """The checksum of a mask would pass for that of its secret."""
+    if not isinstance(value, str):
+        return value
+    same = set(_CHECKSUM.findall(str(twin)))
+    return _CHECKSUM.sub(lambda found: found[0] if found[0] in same else UNKNOWN_CHECKSUM, value)
 
 
 def _checked_output(intent: Deploy, helm: Helm, masker: Masker, masked: set[str]) -> rendering.Output:

@@ -1,6 +1,7 @@
 """A planner's previews, with real Helm on the real API server."""
 
 import json
+import re
 import sqlite3
 import threading
 from contextlib import closing
@@ -133,6 +134,7 @@ def test_only_what_changes_is_shown_as_changed(shop, planned):
 
     moved = planned.preview(values={"host": "other"}, reuse_values=True)
     assert (actions(moved), moved["summary"]["restart"]) == ({"login": "update", "web": "update"}, 1)
+    assert re.findall(r"(?m)^\+ *checksum: (.*)", diff_of(moved, "web")) == ["not-known-in-this-preview"]
     assert moved["unknowns"][1].endswith("as shown: Secret login, Deployment web.")
 
     renewed = planned.preview(values={"password": "an0ther-secret"})
