@@ -24,18 +24,19 @@ def follow(client: Client, operation_id: int, timeout: float, *, through_approva
         if is_busy and releases.are_nearly_done:  # the server then answers as soon as it ends, and not before
             seconds, seen = max(min(until - asked_at, UNCHANGED_POLL_SECONDS), 0), ""
         operation = client.get(f"/operations/{operation_id}/wait", timeout=round(seconds, 2), seen=seen)
+        steps = []
         for subject, line in _progress(operation).items():
             if line.startswith("  running") and printed.get(subject, "").startswith("  waiting"):
                 continue  # one of the many looks of a step that waits
-            if line and printed.get(subject) != line:
-                terminal.note(line)
+            steps += [line] * bool(line and printed.get(subject) != line)
             printed[subject] = line
         is_busy = rollout_progress.is_busy(operation)
-        if rollout_progress.has_begun(operation):
-            for line in releases.news(operation):
-                terminal.note(line)
-        if operation["superseded_by_id"]:  # the newer one does this one's work too
-            operation_id, seen, printed = operation["superseded_by_id"], "", {}
+        for line in releases.among(steps, operation) if rollout_progress.has_begun(operation) else steps:
+            terminal.note(line)
+        # The newer one does this one's work too. Not so a rollout, which may be of another file.
+        if (newer := operation["superseded_by_id"]) and not rollout_progress.is_rollout(operation):
+            terminal.note(f"Operation {operation_id} was superseded by operation {newer}, which is followed now.")
+            operation_id, seen, printed = newer, "", {}
             continue
         if operation["finished_at"]:
             return operation, Exit.OK if operation["state"] == "succeeded" else Exit.FAILED
@@ -61,7 +62,9 @@ def outcome(operation: Tree, code: Exit) -> str:
     if code == Exit.NEEDS_APPROVAL:
         return f"{name} {'needs approval' if operation['needs_approval'] else 'is paused'}. {operation['reason']}"
     state = "was cancelled" if operation["state"] == "cancelled" else operation["state"]
-    return f"{name} {state}. {operation['error'] or operation['reason']}".strip()
+    if newer := operation["superseded_by_id"]:
+        return f"{name} was replaced by operation {newer} before it finished. Follow that: quarterdeck ctl wait {newer}"
+    return f"{name} {state}. {operation['error'] or operation['reason']} {rollout_progress.undone(operation)}".strip()
 
 
 def _answers(operation: Tree) -> Iterator[str]:

@@ -51,4 +51,6 @@ def parts(plan: Plan, namespace: str = "") -> Iterator[tuple[str, str, str]]:
 
 
 def premise_line(premise: Premise) -> str:
-    return f"Premise {premise.name} ({premise.state}): {premise.title}. {premise.detail}"
+    """Its title says what should hold, and so would contradict the detail of one that does not."""
+    said = premise.detail if premise.state != MET and premise.detail else f"{premise.title}. {premise.detail}"
+    return f"Premise {premise.name} ({premise.state}): {said}"

@@ -16,6 +16,15 @@ _ASKING = "needs approval"
 _UNDER_WAY = ("queued", "waiting")  # a child passes through these between its steps
 
 
+def is_rollout(operation: Tree) -> bool:
+    return bool(operation["kind"] == _KIND)
+
+
+def undone(operation: Tree) -> str:
+    """What `onFailure: rollback` has done. If that failed, the operation's error says so."""
+    return "".join(step["note"] for step in _steps(operation) if (step["name"], step["state"]) == ("undo", "succeeded"))
+
+
 def has_begun(operation: Tree) -> bool:
     """Whether it is a rollout that may have started a child. A step that ended with nothing to say started none."""
     return is_busy(operation) or any(step["state"] == "failed" or step["note"] for step in _steps(operation))
@@ -30,7 +39,7 @@ def busy_steps(operation: Tree) -> list[Tree]:
 
 
 def _steps(operation: Tree) -> list[Tree]:
-    steps = operation["steps"] if operation["kind"] == _KIND else ()
+    steps = operation["steps"] if is_rollout(operation) else ()
     return [step for step in steps if step["name"] in _WITH_CHILDREN and step["state"] != "skipped"]
 
 
@@ -38,6 +47,7 @@ class Releases:
     def __init__(self, client: Client) -> None:
         self._client = client
         self._states: dict[int, str] = {}  # by the id of its operation
+        self._stages: set[str] = set()  # of which a release has been printed
         self._asked: set[tuple[int, str]] = set()
         self._question, self._next_at = "", 0.0
         self._earliest_end = 0.0
@@ -49,9 +59,17 @@ class Releases:
         """A low guess, during which there is no need to ask whether the rollout has ended."""
         return self._earliest_end - time.monotonic()
 
-    def news(self, operation: Tree) -> Iterator[str]:
-        if not operation["settled"] and time.monotonic() < self._next_at:
-            return
+    def among(self, steps: list[str], operation: Tree) -> list[str]:
+        """The lines of steps, with those of the releases. A stage's last releases come before the next stage."""
+        if not (steps or operation["settled"] or time.monotonic() >= self._next_at):
+            return []
+        known, news = set(self._stages), list(self._news(operation))
+        self._stages.update(stage for stage, _ in news)
+        earlier, later = ([line for stage, line in news if (stage in known) == is_known] for is_known in (True, False))
+        return [*earlier, *steps, *later]
+
+    def _news(self, operation: Tree) -> Iterator[tuple[str, str]]:
+        """Each line with its stage."""
         asked_at = time.monotonic()
         releases = self._client.get(f"/rollouts/{operation['id']}", plans=False)["releases"]
         self._next_at = asked_at + (time.monotonic() - asked_at) / _SHARE_OF_TIME
@@ -70,12 +88,13 @@ class Releases:
             if state == _ASKING and (not child["needs_approval"] or (number, child["wait_id"]) in self._asked):
                 continue
             place = "/".join(release[part] for part in ("cluster", "namespace", "name"))
-            yield f"    {state:<9}  {release['action']} {place} (operation {number})"
+            lines = [f"    {state:<9}  {release['action']} {place} (operation {number})"]
             if state == _ASKING:
                 self._asked.add((number, child["wait_id"]))
-                yield from _question(child)
+                lines += _question(child)
             elif child:
-                yield f"      {child['error']}"
+                lines.append(f"      {child['error']}")
+            yield from ((release["stage"], line) for line in lines)
 
 
 def _question(child: Tree) -> Iterator[str]:

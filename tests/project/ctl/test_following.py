@@ -58,8 +58,68 @@ def test_the_guess_at_a_rollouts_end_is_half_of_what_its_pace_suggests(monkeypat
     for now, queued in ((100, 50), (110, 40)):
         monkeypatch.setattr(rollout_progress, "time", Mock(monotonic=Mock(return_value=now)))
         client.get.return_value = {"releases": [{"state": "queued", "operation_id": None}] * queued}
-        list(releases.news(operation))
+        releases.among([], operation)
     assert releases.seconds_left == 20
+
+
+def rollout(state, *steps, **fields):
+    steps = [dict(zip(("name", "title", "state", "note"), each, strict=True)) for each in steps]
+    is_over = state != "running"
+    unset = dict.fromkeys(("error", "reason", "superseded_by_id", "needs_approval", "wait_id"), "")
+    known = {"id": 7, "kind": "stack.rollout", "title": "A", "state": state, "progress": state, "steps": steps}
+    return {**unset, **known, "finished_at": is_over, "settled": is_over, **fields}
+
+
+def releases(**states):
+    place = {"cluster": "c", "namespace": "n", "action": "install"}
+    own = ({"name": name, "stage": name, "state": state} for name, state in states.items())
+    return {"releases": [{**place, **each, "operation_id": number} for number, each in enumerate(own, 8)]}
+
+
+def followed(capsys, *answers):
+    operation, code = following.follow(Mock(get=Mock(side_effect=answers)), 7, 60, through_approval=False)
+    printed = [" ".join(line.split()[:3]) for line in capsys.readouterr().err.splitlines()]
+    return code, following.outcome(operation, code), printed
+
+
+def test_a_stages_last_release_is_printed_before_the_next_stage(capsys):
+    first, second = ("deploy", "staging", "succeeded", "Made."), ("deploy", "prod", "succeeded", "Made.")
+    _, _, printed = followed(
+        capsys,
+        rollout("running", ("deploy", "staging", "waiting", "")),
+        releases(staging="running"),
+        rollout("succeeded", first, second),
+        releases(staging="succeeded", prod="succeeded"),
+    )
+    assert printed[3:] == [
+        "succeeded install c/n/staging",
+        "succeeded staging: Made.",
+        "succeeded prod: Made.",
+        "succeeded install c/n/prod",
+    ]
+
+
+def test_a_replaced_rollout_is_followed_to_its_own_end_and_is_no_success(capsys):
+    code, outcome, printed = followed(
+        capsys,
+        rollout("running", ("children", "Wait", "waiting", ""), superseded_by_id=9),
+        releases(web="running"),
+        rollout("cancelled", ("children", "Wait", "succeeded", "Done."), superseded_by_id=9),
+        releases(web="succeeded"),
+    )
+    assert code == Exit.FAILED and "succeeded install c/n/web" in printed
+    assert outcome == "Operation 7 was replaced by operation 9 before it finished. Follow that: quarterdeck ctl wait 9"
+
+
+def test_another_operation_says_which_one_is_followed_in_its_place(capsys):
+    older, newer = rollout("cancelled", kind="a", superseded_by_id=9), rollout("succeeded", kind="a", id=9)
+    code, outcome, printed = followed(capsys, older, newer)
+    assert (code, outcome, printed[1]) == (Exit.OK, "Operation 9 succeeded.", "Operation 7 was")
+
+
+def test_the_last_line_of_a_failed_rollout_says_what_was_undone():
+    failed = rollout("failed", ("undo", "Undo", "succeeded", "All is undone."), error="It broke.")
+    assert following.outcome(failed, Exit.FAILED) == "Operation 7 failed. It broke. All is undone."
 
 
 def test_an_interrupt_names_the_operation_that_goes_on():
