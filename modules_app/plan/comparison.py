@@ -18,7 +18,7 @@ from releases_app.helm import charts, drift, manifests, records
 from releases_app.helm.commands import Flags, Helm
 from releases_app.helm.records import Header, Record
 from releases_app.helm.store import ReleaseRef
-from releases_app.plans import planner, rendering
+from releases_app.plans import planner, rendering, unfinished_hooks
 from releases_app.plans.intents import Deploy
 from releases_app.releases.observed import neighbours
 
@@ -83,7 +83,7 @@ class Comparison:
     @property
     def _intent(self) -> Deploy:
         base, flags = self.installed.base if self.installed else None, Flags(take_ownership=True, force_conflicts=True)
-        return Deploy(
+        intent = Deploy(
             self.release,
             self.history,
             base,
@@ -96,6 +96,10 @@ class Comparison:
             coming_names=self.coming_names,
             siblings=neighbours.siblings,
         )
+        # Only after its own install. Someone else's failed release may have been serving for months.
+        own = self.installed.latest if self.installed and records.MODULE_LABEL in self.history[-1].labels else None
+        is_unfinished = own and own.header.status == "failed" and unfinished_hooks.skipped(intent, own.hooks)
+        return replace(intent, base=None) if is_unfinished else intent
 
     @cached_property
     def _templates(self) -> charts.Chart:

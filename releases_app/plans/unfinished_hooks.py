@@ -8,6 +8,7 @@ from project.kube.errors import ignoring
 from project.operations.planning import listed
 from releases_app.helm import manifests
 from releases_app.helm.records import Damaged
+from releases_app.helm.sides import Side
 from releases_app.plans import locks
 from releases_app.plans.intents import Deploy, Rollback, Uninstall
 
@@ -27,8 +28,12 @@ def skipped(intent: Deploy, hooks: Sequence[Tree]) -> list[str]:
     return missed if missed and _was_never_deployed(intent) else []
 
 
-def notes_on_skipped(intent: Deploy, hooks: Sequence[Tree]) -> list[str]:
-    if not (missed := skipped(intent, hooks)):
+def notes_on_install(intent: Deploy, after: Side) -> list[str]:
+    if not intent.base and intent.history and (newest := intent.history[-1]).status == "failed":
+        left = manifests.only_in(intent.release.read(newest.revision).objects, after.objects)
+        staying = f"If the failed install made {listed(f'{item.kind} {item.name}' for item in left)}, that stays."
+        return ["Its install never finished, so it is installed again.", *[staying] * bool(left)]
+    if not (missed := skipped(intent, after.hooks)):
         return []
     return [
         f"Its install never finished, and an upgrade does not run these install hooks: {listed(missed)}. "

@@ -6,9 +6,8 @@ from dataclasses import dataclass, replace
 from project.common.errors import Conflict
 from project.common.masking import Masker
 from project.common.trees import Tree, merge
-from project.operations.planning import listed
 from releases_app.charts import ordering
-from releases_app.helm import archives, cautions, charts, manifests
+from releases_app.helm import cautions, charts, manifests
 from releases_app.helm.commands import Helm
 from releases_app.helm.records import Header, Record
 from releases_app.helm.store import ReleaseRef
@@ -58,18 +57,7 @@ def of_install(
     helm: Helm, request: InstallRequest, history: list[Header], masker: Masker, coming: Coming = _NOTHING
 ) -> Planned:
     draft = planner.draft(intend_install(request, history, coming), helm, masker)
-    if request.is_again:
-        draft.plan.notes[:0] = _notes_on_failed_install(draft, masker)
     return Planned(draft.plan, draft, assessment.of_install(draft, request.overrides, request.gate).add_to(draft.plan))
-
-
-def _notes_on_failed_install(draft: planner.Draft, masker: Masker) -> list[str]:
-    assert draft.output
-    release, history = draft.intent.release, draft.intent.history
-    failed = archives.side_of(release.read(history[-1].revision))
-    left = [f"{item.kind} {item.name}" for item in manifests.only_in(failed.objects, draft.output.objects)]
-    notes = ["Its install never finished, so it is installed again, with its install hooks."]
-    return notes + [masker.text(f"If the failed install made {listed(left)}, that stays.")] * bool(left)
 
 
 def intend_upgrade(request: UpgradeRequest, history: list[Header], coming: Coming = _NOTHING) -> tuple[Deploy, Source]:

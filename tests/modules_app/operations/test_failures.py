@@ -145,6 +145,27 @@ spec:
     assert platform.releases() == []
 
 
+def test_an_install_that_was_cut_short_in_its_hook_runs_the_hook_again(platform):
+    prepare = """---
+apiVersion: batch/v1
+kind: Job
+metadata: {name: prepare, annotations: {helm.sh/hook: pre-install}}
+spec:
+  suspend: {{ empty (lookup "v1" "ConfigMap" .Release.Namespace "go-ahead") }}
+  template: {spec: {restartPolicy: Never, containers: [{name: main, image: sandbox.test/busybox:1}]}}
+"""
+    job = f"/apis/batch/v1/namespaces/{platform.namespace}/jobs/prepare"
+    platform.start(chart("a", prepare), enabled("a"))
+    eventually(lambda: platform.cluster.api.find(job))
+    platform.cluster.kubectl("create", "configmap", "go-ahead", "--namespace", platform.namespace)
+
+    platform.server.processes("helm install")[-1].kill()
+
+    platform.module("a")
+    assert platform.revisions("a") == ["failed", "deployed"]
+    assert platform.cluster.api.get(job)["status"].get("succeeded") == 1
+
+
 def test_a_module_whose_files_break_is_left_as_it_is_and_can_still_be_disabled(platform):
     platform.start(chart("a"), enabled("a"))
     platform.module("a")

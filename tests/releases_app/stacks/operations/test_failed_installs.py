@@ -25,7 +25,7 @@ def test_the_next_apply_installs_it_again(stack):
 
     assert (planned["action"], [each["name"] for each in planned["plan"]["hooks"]]) == ("install", ["init"])
     assert planned["plan"]["notes"][:2] == [
-        "Its install never finished, so it is installed again, with its install hooks.",
+        "Its install never finished, so it is installed again.",
         "If the failed install made ConfigMap old, that stays.",
     ]
     assert (phase_of_hook(stack), stack.revisions()) == ("Succeeded", [2])
