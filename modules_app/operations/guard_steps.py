@@ -17,7 +17,6 @@ from project.common.errors import Problem
 from project.operations.kinds import Done, Final, Outcome, Repeat, Skipped, Wait
 from releases_app.guards import checklist
 from releases_app.guards.declarations import COMMIT, GATE, POST, PRE
-from releases_app.helm import records
 from releases_app.helm.store import ReleaseRef
 from releases_app.plans import applier, clearance, locks
 from releases_app.releases.operations import guarded as steps
@@ -56,7 +55,7 @@ def check_premises(run: ModuleRun, module: Module) -> Outcome:
         return question
     _note_assessed(run, compared, guard)
     applier.hand_on(run, draft)
-    note = f"From {' to '.join(guard.versions)}." if compared.installed else "This is an install."
+    note = "This is an install." if compared.is_install else f"From {' to '.join(guard.versions)}."
     return Done(note, skip=guard.needless)
 
 
@@ -70,9 +69,8 @@ def apply(run: ModuleRun, module: Module) -> Outcome:
         return Repeat(PREMISES, "The chart or its values have changed since the premises were checked.")
     if not run.memo.guard:
         return helm_steps.apply(run, module, compared, force=run.request.force, gate=steps.gate_label(run))
-    is_install = all(header.status not in records.GOOD for header in compared.history)
     with ExitStack() as policy:
-        if not is_install:  # which is tried again like any other module's
+        if not compared.is_install:  # which is tried again like any other module's
             policy.enter_context(_ending_on_failure(run, module))
             policy.enter_context(steps.by_policy(run, compared.release))
         # Forced, because only a revision of its own can be taken through the gate, or undone.

@@ -81,9 +81,23 @@ class Comparison:
         return drift.missing(access.client(places.CLUSTER), self.installed.latest.objects) if self.installed else []
 
     @property
+    def is_install(self) -> bool:
+        """For a guard: there is no version to come from."""
+        has_run = any(header.status in records.GOOD for header in self.history)
+        return not (self.installed and has_run) or self._installs_again
+
+    @cached_property
+    def _installs_again(self) -> bool:
+        release, history = self.release, self.history
+        return unfinished_hooks.has_made_nothing(release, history) or unfinished_hooks.was_cut_short(
+            release, history, self.fingerprint
+        )
+
+    @property
     def _intent(self) -> Deploy:
-        base, flags = self.installed.base if self.installed else None, Flags(take_ownership=True, force_conflicts=True)
-        intent = Deploy(
+        base = self.installed.base if self.installed and not self._installs_again else None
+        flags = Flags(take_ownership=True, force_conflicts=True)
+        return Deploy(
             self.release,
             self.history,
             base,
@@ -96,10 +110,6 @@ class Comparison:
             coming_names=self.coming_names,
             siblings=neighbours.siblings,
         )
-        # Only after its own install. Someone else's failed release may have been serving for months.
-        own = self.installed.latest if self.installed and records.MODULE_LABEL in self.history[-1].labels else None
-        is_unfinished = own and own.header.status == "failed" and unfinished_hooks.skipped(intent, own.hooks)
-        return replace(intent, base=None) if is_unfinished else intent
 
     @cached_property
     def _templates(self) -> charts.Chart:

@@ -43,7 +43,7 @@ def assessed(
     draft: Draft, compared: Comparison, overrides: Mapping[str, str], earlier: GuardPlan | None = None
 ) -> assessment.Assessment:
     """For a guarded module."""
-    if not compared.installed or all(header.status not in records.GOOD for header in compared.history):
+    if not compared.installed or compared.is_install:
         return assessment.of_install(draft, overrides)
     guard = assessment.of_upgrade(draft, overrides, earlier=earlier)
     if not compared.installed.base.header.is_at_gate:

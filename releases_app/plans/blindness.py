@@ -15,6 +15,8 @@ from project.common.trees import Tree, mapping_at, texts
 from project.storage import keys
 from releases_app.helm.manifests import RELEASE_ANNOTATIONS
 
+UNKNOWN_CHECKSUM = "not-known-in-this-preview"  # also valid in a label
+
 UNSEEN = "It exists outside this release, so this preview may not read it."
 
 _MARKS = {"labels": ("app.kubernetes.io/managed-by",), "annotations": RELEASE_ANNOTATIONS}
@@ -55,4 +57,6 @@ def outline(live: Tree) -> Tree:
 
 def holds_masks(rendered: Tree) -> bool:
     """In the place of secrets."""
-    return is_on() and any(PLACEHOLDER.search(shapes.decoded(text) or text) for text in texts(rendered))
+    return is_on() and any(
+        UNKNOWN_CHECKSUM in text or PLACEHOLDER.search(shapes.decoded(text) or text) for text in texts(rendered)
+    )

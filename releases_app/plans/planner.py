@@ -126,7 +126,7 @@ def _of_deploy(intent: Deploy, helm: Helm, masker: Masker, output: rendering.Out
     made.output, made.crd_draft, made.creates_namespace, plan = output, crd_draft, is_new, made.plan
     plan.chart, plan.pull_secrets = chart.label, output.pull_secrets
     plan.notes += [*output.notes, *[f"The namespace {release.namespace} is created."] * is_new]
-    plan.notes += unfinished_hooks.notes_on_install(intent, after)
+    plan.notes += unfinished_hooks.notes_on_install(intent, output.hooks)
     plan.unknowns += output.unknowns
     if output.raw.record_bytes > records.MAX_SECRET_BYTES:
         where = ("v1", "Secret", release.namespace, "of Helm's record")

@@ -28,12 +28,11 @@ from releases_app.helm.manifests import Rendered
 from releases_app.helm.records import Damaged
 from releases_app.helm.sides import Side
 from releases_app.plans import rendering
+from releases_app.plans.blindness import UNKNOWN_CHECKSUM
 from releases_app.plans.intents import Deploy
 from releases_app.plans.masks import Masks, encoded, rewritten, teach_what_was_sent, with_masks_as
 
 BLIND = "In this preview `lookup` finds nothing, and templates get masks in place of secrets, so objects may differ."
-
-UNKNOWN_CHECKSUM = "not-known-in-this-preview"  # also valid in a name or a label
 
 _CHECKSUM = re.compile(r"(?<!secret:)\b[0-9a-f]{7,}\b")
 _SCHEMA = "values.schema.json"

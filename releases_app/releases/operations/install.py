@@ -42,7 +42,8 @@ def _apply_step(run: ReleaseRun[InstallRequest]) -> Outcome:
 
     def change(history: list[Header]) -> Wait | None:
         request = steps.with_chart(run)
-        guarded.forget(release)
+        if not request.is_again:
+            guarded.forget(release)
         signature = steps.signature(run, "Installed", request.archive, request.repository)
         return steps.apply(run, history, lambda: deployments.intend_install(request, history), signature)
 

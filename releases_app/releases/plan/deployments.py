@@ -9,9 +9,9 @@ from project.common.trees import Tree, merge
 from releases_app.charts import ordering
 from releases_app.helm import cautions, charts, manifests
 from releases_app.helm.commands import Helm
-from releases_app.helm.records import Header, Record
+from releases_app.helm.records import STACK_LABEL, Header, Record
 from releases_app.helm.store import ReleaseRef
-from releases_app.plans import blindness, planner
+from releases_app.plans import blindness, planner, unfinished_hooks
 from releases_app.plans.intents import Deploy
 from releases_app.releases.observed import owners, secret_values
 from releases_app.releases.observed.neighbours import siblings
@@ -102,7 +102,9 @@ def _of_upgrade(helm: Helm, request: UpgradeRequest, history: list[Header], mask
     guard = assessment.of_upgrade(draft, request.overrides, request.gate, repository).add_to(draft.plan)
     draft.plan.inputs |= assessment.inputs(intent.release)
     draft.plan.notes[:0] = [*notes, *owners.of(intent.release, history).notes]
-    return Planned(draft.plan, draft, guard, request.found)
+    # A rerun of a pipeline's failed job would otherwise succeed without them, and nobody would read the note.
+    skipped = [note for note in draft.plan.notes if note.startswith(unfinished_hooks.SKIPPED)]
+    return Planned(draft.plan, draft, guard, request.found, skipped * (STACK_LABEL in request.labels))
 
 
 def _notes_on_chart(request: UpgradeRequest, base: Record, source: Source) -> list[str]:

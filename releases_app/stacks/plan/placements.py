@@ -192,11 +192,9 @@ def _rendered(wish: Wish, look: Look, before: Brought, masker: Masker) -> tuple[
         Helm(wish.cluster, wish.namespace, wish.name),
         deployments.Coming([*before.crds.values()], [*before.names], look.has_plain_namespace),
     )
-    if look.is_installed:
+    if look.is_installed and not _starts_afresh(wish, history):
         upgrade = UpgradeRequest.about(release, **fields)
-        made = deployments.of_upgrade(helm, upgrade, history, masker, coming)
-        if not _needs_another_install(wish, made):
-            return upgrade, made
+        return upgrade, deployments.of_upgrade(helm, upgrade, history, masker, coming)
     if not (wish.archive and wish.stack):
         raise Invalid("It is not installed, so it needs a `chart`." if wish.stack else "It is no longer installed.")
     server = access.client(wish.cluster).server
@@ -204,12 +202,11 @@ def _rendered(wish: Wish, look: Look, before: Brought, masker: Masker) -> tuple[
     return install, deployments.of_install(helm, install, history, masker, coming)
 
 
-def _needs_another_install(wish: Wish, upgrade: Planned) -> bool:
-    """Only after the stack's own. Someone else's failed release may have been serving for months."""
-    assert upgrade.draft and upgrade.draft.output and isinstance(upgrade.draft.intent, Deploy)
-    newest = (intent := upgrade.draft.intent).history[-1]
-    is_own = wish.archive and wish.stack and (newest.stack, newest.status) == (wish.stack, "failed")
-    return bool(is_own and unfinished_hooks.skipped(intent, upgrade.draft.output.hooks))
+def _starts_afresh(wish: Wish, history: list[Header]) -> bool:
+    """An install would pass over the guard's settings."""
+    release = looks.ref(wish)
+    can_install = wish.archive and wish.stack and history[-1].status == "failed" and not neighbours.settings_of(release)
+    return bool(can_install) and unfinished_hooks.has_made_nothing(release, history)
 
 
 def _of_drift(wish: Wish, look: Look, masker: Masker) -> Drawn:

@@ -1,5 +1,7 @@
 """Whatever is wrong with one module stays with that module."""
 
+import pytest
+
 from tests.modules_app.support import FAIL_UNTIL_FIXED, chart, enabled, hook, sets
 from tests.support.waiting import eventually
 
@@ -145,17 +147,18 @@ spec:
     assert platform.releases() == []
 
 
-def test_an_install_that_was_cut_short_in_its_hook_runs_the_hook_again(platform):
+@pytest.mark.parametrize("event", ["pre-install", "post-install"])
+def test_an_install_that_was_cut_short_in_its_hook_runs_the_hook_again(platform, event):
     prepare = """---
 apiVersion: batch/v1
 kind: Job
-metadata: {name: prepare, annotations: {helm.sh/hook: pre-install}}
+metadata: {name: prepare, annotations: {helm.sh/hook: EVENT}}
 spec:
   suspend: {{ empty (lookup "v1" "ConfigMap" .Release.Namespace "go-ahead") }}
   template: {spec: {restartPolicy: Never, containers: [{name: main, image: sandbox.test/busybox:1}]}}
 """
     job = f"/apis/batch/v1/namespaces/{platform.namespace}/jobs/prepare"
-    platform.start(chart("a", prepare), enabled("a"))
+    platform.start(chart("a", prepare.replace("EVENT", event)), enabled("a"))
     eventually(lambda: platform.cluster.api.find(job))
     platform.cluster.kubectl("create", "configmap", "go-ahead", "--namespace", platform.namespace)
 
@@ -164,6 +167,29 @@ spec:
     platform.module("a")
     assert platform.revisions("a") == ["failed", "deployed"]
     assert platform.cluster.api.get(job)["status"].get("succeeded") == 1
+
+
+def test_a_guarded_module_is_installed_again_over_the_history_of_an_uninstalled_release(platform):
+    platform.write(chart("a"))
+    for verb in (["install", "a", platform.folder / "modules/a"], ["uninstall", "a", "--keep-history"]):
+        platform.cluster.helm(*verb, "--namespace", platform.namespace)
+    platform.cluster.kubectl("create", "configmap", "hold", "--namespace", platform.namespace)
+    job = """---
+apiVersion: batch/v1
+kind: Job
+metadata: {name: prepare, annotations: {helm.sh/hook: pre-install}}
+spec:
+  suspend: {{ not (empty (lookup "v1" "ConfigMap" .Release.Namespace "hold")) }}
+  template: {spec: {restartPolicy: Never, containers: [{name: main, image: sandbox.test/busybox:1}]}}
+"""
+    platform.start(chart("a", job), {"modules/a/module.yaml": "guarded: true"}, enabled("a"))
+    eventually(lambda: platform.cluster.api.find(f"/apis/batch/v1/namespaces/{platform.namespace}/jobs/prepare"))
+    platform.cluster.kubectl("delete", "configmap", "hold", "--namespace", platform.namespace)
+
+    platform.server.processes("helm install")[-1].kill()
+
+    platform.module("a")
+    assert platform.revisions("a") == ["superseded", "failed", "deployed"]
 
 
 def test_a_module_whose_files_break_is_left_as_it_is_and_can_still_be_disabled(platform):

@@ -1,8 +1,9 @@
 """A first install that fails in a hook, which no upgrade would run."""
 
 from tests.releases_app.releases.support import RELEASES, START_SECONDS
-from tests.releases_app.stacks.support import APP, actions, holding
+from tests.releases_app.stacks.support import APP
 from tests.support.files import write_files
+from tests.support.stateful import config_map
 
 
 def hooked(stack, *, hangs, event="pre-install", objects=(), **fields):
@@ -16,18 +17,15 @@ def phase_of_hook(stack):
     return stack.clusters["default"].api.get(f"/api/v1/namespaces/{stack.name}/pods/init")["status"]["phase"]
 
 
-def test_the_next_apply_installs_it_again(stack):
-    stack.fail(hooked(stack, hangs=True, event="post-install", objects=holding("old")["objects"]))
-    mended = hooked(stack, hangs=False, event="post-install")
+def test_the_next_apply_installs_it_again_if_it_has_made_nothing(stack):
+    stack.fail(hooked(stack, hangs=True))
+    mended = hooked(stack, hangs=False)
 
     (planned,) = stack.preview(mended)["releases"]
     stack.apply(mended)
 
     assert (planned["action"], [each["name"] for each in planned["plan"]["hooks"]]) == ("install", ["init"])
-    assert planned["plan"]["notes"][:2] == [
-        "Its install never finished, so it is installed again.",
-        "If the failed install made ConfigMap old, that stays.",
-    ]
+    assert planned["plan"]["notes"][0] == "Its install never finished, so it is installed again."
     assert (phase_of_hook(stack), stack.revisions()) == ("Succeeded", [2])
 
     stack.fail(hooked(stack, hangs=True, event="pre-upgrade"))
@@ -40,22 +38,23 @@ def test_also_over_the_history_of_an_uninstalled_release(stack, tmp_path):
     stack.clusters["default"].helm("uninstall", "web", "--keep-history", "--namespace", stack.name)
     stack.fail(hooked(stack, hangs=True))
 
-    assert actions(stack.preview(hooked(stack, hangs=False, event="pre-install,pre-upgrade")))[0][2] == "upgrade"
     stack.apply(hooked(stack, hangs=False))
 
     assert (phase_of_hook(stack), stack.settings()) == ("Succeeded", ["hello"])
 
 
-def test_an_upgrade_of_someone_elses_names_the_hooks_that_it_skips(stack):
-    stack.fail(hooked(stack, hangs=True))
-    assert stack.api.http.delete(stack.path).is_success
+def test_over_live_objects_it_is_an_upgrade_that_asks_before_it_skips_a_hook(stack):
+    done = config_map("prepared", {"helm.sh/hook": "pre-install"})
+    stack.fail(hooked(stack, hangs=True, event="post-install", objects=[done]))
+    skipping = "an upgrade does not run these install hooks: Pod init."
 
-    (of_another_stack,) = stack.preview(hooked(stack, hangs=False), name="another")["releases"]
-    single = stack.api.preview(f"{RELEASES}/{stack.name}/web/upgrade", {})
+    assert skipping in str(stack.api.preview(f"{RELEASES}/{stack.name}/web/upgrade", {})["notes"])
+    assert skipping not in str(stack.preview(hooked(stack, hangs=False, event="post-install,post-upgrade")))
+    operation = stack.request(stack.release())  # also where only an install renders the hook
 
-    assert of_another_stack["action"] == "upgrade"
-    for plan in (of_another_stack["plan"], single):
-        assert "an upgrade does not run these install hooks: Pod init." in str(plan["notes"])
+    assert skipping in stack.asking(operation, "risk")["question"]["text"]
+    stack.api.succeeded(stack.approve(operation, "risk"))
+    assert stack.revisions() == [2]
 
 
 def test_a_rollback_names_the_hook_that_still_runs(stack):
