@@ -32,7 +32,8 @@ function morph(region, fresh) {
 }
 
 async function load(source) {
-  const response = await fetch(source || location.href, { signal: AbortSignal.timeout(60000) });
+  const headers = { "Live-Refresh": "true" };
+  const response = await fetch(source || location.href, { headers, signal: AbortSignal.timeout(60000) });
   if (response.status >= 500) throw new Error(response.statusText); // keep what is shown, and try again
   const page = new DOMParser().parseFromString(await response.text(), "text/html");
   if (session.hasEnded(response, page)) return session.resume();

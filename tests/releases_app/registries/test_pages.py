@@ -2,6 +2,12 @@ from playwright.sync_api import expect
 
 from tests.browser.support import button, link, without_reload
 
+REFRESH_BEFORE_THE_NEXT_PAGE = """async ({ form }) => {
+  await fetch(form.action, { method: "POST", body: new FormData(form), redirect: "manual" });
+  const regions = await import(new URL("regions.js?apart", document.querySelector("script[src*=main]").src));
+  await regions.refresh();
+}"""
+
 
 def test_an_admin_adds_repairs_and_deletes_a_registry(server, registry, tokens, visit):
     page = visit(server)
@@ -33,6 +39,10 @@ def test_an_admin_adds_repairs_and_deletes_a_registry(server, registry, tokens, 
     button(page, "Renew now").click()
     expect(page.get_by_text("The token is renewed.")).to_be_visible()
     assert server.api.get(registry.path)["namespaces"] == ["c"]
+
+    button(page, "Renew now").evaluate(REFRESH_BEFORE_THE_NEXT_PAGE)
+    page.reload()
+    expect(page.get_by_text("The token is renewed.")).to_be_visible()
 
     button(page, "Delete").click()
     expect(page.get_by_text(f"The image registry {registry.name} is deleted.")).to_be_visible()
