@@ -164,9 +164,10 @@ class Play:
 
     def _judge(self, trials):
         world = self.world
-        with suppress(AssertionError):
-            eventually(lambda: not [*invariants.no_child_left(world, trials)], 10)  # watchdogs allow a grace period
         for invariant in invariants.ALL:
+            if invariant is invariants.no_child_left:  # a watchdog idles a while, also after another invariant's look
+                with suppress(AssertionError):
+                    eventually(lambda: not [*invariants.no_child_left(world, trials)], 10)
             for finding in invariant(world, trials):
                 about = [each for each in trials if any(word in finding for word in _names(each.subject))]
                 for trial in about or trials:
