@@ -1,4 +1,5 @@
 from project.operations.questions import Type
+from releases_app.helm import records
 from tests.chaos.subjects.releases import Release
 
 STAGE = {"name": "all", "clusters": {"name": "default"}, "approval": True, "tests": True, "soak": "1s"}
@@ -39,7 +40,14 @@ class Stack(Release):
         """A Helm that a fault cuts short leaves a failed revision. Any other revision beyond those due is a repeat."""
         super().check()
         new = {number: status for number, status in self.records().items() if number > self._last_revision}
-        assert sum(status != "failed" for status in new.values()) <= self._revisions_due, new
+        assert sum(not self._has_failed(number, status) for number, status in new.items()) <= self._revisions_due, new
+
+    def _has_failed(self, revision, status):
+        """Where no revision is deployed, Helm's next upgrade relabels a failed one as superseded."""
+        if status != "superseded":
+            return status == "failed"
+        secret = self.kube.get(f"{self.world.path('secrets')}/{records.secret_name(self.name, revision)}")
+        return records.decode(secret).flaw.startswith("was never deployed")
 
     def _apply(self, *, revisions, is_broken=False):
         self._last_revision, self._revisions_due = max(self.records(), default=0), revisions
