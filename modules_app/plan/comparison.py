@@ -89,6 +89,8 @@ class Comparison:
     @cached_property
     def _installs_again(self) -> bool:
         release, history = self.release, self.history
+        if not history or history[-1].status != "failed":  # the fingerprint may ask the cluster
+            return False
         return unfinished_hooks.has_made_nothing(release, history) or unfinished_hooks.was_cut_short(
             release, history, self.fingerprint
         )

@@ -28,7 +28,8 @@ def follow(client: Client, operation_id: int, timeout: float, *, through_approva
         for subject, line in _progress(operation).items():
             if line.startswith("  running") and printed.get(subject, "").startswith("  waiting"):
                 continue  # one of the many looks of a step that waits
-            steps += [line] * bool(line and printed.get(subject) != line)
+            if line and printed.get(subject) != line:
+                steps.append(line)
             printed[subject] = line
         is_busy = rollout_progress.is_busy(operation)
         for line in releases.among(steps, operation) if rollout_progress.has_begun(operation) else steps:
